@@ -1,0 +1,93 @@
+"""Labelled rows in memory, in the three forms that classifiers read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Form: TypeAlias = Literal["dense", "sparse", "sequences"]
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Rows of any length. Row `i` is `vectors[tokens[offsets[i]:offsets[i + 1]]]`."""
+
+    tokens: Array  # (all tokens,) int32
+    offsets: Array  # (rows + 1,) int64, from 0
+    vectors: Array  # (words, width) float32
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.offsets) - 1, self.vectors.shape[1]
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def __getitem__(self, index: Array) -> "Sequences":
+        lengths = self.lengths[index]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        positions = np.repeat(self.offsets[index] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Sequences(self.tokens[positions], offsets, self.vectors)
+
+
+# A (rows, width) numpy array, a `scipy.sparse.csr_array` or `Sequences`. Each has `.shape` and
+# takes an array of row numbers as an index.
+Features: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Features
+    y: Array  # (rows,) int64, positions in `Schema.classes`
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, index: Array) -> "Rows":
+        return Rows(self.x[index], self.y[index])
+
+    @property
+    def nbytes(self) -> int:
+        """Size in memory, without the word vectors that all rows share."""
+        if isinstance(self.x, Sequences):
+            parts = [self.x.tokens, self.x.offsets]
+        elif sparse.issparse(self.x):
+            parts = [self.x.data, self.x.indices, self.x.indptr]
+        else:
+            parts = [self.x]
+        return sum(part.nbytes for part in [*parts, self.y])
+
+
+def pool(parts: Sequence[Rows]) -> Rows:
+    """The rows of several sites, one after another."""
+    xs = [part.x for part in parts]
+    if isinstance(xs[0], Sequences):
+        offsets = np.cumsum(np.concatenate([[0], *(x.lengths for x in xs)]))
+        x: Features = Sequences(np.concatenate([x.tokens for x in xs]), offsets, xs[0].vectors)
+    elif sparse.issparse(xs[0]):
+        x = sparse.vstack(xs, format="csr")
+    else:
+        x = np.concatenate(xs)
+    return Rows(x, np.concatenate([part.y for part in parts]))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What all parties know about the rows without reading any.
+
+    The bounds hold for every possible row. They come from the data's documentation or from the
+    encoding, never from the rows, because privacy rests on them.
+    """
+
+    classes: tuple[str, ...]
+    form: Form
+    width: int
+    columns: tuple[str, ...] | None = None  # a name for each feature of a table
+    low: tuple[float, ...] | None = None  # by feature, for dense rows
+    high: tuple[float, ...] | None = None
+    norm: float | None = None  # the largest Euclidean length of a row

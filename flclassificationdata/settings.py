@@ -1,0 +1,30 @@
+"""The `[data]` table of a study file."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Section(BaseModel):
+    """A table of settings: frozen, with no unknown key and no value converted to another type."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class DataSettings(Section):
+    """Which rows a run uses, and how they become numbers. `None` asks for the data's default."""
+
+    name: str | None = None
+
+    clients: int | None = Field(None, ge=1)
+    partition: Literal["iid", "dirichlet", "quantity"] | None = None
+    alpha: float = Field(0.5, gt=0)
+    sites: list[str] | None = Field(None, min_length=1)
+    fraction: float = Field(1.0, gt=0, le=1)
+    test_fraction: float = Field(0.2, gt=0, lt=1)
+    validation: bool = False
+
+    features: Literal["word2vec", "hashed"] | None = None
+    buckets: int = Field(8192, ge=2, le=2**24)
+    dimensions: int = Field(20, ge=1)
+    vectors: str | None = None

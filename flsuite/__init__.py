@@ -1,0 +1,3 @@
+"""Federated learning experiments on Flower."""
+
+__version__ = "0.1.0"

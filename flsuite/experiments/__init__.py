@@ -1,0 +1,1 @@
+"""Studies: sweeps, the run store, reports and the command line."""

@@ -1,0 +1,105 @@
+"""A results folder: `study.json`, which lists a study's runs, and a folder for each run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.files import atomic_write
+from flsuite import records
+from flsuite.records import RunRecord
+
+FORMAT = 1
+INDEX = "study.json"
+
+
+class Label(BaseModel):
+    """A run's place in a study. It is kept apart from the run, so renaming an arm redoes none."""
+
+    run: str
+    arm: str
+    sweep: dict[str, Any]  # the value of each key that the arm sweeps, by dotted name
+
+
+class Index(BaseModel):
+    format: int = FORMAT
+    title: str
+    runs: list[Label]
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: Label
+    record: RunRecord
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+    title: str
+    entries: list[Entry]  # in the study's order
+    pending: int  # runs of the study that have no record yet
+    superseded: int  # stored runs that the study, as last run, does not ask for
+
+    @property
+    def complete(self) -> bool:
+        return not self.pending and all(e.record.status == "complete" for e in self.entries)
+
+
+def run_folder(folder: Path, run: str) -> Path:
+    return folder / "runs" / run
+
+
+def is_done(folder: Path, run: str) -> bool:
+    """Whether the run is complete, with its model in place."""
+    path = run_folder(folder, run)
+    if not (path / records.FILE_NAME).exists():
+        return False
+    record = RunRecord.load(path)
+    return record.status == "complete" and (path / str(record.model_file)).exists()
+
+
+def write_index(folder: Path, index: Index) -> None:
+    with atomic_write(folder / INDEX) as file:
+        file.write(index.model_dump_json(indent=1).encode())
+
+
+def load_results(folder: Path) -> Results:
+    """The runs that the index lists, or all runs where plain `flwr run` left no index."""
+    stored = {path.parent.name for path in folder.glob(f"runs/*/{records.FILE_NAME}")}
+    if not stored:
+        raise InputError(f"{folder} holds no runs: name the folder that `flsuite run` wrote")
+    if (folder / INDEX).exists():
+        index = records.read_versioned(folder / INDEX, FORMAT, Index)
+    else:
+        labels = [Label(run=run, arm=run, sweep={}) for run in sorted(stored)]
+        index = Index(title=folder.resolve().name, runs=labels)
+    entries = [
+        Entry(label, RunRecord.load(run_folder(folder, label.run)))
+        for label in index.runs
+        if label.run in stored
+    ]
+    superseded = stored - {label.run for label in index.runs}
+    return Results(folder, index.title, entries, len(index.runs) - len(entries), len(superseded))
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keep every other flsuite command from writing to the folder."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another flsuite command is writing to {folder}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,135 @@
+"""`run.json`: all that one run measured. `None` marks a figure that was not measured."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.files import atomic_write
+
+FORMAT = 1
+FILE_NAME = "run.json"
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class Scores(BaseModel):
+    """Fractions. Classes are weighted by their rows, or equally in the `_macro` figures."""
+
+    rows: int
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    auc: float | None
+    precision_macro: float
+    recall_macro: float
+    f1_macro: float
+    auc_macro: float | None
+    loss: float  # mean cross-entropy, in nats
+    confusion: list[list[int]]  # [true class][predicted class]
+
+
+class SiteRound(BaseModel):
+    """One site in one round. `scores` are those of the round's new model on its held-out rows."""
+
+    scores: Scores | None = None
+    train_loss: float | None = None
+    train_cpu_s: float | None = None
+    eval_cpu_s: float | None = None
+    inference_us: float | None = None  # CPU microseconds to classify one row
+    peak_rss_mb: float | None = None
+    bytes_sent: int | None = None
+    bytes_received: int | None = None
+
+
+class Round(BaseModel):
+    round: int  # from 1
+    sites: dict[str, SiteRound]
+    scores: Scores | None = None  # on the held-out rows of all sites together
+    site_mean: dict[str, float] | None = None  # accuracy, precision, recall, f1: mean over sites
+    aggregate_cpu_s: float
+    cpu_slowest_s: float  # the slowest site's training, plus aggregation
+    cpu_sum_s: float  # all sites' training, plus aggregation
+    wall_s: float
+
+
+class SiteData(BaseModel):
+    name: str
+    trains: bool  # whether its training rows went into this run's model
+    rows_train: int
+    rows_test: int
+    train_by_class: list[int] | None
+    test_by_class: list[int]
+    data_bytes: int
+
+
+class Data(BaseModel):
+    name: str
+    digest: str
+    credit: str
+    notes: list[str]  # what a reader of the results must know about this copy of the data
+    dropped: dict[str, int]  # rows left out before the split, by reason
+    classes: list[str]
+    sites: list[SiteData]
+
+
+class Totals(BaseModel):
+    rows_train: int
+    rows_test: int
+    train_cpu_s: float
+    eval_cpu_s: float
+    aggregate_cpu_s: float
+    wall_s: float
+    peak_rss_mb: float | None
+    bytes_sent: float | None  # median for one site in one round
+    bytes_received: float | None
+    model_bytes: int  # the trained parameters
+    model_file_bytes: int  # with all else that prediction needs
+    inference_us: float | None
+
+
+class RunRecord(BaseModel):
+    """A failed run has an `error`, the rounds that it finished, and no totals or model."""
+
+    format: int = FORMAT
+    run: str
+    status: Literal["complete", "failed"]
+    error: str | None = None
+    started: str  # ISO 8601, UTC
+    settings: dict[str, Any]  # resolved, nested as in a study file, with `seed` and `site`
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    methods: dict[str, str] = {}  # how each figure was taken, by the figure's name
+    data: Data | None = None
+    rounds: list[Round] = []
+    totals: Totals | None = None
+    encrypted: bool = False
+    model_file: str | None = None  # in the run's folder
+
+    @property
+    def scores(self) -> Scores | None:
+        """The final round's scores, for a complete run."""
+        return self.rounds[-1].scores if self.status == "complete" else None
+
+    def save(self, folder: Path) -> None:
+        with atomic_write(folder / FILE_NAME) as file:
+            file.write(self.model_dump_json().encode())
+
+    @classmethod
+    def load(cls, folder: Path) -> "RunRecord":
+        return read_versioned(folder / FILE_NAME, FORMAT, cls)
+
+
+def read_versioned(path: Path, known: int, model: type[Stored]) -> Stored:
+    """Read a JSON file whose `format` key is at most `known`."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > known:
+            raise InputError(f"{path} has format {content['format']}: upgrade flsuite to read it")
+        return model.model_validate(content)
+    except (OSError, KeyError, TypeError, UnicodeError, json.JSONDecodeError, ValidationError) as e:
+        cause = e.strerror if isinstance(e, OSError) else "the file is damaged"
+        raise InputError(f"cannot read {path}: {cause}") from e

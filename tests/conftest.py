@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = os.environ.get("FLSUITE_DATA") and Path(os.environ["FLSUITE_DATA"]).absolute()
+
+
+def skip_outside_ci(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI may not skip: {reason}")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """No test reads or writes the user's own data or cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLSUITE_DATA", str(tmp_path_factory.mktemp("no-data")))
+        patch.setenv("FLSUITE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    """The public data sets, from the folder that FLSUITE_DATA named when the tests began."""
+    if not REAL_DATA or not (REAL_DATA / "enron-spam").is_dir():
+        skip_outside_ci("needs the public data sets: set FLSUITE_DATA to their folder")
+    monkeypatch.setenv("FLSUITE_DATA", str(REAL_DATA))
+    return REAL_DATA
