@@ -1,0 +1,154 @@
+"""Runs grouped into arms, and the rules for what is averaged."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any, TypeVar
+
+from flsuite.experiments.report import text
+from flsuite.experiments.report.estimates import Estimate, mean, measured
+from flsuite.experiments.store import Entry, Results
+from flsuite.records import Data, RunRecord, SiteData
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+Reading = Callable[[RunRecord], float | None]
+Combine = Callable[[list[float]], float]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted keys."""
+    flat = {}
+    for key, value in settings.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """An arm at one sweep point: a run for each seed, or in local mode for each seed and site."""
+
+    name: str
+    sweep: dict[str, Any]
+    records: list[RunRecord]  # failed ones too
+
+    @cached_property
+    def title(self) -> str:
+        point = ", ".join(f"{key} = {text.setting(value)}" for key, value in self.sweep.items())
+        return text.printable(f"{self.name} ({point})" if point else self.name)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """What all its runs share, by dotted key."""
+        flat = dotted(self.records[0].settings)
+        return {key: value for key, value in flat.items() if key not in ("seed", "site")}
+
+    @property
+    def mode(self) -> str:
+        return str(self.settings["mode"])
+
+    @cached_property
+    def complete(self) -> list[RunRecord]:
+        return [record for record in self.records if record.status == "complete"]
+
+    @cached_property
+    def seeds(self) -> dict[int, list[RunRecord]]:
+        """The runs that count, by seed.
+
+        A local seed that lacks a site which others have is left out: sites differ far more than
+        seeds do, so its mean would be of another population.
+        """
+        sites = {record.settings["site"] for record in self.complete}
+        by_seed = grouped(self.complete, lambda record: int(record.settings["seed"]))
+        return {seed: runs for seed, runs in by_seed.items() if len(runs) == len(sites)}
+
+    @cached_property
+    def runs(self) -> list[RunRecord]:
+        return [run for runs in self.seeds.values() for run in runs]
+
+    @cached_property
+    def runs_by_site(self) -> dict[str | None, list[RunRecord]]:
+        """By the site that trained alone; under `None` where all trained together."""
+        return grouped(self.runs, lambda run: run.settings["site"])
+
+    @cached_property
+    def data(self) -> Data:
+        """The data of the first seed that counts. A site that trains alone is shown training."""
+        described = [run.data for run in next(iter(self.seeds.values())) if run.data]
+        training = {site.name: site for data in described for site in data.sites if site.trains}
+        sites: list[SiteData] = [training.get(site.name, site) for site in described[0].sites]
+        return described[0].model_copy(update={"sites": sites})
+
+    def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
+        """A figure for each seed in which all runs measured it."""
+        values = {seed: measured(map(read, runs)) for seed, runs in self.seeds.items()}
+        whole = len(self.runs_by_site)
+        return {seed: over_sites(found) for seed, found in values.items() if len(found) == whole}
+
+    def scores(self, name: str = "f1") -> dict[int, float]:
+        """A field of the final round's `Scores`, by seed."""
+        return self.by_seed(lambda run: getattr(run.scores, name))
+
+    def score(self, name: str = "f1") -> Estimate | None:
+        values = self.scores(name).values()
+        return Estimate.of(values) if values else None
+
+    def total(self, name: str) -> float | None:
+        """A field of `Totals`, as the mean over seeds. Local runs add up their times."""
+        over_sites: Combine = fmean
+        if name.endswith("_s"):
+            over_sites = sum
+        elif name == "peak_rss_mb":
+            over_sites = max
+        return mean(self.by_seed(lambda run: getattr(run.totals, name), over_sites).values())
+
+    def site_range(self) -> tuple[float, float] | None:
+        """For a local arm, the F1 of its worst and best site, each a mean over seeds."""
+        if self.mode != "local" or not self.runs:
+            return None
+        means = [
+            fmean(run.scores.f1 for run in runs if run.scores)
+            for runs in self.runs_by_site.values()
+        ]
+        return min(means), max(means)
+
+    def curve(self, name: str) -> dict[int, list[float]]:
+        """A field of `Scores` by round, one value for each seed that scored the round."""
+        scored = {
+            run.run: {r.round: getattr(r.scores, name) for r in run.rounds if r.scores}
+            for run in self.runs
+        }
+
+        def at(number: int) -> list[float]:
+            return list(self.by_seed(lambda run: scored[run.run].get(number)).values())
+
+        numbers = sorted({number for rounds in scored.values() for number in rounds})
+        return {number: values for number in numbers if (values := at(number))}
+
+
+def arms_of(results: Results) -> list[Arm]:
+    """The study's arms and sweep points, in its own order."""
+
+    def point(entry: Entry) -> tuple[str, str]:
+        return entry.label.arm, text.setting(entry.label.sweep)
+
+    return [
+        Arm(entries[0].label.arm, entries[0].label.sweep, [entry.record for entry in entries])
+        for entries in grouped(results.entries, point).values()
+    ]
+
+
+def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
+    """The arms that have a score, by the name of their data."""
+    return grouped((arm for arm in arms if arm.runs), lambda arm: arm.data.name)

@@ -1,0 +1,184 @@
+"""The report's plots. Each is a `Figure` of its own, made without pyplot, for notebooks too.
+
+Margins are set in inches: a layout engine would draw every figure twice.
+"""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+
+from flsuite.experiments.report import text
+from flsuite.experiments.report.arms import Arm
+from flsuite.records import Data
+
+WIDTH = 4.8  # inches: legible on a phone, and two fit side by side on a laptop
+INK, MUTED, GRID = "#1b2430", "#566170", "#e3e7ec"
+# Okabe and Ito's colours for lines, Paul Tol's muted ones for classes: both colour-blind safe.
+LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#882255")
+CLASS_COLOURS = (
+    *("#332288", "#ddcc77", "#117733", "#88ccee", "#882255"),
+    *("#44aa99", "#999933", "#aa4499", "#bbbbbb", "#cc6677"),
+)
+MOST_LINES = len(LINE_COLOURS)
+_BASELINES = {"central": (INK, "--"), "local": ("#e69f00", ":")}
+_MARKERS = "osD^vP"
+_MOST_LABELS = 30
+_CHARACTER = 0.075  # inches, at the size of the labels
+_VERBATIM: dict[str, Any] = {"parse_math": False, "fontsize": 9}  # for the user's names
+
+
+def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
+    """A field of `Scores` by round: the mean over seeds, in a band from the lowest to the highest.
+
+    Up to `MOST_LINES` arms each get a colour and a marker of their own.
+    """
+    titles = [arm.title for arm in arms]
+    axes = _axes(2.5, left=0.55, legend=titles)
+    scale, name = (1, "Loss") if score == "loss" else (100, f"{score.capitalize()} %")
+    colours, lines, modes = iter(LINE_COLOURS * len(arms)), [], set()
+    for index, arm in enumerate(arms):
+        colour, dashes = _BASELINES.get(arm.mode, (None, "-"))
+        if colour is None or arm.mode in modes:
+            colour = next(colours)
+        modes.add(arm.mode)
+        curve = arm.curve(score)
+        low, mean, high = ([scale * of(v) for v in curve.values()] for of in (min, fmean, max))
+        axes.fill_between(list(curve), low, high, color=colour, alpha=0.13, linewidth=0)
+        lines += axes.plot(
+            list(curve),
+            mean,
+            color=colour,
+            linestyle=dashes,
+            linewidth=1.6,
+            marker=_MARKERS[index % len(_MARKERS)],
+            markersize=4,
+            markevery=slice(None, None, -math.ceil(len(curve) / 8)),
+        )
+    lowest, highest = axes.dataLim.intervaly
+    if score == "loss" and 0 < 20 * lowest < highest:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if highest < 1e3 * lowest else (1,)))
+        axes.yaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.grid(axis="y", color=GRID)
+    _label(axes, title=f"{name} on held-out rows", x="Round")
+    _legend(axes, lines, titles)
+    return _figure(axes)
+
+
+def confusion_figure(arm: Arm) -> Figure:
+    """The final round's confusion matrix: of each true class, the percentage given each label."""
+    counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
+    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    names = [text.shorten(name, 15) for name in arm.data.classes]
+    side = min(3.0, 1.1 + 0.2 * len(names))
+    longest, cell = _CHARACTER * max(map(len, names)), side / len(names)
+    upright = longest <= cell
+    left, bottom = longest + 0.35, 0.45 if upright else longest + 0.35
+    width, height = left + side + 0.05, bottom + side + 0.05
+    figure = Figure((width, height))
+    axes = figure.add_axes((left / width, bottom / height, side / width, side / height))
+    axes.set_axis_off()
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=110, edgecolors="white", linewidth=0.5)
+    axes.invert_yaxis()
+    pad, turn = 0.06 / cell, {"ha": "center", "va": "top"}
+    if not upright:
+        turn = {"ha": "right", "va": "center", "rotation": "vertical", "rotation_mode": "anchor"}
+    for index in range(0, len(names), math.ceil(len(names) / 20)):
+        axes.text(-pad, index + 0.5, names[index], ha="right", va="center", **_VERBATIM)
+        axes.text(index + 0.5, len(names) + pad, names[index], **(_VERBATIM | turn))
+    if len(names) <= 12:  # beyond that, a cell is too small for its number
+        for true, given in np.argwhere(counts):
+            share = shares[true, given]
+            number = f"{share:.1f}" if len(names) <= 6 else "<1" if share < 1 else f"{share:.0f}"
+            style: dict[str, Any] = {"color": "white" if share > 60 else INK, **_VERBATIM}
+            axes.text(given + 0.5, true + 0.5, number, ha="center", va="center", **style)
+    middle = axes.get_position().get_points().mean(axis=0)
+    caption: dict[str, Any] = {"color": MUTED, "fontsize": 9, "ha": "center"}
+    figure.text(middle[0], 0.06 / height, "Predicted", **caption)
+    figure.text(0.15 / width, middle[1], "True", rotation=90, rotation_mode="anchor", **caption)
+    return figure
+
+
+def split_figure(data: Data) -> Figure:
+    """Each site's training rows by class, or its held-out rows where sites keep those private."""
+    shown = all(site.train_by_class is not None for site in data.sites)
+    counts = np.array([s.train_by_class if shown else s.test_by_class for s in data.sites])
+    step = math.ceil(len(counts) / _MOST_LABELS)
+    names = [text.shorten(site.name, 21) for site in data.sites[::step]]
+    classes = [text.shorten(name, 51) for name in data.classes]
+    left = _CHARACTER * max(map(len, names)) + 0.2
+    axes = _axes(0.6 + 0.18 * len(names), left=left, legend=classes)
+    colours: Sequence[Any] = CLASS_COLOURS
+    if len(classes) > len(colours):
+        colours = list(colormaps["cividis"](np.linspace(0, 1, len(classes))))
+    ends, bars = counts.cumsum(axis=1), []
+    for starts, stops, colour in zip((ends - counts).T, ends.T, colours, strict=False):
+        boxes = [
+            [(a, y - 0.38), (b, y - 0.38), (b, y + 0.38), (a, y + 0.38)]
+            for y, (a, b) in enumerate(zip(starts, stops, strict=True))
+            if b > a
+        ]
+        bars.append(PolyCollection(boxes, facecolors=colour, edgecolors="white", linewidths=0.4))
+        axes.add_collection(bars[-1], autolim=False)
+    axes.set(xlim=(0, 1.03 * max(ends.max(), 1)), ylim=(len(counts) - 0.4, -0.6))
+    axes.set_yticks(range(0, len(counts), step), names, **_VERBATIM)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.grid(axis="x", color=GRID)
+    _label(axes, title=f"{'Training' if shown else 'Held-out'} rows by class", x="Rows")
+    _legend(axes, bars, classes)
+    return _figure(axes)
+
+
+def _legend_layout(labels: Sequence[str]) -> tuple[list[str], int, float]:
+    """The labels as wrapped, the number of columns, and the height in inches."""
+    wrapped = [textwrap.fill(text.shorten(label, 101), 54) for label in labels]
+    columns = max(1, int(WIDTH / (0.65 + _CHARACTER * max(map(len, wrapped)))))
+    rows = math.ceil(len(wrapped) / columns)
+    return wrapped, columns, 0.1 + 0.2 * rows + 0.16 * sum(w.count("\n") for w in wrapped)
+
+
+def _axes(height: float, *, left: float, legend: Sequence[str]) -> Axes:
+    """Axes of that height in a new figure, with room for a title above and a legend below."""
+    bottom = 0.45 + _legend_layout(legend)[2]
+    total = bottom + height + 0.35
+    box = (left / WIDTH, bottom / total, (WIDTH - left - 0.2) / WIDTH, height / total)
+    axes = Figure((WIDTH, total)).add_axes(box)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(MUTED)
+    axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=MUTED)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def _figure(axes: Axes) -> Figure:
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    return figure
+
+
+def _label(axes: Axes, *, title: str, x: str) -> None:
+    axes.set_title(title, loc="left", y=1, fontsize=10, fontweight="bold", color=INK)
+    axes.set_xlabel(x, fontsize=9, color=MUTED)
+
+
+def _legend(axes: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    wrapped, columns, _ = _legend_layout(labels)
+    blank = ["-"] * len(labels)  # matplotlib would drop a label that starts with an underscore
+    legend = axes.figure.legend(
+        handles, blank, loc="lower center", ncols=columns, frameon=False, fontsize=9
+    )
+    for entry, label in zip(legend.get_texts(), wrapped, strict=True):
+        entry.set(text=label, color=INK, parse_math=False)

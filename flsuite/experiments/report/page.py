@@ -1,0 +1,91 @@
+"""`report.html`: one file that needs no network."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from flsuite.experiments.report import figures, findings, tables, text
+from flsuite.experiments.report.arms import Arm, arms_of, by_data_set, grouped
+from flsuite.experiments.report.svg import inline_svg
+from flsuite.experiments.store import Results
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The axis that the intervals of the first table share."""
+
+    ticks: list[float]  # fractions
+
+    @classmethod
+    def of(cls, arms: list[Arm]) -> "Scale":
+        ends = [end for arm in arms for end in arm.site_range() or ()]
+        for score in filter(None, (arm.score() for arm in arms)):
+            # At least a point wide, or differences of no account would look large.
+            reach = max(score.margin or 0, 0.005)
+            ends += [score.mean - reach, score.mean + reach]
+        locator = MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10])
+        ticks = locator.tick_values(100 * max(min(ends), 0), 100 * min(max(ends), 1))
+        return cls([float(tick) / 100 for tick in ticks])
+
+    def place(self, score: float) -> str:
+        """The distance from the left end, in percent."""
+        share = (score - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return f"{100 * min(max(share, 0), 1):.1f}%"
+
+
+def page_html(results: Results) -> str:
+    arms = arms_of(results)
+    salts = itertools.count()
+
+    def svg(figure: Figure, description: str) -> Markup:
+        return inline_svg(figure, description, salt=str(next(salts)))
+
+    environment = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        text=text,
+        tables=tables,
+        figures=figures,
+        svg=svg,
+        scale_of=Scale.of,
+        panels=_panels,
+        splits=_splits,
+    )
+    with style.context("default"):  # the user's matplotlibrc must not change the report
+        return environment.get_template("report.html.j2").render(
+            results=results,
+            arms=arms,
+            data_sets=by_data_set(arms),
+            findings=findings.findings(arms),
+            caveats=findings.caveats(results, arms),
+            failures=findings.failures(arms),
+        )
+
+
+def _panels(arms: list[Arm]) -> list[list[Arm]]:
+    """The arms that have a curve, dealt evenly into plots of few enough lines to tell apart."""
+    curved = [arm for arm in arms if len(arm.curve("f1")) > 1]
+    count = math.ceil(len(curved) / figures.MOST_LINES)
+    return [curved[i * len(curved) // count : (i + 1) * len(curved) // count] for i in range(count)]
+
+
+def _splits(arms: list[Arm]) -> list[list[Arm]]:
+    """The arms, grouped by how their rows lie over the sites."""
+
+    def split(arm: Arm) -> str:
+        return arm.data.model_dump_json(
+            exclude={"digest": True, "sites": {"__all__": {"data_bytes"}}}
+        )
+
+    return list(grouped(arms, split).values())

@@ -1,0 +1,77 @@
+"""`summary.csv`: a row for each run."""
+
+import csv
+import io
+from typing import Any
+
+from flsuite.experiments.report import text
+from flsuite.experiments.report.arms import dotted
+from flsuite.experiments.store import Entry, Results, run_folder
+
+IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
+FIGURES = (
+    *("status", "rows_train", "rows_test", "rounds"),
+    *("accuracy", "precision", "recall", "f1", "auc"),
+    *("precision_macro", "recall_macro", "f1_macro", "auc_macro"),
+    *("epsilon", "epsilon_excludes", "epsilon_nominal", "encrypted", "attack_auc", "epsilon_lower"),
+    *("train_cpu_s", "eval_cpu_s", "wall_s", "peak_rss_mb", "bytes_sent", "bytes_received"),
+    "model_path",
+)
+EXTRAS = (
+    *("error", "data", "strategy", "loss", "aggregate_cpu_s"),
+    *("model_bytes", "model_file_bytes", "inference_us"),
+)
+
+
+def summary_rows(results: Results) -> list[dict[str, Any]]:
+    """The rows of `summary.csv` as Python values; `None` where a figure was not measured."""
+    swept = _swept_columns(results)
+    columns = dict.fromkeys((*IDENTITY, *swept, *FIGURES, *EXTRAS))
+    rows = (_values(entry, results, swept) for entry in results.entries)
+    return [{column: row.get(column) for column in columns} for row in rows]
+
+
+def summary_csv(results: Results) -> str:
+    rows = summary_rows(results)
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(rows[0] if rows else (*IDENTITY, *FIGURES, *EXTRAS))
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return table.getvalue()
+
+
+def _swept_columns(results: Results) -> dict[str, str]:
+    """Each swept key, by its column. `rounds` is taken: it counts those that aggregated."""
+    keys = (key for entry in results.entries for key in entry.label.sweep)
+    return {f"settings.{key}" if key in FIGURES else key: key for key in keys}
+
+
+def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, Any]:
+    record, settings = entry.record, dotted(entry.record.settings)
+    values = {key: settings.get(key) for key in ("seed", "site", "mode", "engine", "strategy")}
+    values |= {column: (settings | entry.label.sweep).get(key) for column, key in swept.items()}
+    values |= {
+        "run": record.run,
+        "arm": entry.label.arm,
+        "model": settings["model.name"],
+        "status": record.status,
+        "rounds": len(record.rounds),
+        "encrypted": record.encrypted,
+        "error": record.error,
+        "data": record.data.name if record.data else settings.get("data.name"),
+    }
+    if record.scores and record.totals and record.model_file:
+        model = run_folder(results.folder, record.run) / record.model_file
+        values |= dict(record.scores) | dict(record.totals)
+        values["model_path"] = model.relative_to(results.folder).as_posix()
+    return values
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
+        formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if formula else value
+    return text.setting(value)

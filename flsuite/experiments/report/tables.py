@@ -1,0 +1,188 @@
+"""The report's tables, as text that is ready to show."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import median
+
+from flsuite.experiments.report import text
+from flsuite.experiments.report.arms import Arm, Combine, dotted, grouped
+from flsuite.experiments.report.estimates import mean, measured
+from flsuite.records import Data, RunRecord
+
+SITE_SCORES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+Show = Callable[[float | None], str]
+
+# The heading of each `SiteRound` figure, how its rounds combine, and its unit.
+_SITE_COSTS: dict[str, tuple[str, Combine, Show]] = {
+    "train_cpu_s": ("Training CPU", sum, text.seconds),
+    "eval_cpu_s": ("Evaluation CPU", sum, text.seconds),
+    "peak_rss_mb": ("Peak RAM", max, text.megabytes),
+    "bytes_sent": ("Sent a round", median, text.size),
+    "bytes_received": ("Received a round", median, text.size),
+    "inference_us": ("Inference a row", median, text.microseconds),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first cell of each row names it."""
+
+    head: list[str]
+    rows: list[list[str]]
+    foot: list[list[str]] = field(default_factory=list)
+
+
+def scores_table(arms: Sequence[Arm], *, macro: bool = False) -> Table:
+    """Scores on the held-out rows of all sites, with their intervals."""
+    names = SITE_SCORES | {"auc": "AUC"}
+    if macro:
+        names = {f"{name}_macro": head for name, head in names.items() if name != "accuracy"}
+    return _by_arm(arms, {head: partial(_interval, name=name) for name, head in names.items()})
+
+
+def times_table(arms: Sequence[Arm]) -> Table:
+    totals = {
+        "Training CPU": "train_cpu_s",
+        "Evaluation CPU": "eval_cpu_s",
+        "Aggregation CPU": "aggregate_cpu_s",
+        "Wall time": "wall_s",
+    }
+    columns = {head: _total(name, text.seconds) for head, name in totals.items()}
+    return _by_arm(
+        arms,
+        {"Rounds": lambda arm: f"{mean(len(run.rounds) for run in arm.runs):.4g}"}
+        | columns
+        | {
+            "A round: slowest site": _a_round("cpu_slowest_s", max),
+            "A round: all sites": _a_round("cpu_sum_s", sum),
+            "A round: wall time": _a_round("wall_s", sum),
+        },
+    )
+
+
+def sizes_table(arms: Sequence[Arm]) -> Table:
+    return _by_arm(
+        arms,
+        {
+            "Training rows": _total("rows_train", text.count),
+            "Held-out rows": _total("rows_test", text.count),
+            "Data size": lambda arm: text.size(sum(site.data_bytes for site in arm.data.sites)),
+            "Model parameters": _total("model_bytes", text.size),
+            "Model file": _total("model_file_bytes", text.size),
+            "Inference a row": _total("inference_us", text.microseconds),
+        },
+    )
+
+
+def site_scores_table(arms: Sequence[Arm]) -> Table:
+    """F1 by site and arm. A local arm has a second column: each site's model on all rows."""
+    sites = list(dict.fromkeys(site.name for arm in arms for site in arm.data.sites))
+    head, columns = ["Site"], []
+    for arm in arms:
+        own = {site.name: _site_score(arm, site.name, "f1") for site in arm.data.sites}
+        columns.append([own.get(site) for site in sites])
+        if arm.mode == "local":
+            head += [f"{arm.title}: own rows", f"{arm.title}: all rows"]
+            columns.append(
+                [mean(r.scores and r.scores.f1 for r in _runs_at(arm, site)) for site in sites]
+            )
+        else:
+            head.append(arm.title)
+    rows = [[site, *map(text.percent, row)] for site, *row in zip(sites, *columns, strict=True)]
+    return Table(head, rows, [["Mean over sites", *(text.percent(mean(c)) for c in columns)]])
+
+
+def site_costs_table(arm: Arm) -> Table:
+    """All that one arm measured at each site. A site's CPU is summed over rounds."""
+    data = {site.name: site for site in arm.data.sites}
+    sites = dict.fromkeys([*data, *(site for r in arm.runs[0].rounds for site in r.sites)])
+    scores = {site: [_site_score(arm, site, name) for name in SITE_SCORES] for site in sites}
+    rows = [
+        [
+            site,
+            *map(text.percent, scores[site]),
+            *_site_costs(_runs_at(arm, site), site),
+            text.size(data[site].data_bytes if site in data else None),
+        ]
+        for site in sites
+    ]
+    head = ["Site", *SITE_SCORES.values(), *(head for head, _, _ in _SITE_COSTS.values())]
+    means = [text.percent(mean(column)) for column in zip(*scores.values(), strict=True)]
+    blank = [""] * (len(_SITE_COSTS) + 1)
+    return Table([*head, "Data size"], rows, [["Mean over sites", *means, *blank]])
+
+
+def split_table(data: Data) -> Table:
+    rows = [
+        [
+            site.name if site.trains else f"{site.name} (does not train)",
+            *map(text.count, (site.rows_train, site.rows_test)),
+            *map(text.count, site.train_by_class or [None] * len(data.classes)),
+        ]
+        for site in data.sites
+    ]
+    return Table(["Site", "Training", "Held out", *(f"Training: {c}" for c in data.classes)], rows)
+
+
+def facts(
+    arms: Sequence[Arm], section: str, skip: Sequence[str] = ()
+) -> dict[str, list[tuple[str, str]]]:
+    """A dict of the run records, such as `methods`: each key's values, with the arms they hold for.
+
+    The arms are named only where a key has several values.
+    """
+    seen = dict.fromkeys(
+        (key, text.setting(value), arm.title)
+        for arm in arms
+        for run in arm.records
+        for key, value in dotted(getattr(run, section)).items()
+        if value is not None and key not in skip
+    )
+    found = {}
+    for key, entries in grouped(seen, lambda entry: entry[0]).items():
+        values = grouped(entries, lambda entry: entry[1])
+        found[key] = [
+            (value, text.listed(title for _, _, title in users) if len(values) > 1 else "")
+            for value, users in values.items()
+        ]
+    return found
+
+
+def _by_arm(arms: Iterable[Arm], columns: Mapping[str, Callable[[Arm], str]]) -> Table:
+    rows = [[arm.title, *(cell(arm) for cell in columns.values())] for arm in arms]
+    return Table(["Arm", *columns], rows)
+
+
+def _interval(arm: Arm, name: str) -> str:
+    return text.interval(arm.score(name))
+
+
+def _total(name: str, show: Show) -> Callable[[Arm], str]:
+    return lambda arm: show(arm.total(name))
+
+
+def _a_round(name: str, over_sites: Combine) -> Callable[[Arm], str]:
+    def read(run: RunRecord) -> float | None:
+        return mean(getattr(r, name) for r in run.rounds)
+
+    return lambda arm: text.seconds(mean(arm.by_seed(read, over_sites).values()))
+
+
+def _runs_at(arm: Arm, site: str) -> list[RunRecord]:
+    """The runs whose model the site would use: in a local arm, only its own."""
+    return arm.runs_by_site.get(site, []) if arm.mode == "local" else arm.runs
+
+
+def _site_score(arm: Arm, site: str, name: str) -> float | None:
+    finals = (run.rounds[-1].sites.get(site) for run in _runs_at(arm, site))
+    return mean(getattr(final.scores, name) for final in finals if final and final.scores)
+
+
+def _site_costs(runs: list[RunRecord], site: str) -> list[str]:
+    visits = [[r.sites[site] for r in run.rounds if site in r.sites] for run in runs]
+    cells = []
+    for name, (_, over_rounds, show) in _SITE_COSTS.items():
+        by_run = (measured(getattr(visit, name) for visit in run) for run in visits)
+        cells.append(show(mean(over_rounds(values) for values in by_run if values)))
+    return cells

@@ -1,0 +1,61 @@
+"""The short answer, for a terminal of 80 columns."""
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from flsuite.experiments.report import text
+from flsuite.experiments.report.arms import Arm, arms_of, by_data_set
+from flsuite.experiments.report.findings import caveats, failures, findings
+from flsuite.experiments.store import Results
+
+_MOST = 3  # findings and failures; the report has the rest
+_COSTS = {
+    "CPU": ("train_cpu_s", text.seconds),
+    "RAM": ("peak_rss_mb", text.megabytes),
+    "Sent": ("bytes_sent", text.size),
+    "Received": ("bytes_received", text.size),
+}
+
+
+def closing_table(results: Results) -> RenderableType:
+    """Each arm's score and cost. All text is wrapped in `Text`, so none is read as markup."""
+    arms = arms_of(results)
+    data_sets = by_data_set(arms)
+    parts: list[RenderableType] = [_table(name, group) for name, group in data_sets.items()]
+    if data_sets:
+        parts.append(Text(_legend(arms), style="dim"))
+    parts += [Text(f"\n{finding.score}") for finding in findings(arms)[:_MOST]]
+    if notes := caveats(results, arms):
+        parts.append(Text("\n" + "\n".join(notes), style="yellow"))
+    failed = [f"{text.printable(runs)}: {text.shorten(why, 400)}" for runs, why in failures(arms)]
+    if len(failed) > _MOST:
+        failed[_MOST:] = ["The report lists the other failures."]
+    return Group(*parts, *(Text(line, style="red") for line in failed))
+
+
+def _table(data: str, arms: list[Arm]) -> Table:
+    title = Text(text.printable(data), style="bold")
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    table.add_column("Arm", overflow="fold")
+    for heading in ("Seeds", "F1 %", *_COSTS):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for arm in arms:
+        score = Text(text.interval(arm.score()), style="bold")
+        if span := arm.site_range():
+            score.append("\n" + "–".join(map(text.percent, span)), style="dim not bold")
+        costs = (show(arm.total(name)) for name, show in _COSTS.values())
+        table.add_row(Text(arm.title), str(len(arm.seeds)), score, *costs)
+    return table
+
+
+def _legend(arms: list[Arm]) -> str:
+    parts = ["F1 of the final model on the held-out rows of all sites."]
+    if any(len(arm.seeds) > 1 for arm in arms):
+        parts.append("± is the 95% interval over seeds.")
+    if any(len(arm.seeds) == 1 for arm in arms):
+        parts.append("One seed gives no interval.")
+    if any(arm.site_range() for arm in arms):
+        parts.append("A local arm shows the mean and the range over its sites.")
+    return " ".join([*parts, "CPU: all training. Traffic: one site in one round."])

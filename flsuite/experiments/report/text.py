@@ -1,0 +1,79 @@
+"""Figures and names as a reader sees them."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from flsuite.experiments.report.estimates import Estimate
+
+UNMEASURED = "–"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line, without the characters that would steer a terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", " ".join(text.split()))
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut the middle out, since names of one family tend to differ at the end."""
+    text, half = printable(text), (width - 1) // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[-half:]}"
+
+
+def setting(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    names = list(items)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def count(value: float | None) -> str:
+    return UNMEASURED if value is None else f"{value:,.0f}"
+
+
+def percent(fraction: float | None) -> str:
+    return UNMEASURED if fraction is None else f"{100 * fraction:.2f}"
+
+
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return UNMEASURED
+    margin = "" if estimate.margin is None else f" ± {percent(estimate.margin)}"
+    return percent(estimate.mean) + margin
+
+
+def seconds(value: float | None) -> str:
+    return _scaled(value, {"µs": 1e-6, "ms": 1e-3, "s": 1, "h": 3600}) if value != 0 else "0 s"
+
+
+def microseconds(value: float | None) -> str:
+    return seconds(value and value * 1e-6)
+
+
+def size(value: float | None) -> str:
+    return _scaled(value, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9})
+
+
+def megabytes(value: float | None) -> str:
+    return size(value and value * 1e6)
+
+
+def _scaled(value: float | None, units: dict[str, float]) -> str:
+    """Three significant digits, in the largest unit that the rounded value fills."""
+    if value is None:
+        return UNMEASURED
+    filled = [unit for unit, step in units.items() if value >= 0.9995 * step]
+    unit = filled[-1] if filled else next(iter(units))
+    number = value / units[unit]
+    decimals = 0 if unit == "B" else (number < 99.95) + (number < 9.995)
+    return f"{number:,.{decimals}f} {unit}"
