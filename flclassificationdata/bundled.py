@@ -1,0 +1,28 @@
+"""The tables that scikit-learn ships."""
+
+import numpy as np
+from sklearn import datasets
+
+from flclassificationdata.cache import State
+
+# With the range that the documentation gives for every column. A pixel of `digits` counts the
+# inked points of a 4 x 4 block.
+_TABLES = {
+    "digits": (datasets.load_digits, (0.0, 16.0)),
+    "breast-cancer": (datasets.load_breast_cancer, None),
+}
+
+
+def read_bundled(name: str) -> State:
+    """Classes, columns and bounds; `values`, (rows, columns) float32; `labels` and `sites`."""
+    load, bounds = _TABLES[name]
+    table = load()
+    meta = {
+        "classes": [str(label) for label in table.target_names],
+        "columns": [str(column) for column in table.feature_names],
+        "bounds": bounds,
+        "dropped": {},
+    }
+    labels = table.target.astype(np.int64)
+    values = table.data.astype(np.float32)
+    return meta, {"values": values, "labels": labels, "sites": np.zeros_like(labels)}

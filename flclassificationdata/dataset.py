@@ -1,0 +1,38 @@
+"""A prepared data set, as a run sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from flclassificationdata.encoders import Encoder
+from flclassificationdata.rows import Rows, Schema
+from flclassificationdata.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows stay on disk until a site asks for its own, and each call gives a fresh copy."""
+
+    name: str
+    digest: str  # of the source files
+    credit: str
+    notes: list[str]  # what a reader of the results must know
+    dropped: dict[str, int]  # rows left out before the split, by reason
+    schema: Schema
+    sites: list[str]  # all of them; each holds test rows
+    trainers: list[str]
+    learned_from_rows: list[str]  # what the encoding took from training rows, outside any privacy
+    _rows: Rows = field(repr=False)
+    _split: Split = field(repr=False)
+    _load_encoder: Callable[[], Encoder] = field(repr=False)
+
+    def train(self, site: str) -> Rows:
+        """The site's rows that take part in training: none, if it is not among the trainers."""
+        return self._rows.take(self._split.train[site])
+
+    def test(self, site: str) -> Rows:
+        return self._rows.take(self._split.test[site])
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self._load_encoder()

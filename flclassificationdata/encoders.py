@@ -1,0 +1,174 @@
+"""From mail or table rows to features. An encoder's state is all that prediction needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from flclassificationdata.cache import State
+from flclassificationdata.errors import InputError
+from flclassificationdata.rows import Array, Features, Schema, Sequences
+from flclassificationdata.sources import Kind
+from flclassificationdata.text import Texts, Tokeniser, pack_words, split_words, unpack_words
+
+if TYPE_CHECKING:
+    from flclassificationdata.mail import Mail
+    from flclassificationdata.tables import Table
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Encoder(Protocol):
+    reads: ClassVar[Kind]
+
+    def encode(self, inputs: Any) -> Features:
+        """A row of features for each `Mail` of a list, or for each row of a `Table`."""
+
+    def state(self) -> State:
+        """What `load_encoder` takes."""
+
+
+@dataclass(frozen=True, eq=False)
+class MailEncoder(ABC):
+    reads: ClassVar[Kind] = "mail"
+    tokeniser: Tokeniser
+
+    def encode(self, inputs: Sequence["Mail"]) -> Features:
+        words = (split_words(mail.subject) + split_words(mail.text) for mail in inputs)
+        return self.features(Texts.of(map(self.tokeniser, words)))
+
+    @abstractmethod
+    def features(self, texts: Texts) -> Features:
+        """A row for each text, which depends on no other text."""
+
+    @abstractmethod
+    def schema(self, classes: tuple[str, ...]) -> Schema: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+
+@dataclass(frozen=True, eq=False)
+class HashedWords(MailEncoder):
+    """Which buckets a mail's words fall into: sparse, binary, then scaled to unit length."""
+
+    buckets: int
+
+    def features(self, texts: Texts) -> Features:
+        from sklearn.feature_extraction import FeatureHasher
+
+        hasher = FeatureHasher(self.buckets, input_type="string", alternate_sign=False)
+        # Each distinct word is hashed once. The empty row is there as no rows at all are refused.
+        bucket_of = hasher.transform([*([word] for word in texts.words), []]).indices
+        rows = _counts(bucket_of[texts.ids], texts.offsets, self.buckets)
+        rows.sum_duplicates()
+        filled = np.diff(rows.indptr)
+        exact = 1 / np.sqrt(np.maximum(filled, 1))
+        # Rounded down, so that no row is longer than the bound that privacy rests on.
+        value = exact.astype(np.float32)
+        value = np.where(value > exact, np.nextafter(value, np.float32(0)), value)
+        rows.data = np.repeat(value, filled)
+        return rows
+
+    def schema(self, classes: tuple[str, ...]) -> Schema:
+        return Schema(classes, "sparse", self.buckets, norm=1.0)
+
+    def state(self) -> State:
+        return {"kind": "hashed", "buckets": self.buckets}, self.tokeniser.arrays()
+
+
+@dataclass(frozen=True, eq=False)
+class WordVectors(MailEncoder):
+    """The vectors of a mail's known words: in order, or their mean (zero if there are none)."""
+
+    words: Sequence[str]
+    vectors: Array  # (words, width) float32
+    sequences: bool
+
+    def features(self, texts: Texts) -> Features:
+        numbers = {word: number for number, word in enumerate(self.words)}
+        tokens = np.array([numbers.get(word, -1) for word in texts.words], np.int32)[texts.ids]
+        unknown_before = np.searchsorted(np.flatnonzero(tokens < 0), texts.offsets)
+        known = Sequences(tokens[tokens >= 0], texts.offsets - unknown_before, self.vectors)
+        if self.sequences:
+            return known
+        used, columns = np.unique(known.tokens, return_inverse=True)
+        sums = _counts(columns, known.offsets, len(used)) @ self.vectors[used].astype(np.float64)
+        return (sums / np.maximum(known.lengths, 1)[:, None]).astype(np.float32)
+
+    def schema(self, classes: tuple[str, ...]) -> Schema:
+        width = self.vectors.shape[1]
+        if self.sequences:
+            return Schema(classes, "sequences", width)
+        # A mean lies in the convex hull of the vectors and zero. The margin covers its rounding.
+        squares = np.einsum("ij,ij->i", self.vectors, self.vectors, dtype=np.float64)
+        return Schema(
+            classes,
+            "dense",
+            width,
+            low=tuple(self.vectors.min(axis=0, initial=0).tolist()),
+            high=tuple(self.vectors.max(axis=0, initial=0).tolist()),
+            norm=float(np.sqrt(squares.max())) * (1 + 1e-6),
+        )
+
+    def state(self) -> State:
+        arrays = {"words": pack_words(self.words), "vectors": self.vectors}
+        meta = {"kind": "word2vec", "sequences": self.sequences}
+        return meta, arrays | self.tokeniser.within(self.words).arrays()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Numeric columns of a table, picked by name."""
+
+    reads: ClassVar[Kind] = "table"
+    names: tuple[str, ...]
+
+    def encode(self, inputs: "Table") -> Features:
+        from flclassificationdata.tables import header_key
+
+        headers = [header_key(column) for column in inputs.columns]
+        if missing := [name for name in self.names if header_key(name) not in headers]:
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            raise InputError(f"{inputs.source} lacks the model's column '{missing[0]}'{more}.")
+        values = np.empty((len(inputs.rows), len(self.names)), np.float32)
+        for column, name in enumerate(self.names):
+            if headers.count(header_key(name)) > 1:
+                raise InputError(f"{inputs.source} has more than one column '{name}'.")
+            position = headers.index(header_key(name))
+            cells = [row[position] for row in inputs.rows]
+            for cell, line in zip(cells, inputs.lines, strict=True):
+                if cell is None or isinstance(cell, str) or not abs(cell) <= _FLOAT32_MAX:
+                    found = "is empty" if cell is None else f"holds {cell!r:.40}"
+                    raise InputError(
+                        f"{inputs.source}, row {line}: the column '{name}' {found}, "
+                        "where the model needs a finite number."
+                    )
+            values[:, column] = cells
+        return values
+
+    def state(self) -> State:
+        return {"kind": "columns", "names": list(self.names)}, {}
+
+
+def load_encoder(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encoder:
+    """The encoder whose `state` this is. It reads no file."""
+    match meta.get("kind"):
+        case "columns":
+            return Columns(tuple(meta["names"]))
+        case "hashed":
+            return HashedWords(Tokeniser.load(arrays), meta["buckets"])
+        case "word2vec":
+            words = unpack_words(arrays["words"])
+            return WordVectors(Tokeniser.load(arrays), words, arrays["vectors"], meta["sequences"])
+    raise InputError(f"This version of flsuite knows no encoding {meta.get('kind')!r}.")
+
+
+def _counts(columns: Array, offsets: Array, width: int) -> Any:
+    """A sparse (texts, width) array with a one for each token; equal tokens are not yet summed."""
+    index = sparse.get_index_dtype(maxval=max(len(columns), width))
+    parts = np.ones(len(columns)), columns.astype(index), offsets.astype(index)
+    return sparse.csr_array(parts, shape=(len(offsets) - 1, width))

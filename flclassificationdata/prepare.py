@@ -1,0 +1,88 @@
+"""From settings and a seed to a data set: read, split and encode."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from flclassificationdata import catalog, features
+from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.dataset import Dataset
+from flclassificationdata.errors import InputError
+from flclassificationdata.rows import Rows
+from flclassificationdata.settings import DataSettings
+from flclassificationdata.sources import Source, source_named
+from flclassificationdata.spam_shares import draw_sites
+from flclassificationdata.split import split_rows
+
+
+def prepare(
+    settings: DataSettings,
+    seed: int,
+    *,
+    sequences: bool,
+    progress: Callable[[str], None] = lambda step: None,
+) -> Dataset:
+    """The data set that the settings describe. Every slow step is done once, and cached.
+
+    `sequences` asks for each mail's word vectors in order, not for their mean. `progress` is told
+    of each slow step as it starts.
+    """
+    settings = catalog.resolve(settings, features="word2vec")
+    source = source_named(settings.name)
+    if sequences and source.kind == "table":
+        raise InputError(f"data.name: this model reads mail, and '{source.name}' is a table.")
+    if sequences and settings.features == "hashed":
+        raise InputError('data.features: this model reads words in order, so it needs "word2vec".')
+    digest = catalog.digest(settings)
+
+    content = _read(source, progress)
+    labels, sites = content.arrays["labels"], content.arrays["sites"]
+    notes, dropped = [], dict(content.meta["dropped"])
+    if source.name == "enron-raw":
+        draw = draw_sites(sites, content.meta["messages"], seed)
+        sites, notes = draw.sites, draw.notes
+        dropped["not drawn for any site"] = int(np.sum(sites < 0))
+    if settings.validation:
+        notes.append("Scores are on validation rows, cut from the training rows, not on test rows.")
+    split = split_rows(labels, sites, settings, seed)
+
+    if source.kind == "table":
+        encoded = features.encode_table(content)
+    elif settings.features == "hashed":
+        encoded = features.hash_words(content, settings.buckets, progress)
+    else:
+        taking_part = np.sort(np.concatenate(list(split.train.values())))
+        vectors = features.word_vectors(content, taking_part, settings, seed, progress)
+        encoded = features.look_up_words(content, vectors, sequences=sequences)
+    trained = settings.features == "word2vec" and settings.vectors is None
+
+    return Dataset(
+        name=source.name,
+        digest=digest,
+        credit=source.credit,
+        notes=notes,
+        dropped=dropped,
+        schema=encoded.schema,
+        sites=list(split.test),
+        trainers=[site for site, rows in split.train.items() if len(rows)],
+        learned_from_rows=["word vectors trained on the sites' mail"] if trained else [],
+        _rows=Rows(encoded.x, labels),
+        _split=split,
+        _load_encoder=encoded.load_encoder,
+    )
+
+
+def _read(source: Source, progress: Callable[[str], None]) -> Entry:
+    """The part that no seed or setting changes. The readers are imported only if they run."""
+
+    def build() -> State:
+        progress(f"Reading {source.name}")
+        if source.bundled:
+            from flclassificationdata.bundled import read_bundled
+
+            return read_bundled(source.name)
+        from flclassificationdata import enron
+
+        return enron.read_raw() if source.name == "enron-raw" else enron.read_preprocessed()
+
+    return cached(source.name, files_digest(source.paths()), build)

@@ -1,0 +1,149 @@
+"""The built-in data sets: what each is, which files it needs and who publishes them."""
+
+import importlib.util
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from typing import Literal, TypeAlias
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.files import data_dir
+
+Kind: TypeAlias = Literal["mail", "table"]
+
+
+@dataclass(frozen=True)
+class Download:
+    """An archive that a publisher offers."""
+
+    place: str  # below the data directory
+    url: str
+    checksum: str | None = None  # "algorithm:hex", of the publisher's bytes
+    members: tuple[str, ...] = ()  # what a zip with no checksum must hold
+
+    @property
+    def path(self) -> Path:
+        return data_dir() / self.place
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.place).name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: Kind
+    credit: str
+    sites: tuple[str, ...] = ()  # empty where the data have no sites of their own
+    downloads: tuple[Download, ...] = ()
+    bundled: str | None = None  # the file that scikit-learn ships
+
+    def paths(self) -> list[Path]:
+        """Every file that the rows depend on. Missing ones raise an error with the remedy."""
+        if self.bundled:
+            # Found without an import, which would cost a second at every cache hit.
+            package = importlib.util.find_spec("sklearn")
+            if package is None or package.origin is None:
+                raise ModuleNotFoundError("scikit-learn is not installed")
+            return [Path(package.origin).parent / "datasets" / "data" / self.bundled]
+        if missing := [file.place for file in self.downloads if not file.path.is_file()]:
+            raise InputError(
+                f"The data set '{self.name}' is missing from {data_dir()}. "
+                f"Run `flsuite data fetch {self.name}`, set FLSUITE_DATA to the folder that "
+                f"holds it, or put these files there: {', '.join(missing)}"
+            )
+        return [file.path for file in self.downloads]
+
+
+def _nltk(name: str, *members: str) -> Download:
+    # NLTK re-issues its corpora under the same address, so no checksum can be pinned.
+    return Download(
+        f"nltk_data/corpora/{name}.zip",
+        f"https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/{name}.zip",
+        members=tuple(f"{name}/{member}" for member in members),
+    )
+
+
+def _enron(name: str, checksum: str) -> Download:
+    place = f"enron-spam/{name}.tar.gz"
+    return Download(place, f"https://www2.aueb.gr/users/ion/data/{place}", checksum)
+
+
+STOPWORDS = _nltk("stopwords", "english")
+WORDNET = _nltk("wordnet", "index.noun", "noun.exc")
+
+# By mailbox owner. Each archive holds the owner's ham and some spam.
+ENRON = {
+    owner: _enron(f"preprocessed/enron{number}", f"sha256:{checksum}")
+    for number, owner, checksum in [
+        (1, "farmer", "3d6a1fcced6c30b1701a3fd04c6b912d7046208f6ef6f4fdcf022f64bdc6c32f"),
+        (2, "kaminski", "9b5bf5c4844eb4ecead52de8c676ff8761c2d7037fdc175851c88ef52c827315"),
+        (3, "kitchen", "9321ca1c195b45b6f0fb795963a8020ff317e7ebac2c102205272f0b91a1ac0b"),
+        (4, "williams", "61be71c59d7e9fdf99df63b814ddbeb18e0c9e8a69ce691d8e4e8127ed3588aa"),
+        (5, "beck", "d7b839c2a7071b6d52f1d76be8d05e66733d872614475fad7522740d7c60540d"),
+        (6, "lokay", "283f70c45a7d819e0b988536fbb8e21cc17c17a22998403c2255d2c38cbfc5a0"),
+    ]
+}
+RAW_HAM = {
+    "farmer": _enron("raw/ham/farmer-d", "md5:a71d306c4ac5e52e6718b3cc03f2acdb"),
+    "kaminski": _enron("raw/ham/kaminski-v", "md5:e78c0b848349618a313dd9fbdadaf36f"),
+    "kitchen": _enron("raw/ham/kitchen-l", "md5:2eb263cfbcc3dc8cab89c2c57b9d960e"),
+    "williams": _enron("raw/ham/williams-w3", "md5:25fd530e2e49940a5c3b27734c67c9ec"),
+    "beck": _enron("raw/ham/beck-s", "md5:13bc73f1ce9e0e33f604fdf611d0321a"),
+    "lokay": _enron("raw/ham/lokay-m", "md5:6248a755bc56a15093c7f2260339432d"),
+}
+RAW_SPAM = {
+    "GP": _enron("raw/spam/GP", "md5:f8a94e42e3f4ee847336b7ae22f0dc5c"),
+    "BG": _enron("raw/spam/BG", "md5:91a94c1206301ee2f9c3f2b03328e52f"),
+    "SH": _enron("raw/spam/SH", "md5:5ab5360072b34bc290517ce0c13d0975"),
+}
+
+_ENRON_CREDIT = (
+    'Enron-Spam: V. Metsis, I. Androutsopoulos and G. Paliouras, "Spam Filtering with Naive '
+    'Bayes - Which Naive Bayes?", CEAS 2006'
+)
+SOURCES = {
+    source.name: source
+    for source in [
+        Source(
+            "enron",
+            "mail",
+            _ENRON_CREDIT,
+            sites=tuple(ENRON),
+            downloads=(*ENRON.values(), STOPWORDS, WORDNET),
+        ),
+        Source(
+            "enron-raw",
+            "mail",
+            _ENRON_CREDIT,
+            sites=tuple(RAW_HAM),
+            downloads=(*RAW_HAM.values(), *RAW_SPAM.values(), STOPWORDS, WORDNET),
+        ),
+        Source(
+            "digits",
+            "table",
+            "Optical Recognition of Handwritten Digits: E. Alpaydin and C. Kaynak, UCI Machine "
+            "Learning Repository, as shipped with scikit-learn",
+            bundled="digits.csv.gz",
+        ),
+        Source(
+            "breast-cancer",
+            "table",
+            "Breast Cancer Wisconsin (Diagnostic): W. Wolberg, W. N. Street and O. Mangasarian, "
+            "UCI Machine Learning Repository, as shipped with scikit-learn",
+            bundled="breast_cancer.csv",
+        ),
+    ]
+}
+
+
+def source_named(name: str | None) -> Source:
+    known = f"The data sets are {', '.join(SOURCES)}."
+    if name is None:
+        raise InputError(f"data.name is missing. {known}")
+    if name not in SOURCES:
+        close = get_close_matches(name.lower(), SOURCES, n=1)
+        hint = f" Did you mean '{close[0]}'?" if close else ""
+        raise InputError(f"data.name: there is no data set '{name}'.{hint} {known}")
+    return SOURCES[name]
