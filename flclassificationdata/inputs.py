@@ -1,0 +1,104 @@
+"""What `flsuite predict` and `flsuite data show` read from a path."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.mail import Mail, read_mail
+from flclassificationdata.mail.markup import html_text, looks_like_html
+from flclassificationdata.tables import TABLE_SUFFIXES, Cell, Table, header_key, read_table
+
+Report = Callable[[str], None]
+
+_TEXT_COLUMNS = ("text", "body", "message", "content")
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
+
+
+def show(path: Path, skipped: Report) -> Iterator[dict[str, Any]]:
+    """An object for each mail or row, fit for strict JSON. `skipped` hears of what is left out."""
+    if is_table(path):
+        table = _table(path, skipped)
+        yield from (dict(zip(table.columns, row, strict=True)) for row in table.rows)
+    else:
+        yield from map(asdict, _mails(path, skipped))
+
+
+@overload
+def read_inputs(path: Path, reads: Literal["mail"], skipped: Report) -> list[Mail]: ...
+@overload
+def read_inputs(path: Path, reads: Literal["table"], skipped: Report) -> Table: ...
+def read_inputs(path: Path, reads: Literal["mail", "table"], skipped: Report) -> list[Mail] | Table:
+    """All that `path` holds, for a model that reads mail or table rows."""
+    if is_table(path):
+        table = _table(path, skipped)
+        return table if reads == "table" else _rows_as_mail(table)
+    if reads == "mail":
+        return list(_mails(path, skipped))
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory.")
+    raise InputError(f"{path}: this model reads a table: a .csv, .tsv, .xlsx or .parquet file.")
+
+
+def _table(path: Path, skipped: Report) -> Table:
+    table = read_table(path)
+    table = replace(table, source=_printable(table.source))
+    for note in table.notes:
+        skipped(f"{table.source}: {note}")
+    for reason, count in table.skipped.items():
+        skipped(f"{table.source}: skipped {count}: {reason}")
+    if not table.rows:
+        raise InputError(f"{path}: no rows below the header.")
+    return table
+
+
+def _mails(path: Path, skipped: Report) -> Iterator[Mail]:
+    left_out: defaultdict[str, list[str]] = defaultdict(list)
+    found = False
+    for item in read_mail(path):
+        if isinstance(item, Mail):
+            found = True
+            yield replace(item, source=_printable(item.source))
+        else:
+            left_out[item.reason].append(_printable(item.source))
+    for reason, sources in left_out.items():
+        named = ", ".join(sources[:3]) + (", ..." if len(sources) > 3 else "")
+        skipped(f"skipped {len(sources)}: {reason} ({named})")
+    if not found:
+        why = f" (skipped: {'; '.join(left_out)})" if left_out else ""
+        raise InputError(f"{path}: holds no mail{why}.")
+
+
+def _rows_as_mail(table: Table) -> list[Mail]:
+    positions = {header_key(name): position for position, name in enumerate(table.columns)}
+    text = next((positions[name] for name in _TEXT_COLUMNS if name in positions), None)
+    if text is None:
+        raise InputError(
+            f"{table.source}: this model reads mail, so a table needs a column named "
+            f"{' or '.join(_TEXT_COLUMNS)}. It has: {', '.join(table.columns[:20])}."
+        )
+    subject = positions.get("subject")
+    return [
+        Mail(
+            f"{table.source}:{line}",
+            "" if subject is None else _text(row[subject]),
+            _text(row[text]),
+        )
+        for line, row in zip(table.lines, table.rows, strict=True)
+    ]
+
+
+def _text(cell: Cell) -> str:
+    text = "" if cell is None else str(cell)
+    return html_text(text) if looks_like_html(text) else text
+
+
+def _printable(source: str) -> str:
+    """A file name that is not UTF-8 reaches Python with lone surrogates, which nothing prints."""
+    return os.fsencode(source).decode("utf-8", "backslashreplace")

@@ -1,0 +1,162 @@
+"""Finding the messages in a file, a folder tree or an archive."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from flclassificationdata.charsets import wide_charset
+from flclassificationdata.errors import InputError
+from flclassificationdata.mail.archives import archive_entries, is_archive, read_message
+from flclassificationdata.mail.headers import KNOWN_HEADER
+from flclassificationdata.mail.mbox import is_mbox, split_mbox
+from flclassificationdata.mail.message import Mail, parse_mail
+
+_START_BYTES = 4096
+_BOOKKEEPING = re.compile(
+    r"thumbs\.db|desktop\.ini|maildirfolder|maildirsize|subscriptions|table_of_contents"
+    r"|dovecot(-uid.*|-keywords|\..*(index|log).*)|courier(imap|pop)\w+|.*\.msf",
+    re.IGNORECASE,
+)
+_NOT_MAIL = frozenset(
+    ".csv .docx .json .jsonl .md .ods .odt .parquet .pdf .pptx .py .toml .tsv .xls .xlsx".split()  # noqa: SIM905
+)
+_OUTLOOK = (b"\xd0\xcf\x11\xe0", b"!BDN")
+_UNDELIVERED = "not yet delivered (in a Maildir's tmp folder)"
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file or folder that was not read as mail."""
+
+    source: str
+    reason: str
+
+
+def read_mail(path: Path) -> Iterator[Mail | Skipped]:
+    """All that `path` holds: folders in order of name, archives and mboxes in their own order.
+
+    Content decides what a file is, since mail files end in anything from ".eml" to a checksum.
+    """
+    try:
+        yield from _folder(path, frozenset()) if path.is_dir() else _file(path)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}.") from error
+
+
+def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Mail | Skipped]:
+    if folder.resolve() in above:
+        yield Skipped(str(folder), "a link to a folder above it")
+        return
+    above |= {folder.resolve()}
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if not path.is_dir():
+            reason = _unwanted_file(path.name) if path.is_file() else "not a regular file"
+            yield from [Skipped(str(path), reason)] if reason else _file(path)
+        elif _hidden(path.name) and not _is_maildir(path):  # Maildir keeps ".Sent" and ".Junk"
+            yield Skipped(str(path), "hidden")
+        elif path.name == "tmp" and _is_maildir(folder):
+            yield from (Skipped(str(file), _UNDELIVERED) for file in sorted(path.iterdir()))
+        else:
+            yield from _folder(path, above)
+
+
+def _is_maildir(folder: Path) -> bool:
+    return (folder / "cur").is_dir() or (folder / "new").is_dir()
+
+
+def _hidden(name: str) -> bool:
+    return name == "__MACOSX" or (name.startswith(".") and name not in (".", ".."))
+
+
+def _unwanted_file(name: str) -> str | None:
+    if _hidden(name):
+        return "hidden"
+    if _BOOKKEEPING.fullmatch(name):
+        return "an index or settings file"
+    return None
+
+
+def _unwanted_member(name: str) -> str | None:
+    """As for folders, but a stream shows only the member's own path."""
+    *folders, file = name.split("/")
+    in_maildir = folders[-1:] in (["cur"], ["new"]) and "__MACOSX" not in folders
+    if any(map(_hidden, folders)) and not in_maildir:
+        return "hidden"
+    if folders[-1:] == ["tmp"] and re.match(r"\d{9,}\.", file):
+        return _UNDELIVERED
+    return _unwanted_file(file)
+
+
+def _file(path: Path) -> Iterator[Mail | Skipped]:
+    with path.open("rb") as file:
+        start = file.read(_START_BYTES)
+        if path.suffix.lower() in _NOT_MAIL or not is_archive(path.name, start):
+            yield from _messages(start, file, str(path))
+            return
+    for name, stream in archive_entries(path):
+        source = f"{path}/{name}"
+        if reason := _unwanted_member(name):
+            yield Skipped(source, reason)
+        elif stream is None:
+            yield Skipped(source, "not a regular file")
+        elif is_archive(name, start := stream.read(_START_BYTES)):
+            yield Skipped(source, "an archive inside an archive; unpack the outer one")
+        else:
+            yield from _messages(start, stream, source)
+
+
+def _messages(start: bytes, rest: IO[bytes], source: str) -> Iterator[Mail | Skipped]:
+    suffix = PurePosixPath(source).suffix.lower()
+    wide = wide_charset(start)
+    opening = start.decode(wide, "replace").encode() if wide else start
+    opening = opening.removeprefix(codecs.BOM_UTF8)
+    if suffix != ".eml" and is_mbox(opening.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
+        yield from _mbox(_lines(start, rest, wide), source, numbered=suffix == ".mbox")
+    elif reason := _not_mail(opening, suffix):
+        yield Skipped(source, reason)
+    else:
+        yield parse_mail(read_message(rest, source, start), source)
+
+
+def _not_mail(opening: bytes, suffix: str) -> str | None:
+    if KNOWN_HEADER.match(opening):
+        return None
+    if suffix in _NOT_MAIL:
+        return f"a {suffix} file, not mail"
+    if opening.startswith(_OUTLOOK):
+        return "an Outlook or Office file; export mail as .eml or mbox"
+    controls = len(re.findall(rb"[\0-\x08\x0e-\x19\x1c-\x1f]", opening))
+    if controls > len(opening) / 50 and not KNOWN_HEADER.search(opening):
+        return "not text"
+    return None
+
+
+def _lines(start: bytes, rest: IO[bytes], wide: str | None) -> Iterator[bytes]:
+    """The lines of a file of any size, whatever ends them, transcoded if it is UTF-16."""
+    chunks: Iterator[bytes] = chain([start], iter(partial(rest.read, 1 << 20), b""))
+    if wide:
+        chunks = (text.encode() for text in codecs.iterdecode(chunks, wide, "replace"))
+    unfinished = b""
+    for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).removeprefix(codecs.BOM_UTF8).splitlines(
+            True
+        ) or [b""]
+        yield from lines
+        if len(unfinished) > 1 << 20:  # no separator is this long, so it can go in pieces
+            yield unfinished
+            unfinished = b""
+    yield unfinished
+
+
+def _mbox(lines: Iterator[bytes], source: str, numbered: bool) -> Iterator[Mail]:
+    messages = split_mbox(lines, source)
+    first = list(islice(messages, 2))
+    # Many files of one message keep the separator that they were delivered with.
+    numbered = numbered or len(first) > 1
+    for number, raw in enumerate(chain(first, messages), 1):
+        yield parse_mail(raw, f"{source}#{number}" if numbered else source)

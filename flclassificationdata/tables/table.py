@@ -1,0 +1,66 @@
+"""A table in memory, whatever file it came from."""
+
+import datetime
+import math
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import TypeAlias
+
+from flclassificationdata.errors import InputError
+
+Cell: TypeAlias = float | int | str | None
+Record: TypeAlias = tuple[int, list[Cell]]  # the line it begins on, and its cells
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    columns: list[str]
+    rows: list[list[Cell]]
+    lines: list[int]  # where each row begins in the file, from 1
+    skipped: dict[str, int] = field(default_factory=dict)  # how many were left out, by reason
+    notes: list[str] = field(default_factory=list)  # what had to be inferred, for the user
+
+
+def header_key(name: str) -> str:
+    """The form in which two headers are compared: no case, no stray spaces."""
+    return tidy_header(unicodedata.normalize("NFKC", name)).casefold()
+
+
+def tidy_header(name: str) -> str:
+    return " ".join(name.replace("\ufeff", "").replace("\u200b", "").split())
+
+
+def check_distinct(columns: Sequence[str], where: str) -> None:
+    seen: dict[str, int] = {}
+    for position, name in enumerate(columns, 1):
+        if (first := seen.setdefault(header_key(name), position)) != position:
+            raise InputError(
+                f"{where}: columns {first} and {position} are both named {quoted(name)}. "
+                "Rename one."
+            )
+
+
+def to_cell(value: object) -> Cell:
+    """A typed value from a workbook or Parquet file, as the same table would hold it in CSV."""
+    match value:
+        case bool():
+            return "TRUE" if value else "FALSE"
+        case None | int():
+            return value
+        case float() | Decimal():
+            if math.isnan(value):
+                return None
+            return float(value) if math.isfinite(value) else str(float(value))
+        case datetime.datetime():
+            return value.isoformat(" ").removesuffix(" 00:00:00")
+        case _:
+            return str(value).strip() or None
+
+
+def quoted(cell: Cell) -> str:
+    """A value, short enough for a message."""
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:40] + "...")

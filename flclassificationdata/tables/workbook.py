@@ -1,0 +1,90 @@
+"""Excel workbooks."""
+
+import io
+import warnings
+import zipfile
+from contextlib import closing
+from typing import Any
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.mail.limits import check_expansion
+from flclassificationdata.tables.layout import find_table
+from flclassificationdata.tables.table import Record, Table, to_cell
+
+
+def read_workbook(data: bytes, source: str) -> Table:
+    """The first visible sheet that holds a table."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_expansion(sum(m.file_size for m in archive.infolist()), len(data), source)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # about styles and drawings
+            name, records, others = _chosen_sheet(data)
+            _check_formulas(data, name, records, source)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise InputError(
+            f"{source}: not a readable xlsx workbook ({error}). Save it again as xlsx or CSV."
+        ) from error
+
+    width = max((len(cells) for _, cells in records), default=0)
+    for _, cells in records:
+        if cells:
+            cells.extend([None] * (width - len(cells)))
+    table = find_table(source, records, usual_mark=".")
+    if others:
+        table.skipped["other sheet"] = others
+        table.notes.append(f"read the sheet {name!r}; to read another, move it to the front")
+    return table
+
+
+def _open(data: bytes, values: bool) -> Any:
+    from openpyxl import load_workbook
+
+    return closing(load_workbook(io.BytesIO(data), read_only=True, data_only=values))
+
+
+def _chosen_sheet(data: bytes) -> tuple[str, list[Record], int]:
+    """Its name and records, and how many other sheets hold something."""
+    with _open(data, values=True) as book:
+        sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+        used = [sheet for sheet in sheets if any(any(row) for row in _rows(sheet))] or sheets[:1]
+        chosen = next(filter(_holds_table, used), used[0])
+        records: list[Record] = []
+        for line, row in enumerate(_rows(chosen), 1):
+            cells = [to_cell(value) for value in row]
+            while cells and cells[-1] is None:  # formatting often runs on to the last column
+                cells.pop()
+            records.append((line, cells))
+        return chosen.title, records, len(used) - 1
+
+
+def _rows(sheet: Any) -> Any:
+    sheet.reset_dimensions()  # some programs state them wrongly
+    return sheet.iter_rows(values_only=True)
+
+
+def _holds_table(sheet: Any) -> bool:
+    """A cover sheet has no two rows of several cells."""
+    wide = (row for row in _rows(sheet) if len(row) - row.count(None) > 1)
+    return next(wide, None) is not None and next(wide, None) is not None
+
+
+def _check_formulas(data: bytes, name: str, records: list[Record], source: str) -> None:
+    """A workbook written by a script holds formulas without results. They would read as empty."""
+    with _open(data, values=False) as formulas, _open(data, values=True) as results:
+        uncomputed = [
+            (line, position)
+            for (line, cells), row in zip(records, _rows(formulas[name]), strict=True)
+            for position, value in enumerate(row)
+            if str(value).startswith("=") and (position >= len(cells) or cells[position] is None)
+        ]
+        # A formula may also have computed an empty text, and then its cell has the type "str".
+        if uncomputed:
+            line, position = uncomputed[0]
+            if results[name].cell(line, position + 1).data_type != "str":
+                raise InputError(
+                    f"{source}, row {line}, column {position + 1}: a formula with no stored "
+                    "result. Open the workbook in a spreadsheet program and save it."
+                )
