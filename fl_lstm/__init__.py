@@ -1,0 +1,23 @@
+"""An LSTM on frozen word vectors, for mail."""
+
+from pydantic import Field
+
+from flsuite.classifier import Family
+from flsuite.gradient import GradientSettings
+
+
+class LstmSettings(GradientSettings):
+    layers: int = Field(2, ge=1)
+    hidden: int = Field(32, ge=1)
+    tokens: int = Field(500, ge=1)  # a mail's first words, up to this many
+
+
+FAMILY = Family(
+    options=LstmSettings,
+    classifier="fl_lstm.model:Lstm",
+    strategies=("fedavg",),
+    rounds=30,
+    reads=("mail",),
+    features=("word2vec",),
+    sequences=True,
+)

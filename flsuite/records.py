@@ -123,6 +123,18 @@ class RunRecord(BaseModel):
         return read_versioned(folder / FILE_NAME, FORMAT, cls)
 
 
+def run_folder(results: Path, run: str) -> Path:
+    return results / "runs" / run
+
+
+def is_done(folder: Path) -> bool:
+    """Whether the run in the folder is complete, with its model in place."""
+    if not (folder / FILE_NAME).exists():
+        return False
+    record = RunRecord.load(folder)
+    return record.status == "complete" and (folder / str(record.model_file)).exists()
+
+
 def read_versioned(path: Path, known: int, model: type[Stored]) -> Stored:
     """Read a JSON file whose `format` key is at most `known`."""
     try:

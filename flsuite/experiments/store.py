@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import atomic_write
 from flsuite import records
-from flsuite.records import RunRecord
+from flsuite.records import RunRecord, run_folder
 
 FORMAT = 1
 INDEX = "study.json"
@@ -49,19 +49,6 @@ class Results:
     @property
     def complete(self) -> bool:
         return not self.pending and all(e.record.status == "complete" for e in self.entries)
-
-
-def run_folder(folder: Path, run: str) -> Path:
-    return folder / "runs" / run
-
-
-def is_done(folder: Path, run: str) -> bool:
-    """Whether the run is complete, with its model in place."""
-    path = run_folder(folder, run)
-    if not (path / records.FILE_NAME).exists():
-        return False
-    record = RunRecord.load(path)
-    return record.status == "complete" and (path / str(record.model_file)).exists()
 
 
 def write_index(folder: Path, index: Index) -> None:

@@ -1,0 +1,56 @@
+"""Stacked LSTM layers, the mean of their output over a mail's words, and a linear layer."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from fl_lstm import LstmSettings
+from flclassificationdata.rows import Array, Sequences
+from flsuite.networks import NetworkClassifier
+
+_LENGTH_JITTER = 0.1  # mails within about a tenth of each other's length may share a batch
+
+
+class Network(nn.Module):
+    def __init__(self, width: int, hidden: int, layers: int, classes: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, hidden, layers)
+        self.head = nn.Linear(hidden, classes)
+
+    def forward(self, words: Tensor, shares: Tensor) -> Tensor:
+        """Logits from (steps, mails, width) vectors and each step's (steps, mails) share.
+
+        Padding comes last and has no share, so it changes nothing, and the batch need not be
+        packed. Only an unpacked batch reaches PyTorch's fused CPU kernel.
+        """
+        outputs, _ = self.lstm(words)
+        logits: Tensor = self.head((outputs * shares.unsqueeze(2)).sum(dim=0))
+        return logits
+
+
+class Lstm(NetworkClassifier[LstmSettings]):
+    def network(self) -> Network:
+        options, schema = self.options, self.schema
+        return Network(schema.width, options.hidden, options.layers, len(schema.classes))
+
+    def initial_weights(self, rng: np.random.Generator) -> Array:
+        """PyTorch's default for both kinds of layer, drawn from the run's own generator."""
+        count = sum(parameter.numel() for parameter in self.network().parameters())
+        reach = self.options.hidden**-0.5
+        return rng.uniform(-reach, reach, count).astype(np.float32)
+
+    def batches(self, x: Sequences, size: int, rng: np.random.Generator | None) -> list[Array]:
+        """Batches of like length, so that little time goes into padding."""
+        lengths = np.minimum(x.lengths, self.options.tokens) + 1.0
+        if rng is not None:
+            lengths *= 1 + rng.uniform(0, _LENGTH_JITTER, len(lengths))
+        batches = np.split(np.argsort(lengths, kind="stable"), range(size, len(lengths), size))
+        return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
+
+    def inputs(self, x: Sequences, index: Array) -> tuple[Array, Array]:
+        starts = x.offsets[index]
+        lengths = np.minimum(x.offsets[index + 1] - starts, self.options.tokens)
+        steps = np.arange(max(lengths.max(), 1))[:, None]
+        present = steps < lengths
+        words = np.zeros((*present.shape, self.schema.width), np.float32)
+        words[present] = x.vectors[x.tokens[(starts + steps)[present]]]
+        return words, (present / np.maximum(lengths, 1)).astype(np.float32)

@@ -1,0 +1,116 @@
+"""Study files: arms, sweeps and seeds, unfolded into checked runs."""
+
+import itertools
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from flclassificationdata.errors import InputError
+from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
+from flsuite.settings import Settings
+
+_PATH_KEYS = ("data.vectors",)  # relative to the study file
+
+
+@dataclass(frozen=True)
+class Planned:
+    arm: str
+    sweep: dict[str, Any]
+    settings: Settings
+
+
+def read_study(path: Path, overrides: Mapping[str, Any]) -> list[Planned]:
+    """Every run of the study. Overrides win over the top level and over the arms."""
+    try:
+        tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return plan(tree, overrides, path.parent)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be") from error
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML, or else a bare word or a list of bare words."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        if value.startswith("[") and value.endswith("]"):  # a shell has eaten the quotes
+            return key, [parse_override(f"{key}={item}")[1] for item in value[1:-1].split(",")]
+        return key, value
+
+
+def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) -> list[Planned]:
+    top = flatten(tree)
+    arms = top.pop("arms", None)
+    if arms in (None, []):
+        arms = [{}]
+    if not isinstance(arms, list) or not all(isinstance(arm, dict) for arm in arms):
+        raise InputError("each arm must be a table that starts with [[arms]], in double brackets")
+
+    runs: list[Planned] = []
+    for number, arm in enumerate(arms, 1):
+        keys = _layer(folder, top, flatten(arm)) | _layer(Path(), flatten(overrides))
+        unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
+        name = keys.pop("name", unnamed if not isinstance(keys.get("mode"), list) else "study")
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"the name of arm {number} must be a text, not {name!r}")
+        if any(run.arm == name for run in runs):
+            raise InputError(f"two arms are named {name!r}")
+        try:
+            runs += _unfold(name, keys)
+        except InputError as error:
+            raise InputError(f"arm {name!r}: {error}" if arm else str(error)) from None
+    return runs
+
+
+def _layer(folder: Path, *tables: Mapping[str, Any]) -> dict[str, Any]:
+    """The tables merged, later over earlier, with `seeds` as `seed` and paths made absolute."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(item) for item in value]
+        return (
+            str((folder / Path(value).expanduser()).resolve()) if isinstance(value, str) else value
+        )
+
+    merged: dict[str, Any] = {}
+    for table in tables:
+        if "seed" in table and "seeds" in table:
+            raise InputError("give seeds or seed, not both")
+        merged |= {"seed" if key == "seeds" else key: value for key, value in table.items()}
+    return {key: absolute(value) if key in _PATH_KEYS else value for key, value in merged.items()}
+
+
+def _unfold(arm: str, keys: dict[str, Any]) -> Iterator[Planned]:
+    seeds = keys.pop("seed", 0)
+    swept = {key: value for key, value in keys.items() if _is_sweep(key, value, keys)}
+    axes = swept | {"seeds": seeds if isinstance(seeds, list) else [seeds]}
+    for key, values in axes.items():
+        if not values:
+            raise InputError(f"{key} is an empty list")
+        if repeated := [value for i, value in enumerate(values) if value in values[:i]]:
+            raise InputError(f"{key} lists {repeated[0]!r} twice")
+    for *point, seed in itertools.product(*axes.values()):
+        sweep = dict(zip(swept, point, strict=True))
+        for settings in runs_of(resolve(parse(keys | sweep | {"seed": seed}))):
+            yield Planned(arm, sweep, settings)
+
+
+def _is_sweep(key: str, value: Any, keys: Mapping[str, Any]) -> bool:
+    """Whether the value is a list where the key expects one item."""
+    if not isinstance(value, list):
+        return False
+    if key.startswith("model.") or "model.name" not in keys:
+        return True
+    model = keys["model.name"]
+    expected = known_keys(model[0] if isinstance(model, list) and model else model).get(key)
+    takes_list = any(get_origin(option) is list for option in (expected, *get_args(expected)))
+    return not takes_list or any(isinstance(item, list) for item in value)

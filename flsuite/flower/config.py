@@ -1,0 +1,37 @@
+"""Settings to and from Flower's run configuration, which holds only flat, plain values."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flclassificationdata.errors import InputError
+from flsuite.resolve import flatten, parse, resolve
+from flsuite.settings import Settings
+
+
+def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
+    flat = flatten(settings.model_dump(exclude_none=True))
+    # JSON's strings, numbers and lists of them are also TOML.
+    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flat.items())
+    return {"out": str(out.absolute()), "set": ", ".join(pairs)}
+
+
+def from_run_config(config: Mapping[str, Any], model_name: str) -> Settings:
+    """The keys in `set` win over those that the app's pyproject.toml lists."""
+    flat = {
+        key: value for key, value in config.items() if key not in ("out", "set") and value != ""
+    }
+    try:
+        flat |= flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
+    settings = resolve(parse({"engine": "simulation", "model.name": model_name} | flat))
+    if settings.model.name != model_name:
+        raise InputError(f"this app trains {model_name}, not {settings.model.name}")
+    return settings
+
+
+def results_folder(config: Mapping[str, Any]) -> Path:
+    return Path(config.get("out") or "flsuite-results/flwr").absolute()

@@ -1,0 +1,73 @@
+"""`engine = "simulation"`: Flower's simulation runtime, on a SuperLink of the run's own.
+
+Call this inside `flsuite offline`, which keeps Ray off the network and ends Flower's processes.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from flsuite.protocol import RunError
+
+_START_S = 120.0
+
+
+def run_simulation(project: Path, config: Mapping[str, str], nodes: int, cores: int) -> None:
+    """Run the Flower project in the folder `project` to its end."""
+    with tempfile.TemporaryDirectory(prefix="flsuite-", ignore_cleanup_errors=True) as name:
+        home, port = Path(name), _free_port()
+        connection = {"address": f"127.0.0.1:{port}", "insecure": True}
+        links = {"superlink": {"default": "own", "own": connection}}
+        (home / "config.toml").write_text(tomli_w.dumps(links))
+        (home / "run.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+        env = os.environ | {"FLWR_HOME": name, "RAY_TMPDIR": name}
+
+        def flwr(*arguments: str) -> dict[str, Any]:
+            # flwr exits 0 on most failures, so only its JSON tells.
+            command = ["flwr", *arguments, "--format", "json"]
+            done = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=False)
+            result: dict[str, Any] = json.loads(done.stdout or "{}")
+            if not result.get("success"):
+                raise RunError(f"flwr {arguments[0]} failed: {result.get('error-message')}")
+            return result
+
+        command = ["flower-superlink", "--insecure", "--simulation", "--port", str(port)]
+        link = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
+        try:
+            _await_port(port, link)
+            workers = min(cores, nodes)
+            resources = (
+                f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={workers}"
+            )
+            options = ["--run-config", str(home / "run.toml"), "--federation-config", resources]
+            run_id = flwr("run", str(project), *options)["run-id"]
+            subprocess.run(["flwr", "log", run_id, "--stream"], env=env, check=False)
+            (run,) = flwr("list", "--run-id", run_id)["runs"]
+            if run["status"] != "finished:completed":
+                raise RunError(f"Flower's run is {run['status']}: {run['status-details']}")
+        finally:
+            link.terminate()
+            link.wait()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def _await_port(port: int, link: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + _START_S
+    while link.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    raise RunError("the SuperLink did not start")

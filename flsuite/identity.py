@@ -1,0 +1,42 @@
+"""What makes two runs the same: their resolved settings, their data and the code."""
+
+import hashlib
+import json
+import platform
+import re
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+
+from flsuite import __version__
+from flsuite.classifier import registered
+from flsuite.settings import Settings
+
+_LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk")
+
+
+@cache
+def code_version(model_name: str) -> str:
+    """The release, and a digest of the source that decides this classifier's results."""
+    digest = hashlib.sha256()
+    for package in ("flclassificationdata", "flsuite", registered()[model_name].module):
+        spec = util.find_spec(package)
+        folder = Path(str(spec and spec.origin)).parent
+        for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.py")):
+            if not name.startswith("experiments/"):
+                digest.update((folder / name).read_bytes().replace(b"\r\n", b"\n"))
+    return f"{__version__}+{digest.hexdigest()[:12]}"
+
+
+def versions(model_name: str) -> dict[str, str]:
+    own = {"flsuite": code_version(model_name), "python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def run_name(settings: Settings, data_digest: str) -> str:
+    """The run's folder name: a few words for people, and a digest of its identity."""
+    identity = [settings.model_dump(), data_digest, code_version(settings.model.name)]
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    site = re.sub(r"[^A-Za-z0-9]+", "-", settings.site or "").strip("-")[:24]
+    words = [settings.model.name, settings.mode, site, f"seed{settings.seed}", digest[:12]]
+    return "-".join(filter(None, words))

@@ -1,0 +1,78 @@
+"""How CPU time and memory are taken, and the words that say so beside each figure."""
+
+import os
+import platform
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+
+class CpuTimer:
+    """CPU seconds of the calling thread, which stay right while other sites compute beside it."""
+
+    seconds: float
+
+    def __enter__(self) -> Self:
+        self._start = time.thread_time()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = time.thread_time() - self._start
+
+
+def peak_rss_mb() -> float:
+    """The most memory that this process has held, in MB of a million bytes."""
+    if sys.platform == "linux":
+        # Not getrusage: its figure starts at that of the process that launched this one.
+        status = Path("/proc/self/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def hardware() -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
+    return {
+        "cpu": names[0] if names else platform.processor() or platform.machine(),
+        "cores": cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
+
+_METHODS = {
+    "train_cpu_s": "CPU time of the site's one thread while it answers. GPU time is not in it.",
+    "eval_cpu_s": "CPU time of the site's one thread while it scores its held-out rows.",
+    "aggregate_cpu_s": "CPU time of the server's thread while it checks, adds and applies answers.",
+    "inference_us": "CPU time to classify a site's prepared held-out rows, divided by their count.",
+    "wall_s": "Clock time from the first question to the final scores, without start-up or data "
+    "preparation.",
+    "bytes": "Size of Flower's messages as protocol buffers, without HTTP and TLS framing.",
+    "auc": "From histograms of log-odds, summed over sites; a tie within a bin counts half.",
+    "site_peak_rss_mb": "Not taken: sites share processes on this engine.",
+}
+_PEAK_RSS = {
+    "inprocess": "Peak resident memory of the run's own process: the server and all sites.",
+    "simulation": "Peak resident memory of the server's process plus that of each Ray worker, "
+    "without the SuperLink and Ray's services.",
+}
+
+
+def methods(engine: str) -> dict[str, str]:
+    """How each figure is taken on an engine."""
+    return _METHODS | {"peak_rss_mb": _PEAK_RSS[engine]}

@@ -1,0 +1,127 @@
+"""Training and prediction for PyTorch networks."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.rows import Array, Features, Rows
+from flsuite.classifier import Arrays
+from flsuite.gradient import GradientClassifier, Options
+
+_PREDICTION_BATCH = 128
+
+
+class NetworkClassifier(GradientClassifier[Options]):
+    """A network trained with Adam, which starts afresh each round so that sites keep no state."""
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """A new network that maps `inputs` to (rows, classes) logits."""
+
+    @abstractmethod
+    def inputs(self, x: Features, index: Array) -> Sequence[Array]:
+        """The network's arguments for some rows."""
+
+    def batches(self, x: Features, size: int, rng: np.random.Generator | None) -> list[Array]:
+        """Row numbers for one pass over the rows: in random order if there is a generator."""
+        order = np.arange(x.shape[0]) if rng is None else rng.permutation(x.shape[0])
+        return np.split(order, range(size, len(order), size))
+
+    @cached_property
+    def device(self) -> str:
+        if self.settings.device == "cpu":
+            return "cpu"
+        if torch.cuda.is_available():
+            return "cuda"
+        if self.settings.device == "cuda":
+            raise InputError("device is 'cuda', but PyTorch finds no GPU")
+        return "cpu"
+
+    def train(
+        self, weights: Array, rows: Rows, rate: float, rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        with one_thread():
+            network = self.restore(weights).train()
+            optimiser = Adam(list(network.parameters()), rate)
+            labels = torch.tensor(rows.y, device=self.device)
+            total = torch.zeros((), device=self.device)
+            for _ in range(self.options.epochs):
+                for index in self.batches(rows.x, self.options.batch_size, rng):
+                    logits = network(*self.tensors(rows.x, index))
+                    loss = nn.functional.cross_entropy(logits, labels[index])
+                    optimiser.step(torch.autograd.grad(loss, optimiser.parameters))
+                    total += loss.detach() * len(index)
+            return flatten(network), total.item() / (len(rows) * self.options.epochs)
+
+    def predict(self, model: Arrays, x: Features) -> Array:
+        result = np.empty((x.shape[0], len(self.schema.classes)))
+        with one_thread(), torch.no_grad():
+            network = self.restore(model["weights"]).eval()
+            for index in self.batches(x, _PREDICTION_BATCH, None):
+                logits = network(*self.tensors(x, index))
+                result[index] = logits.double().log_softmax(dim=1).cpu().numpy()
+        return result
+
+    def restore(self, weights: Array) -> nn.Module:
+        """The network with the given weights, on this site's device."""
+        network = self.network()
+        nn.utils.vector_to_parameters(torch.tensor(weights), network.parameters())
+        return network.to(self.device)
+
+    def tensors(self, x: Features, index: Array) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device) for array in self.inputs(x, index)]
+
+
+class Adam:
+    """PyTorch's fused Adam step. `torch.optim.Adam` would import the compiler: 2 s a process."""
+
+    def __init__(self, parameters: list[nn.Parameter], rate: float) -> None:
+        self.parameters: list[Tensor] = list(parameters)
+        self._rate = rate
+        self._means = [torch.zeros_like(p) for p in parameters]
+        self._squares = [torch.zeros_like(p) for p in parameters]
+        self._steps = [torch.zeros((), device=p.device) for p in parameters]
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        adam(
+            self.parameters,
+            [gradient.contiguous() for gradient in gradients],
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self._rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+def flatten(network: nn.Module) -> Array:
+    return nn.utils.parameters_to_vector(network.parameters()).detach().cpu().numpy()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Compute in the calling thread, with denormal numbers flushed to zero.
+
+    Gradients that fade over hundreds of steps become denormal, which is slow on many CPUs.
+    """
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

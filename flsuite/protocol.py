@@ -1,0 +1,79 @@
+"""What the server and the sites say to each other, whatever carries it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from flclassificationdata.scores import Tally
+from flsuite.classifier import Arrays, Question
+from flsuite.records import SiteData
+
+POOLED = "pooled"  # the site that holds all training rows, in central mode
+
+
+class RunError(RuntimeError):
+    """The run cannot go on, for a reason that the message states."""
+
+
+class Greeting(BaseModel):
+    """A node's answer at first contact."""
+
+    code: str
+    data_digest: str
+    device: str
+    sites: list[SiteData]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One message a round: score the model in the question, then answer the question."""
+
+    site: str
+    question: Question
+    train: bool
+    bins: int  # for the AUC's histogram; 0 asks for no scores
+
+
+class Meters(BaseModel):
+    """What a site measured of itself while it served one request."""
+
+    process: int = 0
+    process_peak_mb: float = 0
+    train_loss: float | None = None
+    train_cpu_s: float | None = None
+    eval_cpu_s: float | None = None
+    inference_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    answer: Arrays | None
+    tally: Tally | None
+    meters: Meters
+
+
+@dataclass
+class Traffic:
+    """Bytes, as the site sees them."""
+
+    sent: int = 0
+    received: int = 0
+
+
+@dataclass
+class Outcome:
+    """The result of one exchange, by site."""
+
+    replies: dict[str, Reply] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    traffic: dict[str, Traffic] = field(default_factory=dict)
+
+
+class Exchange(Protocol):
+    def greet(self, sites: Sequence[str]) -> list[Greeting]:
+        """Wait for the nodes that serve these sites."""
+
+    def ask(self, requests: Sequence[Request]) -> Outcome:
+        """Send all requests at once, and wait for the replies."""

@@ -1,0 +1,117 @@
+"""From what a user wrote to checked, complete settings."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from flclassificationdata import catalog
+from flclassificationdata.errors import InputError
+from flsuite.classifier import family, registered
+from flsuite.settings import ModelSettings, Settings
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as one table with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def known_keys(model_name: object) -> dict[str, Any]:
+    """The type of each dotted key that a run of this model takes."""
+    tables = {
+        name: spec.annotation
+        for name, spec in Settings.model_fields.items()
+        if isinstance(spec.annotation, type) and issubclass(spec.annotation, BaseModel)
+    }
+    tables["model"] = _options(model_name)
+    keys = {k: spec.annotation for k, spec in Settings.model_fields.items() if k not in tables}
+    for name, table in tables.items():
+        keys |= {f"{name}.{key}": spec.annotation for key, spec in table.model_fields.items()}
+    return keys
+
+
+def parse(flat: Mapping[str, Any]) -> Settings:
+    """Check each key and value by itself."""
+    if "model.name" not in flat:
+        near = difflib.get_close_matches("model.name", flat, n=1, cutoff=0.8)
+        hint = f" (is {near[0]!r} a slip?)" if near else ""
+        raise InputError(f"model.name is missing{hint}: choose from {', '.join(registered())}")
+    known = known_keys(flat["model.name"])
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in known:
+            raise InputError(_unknown_key(key, [*known, "seeds", "arms"], flat["model.name"]))
+        table, _, name = key.rpartition(".")
+        (tree.setdefault(table, {}) if table else tree)[name] = value
+    tree["model"] = _validated(_options(flat["model.name"]), tree["model"], "model.")
+    settings: Settings = _validated(Settings, tree, "")
+    return settings
+
+
+def resolve(settings: Settings) -> Settings:
+    """Fill in the defaults, and refuse keys that do not go together. No data is read."""
+    name = settings.model.name
+    kind = family(name)
+    data = catalog.resolve(settings.data, features=kind.features[0])
+    if catalog.kind(data) not in kind.reads:
+        reads = " or ".join(kind.reads)
+        raise InputError(f"model {name!r} reads {reads}, and {data.name!r} is not {reads}")
+    if data.features is not None:
+        _choose(f"data.features for {name}", data.features, kind.features)
+    strategy = settings.strategy or kind.strategies[0]
+    _choose(f"strategy for {name}", strategy, kind.strategies)
+    if settings.site is not None:
+        if settings.mode != "local":
+            raise InputError("site names the one site that trains, so it needs mode = 'local'")
+        _choose("site", settings.site, data.sites or catalog.site_names(data))
+    filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
+    return settings.model_copy(update=filled)
+
+
+def runs_of(settings: Settings) -> list[Settings]:
+    """The runs that resolved settings stand for: in local mode, one for each site."""
+    if settings.mode != "local" or settings.site is not None:
+        return [settings]
+    sites = settings.data.sites or catalog.site_names(settings.data)
+    return [settings.model_copy(update={"site": site}) for site in sites]
+
+
+def _options(model_name: object) -> type[ModelSettings]:
+    _choose("model.name", model_name, registered())
+    return family(str(model_name)).options
+
+
+def _choose(key: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if value not in choices:
+        near = difflib.get_close_matches(str(value), choices, n=1)
+        hint = f"did you mean {near[0]!r}? " if near else ""
+        raise InputError(f"{key} cannot be {value!r}: {hint}the choices are {', '.join(choices)}")
+
+
+def _unknown_key(key: str, known: list[str], model_name: str) -> str:
+    last = key.rpartition(".")[2]
+    near = [other for other in known if other.rpartition(".")[2] == last]
+    near = near or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
+    scope = f" for model {model_name!r}" if key.startswith("model.") else ""
+    if near:
+        return f"unknown key {key!r}{scope}: did you mean {near[0]!r}?"
+    siblings = [other for other in known if other.rpartition(".")[0] == key.rpartition(".")[0]]
+    return f"unknown key {key!r}{scope}: the keys are {', '.join(siblings or known)}"
+
+
+def _validated(table: type[BaseModel], values: dict[str, Any], prefix: str) -> Any:
+    try:
+        return table.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = prefix + ".".join(part for part in first["loc"] if isinstance(part, str))
+        rule = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
+        raise InputError(f"{key} cannot be {first['input']!r}: {rule}") from None
