@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from flsuite.experiments.store import Entry, Index, Label, Results, run_folder, write_index
-from flsuite.records import Data, Round, RunRecord, Scores, SiteData, SiteRound, Totals
+from flsuite.experiments.store import Entry, Index, Label, Results, write_index
+from flsuite.records import Data, Round, RunRecord, Scores, SiteData, SiteRound, Totals, run_folder
 
 SITES = ("north", "south", "east")
 CLASSES = ("ham", "spam")

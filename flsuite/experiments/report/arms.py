@@ -27,7 +27,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= (
             dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -44,9 +44,12 @@ class Arm:
     records: list[RunRecord]  # failed ones too
 
     @cached_property
+    def point(self) -> str:
+        return ", ".join(f"{key} = {text.setting(value)}" for key, value in self.sweep.items())
+
+    @cached_property
     def title(self) -> str:
-        point = ", ".join(f"{key} = {text.setting(value)}" for key, value in self.sweep.items())
-        return text.printable(f"{self.name} ({point})" if point else self.name)
+        return text.printable(f"{self.name} ({self.point})" if self.sweep else self.name)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -113,15 +116,17 @@ class Arm:
             over_sites = max
         return mean(self.by_seed(lambda run: getattr(run.totals, name), over_sites).values())
 
+    def alone(self) -> dict[str, float]:
+        """For a local arm, the F1 of each site's model on all held-out rows: a mean over seeds."""
+        return {
+            site: fmean(run.scores.f1 for run in runs if run.scores)
+            for site, runs in self.runs_by_site.items()
+            if site is not None
+        }
+
     def site_range(self) -> tuple[float, float] | None:
-        """For a local arm, the F1 of its worst and best site, each a mean over seeds."""
-        if self.mode != "local" or not self.runs:
-            return None
-        means = [
-            fmean(run.scores.f1 for run in runs if run.scores)
-            for runs in self.runs_by_site.values()
-        ]
-        return min(means), max(means)
+        means = self.alone().values()
+        return (min(means), max(means)) if means else None
 
     def curve(self, name: str) -> dict[int, list[float]]:
         """A field of `Scores` by round, one value for each seed that scored the round."""
@@ -150,5 +155,10 @@ def arms_of(results: Results) -> list[Arm]:
 
 
 def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
-    """The arms that have a score, by the name of their data."""
-    return grouped((arm for arm in arms if arm.runs), lambda arm: arm.data.name)
+    """The arms that have a score, by the name of their data. Hashes tell namesakes apart."""
+    sets = grouped((arm for arm in arms if arm.runs), lambda arm: (arm.data.name, arm.data.digest))
+    names = [name for name, _ in sets]
+    return {
+        name if names.count(name) == 1 else f"{name} ({digest[:12]})": group
+        for (name, digest), group in sets.items()
+    }

@@ -64,6 +64,7 @@ def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
             markersize=4,
             markevery=slice(None, None, -math.ceil(len(curve) / 8)),
         )
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     lowest, highest = axes.dataLim.intervaly
     if score == "loss" and 0 < 20 * lowest < highest:
         axes.set_yscale("log")
@@ -81,7 +82,7 @@ def confusion_figure(arm: Arm) -> Figure:
     """The final round's confusion matrix: of each true class, the percentage given each label."""
     counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    names = [text.shorten(name, 15) for name in arm.data.classes]
+    names = [text.shorten(name, 19) for name in arm.data.classes]
     side = min(3.0, 1.1 + 0.2 * len(names))
     longest, cell = _CHARACTER * max(map(len, names)), side / len(names)
     upright = longest <= cell
@@ -92,7 +93,8 @@ def confusion_figure(arm: Arm) -> Figure:
     axes.set_axis_off()
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=110, edgecolors="white", linewidth=0.5)
     axes.invert_yaxis()
-    pad, turn = 0.06 / cell, {"ha": "center", "va": "top"}
+    pad = 0.06 / cell
+    turn: dict[str, Any] = {"ha": "center", "va": "top"}
     if not upright:
         turn = {"ha": "right", "va": "center", "rotation": "vertical", "rotation_mode": "anchor"}
     for index in range(0, len(names), math.ceil(len(names) / 20)):

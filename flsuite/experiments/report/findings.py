@@ -29,6 +29,8 @@ def findings(arms: list[Arm]) -> list[Finding]:
         if arm.mode == "federated" and (local or central):
             sentences = [f"“{arm.title}” reaches an F1 of {text.percent(_mean_f1(arm))}%."]
             sentences += [_against(arm, other) for other in (local, central) if other]
+            if local and local.seeds.keys() == arm.seeds.keys():
+                sentences += _better_alone(arm, local)
             found.append(Finding(" ".join(sentences), _cost(arm, central)))
     return found
 
@@ -40,6 +42,7 @@ def baseline(arm: Arm, mode: str, arms: list[Arm]) -> Arm | None:
         for other in arms
         if other.mode == mode
         and other.seeds.keys() & arm.seeds.keys()
+        and other.data.digest == arm.data.digest
         and not any(key.startswith(("data.", "model.")) for key in _differing(arm, other))
     ]
     return min(alike, key=lambda other: len(_differing(arm, other)), default=None)
@@ -60,6 +63,8 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
         notes.append(f"{failed:,} of {planned} failed. No figure here includes a failed run.")
     if results.pending:
         notes.append(f"{results.pending:,} of {planned} did not finish. Run the study again.")
+    if unscored := [f"“{arm.title}”" for arm in arms if not arm.runs]:
+        notes.append(f"There is no score for {text.listed(unscored)}.")
     for arm in arms:
         if left_out := sorted({run.settings["seed"] for run in arm.complete} - arm.seeds.keys()):
             seeds = f"seed{'s' * (len(left_out) > 1)} {text.listed(map(str, left_out))}"
@@ -120,6 +125,13 @@ def _against(arm: Arm, other: Arm) -> str:
     if differing := _differing(arm, other):
         sentence += f"; the two also differ in {text.listed(differing, most=3)}"
     return f"{sentence}."
+
+
+def _better_alone(arm: Arm, local: Arm) -> list[str]:
+    """The mean over sites can hide that some sites do better without the others."""
+    federated, alone = _mean_f1(arm), local.alone()
+    better = [text.printable(site) for site, f1 in alone.items() if f1 > federated + _TIE]
+    return [f"Training alone scores higher for {text.listed(better, 4)}."] if better else []
 
 
 def _cost(arm: Arm, central: Arm | None) -> str:

@@ -62,6 +62,7 @@ def page_html(results: Results) -> str:
         panels=_panels,
         splits=_splits,
     )
+    environment.tests["curved"] = _has_curve
     with style.context("default"):  # the user's matplotlibrc must not change the report
         return environment.get_template("report.html.j2").render(
             results=results,
@@ -74,10 +75,13 @@ def page_html(results: Results) -> str:
 
 
 def _panels(arms: list[Arm]) -> list[list[Arm]]:
-    """The arms that have a curve, dealt evenly into plots of few enough lines to tell apart."""
-    curved = [arm for arm in arms if len(arm.curve("f1")) > 1]
-    count = math.ceil(len(curved) / figures.MOST_LINES)
-    return [curved[i * len(curved) // count : (i + 1) * len(curved) // count] for i in range(count)]
+    """The arms, cut evenly into groups small enough for one plot or one printed table."""
+    count = math.ceil(len(arms) / figures.MOST_LINES)
+    return [arms[i * len(arms) // count : (i + 1) * len(arms) // count] for i in range(count)]
+
+
+def _has_curve(arm: Arm) -> bool:
+    return len(arm.curve("f1")) > 1
 
 
 def _splits(arms: list[Arm]) -> list[list[Arm]]:

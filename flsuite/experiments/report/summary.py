@@ -6,7 +6,8 @@ from typing import Any
 
 from flsuite.experiments.report import text
 from flsuite.experiments.report.arms import dotted
-from flsuite.experiments.store import Entry, Results, run_folder
+from flsuite.experiments.store import Entry, Results
+from flsuite.records import run_folder
 
 IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
 FIGURES = (
@@ -63,6 +64,9 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
     if record.scores and record.totals and record.model_file:
         model = run_folder(results.folder, record.run) / record.model_file
         values |= dict(record.scores) | dict(record.totals)
+        for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
+            if (median := values[name]) is not None:
+                values[name] = round(median)
         values["model_path"] = model.relative_to(results.folder).as_posix()
     return values
 

@@ -84,9 +84,7 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
         columns.append([own.get(site) for site in sites])
         if arm.mode == "local":
             head += [f"{arm.title}: own rows", f"{arm.title}: all rows"]
-            columns.append(
-                [mean(r.scores and r.scores.f1 for r in _runs_at(arm, site)) for site in sites]
-            )
+            columns.append(list(map(arm.alone().get, sites)))
         else:
             head.append(arm.title)
     rows = [[site, *map(text.percent, row)] for site, *row in zip(sites, *columns, strict=True)]
@@ -114,11 +112,12 @@ def site_costs_table(arm: Arm) -> Table:
 
 
 def split_table(data: Data) -> Table:
+    private = [text.UNMEASURED] * len(data.classes)
     rows = [
         [
             site.name if site.trains else f"{site.name} (does not train)",
             *map(text.count, (site.rows_train, site.rows_test)),
-            *map(text.count, site.train_by_class or [None] * len(data.classes)),
+            *(map(text.count, site.train_by_class) if site.train_by_class else private),
         ]
         for site in data.sites
     ]

@@ -46,7 +46,10 @@ def _table(data: str, arms: list[Arm]) -> Table:
         if span := arm.site_range():
             score.append("\n" + "–".join(map(text.percent, span)), style="dim not bold")
         costs = (show(arm.total(name)) for name, show in _COSTS.values())
-        table.add_row(Text(arm.title), str(len(arm.seeds)), score, *costs)
+        name = Text(text.shorten(arm.name, 41))
+        if arm.sweep:
+            name.append(f"\n{text.printable(arm.point)}", style="dim")
+        table.add_row(name, str(len(arm.seeds)), score, *costs)
     return table
 
 

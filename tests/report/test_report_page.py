@@ -1,0 +1,205 @@
+import io
+import re
+import subprocess
+import sys
+
+import matplotlib
+import pytest
+from bs4 import BeautifulSoup
+from record_fixtures import SITES, arm, record, results, store
+from rich.console import Console
+
+from flsuite.experiments.report import closing_table, figures, write_report
+from flsuite.experiments.report.arms import arms_of
+
+AWKWARD = ["<script>x</script>", "_$a^$ & [/b]", "東京 Ωμέγα", '"><g id="x"', "\x1b[2Jclear"]
+
+
+def standard(folder):
+    alone = [
+        record([0.5, 0.7 + 0.1 * k], seed=seed, mode="local", site=site, cpu=k + 1)
+        for seed in (0, 1)
+        for k, site in enumerate(SITES)
+    ]
+    return results(
+        folder,
+        arm("central", [record([0.6, 0.97], seed=seed, mode="central") for seed in (0, 1)]),
+        arm("local", alone),
+        arm("fed", [record([0.99, 0.95]), record([0.99, 0.96], seed=1)]),
+    )
+
+
+def page(study):
+    write_report(study)
+    return BeautifulSoup((study.folder / "report.html").read_bytes(), "html.parser")
+
+
+def cells(table):
+    """A table's text by row name and column heading."""
+    head, *rows = (
+        [" ".join(cell.text.split()) for cell in row(["th", "td"])] for row in table("tr")
+    )
+    return {row[0]: dict(zip(head, row, strict=True)) for row in rows}
+
+
+def printed(study):
+    console = Console(width=80, file=io.StringIO())
+    console.print(closing_table(study))
+    return console.file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    return page(standard(tmp_path_factory.mktemp("report")))
+
+
+def test_the_answer_comes_first_with_the_final_round_and_its_costs(report):
+    central, local, fed = cells(report.table).values()
+    assert fed["F1 %"] == "95.50 ± 6.35"  # t(1 degree of freedom) = 12.706, times 0.5
+    assert (fed["Training CPU"], fed["Peak RAM"], fed["Sent"]) == ("12.0 s", "401 MB", "62.0 kB")
+    assert local["F1 %"] == "80.00 ± 0.00 sites 70.00 to 90.00"
+    assert central["Received"] == "–"
+    assert "15.50 ± 6.35 points above" in report.select_one(".finding").text
+
+
+def test_each_site_has_its_scores_and_costs(report):
+    scores, central, local, fed = map(cells, report.select("#sites table"))
+    assert list(scores["south"].values()) == ["south", "96.00", "79.00", "80.00", "94.50"]
+    assert scores["Mean over sites"]["fed"] == "94.50"
+    assert (fed["east"]["Training CPU"], fed["east"]["Sent a round"]) == ("6.00 s", "62.0 kB")
+    assert (fed["east"]["Recall"], fed["east"]["Peak RAM"]) == ("93.20", "–")
+    assert (central["pooled"]["Training CPU"], central["east"]["Training CPU"]) == ("2.00 s", "–")
+    assert (local["south"]["Training CPU"], local["south"]["Evaluation CPU"]) == (
+        "4.00 s",
+        "500 ms",
+    )
+
+
+def test_the_other_measurements_and_their_sources_are_shown(report):
+    times, sizes = (cells(table)["fed"] for table in report.select("#measured table")[-2:])
+    assert (times["A round: slowest site"], times["A round: all sites"]) == ("3.00 s", "6.00 s")
+    assert (times["Aggregation CPU"], sizes["Inference a row"]) == ("4.00 ms", "12.0 µs")
+    for fact in ("Ham was thinned.", "duplicates: 1,234", "Made up", "CPU clock", "Abacus 3000"):
+        assert fact in report.text
+    assert "not train" not in report.text
+
+
+def test_the_page_refers_to_nothing_outside_itself(report):
+    ids = [tag["id"] for tag in report(id=True)]
+    targets = re.findall(r'(?:href="|src="|url\()([^")]*)', str(report))
+    assert len(ids) == len(set(ids))
+    assert targets
+    assert set(targets) <= {f"#{name}" for name in ids}
+    assert not re.search("https?:|<script|@import", str(report))
+
+
+def test_a_method_that_differs_by_arm_names_its_arms(tmp_path):
+    other = record().model_copy(update={"methods": {"train_cpu_s": "Ray's clock."}})
+    shown = page(results(tmp_path, arm("here", [record()]), arm("there", [other])))
+    assert [div.text for div in shown.select_one("#methods dd")("div")] == [
+        "The CPU clock of the site's thread. here",
+        "Ray's clock. there",
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_stay_text_in_the_page_its_figures_and_the_terminal(tmp_path):
+    entries = [
+        arm(name, [record([0.8, 0.9], sites=AWKWARD, classes=AWKWARD, data=AWKWARD[1])])
+        for name in AWKWARD
+    ]
+    failed = arm("lost", [record(error=AWKWARD[0] + AWKWARD[1])])
+    study = results(tmp_path, *entries, failed, title=AWKWARD[0])
+    shown, terminal = page(study), printed(study)
+    assert (shown.h1.text, shown.script, shown.find(id="x")) == (AWKWARD[0], None, None)
+    for svg in shown("svg"):
+        assert {label.text for label in svg("text")} >= set(AWKWARD[:4])
+    assert all(name in terminal for name in AWKWARD[:4])
+    assert "\x1b" not in terminal
+
+
+def test_one_seed_and_one_round_are_said_to_be_so(tmp_path):
+    study = results(tmp_path, arm("bayes", [record(0.9)]))
+    shown = page(study)
+    assert "one seed: no interval" in shown.table.text
+    assert "One seed gives no interval." in " ".join(printed(study).split())
+    assert not shown.select("#rounds svg")
+    assert "without a curve: bayes" in shown.select_one("#rounds").text
+
+
+def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
+    runs = [
+        record(seed=seed, error="No rows.").model_copy(update={"data": None}) for seed in (0, 1)
+    ]
+    study = results(tmp_path, arm("fed", runs))
+    shown = page(study)
+    assert (shown.table, shown.svg, shown.pre.text) == (None, None, "No rows.")
+    assert "2 of 2 runs failed" in shown.text
+    assert "fed: seed 0 and seed 1: No rows." in printed(study)
+
+
+def test_every_arm_of_a_wide_study_is_in_one_plot_and_one_site_table(tmp_path):
+    sites = [f"site {k}" for k in range(100)]
+    wide = [arm("a", [record([0.5, 0.9], sites=sites)], {"k": k}) for k in range(7)]
+    shown = page(results(tmp_path, *wide, arm("b", [record([0.5, 0.9], data="digits")])))
+    titles = [*(f"a (k = {k})" for k in range(7)), "b"]
+    legends = [label.text for label in shown.select('[aria-label="F1 by round"] text')]
+    assert [label for label in legends if label in titles] == titles
+    assert [th.text for th in shown.select("#sites > div thead th") if th.text != "Site"] == titles
+    assert [heading.text for heading in shown.select("#answer h3")] == ["mail", "digits"]
+
+
+def test_the_closing_table_keeps_every_figure_within_80_columns(tmp_path):
+    runs = [record(f1, seed=seed, cpu=500) for seed, f1 in enumerate((0.2, 1.0))]
+    lines = printed(results(tmp_path, arm("long" * 30, runs, {"k": "v" * 60}))).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(
+        re.search("2 +60.00 ± 508.25 +3,000 s +900 MB +62.0 kB +63.5 kB", line) for line in lines
+    )
+
+
+def test_curves_are_means_over_seeds(tmp_path):
+    central, local, fed = figures.curve_figure(arms_of(standard(tmp_path))).axes[0].lines
+    assert list(central.get_xdata()) == [1, 2]
+    assert [*local.get_ydata(), *fed.get_ydata()] == pytest.approx([50, 80, 99, 95.5])
+
+
+def test_a_confusion_row_is_a_true_class_over_all_seeds(tmp_path):
+    runs = [record(seed=seed) for seed in (0, 1)]
+    runs[0].scores.confusion, runs[1].scores.confusion = [[4, 1], [0, 0]], [[2, 1], [0, 0]]
+    axes = figures.confusion_figure(*arms_of(results(tmp_path, arm("a", runs)))).axes[0]
+    numbers = {t.get_position(): t.get_text() for t in axes.texts if t.get_text()[0].isdigit()}
+    assert numbers == {(0.5, 0.5): "75.0", (1.5, 0.5): "25.0"}
+    assert axes.yaxis_inverted()
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_the_split_shows_the_counts_that_sites_give(private):
+    data = record().data
+    if private:
+        data.sites[0].train_by_class = None
+    axes = figures.split_figure(data).axes[0]
+    widths = [[path.get_extents().width for path in bars.get_paths()] for bars in axes.collections]
+    counts = [site.test_by_class if private else site.train_by_class for site in data.sites]
+    assert widths == [list(column) for column in zip(*counts, strict=True)]
+    assert axes.get_title("left").startswith("Held-out" if private else "Training")
+
+
+def test_a_rebuild_gives_the_same_bytes_and_loads_no_training_code(tmp_path):
+    study = standard(tmp_path)
+    store(study)
+    with matplotlib.rc_context({"font.size": 30, "axes.grid": True}):
+        write_report(study)
+    files = {
+        path: path.read_bytes() for path in (tmp_path / "report.html", tmp_path / "summary.csv")
+    }
+    for path in files:
+        path.unlink()
+    script = """if True:
+        import pathlib, sys
+        from flsuite.experiments import report, store
+        report.write_report(store.load_results(pathlib.Path(sys.argv[1])))
+        assert not {"torch", "flwr", "fl_lstm", "matplotlib.pyplot"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert {path: path.read_bytes() for path in files} == files
