@@ -17,7 +17,7 @@ def read_bundled(name: str) -> State:
     """Classes, columns and bounds; `values`, (rows, columns) float32; `labels` and `sites`."""
     load, bounds = _TABLES[name]
     table = load()
-    meta = {
+    meta: dict[str, object] = {
         "classes": [str(label) for label in table.target_names],
         "columns": [str(column) for column in table.feature_names],
         "bounds": bounds,

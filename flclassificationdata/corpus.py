@@ -78,7 +78,7 @@ def _tokenise(
         try:
             mail = parse(message.raw, message.source)
         except InputError:
-            lines.append(_Dropped("unreadable"))
+            lines.append(_Dropped("too large or too deeply nested"))
             continue
         words = split_words(mail.subject) + split_words(mail.text)
         if len(words) < MIN_WORDS:

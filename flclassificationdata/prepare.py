@@ -35,7 +35,8 @@ def prepare(
         raise InputError('data.features: this model reads words in order, so it needs "word2vec".')
     digest = catalog.digest(settings)
 
-    content = _read(source, progress)
+    # The tokens do not depend on a vector file, so its hash stays out of their key.
+    content = _read(source, files_digest(source.paths()) if settings.vectors else digest, progress)
     labels, sites = content.arrays["labels"], content.arrays["sites"]
     notes, dropped = [], dict(content.meta["dropped"])
     if source.name == "enron-raw":
@@ -72,7 +73,7 @@ def prepare(
     )
 
 
-def _read(source: Source, progress: Callable[[str], None]) -> Entry:
+def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry:
     """The part that no seed or setting changes. The readers are imported only if they run."""
 
     def build() -> State:
@@ -85,4 +86,4 @@ def _read(source: Source, progress: Callable[[str], None]) -> Entry:
 
         return enron.read_raw() if source.name == "enron-raw" else enron.read_preprocessed()
 
-    return cached(source.name, files_digest(source.paths()), build)
+    return cached(source.name, digest, build)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import regex
+import regex  # type: ignore[import-untyped]
 
 from flclassificationdata.rows import Array
 

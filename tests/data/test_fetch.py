@@ -1,0 +1,147 @@
+import dataclasses
+import hashlib
+import io
+import os
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from mailbox_fixtures import write_tiny_enron
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.fetch import fetch
+from flclassificationdata.prepare import prepare
+from flclassificationdata.settings import DataSettings
+from flclassificationdata.sources import SOURCES
+
+FIRST = "enron-spam/preprocessed/enron1.tar.gz"
+WORDNET = "nltk_data/corpora/wordnet.zip"
+
+
+class Publisher(BaseHTTPRequestHandler):
+    def do_GET(self):
+        place = self.path[1:]
+        self.server.requests.append(place)
+        if place not in self.server.files:
+            self.send_error(404)
+            return
+        content = self.server.files[place]
+        self.send_response(200)
+        if self.server.states_length:
+            self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content[: self.server.cut])
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLSUITE_DATA", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+@pytest.fixture(autouse=True)
+def publisher(tmp_path, monkeypatch):
+    """A loopback server that stands in for the publishers of `enron`, with a made-up corpus."""
+    write_tiny_enron(tmp_path / "published", mails_per_site=10)
+    server = HTTPServer(("127.0.0.1", 0), Publisher)
+    server.files, server.requests, server.cut, server.states_length = {}, [], None, True
+    downloads = []
+    for download in SOURCES["enron"].downloads:
+        content = (tmp_path / "published" / download.place).read_bytes()
+        server.files[download.place] = content
+        url = f"http://127.0.0.1:{server.server_port}/{download.place}"
+        checksum = download.checksum and f"sha256:{hashlib.sha256(content).hexdigest()}"
+        downloads.append(dataclasses.replace(download, url=url, checksum=checksum))
+    source = dataclasses.replace(SOURCES["enron"], downloads=tuple(downloads))
+    monkeypatch.setitem(SOURCES, "enron", source)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    thread = threading.Thread(target=server.serve_forever, args=[0.01])
+    thread.start()
+    yield server
+    server.shutdown()
+    thread.join()
+    server.server_close()
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("states_length", [True, False])
+def test_fetch_brings_all_that_prepare_needs(publisher, folder, states_length):
+    publisher.states_length = states_length
+    told = []
+    paths = fetch("enron", lambda *event: told.append(event))
+    assert files_in(folder) == publisher.files
+    assert paths == [folder / place for place in publisher.files]
+    size = len(publisher.files[FIRST])
+    total = size if states_length else None
+    assert told[:2] == [("enron1.tar.gz", 0, total), ("enron1.tar.gz", size, total)]
+    data = prepare(DataSettings(name="enron", features="hashed"), 0, sequences=False)
+    assert len(data.train("beck")) == 8
+
+
+def test_only_missing_and_wrong_files_are_fetched_again(publisher, folder):
+    fetch("enron")
+    publisher.requests.clear()
+    (folder / FIRST).unlink()
+    (folder / WORDNET).write_bytes(publisher.files[WORDNET][:-30])
+    fetch("enron")
+    assert publisher.requests == [FIRST, WORDNET]
+    assert files_in(folder) == publisher.files
+
+
+@pytest.mark.parametrize(("states_length", "cause"), [(True, "broke off"), (False, "checksum")])
+def test_a_download_that_breaks_off_leaves_nothing(publisher, folder, states_length, cause):
+    publisher.cut, publisher.states_length = 100, states_length
+    with pytest.raises(InputError, match=cause):
+        fetch("enron")
+    assert files_in(folder) == {}
+
+
+def test_a_wrong_download_does_not_replace_what_is_there(publisher, folder):
+    publisher.files[FIRST] = b"<html>Please log in</html>"
+    (folder / FIRST).parent.mkdir(parents=True)
+    (folder / FIRST).write_bytes(b"my own copy")
+    with pytest.raises(InputError, match=r"enron1\.tar\.gz: its sha256 checksum is"):
+        fetch("enron")
+    assert files_in(folder) == {FIRST: b"my own copy"}
+
+
+def test_a_withdrawn_file_names_its_address_and_its_place(publisher, folder):
+    del publisher.files[FIRST]
+    with pytest.raises(InputError, match=f"{FIRST}: HTTP Error 404.* put it at .*{FIRST}"):
+        fetch("enron")
+
+
+def test_a_zip_without_checksum_must_be_whole_and_hold_the_corpus(publisher, folder):
+    other = io.BytesIO()
+    with zipfile.ZipFile(other, "w") as archive:
+        archive.writestr("wordnet/index.noun", "")
+    for content, cause in [
+        (publisher.files[WORDNET].replace(b"children", b"chickens"), "noun.exc is damaged"),
+        (other.getvalue(), "lacks wordnet/noun.exc"),
+        (b"<html>Moved</html>", "not a whole zip"),
+    ]:
+        publisher.files[WORDNET] = content
+        with pytest.raises(InputError, match=cause):
+            fetch("enron")
+        assert not (folder / WORDNET).exists()
+
+
+def test_a_read_only_folder_is_refused_before_any_download(publisher, folder):
+    # Permissions do not stop root, but a file in the folder's place does.
+    (folder.touch if os.geteuid() == 0 else folder.mkdir)(0o555)
+    with pytest.raises(InputError, match=r"Cannot write .* Set FLSUITE_DATA"):
+        fetch("enron")
+    assert publisher.requests == []
+
+
+def test_bundled_data_need_no_download(folder):
+    assert fetch("digits") == []
+    assert not folder.exists()
