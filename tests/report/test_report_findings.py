@@ -39,11 +39,11 @@ def test_the_interval_is_scipys_on_the_final_round(n):
 
 
 def test_a_local_arm_is_averaged_over_sites_before_seeds():
-    grid = np.array([[0.6, 0.7, 0.9], [0.62, 0.75, 0.88], [0.5, 0.71, 0.93]])
+    grid = np.array([[0.6, 0.7, 0.9], [0.88, 0.75, 0.62], [0.5, 0.71, 0.93]])
     (alone,) = arms(local(grid))
     low, high = stats.ttest_1samp(grid.mean(axis=1), 0).confidence_interval()
     assert alone.score().margin == pytest.approx((high - low) / 2)
-    assert alone.site_range() == pytest.approx(grid.mean(axis=0)[[0, 2]])
+    assert alone.site_range() == pytest.approx((grid.min(1).mean(), grid.max(1).mean()))
     assert (alone.total("train_cpu_s"), alone.total("peak_rss_mb")) == (1 + 2 + 3, 403)
     assert alone.total("bytes_sent") is None
 

@@ -1,7 +1,7 @@
 """Runs grouped into arms, and the rules for what is averaged."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -11,6 +11,7 @@ from flsuite.experiments.report import text
 from flsuite.experiments.report.estimates import Estimate, mean, measured
 from flsuite.experiments.store import Entry, Results
 from flsuite.records import Data, RunRecord, SiteData
+from flsuite.resolve import flatten
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -23,16 +24,6 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
-
-
-def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by their dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= (
-            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +45,7 @@ class Arm:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """What all its runs share, by dotted key."""
-        flat = dotted(self.records[0].settings)
+        flat = flatten(self.records[0].settings)
         return {key: value for key, value in flat.items() if key not in ("seed", "site")}
 
     @property
@@ -99,9 +90,9 @@ class Arm:
         whole = len(self.runs_by_site)
         return {seed: over_sites(found) for seed, found in values.items() if len(found) == whole}
 
-    def scores(self, name: str = "f1") -> dict[int, float]:
+    def scores(self, name: str = "f1", over_sites: Combine = fmean) -> dict[int, float]:
         """A field of the final round's `Scores`, by seed."""
-        return self.by_seed(lambda run: getattr(run.scores, name))
+        return self.by_seed(lambda run: getattr(run.scores, name), over_sites)
 
     def score(self, name: str = "f1") -> Estimate | None:
         values = self.scores(name).values()
@@ -125,8 +116,13 @@ class Arm:
         }
 
     def site_range(self) -> tuple[float, float] | None:
-        means = self.alone().values()
-        return (min(means), max(means)) if means else None
+        """For a local arm, the F1 of a seed's worst and best site, as means over seeds.
+
+        The extremes come first: where a seed deals rows to sites, the sites' means are all alike.
+        """
+        if self.mode != "local" or not self.runs:
+            return None
+        return fmean(self.scores("f1", min).values()), fmean(self.scores("f1", max).values())
 
     def curve(self, name: str) -> dict[int, list[float]]:
         """A field of `Scores` by round, one value for each seed that scored the round."""

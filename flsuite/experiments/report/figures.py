@@ -83,7 +83,7 @@ def confusion_figure(arm: Arm) -> Figure:
     counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     names = [text.shorten(name, 19) for name in arm.data.classes]
-    side = min(3.0, 1.1 + 0.2 * len(names))
+    side = min(2.65, 1.1 + 0.2 * len(names))
     longest, cell = _CHARACTER * max(map(len, names)), side / len(names)
     upright = longest <= cell
     left, bottom = longest + 0.35, 0.45 if upright else longest + 0.35
@@ -104,8 +104,8 @@ def confusion_figure(arm: Arm) -> Figure:
         for true, given in np.argwhere(counts):
             share = shares[true, given]
             number = f"{share:.1f}" if len(names) <= 6 else "<1" if share < 1 else f"{share:.0f}"
-            style: dict[str, Any] = {"color": "white" if share > 60 else INK, **_VERBATIM}
-            axes.text(given + 0.5, true + 0.5, number, ha="center", va="center", **style)
+            ink, size = "white" if share > 65 else INK, 9 if len(names) <= 6 else 7.5
+            axes.text(given + 0.5, true + 0.5, number, ha="center", va="center", c=ink, size=size)
     middle = axes.get_position().get_points().mean(axis=0)
     caption: dict[str, Any] = {"color": MUTED, "fontsize": 9, "ha": "center"}
     figure.text(middle[0], 0.06 / height, "Predicted", **caption)
@@ -149,6 +149,7 @@ def _legend_layout(labels: Sequence[str]) -> tuple[list[str], int, float]:
     wrapped = [textwrap.fill(text.shorten(label, 101), 54) for label in labels]
     columns = max(1, int(WIDTH / (0.65 + _CHARACTER * max(map(len, wrapped)))))
     rows = math.ceil(len(wrapped) / columns)
+    columns = math.ceil(len(wrapped) / rows)
     return wrapped, columns, 0.1 + 0.2 * rows + 0.16 * sum(w.count("\n") for w in wrapped)
 
 

@@ -27,7 +27,8 @@ def findings(arms: list[Arm]) -> list[Finding]:
     for arm in arms:
         local, central = (baseline(arm, mode, arms) for mode in ("local", "central"))
         if arm.mode == "federated" and (local or central):
-            sentences = [f"“{arm.title}” reaches an F1 of {text.percent(_mean_f1(arm))}%."]
+            subject = _called(arm, "Federated training")
+            sentences = [f"{subject} reaches an F1 of {text.percent(_mean_f1(arm))}%."]
             sentences += [_against(arm, other) for other in (local, central) if other]
             if local and local.seeds.keys() == arm.seeds.keys():
                 sentences += _better_alone(arm, local)
@@ -104,11 +105,14 @@ def _differing(arm: Arm, other: Arm) -> list[str]:
     return [k for k in keys if k not in _EXPECTED and arm.settings.get(k) != other.settings.get(k)]
 
 
+def _called(arm: Arm, kind: str) -> str:
+    return kind if arm.title == arm.mode else f"{kind} (“{arm.title}”)"
+
+
 def _against(arm: Arm, other: Arm) -> str:
     gap = difference(arm, other)
-    whom = "the average site training alone" if other.mode == "local" else "central training"
-    if other.title != other.mode:
-        whom += f" (“{other.title}”)"
+    kind = "the average site training alone" if other.mode == "local" else "central training"
+    whom = _called(other, kind)
     if abs(gap.mean) < _TIE and (gap.margin or 0) < _TIE:
         sentence = f"It matches {whom}"
     else:

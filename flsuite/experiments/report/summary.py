@@ -5,9 +5,9 @@ import io
 from typing import Any
 
 from flsuite.experiments.report import text
-from flsuite.experiments.report.arms import dotted
 from flsuite.experiments.store import Entry, Results
 from flsuite.records import run_folder
+from flsuite.resolve import flatten
 
 IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
 FIGURES = (
@@ -48,7 +48,7 @@ def _swept_columns(results: Results) -> dict[str, str]:
 
 
 def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, Any]:
-    record, settings = entry.record, dotted(entry.record.settings)
+    record, settings = entry.record, flatten(entry.record.settings)
     values = {key: settings.get(key) for key in ("seed", "site", "mode", "engine", "strategy")}
     values |= {column: (settings | entry.label.sweep).get(key) for column, key in swept.items()}
     values |= {

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-_PIXELS_AN_INCH = 106
+_REM_AN_INCH = 6.6  # so that figures shrink with the text in print
 
 
 def inline_svg(figure: Figure, description: str, salt: str) -> Markup:
@@ -23,5 +23,7 @@ def inline_svg(figure: Figure, description: str, salt: str) -> Markup:
     body = re.sub(r'<g id="[^"]*"', "<g", source[source.index("<defs>") :])
     body = re.sub(r"\s*\n\s*", " ", body)
     width, height = figure.get_size_inches()
-    head = Markup('<svg role="img" aria-label="{}" viewBox="0 0 {:.1f} {:.1f}" width="{:.0f}">')
-    return head.format(description, 72 * width, 72 * height, _PIXELS_AN_INCH * width) + Markup(body)
+    head = Markup(
+        '<svg role="img" aria-label="{}" viewBox="0 0 {:.1f} {:.1f}" style="width:{:.1f}rem">'
+    )
+    return head.format(description, 72 * width, 72 * height, _REM_AN_INCH * width) + Markup(body)

@@ -6,9 +6,10 @@ from functools import partial
 from statistics import median
 
 from flsuite.experiments.report import text
-from flsuite.experiments.report.arms import Arm, Combine, dotted, grouped
+from flsuite.experiments.report.arms import Arm, Combine, grouped
 from flsuite.experiments.report.estimates import mean, measured
 from flsuite.records import Data, RunRecord
+from flsuite.resolve import flatten
 
 SITE_SCORES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
 Show = Callable[[float | None], str]
@@ -93,7 +94,7 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
 
 def site_costs_table(arm: Arm) -> Table:
     """All that one arm measured at each site. A site's CPU is summed over rounds."""
-    data = {site.name: site for site in arm.data.sites}
+    data = grouped((s for run in arm.runs if run.data for s in run.data.sites), lambda s: s.name)
     sites = dict.fromkeys([*data, *(site for r in arm.runs[0].rounds for site in r.sites)])
     scores = {site: [_site_score(arm, site, name) for name in SITE_SCORES] for site in sites}
     rows = [
@@ -101,7 +102,7 @@ def site_costs_table(arm: Arm) -> Table:
             site,
             *map(text.percent, scores[site]),
             *_site_costs(_runs_at(arm, site), site),
-            text.size(data[site].data_bytes if site in data else None),
+            text.size(mean(described.data_bytes for described in data.get(site, ()))),
         ]
         for site in sites
     ]
@@ -135,7 +136,7 @@ def facts(
         (key, text.setting(value), arm.title)
         for arm in arms
         for run in arm.records
-        for key, value in dotted(getattr(run, section)).items()
+        for key, value in flatten(getattr(run, section)).items()
         if value is not None and key not in skip
     )
     found = {}
