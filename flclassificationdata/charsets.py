@@ -27,8 +27,22 @@ _REALLY = {
     # Python's own codecs, which are no character sets.
     **dict.fromkeys(["idna", "punycode", "raw-unicode-escape", "unicode-escape"]),
 }
-_EAST_ASIAN = ("gb18030", "cp932", "cp949", "cp950", "euc_jp")
-_OTHER_SCRIPTS = ("cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874", *_EAST_ASIAN)
+_EAST_ASIAN = {
+    "gb18030": "Chinese",
+    "cp950": "Chinese",
+    "cp932": "Japanese",
+    "euc_jp": "Japanese",
+    "cp949": "Korean",
+}
+_OTHER_SCRIPTS = {
+    "cp1251": "Russian",
+    "koi8_r": "Russian",
+    "cp1253": "Greek",
+    "cp1255": "Hebrew",
+    "cp1256": "Arabic",
+    "cp874": "Thai",
+    **_EAST_ASIAN,
+}
 
 # Latin code pages differ in a few letters, too few for a statistical detector: it takes "Müller"
 # for Chinese. The right page is the one whose letters belong to one language. Commonest first.
@@ -45,6 +59,7 @@ _PUNCTUATION = frozenset("\xa0\xad‘’‚“”„–—…•·´")
 _SYMBOLS = frozenset("€£¥¢§©®™°±²³µ¼½¾×÷«»¡¿ªº")
 
 _SAMPLE_BYTES = 1 << 15
+_ENOUGH_FOR_STATISTICS = 200  # bytes; on a subject line, charset-normalizer is often wrong
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}+[\x80-\xff][@-~\x80-\xff]*+")
 
 
@@ -149,18 +164,42 @@ def _other_script(sample: bytes, least_bytes: int) -> str | None:
     size = sum(len(run) for run in runs if len(set(run)) > 2)  # not a ruled line
     if size < max(least_bytes, len(sample) / 2):
         return None
-    from charset_normalizer import from_bytes
+    if size >= _ENOUGH_FOR_STATISTICS:
+        from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=list(_OTHER_SCRIPTS), enable_fallback=False).best()
-    return best.encoding if best else None
+        best = from_bytes(sample, cp_isolation=list(_OTHER_SCRIPTS), enable_fallback=False).best()
+        if best and best.coherence:
+            return best.encoding
+    score, name = max((_familiarity(sample, name), name) for name in _OTHER_SCRIPTS)
+    return name if score > 0 else None
+
+
+def _familiarity(sample: bytes, name: str) -> float:
+    """Roughly the log odds that the letters are those of the page's language, and not chance."""
+    from charset_normalizer.constant import FREQUENCIES
+
+    language = _OTHER_SCRIPTS[name]
+    # The commonest letters, in order. Japanese has a list for each of its three scripts.
+    common = [
+        c for key, letters in FREQUENCIES.items() if key.startswith(language) for c in letters
+    ]
+    text = sample.decode(name, "replace")
+    if name in _EAST_ASIAN:
+        odds, otherwise = dict.fromkeys(common, 4.0), 0.1
+    else:
+        odds, otherwise = {c: 2.0 if rank < 10 else 0.5 for rank, c in enumerate(common)}, -2.0
+        text = re.sub(r"\b\w", lambda initial: initial[0].lower(), text)
+    odds["\ufffd"] = -10.0
+    return sum(odds.get(char, otherwise) for char in text if not char.isascii())
 
 
 def _latin_page(sample: bytes) -> str:
     def misfits(name: str) -> float:
         text = sample.decode(name, "replace")
-        # A symbol may touch a word, but stands inside none; nor does a capital.
-        inside = re.findall(r"(?<=[a-z])[^\0-\x7f](?=[a-z])", text)
-        cost: float = sum(char in _SYMBOLS or char.isupper() or char in "‚„…" for char in inside)
+        # A symbol may touch a word but stands inside none, and no capital follows a small letter.
+        inside = re.findall(r"(?<=[^\W\d])[^\0-\x7f](?=[^\W\d])", text)
+        cost: float = sum(char in _SYMBOLS or char in "‚„“”" for char in inside)
+        cost += sum(map(str.isupper, re.findall(r"(?<=[a-z])[^\0-\x7f]", text)))
         letters: Counter[str] = Counter()
         for char, count in Counter(text).items():
             if char.isascii() or char in _PUNCTUATION or char in _SYMBOLS:

@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail, read_mail
-from flclassificationdata.mail.markup import html_text, looks_like_html
+from flclassificationdata.mail.markup import html_text, is_html_document
 from flclassificationdata.tables import TABLE_SUFFIXES, Cell, Table, header_key, read_table
 
 Report = Callable[[str], None]
@@ -96,7 +96,7 @@ def _rows_as_mail(table: Table) -> list[Mail]:
 
 def _text(cell: Cell) -> str:
     text = "" if cell is None else str(cell)
-    return html_text(text) if looks_like_html(text) else text
+    return html_text(text) if is_html_document(text) else text
 
 
 def _printable(source: str) -> str:

@@ -2,44 +2,73 @@
 
 import re
 import warnings
+from functools import cache
+from typing import TYPE_CHECKING
 
-_UNSEEN = frozenset({"script", "style", "template", "xml"})
-_BLOCKS = frozenset(
-    "address article aside blockquote body br button caption center dd details dir div dl dt "  # noqa: SIM905
-    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hr html iframe img "
-    "input legend li main marquee menu nav ol option p pre section select summary table tbody td "
-    "textarea tfoot th thead title tr ul".split()
+if TYPE_CHECKING:
+    from bs4.filter import ElementFilter
+
+_UNSEEN = ("script", "style", "template", "xml")
+_BREAK = "\u2029"  # the paragraph separator
+_BLOCK = (
+    r"</?(?:address|article|aside|blockquote|body|br|button|caption|center|d[dlt]|details|div"
+    r"|fieldset|figcaption|figure|footer|form|h[1-6r]|head|header|html|iframe|img|input|legend|li"
+    r"|main|marquee|menu|nav|noembed|noframes|[ou]l|option|p|plaintext|pre|section|select|summary"
+    r"|table|tbody|t[dhr]|textarea|tfoot|thead|title|xmp)(?=[\s/>])"
 )
+_BLOCK_TAG = re.compile(_BLOCK + r"""((?:[^<>"']++|"[^<>"]*+")*+(?<!-)>)?""", re.IGNORECASE)
+_OPEN_QUOTE = re.compile(r'(="[^"<>]*+)>(?=[^"<]*+<)')
+_DOCUMENT = re.compile(r"\s*<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
+_CLOSING_TAG = re.compile(r"</(?:a|b|body|center|div|font|html|p|span|table|td)>", re.IGNORECASE)
 
 
 def html_text(html: str) -> str:
     """Text with a line for each block. Other tags split no word: `fr<b>e</b>e` is one."""
-    from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
-    from bs4.element import PageElement, PreformattedString
+    from bs4 import BeautifulSoup, UnusualUsageWarning
+    from bs4.element import NavigableString  # its subclasses are comments and declarations
 
+    # Marking blocks beforehand also covers end tags that close nothing, which the parser ignores,
+    # and a <title> left open, which would take all the markup after it for text.
+    # Only tags with odd attributes are left for the parser, since each one costs it much time.
+    html = _BLOCK_TAG.sub(lambda tag: _BREAK if tag[1] else _BREAK + "<br", _closed(html))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnusualUsageWarning)  # a mail may be a bare URL, or XML
-        soup = BeautifulSoup(html, "lxml", multi_valued_attributes=None)
-
-    # A stack instead of recursion: tags left open nest thousands deep. None ends a block.
-    lines: list[list[str]] = [[]]
-    pending: list[PageElement | None] = [soup]
-    while pending:
-        node = pending.pop()
-        if node is None:
-            lines.append([])
-        elif isinstance(node, Tag):
-            if node.name in _BLOCKS:
-                lines.append([])
-                pending.append(None)
-            if node.name not in _UNSEEN:
-                pending.extend(reversed(node.contents))
-        elif not isinstance(node, PreformattedString):  # comments and declarations
-            lines[-1].append(str(node))
-    text = "\n".join(filter(None, (" ".join("".join(line).split()) for line in lines)))
-    return text.replace("\xad", "")
+        soup = BeautifulSoup(html, "lxml", parse_only=_flat())
+    text = "".join(str(node) for node in soup.contents if type(node) is NavigableString)
+    lines = (" ".join(line.split()) for line in text.replace("\xad", "").split(_BREAK))
+    return "\n".join(filter(None, lines))
 
 
-def looks_like_html(text: str) -> bool:
-    """For bodies that are HTML although no header says so."""
-    return bool(re.match(r"\s*<(!doctype\s+html|html|head|body)[\s>]", text, re.IGNORECASE))
+def is_html_document(text: str) -> bool:
+    return bool(_DOCUMENT.match(text))
+
+
+def has_html_tags(text: str) -> bool:
+    return bool(_CLOSING_TAG.search(text))
+
+
+def _closed(html: str) -> str:
+    """Close the comments, styles, scripts and quotes that would hide the rest of the mail."""
+    html = _OPEN_QUOTE.sub(r'\1">', html)
+    done, end, rest = html.rpartition("-->")
+    html = done + end + rest.replace("<!--", "")
+    for name in _UNSEEN:
+        closers = [tag.end() for tag in re.finditer(f"</{name}", html, re.IGNORECASE)]
+        last = max(closers, default=0)
+        unclosed = re.compile(
+            rf"<{name}(?:\s[^<>]*+)?(?<!/)>(?:[^<]++|<(?![a-z/]))*+", re.IGNORECASE
+        )
+        html = html[:last] + unclosed.sub("", html[last:])
+    return html
+
+
+@cache
+def _flat() -> "ElementFilter":
+    """Builds no tags but the unseen ones. A tree takes quadratic time when tags are left open."""
+    from bs4.filter import ElementFilter
+
+    class Flat(ElementFilter):
+        def allow_tag_creation(self, nsprefix: str | None, name: str, attrs: object) -> bool:
+            return name in _UNSEEN
+
+    return Flat()

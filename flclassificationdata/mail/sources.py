@@ -138,14 +138,13 @@ def _not_mail(opening: bytes, suffix: str) -> str | None:
 
 def _lines(start: bytes, rest: IO[bytes], wide: str | None) -> Iterator[bytes]:
     """The lines of a file of any size, whatever ends them, transcoded if it is UTF-16."""
+    start = start.removeprefix(codecs.BOM_UTF8)
     chunks: Iterator[bytes] = chain([start], iter(partial(rest.read, 1 << 20), b""))
     if wide:
         chunks = (text.encode() for text in codecs.iterdecode(chunks, wide, "replace"))
     unfinished = b""
-    for chunk in chunks:
-        *lines, unfinished = (unfinished + chunk).removeprefix(codecs.BOM_UTF8).splitlines(
-            True
-        ) or [b""]
+    for chunk in filter(None, chunks):
+        *lines, unfinished = (unfinished + chunk).splitlines(keepends=True)
         yield from lines
         if len(unfinished) > 1 << 20:  # no separator is this long, so it can go in pieces
             yield unfinished

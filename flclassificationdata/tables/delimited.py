@@ -11,7 +11,7 @@ from flclassificationdata.charsets import decode
 from flclassificationdata.errors import InputError
 from flclassificationdata.tables.layout import find_table
 from flclassificationdata.tables.numbers import is_number
-from flclassificationdata.tables.table import Record, Table, quoted
+from flclassificationdata.tables.table import Record, Table, quoted, text_cell
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often than tabs
 _SAMPLE_ROWS = 200
@@ -19,9 +19,9 @@ _SAMPLE_ROWS = 200
 
 def read_delimited(data: bytes, source: str) -> Table:
     text, charset = decode(data)
-    if "\0" in text:
+    if text.count("\0") > 1 + len(text) / 1000:
         raise InputError(f"{source}: not a text file. Save it as CSV or xlsx.")
-    lines = io.StringIO(text.removesuffix("\x1a"), newline=None).readlines()
+    lines = io.StringIO(text.removesuffix("\x1a").replace("\0", ""), newline=None).readlines()
     del text
     csv.field_size_limit(2**31 - 1)  # the default refuses a long mail in one cell
 
@@ -47,7 +47,10 @@ def _evidence(lines: list[str], separator: str) -> tuple[float, int, bool]:
     if not widths:
         return 0, 0, separator == ","
     width, count = widths.most_common(1)[0]
-    first = next(cells for cells in rows if len(cells) == width)
+    top = next(position for position, cells in enumerate(rows) if len(cells) == width)
+    first = rows[top]
+    if separator != "," and len(rows[0]) == 1 and count <= max(1, (len(rows) - top) / 2):
+        return -1, 0, False  # punctuation in a single column of text
     if any(map(is_number, first)):
         # Decimal commas cut the rows evenly too, but not the header.
         if separator == "," and len(rows[0]) == 1 and _are_numbers(rows[1:]):
@@ -70,11 +73,11 @@ def _records(lines: list[str], first: int, separator: str, source: str) -> Itera
         raw = "".join(lines[start:end])
         # The csv module would drop a stray quote, or let it swallow the rows that follow.
         if '"' in raw and not well_quoted.fullmatch(raw):
-            if end - start > 1 or raw.count('"') % 2:
+            cells = raw.split(separator)
+            if end - start > 1 or any(re.fullmatch(r' *"[^"]*', text) for text in cells):
                 raise InputError(
                     f"{source}, line {start + 1}: a quote in {quoted(lines[start].strip())} is "
                     'never closed. Close it, and write a quote inside a quoted cell as "".'
                 )
-            cells = raw.split(separator)
-        yield start + 1, [text.strip() or None for text in cells]
+        yield start + 1, list(map(text_cell, cells))
         start = end

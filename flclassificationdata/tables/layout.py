@@ -65,6 +65,9 @@ def find_table(source: str, grid: Iterable[Record], usual_mark: str | None) -> T
     rows = [cells if len(cells) == len(kept) else [cells[i] for i in kept] for _, cells in body]
     table = Table(source, columns, rows, [line for line, _ in body])
     convert_numbers(table, usual_mark)
+    if _begins_with_units(table):
+        del rows[0], table.lines[0]
+        skipped["row of units"] = 1
     if _ends_with_totals(rows):
         del rows[-1], table.lines[-1]
         skipped["row of totals"] = 1
@@ -100,28 +103,37 @@ def _repeats(cells: list[Cell], keys: list[str]) -> bool:
 def _header_position(rows: list[list[Cell]], after_blank: set[int]) -> int:
     """The first row that is neither a title nor a note on the export."""
     width = median_high(map(_filled, rows[len(rows) // 2 :]))
-    numeric = [any(map(is_number, cells)) for cells in rows]
-    for position, cells in enumerate(rows[:-1]):
-        filled, following = _filled(cells), rows[position + 1]
-        # pandas leaves its index column unnamed.
-        if filled == 1 and cells[0] is None and _extent(cells) == _extent(following) == 2 == width:
-            return position
-        if (filled == 1 < width) or (str(cells[0]).startswith("# ") and filled < width):
-            continue
-        # A title with commas in it can be as wide as a header, but a better header follows it.
-        rivals = (
-            later
-            for later in range(position + 1, min(position + 10, len(rows) - 1))
-            if not numeric[later] and _filled(rows[later]) >= max(width, filled)
-        )
-        if (rival := next(rivals, None)) is None:
-            return position
-        narrower = max(map(_filled, rows[position:rival])) < _filled(rows[rival])
-        set_apart = rival in after_blank
-        tops_numbers = all(numeric[rival + 1 :])
-        if narrower + set_apart + tops_numbers < 2 and not (narrower and 2 * filled <= width):
+    if len(rows[-1]) > 1 and any(_filled(cells) > 1 for cells in rows[:3]):
+        width = max(width, 2)  # several columns, though most cells are empty
+    for position in range(len(rows) - 1):
+        if not _is_title(rows, position, width, after_blank):
             return position
     return len(rows) - 1 if width > 1 else 0
+
+
+def _is_title(rows: list[list[Cell]], position: int, width: int, after_blank: set[int]) -> bool:
+    """`width` is the number of cells that a row usually fills."""
+    cells = rows[position]
+    filled = _filled(cells)
+    if cells[0] is None and _extent(cells) == _filled(rows[position + 1]) == 2:
+        return False  # pandas leaves its index column unnamed
+    if filled < width and (filled == 1 or str(cells[0]).startswith("# ")):
+        return True
+
+    # A title with commas in it can be as wide as a header, but a better header follows it.
+    later = range(position + 1, len(rows) - 1)
+    rival = next((i for i in later if _filled(rows[i]) >= max(width, filled)), None)
+    if rival is None or any(map(is_number, rows[rival])) or _keys(rows[rival]) == _keys(cells):
+        return False
+    below = rows[rival + 1 :]
+    signs = (
+        filled < _filled(rows[rival]),
+        2 * filled <= width,
+        str(cells[0]).endswith(":"),
+        rival in after_blank and rival + 1 not in after_blank,
+        2 * sum(any(map(is_number, row)) for row in below) > len(below),
+    )
+    return sum(signs) >= 2
 
 
 def _end_of_rows(records: list[Record], top: int, after_blank: set[int]) -> int:
@@ -151,6 +163,26 @@ def _check_names(header: list[Cell], where: str) -> None:
             f"{where}: the header holds numbers, such as {quoted(numbers[0])}. "
             "Add a row of column names above the data."
         )
+
+
+def _begins_with_units(table: Table) -> bool:
+    """True if the first row holds words, and no number, above the columns of numbers."""
+    if len(table.rows) < 3 or any(map(is_number, table.rows[0])):
+        return False
+    first, below = table.rows[0], table.rows[1:_SAMPLE_ROWS]
+    kinds = [
+        {isinstance(c, str) for c in cells if c is not None} for cells in zip(*below, strict=True)
+    ]
+    units = [cell for cell, kind in zip(first, kinds, strict=True) if cell and kind == {False}]
+    if not units:
+        return not _filled(first)  # dashes, for no unit
+    bracketed = all(re.fullmatch(r"\[.*\]|\(.*\)", str(unit)) for unit in units)
+    if bracketed or len(units) == _filled(first):
+        return True
+    raise InputError(
+        f"{table.source}, line {table.lines[0]}: {quoted(units[0])} stands above a column of "
+        "numbers. Correct it, or keep a single header row."
+    )
 
 
 def _ends_with_totals(rows: list[list[Cell]]) -> bool:

@@ -2,18 +2,20 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.tables.table import Cell, Table, quoted
+from flclassificationdata.tables.table import Cell, Table, number, quoted
 
 # Only in a column of numbers: elsewhere "NA" may be Namibia.
 _MISSING = frozenset({"na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?", "-", "–", "—", "."})
-_SPACES = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_SIGNS = str.maketrans({"−": "-", "’": "'"})
+_LONGEST = 400  # characters; a longer cell is no number
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,17})(\.(?:\d\d?|\d{4,}))?", re.ASCII)
-_DRESSED = re.compile(r"([+-]?) ?([$€£¥]?) ?([+-]?)([\d.,][\d.,' eE+-]{0,400}?) ?([$€£¥%]?)")
+_DRESSED = re.compile(r"([+-]?) ?([$€£¥]?) ?([+-]?)([\d.,][\d.,' eE+-]*?) ?([$€£¥%]?)")
 
 
 def _grammar(mark: str, other: str) -> re.Pattern[str]:
@@ -112,10 +114,18 @@ def _convert(table: Table, column: _Column, marks: Iterable[str], usual: str | N
 
 def _read(text: str) -> _Reading | None:
     if plain := _PLAIN.fullmatch(text):  # nearly every cell
-        return _Reading(float(text), None) if plain[1] else _Reading(int(text), int(text))
-    text = text.translate(_SPACES)
+        return _Reading(number(float(text)), None) if plain[1] else _Reading(int(text), int(text))
+    if len(text) > _LONGEST:
+        return None
+    if not text.isascii():  # full-width digits and thin spaces, but m² is not m2
+        text = re.sub(
+            r"[\s\uff01-\uff5e]", lambda char: unicodedata.normalize("NFKC", char[0]), text
+        )
+        text = text.translate(_SIGNS)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
+    elif text.endswith("-"):  # SAP's
+        text = "-" + text[:-1]
     if not (match := _DRESSED.fullmatch(text)):
         return None
     sign, before, inner_sign, digits, after = match.groups()
@@ -134,4 +144,4 @@ def _value(sign: str, digits: str, mark: str, percent: bool) -> float | None:
         digits += f"e{int(exponent or 0) - 2}"
     if not math.isfinite(float(digits)):
         return None
-    return int(sign + digits) if digits.isdigit() else float(sign + digits)
+    return int(sign + digits) if digits.isdigit() else number(float(sign + digits))

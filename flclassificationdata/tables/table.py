@@ -53,11 +53,20 @@ def to_cell(value: object) -> Cell:
         case float() | Decimal():
             if math.isnan(value):
                 return None
-            return float(value) if math.isfinite(value) else str(float(value))
+            return number(float(value)) if math.isfinite(value) else str(float(value))
         case datetime.datetime():
             return value.isoformat(" ").removesuffix(" 00:00:00")
         case _:
-            return str(value).strip() or None
+            return text_cell(str(value))
+
+
+def text_cell(text: str) -> str | None:
+    return text.replace("\xa0", " ").strip() or None
+
+
+def number(value: float) -> float:
+    """12.0 as 12: how a program happened to write a class label should not change it."""
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def quoted(cell: Cell) -> str:

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import io
+import re
 import warnings
 import zipfile
 from contextlib import closing
@@ -17,10 +18,13 @@ def read_workbook(data: bytes, source: str) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             check_expansion(sum(m.file_size for m in archive.infolist()), len(data), source)
+            sheets = (name for name in archive.namelist() if "worksheets/" in name)
+            has_formulas = any(re.search(rb"[<:]f[ >]", archive.read(name)) for name in sheets)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about styles and drawings
             name, records, others = _chosen_sheet(data)
-            _check_formulas(data, name, records, source)
+            if has_formulas:
+                _check_formulas(data, name, records, source)
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
