@@ -13,6 +13,7 @@ from email.parser import BytesParser
 from functools import partial
 from itertools import count
 from typing import Any, cast
+from unicodedata import normalize
 
 from flclassificationdata.charsets import decode, wide_charset
 from flclassificationdata.errors import InputError
@@ -43,7 +44,10 @@ def parse_mail(raw: bytes, source: str) -> Mail:
     """Read one message, or text with no headers. Only a message past the limits is refused."""
     limits.check_mail_size(len(raw), source)
     message = _tree(raw, source)
-    return Mail(source, _subject(message), _text(message, source))
+    # macOS writes an accent apart from its letter, which would split the word.
+    return Mail(
+        source, normalize("NFC", _subject(message)), normalize("NFC", _text(message, source))
+    )
 
 
 class _Part(Message):

@@ -61,7 +61,8 @@ def to_cell(value: object) -> Cell:
 
 
 def text_cell(text: str) -> str | None:
-    return text.replace("\xa0", " ").strip() or None
+    """Text that looks the same compares equal: macOS writes an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip() or None
 
 
 def number(value: float) -> float:

@@ -108,6 +108,7 @@ def test_a_message_saved_by_an_editor(encoding, end):
     [
         (b"", "", ""),
         (b"just words", "", "just words"),
+        ("Subject: e\u0301\nu\u0308".encode(), "é", "ü"),
         (b"Note: bring cake\n\nand tea", "", "Note: bring cake\n\nand tea"),
         (b"https://example.org/a\nsee it", "", "https://example.org/a\nsee it"),
         (b"From here on\nwe walk", "", "From here on\nwe walk"),

@@ -74,6 +74,7 @@ def test_what_the_csv_module_writes_reads_back(read, rows, delimiter, mark, quot
     [
         (CLEAN.replace("\n", "\r"), {}),
         (CLEAN.replace(",", " , "), {}),
+        (CLEAN.replace("ü", "u\u0308"), {}),
         (CLEAN.replace("\n", ",,\n"), {}),
         (CLEAN.replace("Café,", ' "Café" ,n/a'), {}),
         ("sep=;\nname;size;label\nMüller;1.234,50;a\nCafé;;b\nBo;-2;a", {}),
