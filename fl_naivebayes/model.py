@@ -73,7 +73,7 @@ class Gaussian(Bayes):
             ((x - mean) ** 2 / variance).sum(axis=1) + np.log(2 * np.pi * variance).sum()
             for mean, variance in zip(model["mean"], model["variance"], strict=True)
         ]
-        return -0.5 * np.column_stack(by_class)
+        return np.asarray(-0.5 * np.column_stack(by_class))
 
 
 class Multinomial(Bayes):

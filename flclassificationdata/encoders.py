@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from flclassificationdata.tables import Table
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_COMMON_WORDS = 20_000
+_USUAL_SPREAD = 1.0  # deviations of single words; a mail's mean varies less than half as much
 
 
 class Encoder(Protocol):
@@ -105,6 +107,11 @@ class WordVectors(MailEncoder):
             return Schema(classes, "sequences", width)
         # A mean lies in the convex hull of the vectors and zero. The margin covers its rounding.
         squares = np.einsum("ij,ij->i", self.vectors, self.vectors, dtype=np.float64)
+        # Tables list words by frequency, so Zipf's law weighs them about as mail does.
+        common = self.vectors[:_COMMON_WORDS].astype(np.float64)
+        zipf = 1 / (np.arange(len(common)) + 10)
+        centre = np.average(common, axis=0, weights=zipf)
+        spread = _USUAL_SPREAD * np.sqrt(np.average((common - centre) ** 2, axis=0, weights=zipf))
         return Schema(
             classes,
             "dense",
@@ -112,6 +119,8 @@ class WordVectors(MailEncoder):
             low=tuple(self.vectors.min(axis=0, initial=0).tolist()),
             high=tuple(self.vectors.max(axis=0, initial=0).tolist()),
             norm=float(np.sqrt(squares.max())) * (1 + 1e-6),
+            usual_low=tuple((centre - spread).tolist()),
+            usual_high=tuple((centre + spread).tolist()),
         )
 
     def state(self) -> State:

@@ -91,3 +91,6 @@ class Schema:
     low: tuple[float, ...] | None = None  # by feature, for dense rows
     high: tuple[float, ...] | None = None
     norm: float | None = None  # the largest Euclidean length of a row
+    # A range that holds most rows. Privacy mechanisms clip to it, as wider bounds need more noise.
+    usual_low: tuple[float, ...] | None = None
+    usual_high: tuple[float, ...] | None = None

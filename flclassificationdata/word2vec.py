@@ -11,13 +11,14 @@ from flclassificationdata.rows import Array
 from flclassificationdata.seeds import stream
 from flclassificationdata.text import Texts
 
-# Ours: the mail study gives only the width.
-WORD2VEC: dict[str, Any] = {"sg": 0, "window": 5, "negative": 5, "min_count": 5, "epochs": 5}
+# Ours, chosen on validation rows: the mail study gives only the width. A wide window makes the few
+# dimensions stand for topics, which is what tells mails apart, instead of for grammar.
+WORD2VEC: dict[str, Any] = {"sg": 0, "window": 30, "negative": 5, "min_count": 5}
 
-
-def _scaled(vectors: Array) -> Array:
-    """Trained vectors as the models get them."""
-    return vectors
+# Frequent words are thinned above this share of all tokens. A small corpus has none to spare, and
+# needs more passes.
+_COMMON_SHARE, _COMMON_COUNT = 1e-4, 100
+_EPOCHS, _MOST_EPOCHS, _LEAST_TOKENS_SEEN = 8, 40, 4_000_000
 
 
 def train_vectors(texts: Texts, rows: Array, dimensions: int, seed: int) -> tuple[list[str], Array]:
@@ -30,9 +31,15 @@ def train_vectors(texts: Texts, rows: Array, dimensions: int, seed: int) -> tupl
         for tokens in (texts[row] for row in random.permutation(rows))
         for start in range(0, len(tokens), MAX_WORDS_IN_BATCH)
     ]
+    tokens = max(sum(map(len, pieces)), 1)
     # One worker: several would race for the table, and no two runs would agree.
     model = Word2Vec(
-        vector_size=dimensions, workers=1, seed=int(random.integers(2**31)), **WORD2VEC
+        vector_size=dimensions,
+        sample=max(_COMMON_SHARE, _COMMON_COUNT / (tokens + _COMMON_COUNT)),
+        epochs=min(max(_LEAST_TOKENS_SEEN // tokens, _EPOCHS), _MOST_EPOCHS),
+        workers=1,
+        seed=int(random.integers(2**31)),
+        **WORD2VEC,
     )
     model.build_vocab(pieces)
     if not len(model.wv):
@@ -41,4 +48,17 @@ def train_vectors(texts: Texts, rows: Array, dimensions: int, seed: int) -> tupl
             'there are no word vectors. Raise data.fraction, or set data.features = "hashed".'
         )
     model.train(pieces, total_examples=len(pieces), epochs=model.epochs)
-    return list(model.wv.index_to_key), _scaled(model.wv.vectors).astype(np.float32)
+    # The output vectors, not the usual input ones: each has been fitted to its word's contexts.
+    vectors = _whitened(model.syn1neg.astype(np.float64), model.wv.expandos["count"])
+    return list(model.wv.index_to_key), vectors.astype(np.float32)
+
+
+def _whitened(vectors: Array, counts: Array) -> Array:
+    """Centred and decorrelated, so that over the corpus's tokens each dimension has variance 1."""
+    shares = counts / counts.sum()
+    centred = vectors - np.einsum("w,wi->i", shares, vectors)
+    variances, axes = np.linalg.eigh(np.einsum("w,wi,wj->ij", shares, centred, centred))
+    # With fewer words than dimensions some axes hold only rounding, which must not be magnified.
+    scaled_axes = axes / np.sqrt(variances + 1e-6 * variances.max() + 1e-30)
+    whitened: Array = np.einsum("wi,ij->wj", centred, scaled_axes)
+    return whitened

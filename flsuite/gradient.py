@@ -13,7 +13,7 @@ from flsuite.settings import ModelSettings
 
 
 class GradientSettings(ModelSettings):
-    learning_rate: float = Field(0.003, gt=0)
+    learning_rate: float = Field(0.01, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(32, ge=1)
     epochs: int = Field(1, ge=1)  # at each site, in each round

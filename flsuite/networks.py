@@ -1,9 +1,12 @@
 """Training and prediction for PyTorch networks."""
 
+import ctypes
+import os
+import platform
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -15,7 +18,10 @@ from flclassificationdata.rows import Array, Features, Rows
 from flsuite.classifier import Arrays
 from flsuite.gradient import GradientClassifier, Options
 
-_PREDICTION_BATCH = 128
+_PREDICTION_BATCH = 64
+
+# oneDNN keeps a compiled kernel for each batch shape. Its default of 1,024 holds 400 MB of them.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 class NetworkClassifier(GradientClassifier[Options]):
@@ -119,9 +125,19 @@ def one_thread() -> Iterator[None]:
 
     Gradients that fade over hundreds of steps become denormal, which is slow on many CPUs.
     """
+    _keep_freed_memory()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each batch's buffers: faulting them in again costs a fifth more."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

@@ -1,8 +1,10 @@
+import importlib.util
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from mailbox_fixtures import write_tiny_enron
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -32,3 +34,22 @@ def real_data(monkeypatch):
         skip_outside_ci("needs the public data sets: set FLSUITE_DATA to their folder")
     monkeypatch.setenv("FLSUITE_DATA", str(REAL_DATA))
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def _tiny_enron_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-enron")
+    write_tiny_enron(folder)
+    return folder
+
+
+@pytest.fixture
+def tiny_enron(_tiny_enron_folder, monkeypatch):
+    """`enron` stands for a few made-up mails."""
+    monkeypatch.setenv("FLSUITE_DATA", str(_tiny_enron_folder))
+
+
+@pytest.fixture
+def ray_installed():
+    if importlib.util.find_spec("ray") is None:
+        skip_outside_ci("needs Ray: install the extra [simulation]")

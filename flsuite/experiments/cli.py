@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flsuite",
-        description="See what federated training gains and costs beside central and local training.",
+        description="See what federation gains and costs beside central and local training.",
     )
     parser.add_argument("--version", action="version", version=f"flsuite {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -4,16 +4,20 @@ import csv
 import io
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
 
+import flsuite
 from flclassificationdata.errors import InputError
-
-if TYPE_CHECKING:
-    from flsuite.experiments.store import Results
+from flsuite import metering
+from flsuite.experiments import store
+from flsuite.experiments.spreadsheet import as_text
+from flsuite.experiments.study import parse_override, read_study
+from flsuite.records import is_done, run_folder
 
 DEMO = Path(__file__).with_name("demo.toml")
 
@@ -25,26 +29,33 @@ def demo(out: Path | None, cores: int | None) -> int:
 def run(
     study: Path, overrides: list[str], dry_run: bool, out: Path | None, cores: int | None
 ) -> int:
-    from flsuite import metering, records
-    from flsuite.experiments import runner
-    from flsuite.experiments.study import parse_override, read_study
-
-    plan = read_study(study, dict(map(parse_override, overrides)))
+    changes = dict(map(parse_override, overrides))
     out = out or Path("flsuite-results", study.stem)
+    if not dry_run:
+        return _close(run_study(study, changes, out, cores))
+
+    from flsuite.experiments import runner
+
+    plan = read_study(study, changes)
+    for name, planned in zip(runner.name_runs(plan), plan, strict=True):
+        state = "complete" if is_done(run_folder(out, name)) else "to do"
+        print(f"{state:<9} {name}  {runner.caption(planned)}")
+    return 0
+
+
+def run_study(
+    study: Path, overrides: Mapping[str, Any], out: Path, cores: int | None
+) -> store.Results:
+    from flsuite.experiments import runner
+
+    plan = read_study(study, overrides)
     if cores is not None and cores < 1:
         raise InputError("--cores must be at least 1")
-    if dry_run:
-        for name, planned in zip(runner.name_runs(plan), plan, strict=True):
-            state = "complete" if records.is_done(records.run_folder(out, name)) else "to do"
-            print(f"{state:<9} {name}  {runner.caption(planned)}")
-        return 0
     with _progress(bars.MofNCompleteColumn(), bars.TimeElapsedColumn()) as progress:
-        results = runner.carry_out(plan, study.stem, out, cores or metering.cores(), progress)
-    return _close(results)
+        return runner.carry_out(plan, study.stem, out, cores or metering.cores(), progress)
 
 
 def report(folder: Path) -> int:
-    from flsuite.experiments import store
     from flsuite.experiments.report import write_report
 
     results = store.load_results(folder)
@@ -54,16 +65,12 @@ def report(folder: Path) -> int:
 
 
 def predict(model: Path, inputs: list[Path]) -> int:
-    from flsuite import models
-    from flsuite.experiments.spreadsheet import as_text
-
-    loaded = models.load(model)
-    predictions = [row for path in inputs for row in loaded.classify(path, _note)]
+    predictions = flsuite.predict(model, *inputs)
     _utf8_output()
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["source", "label", "confidence"])
     for row in predictions:
-        writer.writerow([as_text(row.source), as_text(row.label), f"{row.confidence:.6f}"])
+        writer.writerow([as_text(row["source"]), as_text(row["label"]), f"{row['confidence']:.6f}"])
     return 0
 
 
@@ -93,7 +100,7 @@ def show(path: Path) -> int:
     return 0
 
 
-def _close(results: "Results") -> int:
+def _close(results: store.Results) -> int:
     from flsuite.experiments.report import closing_table
 
     Console().print(closing_table(results))

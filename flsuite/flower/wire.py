@@ -54,7 +54,7 @@ def unpack_greeting(content: RecordDict) -> Greeting:
 
 def size(message: Message) -> int:
     """The message's bytes as a protocol buffer."""
-    return message_to_proto(message).ByteSize()
+    return int(message_to_proto(message).ByteSize())
 
 
 def _pack(arrays: Arrays) -> ArrayRecord:

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 from flsuite.experiments.report import text
+from flsuite.experiments.spreadsheet import as_text
 from flsuite.experiments.store import Entry, Results
 from flsuite.records import run_folder
 from flsuite.resolve import flatten
@@ -75,7 +76,5 @@ def _cell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-        formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if formula else value
+        return as_text(value)
     return text.setting(value)

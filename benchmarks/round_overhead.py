@@ -1,0 +1,39 @@
+"""What a round costs when there is next to nothing to compute: in-process beside Flower on Ray.
+
+Both engines run the same apps: six sites, an LSTM of 1 unit on 1 token of 1% of the mails.
+"""
+
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from flsuite.experiments.cli import main as flsuite
+from flsuite.experiments.store import load_results
+from flsuite.metering import hardware
+
+STUDY = """
+rounds = 60
+engine = ["inprocess", "simulation"]
+device = "cpu"
+data = {name = "enron", fraction = 0.01, test_fraction = 0.002}
+model = {name = "lstm", layers = 1, hidden = 1, tokens = 1, batch_size = 64}
+"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        study = Path(name, "overhead.toml")
+        study.write_text(STUDY)
+        if flsuite(["run", str(study), "--out", name]):
+            raise SystemExit("a run failed")
+        seconds = {
+            entry.record.settings["engine"]: median(r.wall_s for r in entry.record.rounds[5:])
+            for entry in load_results(Path(name)).entries
+        }
+    print(hardware())
+    for engine, wall in seconds.items():
+        print(f"{engine:<12}{1000 * wall:8.1f} ms a round {wall / seconds['inprocess']:7.1f} x")
+
+
+if __name__ == "__main__":
+    main()

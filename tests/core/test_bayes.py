@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from runs import BAYES, assert_same_model, parameters, run, settings_of
+from sklearn.metrics import f1_score
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+
+from flclassificationdata.rows import pool
+from flsuite import models
+from flsuite.site import load_dataset
+
+
+def assert_equals_scikit_learn(tmp_path, data):
+    record, folder = run(tmp_path, BAYES | {"data": data})
+    settings = settings_of(BAYES | {"data": data})
+    dataset = load_dataset(settings)
+    train, test = (pool([part(s) for s in dataset.sites]) for part in (dataset.train, dataset.test))
+    if dataset.schema.form == "sparse":
+        oracle = MultinomialNB(alpha=settings.model.alpha).fit(train.x.astype(float), train.y)
+        expected = {"frequency": np.exp(oracle.feature_log_prob_)}
+    else:
+        oracle = GaussianNB().fit(train.x.astype(float), train.y)
+        expected = {"mean": oracle.theta_, "variance": oracle.var_}
+    model = models.load(folder)
+    for name, value in expected.items():
+        np.testing.assert_allclose(model.parameters[name], value, rtol=1e-9, atol=1e-14)
+    ours = model.classifier.predict(model.parameters, test.x)
+    theirs = oracle.predict_log_proba(test.x.astype(float))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)
+    assert record.scores.f1 == pytest.approx(f1_score(test.y, theirs.argmax(1), average="weighted"))
+    return record
+
+
+def test_fedbayes_is_the_pooled_model_although_sites_lack_classes(tmp_path):
+    record = assert_equals_scikit_learn(tmp_path, BAYES["data"] | {"alpha": 0.1})
+    assert any(0 in site.train_by_class for site in record.data.sites)
+
+
+@pytest.mark.parametrize("features", ["hashed", "word2vec"])
+def test_fedbayes_is_the_pooled_model_on_mail(tmp_path, tiny_enron, features):
+    assert_equals_scikit_learn(tmp_path, {"name": "enron", "features": features})
+
+
+def test_fedbayes_is_the_pooled_model_on_the_real_corpus(tmp_path, real_data):
+    assert assert_equals_scikit_learn(tmp_path, {"name": "enron"}).scores.f1 > 0.96
+
+
+def test_central_equals_federated_and_asks_once_whatever_rounds_says(tmp_path):
+    record, central = run(tmp_path, BAYES, mode="central", rounds=30)
+    assert len(record.rounds) == 1
+    assert_same_model(central, run(tmp_path, BAYES)[1], rtol=1e-12)
+
+
+def test_the_published_average_weighs_each_sites_own_fit_by_its_rows(tmp_path):
+    base = BAYES | {"data": BAYES["data"] | {"alpha": 0.1}}
+    ours = parameters(run(tmp_path, base, strategy="fedbayes-average")[1])
+    dataset = load_dataset(settings_of(base))
+    fits = [(len(r), GaussianNB().fit(r.x, r.y)) for r in map(dataset.train, dataset.sites)]
+    for label in range(10):
+        having = [(n, f, list(f.classes_).index(label)) for n, f in fits if label in f.classes_]
+        weights = [n for n, _, _ in having]
+        for name, attribute in (("mean", "theta_"), ("variance", "var_")):
+            values = [getattr(fit, attribute)[row] for _, fit, row in having]
+            np.testing.assert_allclose(ours[name][label], np.average(values, 0, weights), rtol=1e-4)
+
+
+@pytest.mark.parametrize("strategy", ["fedbayes", "fedbayes-average"])
+def test_a_local_model_never_predicts_a_class_that_its_site_lacks(tmp_path, strategy):
+    changes = {"mode": "local", "site": "site-1", "data": {"alpha": 0.1}, "strategy": strategy}
+    record, _ = run(tmp_path, BAYES, **changes)
+    lacking = np.array(record.data.sites[0].train_by_class) == 0
+    assert lacking.any()
+    assert np.array(record.scores.confusion)[:, lacking].sum() == 0
+    assert record.totals.rows_train == record.data.sites[0].rows_train
+    assert record.totals.rows_test == sum(site.rows_test for site in record.data.sites)

@@ -1,0 +1,28 @@
+import ast
+from pathlib import Path
+
+import flsuite
+
+ROOT = Path(flsuite.__file__).parent.parent
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def test_imports_run_one_way_and_only_one_package_touches_flower():
+    files = [path for path in ROOT.glob("fl*/**/*.py") if not path.is_relative_to(ROOT / "flwr")]
+    assert len(files) > 30
+    for path in files:
+        parts = path.relative_to(ROOT).parts
+        for top in {name.partition(".")[0] for name in imports(path)}:
+            if top.startswith("fl_"):
+                assert top == parts[0], path
+            elif top == "flsuite":
+                assert parts[0] != "flclassificationdata", path
+            elif top == "flwr":
+                assert parts[:2] == ("flsuite", "flower"), path

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import log_softmax
+from sklearn import metrics
+
+from flclassificationdata.scores import Tally, scores, tally
+from flsuite.loop import FINAL_BINS
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.integers(0, 2**32), st.integers(2, 6), st.sampled_from([0.3, 3, 3000]))
+def test_summed_counts_give_scikit_learns_scores(seed, classes, scale):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(400) % classes * (rng.random(400) < 0.7))
+    logits = scale * (rng.normal(size=(400, classes)) + np.eye(classes)[y])
+    logs = log_softmax(logits, axis=1)
+    sites = [tally(logs[i], y[i], FINAL_BINS) for i in np.split(np.arange(400), [1, 150])]
+    one, two, three = (Tally.from_arrays(site.to_arrays()) for site in sites)
+    ours = scores(one + two + three)
+
+    guess = logs.argmax(axis=1)
+    assert ours["confusion"] == metrics.confusion_matrix(y, guess).tolist()
+    assert ours["accuracy"] == pytest.approx(metrics.accuracy_score(y, guess))
+    assert ours["loss"] == pytest.approx(metrics.log_loss(y, np.exp(logs)))
+    odds = [logits[:, k] - np.logaddexp.reduce(np.delete(logits, k, 1), 1) for k in range(classes)]
+    for average, suffix in (("weighted", ""), ("macro", "_macro")):
+        expected = metrics.precision_recall_fscore_support(y, guess, average=average)[:3]
+        assert [ours[name + suffix] for name in ("precision", "recall", "f1")] == pytest.approx(
+            expected
+        )
+        auc = metrics.roc_auc_score(np.eye(classes)[y], np.column_stack(odds), average=average)
+        assert ours["auc" + suffix] == pytest.approx(auc, abs=5e-4)
+
+
+def test_rows_of_one_class_have_no_auc_and_an_impossible_class_a_finite_loss():
+    result = scores(tally(np.array([[0.0, -np.inf]] * 3), np.array([1, 1, 1]), 16))
+    assert result["auc"] is None
+    assert result["accuracy"] == 0
+    assert np.isfinite(result["loss"])
