@@ -91,6 +91,40 @@ class Totals(BaseModel):
     inference_us: float | None
 
 
+class Guarantee(BaseModel):
+    """What a run with a privacy mechanism promises for one row, over the whole run."""
+
+    mechanism: str
+    epsilon: float | None = None  # None where no bound holds
+    delta: float | None = None
+    epsilon_nominal: float | None = None  # what a published or repeatable mechanism was told
+    caveat: str | None = None  # why no bound holds, or why it is not the nominal one
+    unit: str
+    trusted: str
+    excludes: list[str]
+    noise: list[dict[str, float]] = []  # each Gaussian: `multiplier`, `sampling_rate`, `steps`
+
+
+class Audit(BaseModel):
+    """A membership-inference test of the final model."""
+
+    attack_auc: float  # training rows against held-out rows; 0.5 is a guess
+    attack_tpr: float  # members found, at a threshold set for 1% false positives on other rows
+    attack_fpr: float  # the false positives that this threshold really gave
+    epsilon_lower: float  # with 95% confidence, no smaller epsilon can hold
+    canaries: int  # those guessed on; as many again chose the thresholds
+    guesses: int
+    correct: int
+
+
+class Absence(BaseModel):
+    """A site that was left out of an exchange. One past the last round is the final scoring."""
+
+    round: int
+    site: str
+    reason: str
+
+
 class RunRecord(BaseModel):
     """A failed run has an `error`, the rounds that it finished, and no totals or model."""
 
@@ -106,7 +140,10 @@ class RunRecord(BaseModel):
     data: Data | None = None
     rounds: list[Round] = []
     totals: Totals | None = None
+    absences: list[Absence] = []
     encrypted: bool = False
+    privacy: Guarantee | None = None
+    audit: Audit | None = None
     model_file: str | None = None  # in the run's folder
 
     @property
