@@ -5,7 +5,19 @@ import itertools
 import numpy as np
 
 from flsuite.experiments.store import Entry, Index, Label, Results, write_index
-from flsuite.records import Data, Round, RunRecord, Scores, SiteData, SiteRound, Totals, run_folder
+from flsuite.records import (
+    Absence,
+    Audit,
+    Data,
+    Guarantee,
+    Round,
+    RunRecord,
+    Scores,
+    SiteData,
+    SiteRound,
+    Totals,
+    run_folder,
+)
 
 SITES = ("north", "south", "east")
 CLASSES = ("ham", "spam")
@@ -34,12 +46,20 @@ def record(
     data="mail",
     error=None,
     cpu=1.0,
+    privacy=None,
+    audit=None,
+    absences=(),
     **settings,
 ):
-    """A run whose F1 by round is `f1`. Site k scores k points lower and takes (k + 1) * `cpu`."""
+    """A run whose F1 by round is `f1`. Site k scores k points lower and takes (k + 1) * `cpu`.
+
+    `privacy` is a `Guarantee`, `audit` an `Audit`, and an absence is `(round, site, reason)`.
+    """
     curve = np.atleast_1d(f1).tolist()
     trains = {"federated": sites, "local": [site], "central": ["pooled"]}[mode]
     traffic = {"bytes_sent": 62_000, "bytes_received": 63_500} if mode == "federated" else {}
+    if settings.get("secagg"):
+        traffic = {"bytes_sent": 130_000, "bytes_received": 70_000}
     costs = {name: cpu * (k + 1) for k, name in enumerate(trains)}
     rounds = []
     for number, score in enumerate(curve, 1):
@@ -79,6 +99,11 @@ def record(
     )
     shared = {"engine": "inprocess", "strategy": "fedavg", "rounds": len(curve)}
     shared |= {"model": {"name": "lstm"}, "data": {"name": data, "sites": None}}
+    if audit:
+        shared["audit"] = True
+    if privacy:
+        asked = privacy.epsilon_nominal or privacy.epsilon
+        shared["privacy"] = {"mechanism": privacy.mechanism, "epsilon": asked, "clip": 1.0}
     return RunRecord(
         run=f"run{next(_numbers):05}",
         status="failed" if error else "complete",
@@ -88,14 +113,37 @@ def record(
         versions={"flsuite": "0.1.0"},
         hardware={"cpu": "Abacus 3000", "cores": 2},
         methods={"train_cpu_s": "The CPU clock of the site's thread."},
-        data=_data(data, sites, classes, site),
+        data=_data(data, sites, classes, site, hidden=bool(privacy)),
         rounds=rounds,
         totals=None if error else totals,
+        absences=[Absence(round=number, site=who, reason=why) for number, who, why in absences],
+        encrypted=bool(settings.get("secagg")),
+        privacy=privacy,
+        audit=audit,
         model_file=None if error else "model.npz",
     )
 
 
-def _data(name, sites, classes, alone):
+def guarantee(epsilon, mechanism="record", *, nominal=None, caveat=None):
+    return Guarantee(
+        mechanism=mechanism,
+        epsilon=epsilon,
+        delta=None if epsilon is None else 1e-5,
+        epsilon_nominal=nominal,
+        caveat=caveat,
+        unit="one row, added or removed",
+        trusted="each site, with its own rows",
+        excludes=["row counts", "evaluation scores"],
+    )
+
+
+def attack(auc=0.5, lower=0.0):
+    """An audit whose true-positive rate rises from 1% with its AUC."""
+    rates = {"attack_auc": auc, "attack_tpr": 0.01 + (auc - 0.5) / 2, "attack_fpr": 0.012}
+    return Audit(**rates, epsilon_lower=lower, canaries=500, guesses=100, correct=60)
+
+
+def _data(name, sites, classes, alone, hidden):
     counts = np.random.default_rng(0).integers(5, 300, (len(sites), len(classes)))
     described = [
         SiteData(
@@ -103,7 +151,7 @@ def _data(name, sites, classes, alone):
             trains=alone in (None, site),
             rows_train=row.sum(),
             rows_test=(row // 4).sum(),
-            train_by_class=row.tolist(),
+            train_by_class=None if hidden else row.tolist(),
             test_by_class=(row // 4).tolist(),
             data_bytes=80 * row.sum(),
         )

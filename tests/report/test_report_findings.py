@@ -5,7 +5,8 @@ from scipy import stats
 
 from flsuite.experiments.report import text
 from flsuite.experiments.report.arms import arms_of, by_data_set
-from flsuite.experiments.report.findings import caveats, difference, failures, findings
+from flsuite.experiments.report.comparisons import difference
+from flsuite.experiments.report.findings import caveats, failures, findings
 
 
 def seeds(name, scores, **settings):

@@ -1,15 +1,13 @@
-import io
 import re
 import subprocess
 import sys
 
 import matplotlib
 import pytest
-from bs4 import BeautifulSoup
 from record_fixtures import SITES, arm, record, results, store
-from rich.console import Console
+from report.reading import cells, page, printed
 
-from flsuite.experiments.report import closing_table, figures, write_report
+from flsuite.experiments.report import figures, write_report
 from flsuite.experiments.report.arms import arms_of
 
 AWKWARD = ["<script>x</script>", "_$a^$ & [/b]", "東京 Ωμέγα", '"><g id="x"', "\x1b[2Jclear"]
@@ -27,25 +25,6 @@ def standard(folder):
         arm("local", alone),
         arm("fed", [record([0.99, 0.95]), record([0.99, 0.96], seed=1)]),
     )
-
-
-def page(study):
-    write_report(study)
-    return BeautifulSoup((study.folder / "report.html").read_bytes(), "html.parser")
-
-
-def cells(table):
-    """A table's text by row name and column heading."""
-    head, *rows = (
-        [" ".join(cell.text.split()) for cell in row(["th", "td"])] for row in table("tr")
-    )
-    return {row[0]: dict(zip(head, row, strict=True)) for row in rows}
-
-
-def printed(study):
-    console = Console(width=80, file=io.StringIO())
-    console.print(closing_table(study))
-    return console.file.getvalue()
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from record_fixtures import arm, record, results
+from record_fixtures import arm, attack, guarantee, record, results
 
 from flclassificationdata.errors import InputError
 from flsuite.experiments.report import summary_rows, write_report
@@ -49,7 +49,7 @@ def test_each_swept_key_has_a_column_even_where_its_name_is_taken(tmp_path):
     assert (fixed["model.shift"], fixed["data.sites"]) == ("2", "")
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\tx", " =1"])
+@pytest.mark.parametrize("name", ["=1+1", "+A1", "-1+1", "@SUM(A1)", "\tx", " =1"])
 def test_text_is_never_a_formula(tmp_path, name):
     entries = arm(name, [record(mode="local", site=name, error=name)], {"data.label": name})
     (row,) = written(tmp_path, entries)
@@ -62,3 +62,27 @@ def test_a_file_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(InputError, match=r"cannot write .*summary\.csv"):
         write_report(results(tmp_path, arm("a", [record()])))
     assert [path.name for path in tmp_path.iterdir()] == ["summary.csv"]
+
+
+@pytest.mark.parametrize("error", [None, "x"])
+def test_a_private_run_keeps_its_guarantee_even_if_it_fails(tmp_path, error):
+    (row,) = written(tmp_path, arm("a", [record(privacy=guarantee(1 / 3), error=error)]))
+    assert (float(row["epsilon"]), row["delta"], row["mechanism"]) == (1 / 3, "1e-05", "record")
+    assert row["epsilon_excludes"] == "row counts; evaluation scores"
+    assert row["epsilon_unit"] == "one row, added or removed"
+    assert row["epsilon_trusted"] == "each site, with its own rows"
+    assert row["epsilon_nominal"] == row["epsilon_caveat"] == row["attack_auc"] == ""
+
+
+def test_where_no_bound_holds_the_row_says_why(tmp_path):
+    given = guarantee(None, "diffprivlib", nominal=2, caveat="bounds come from the data")
+    (row,) = written(tmp_path, arm("a", [record(privacy=given, audit=attack(0.75, 1.5))]))
+    assert (row["epsilon"], row["epsilon_nominal"]) == ("", "2.0")
+    assert row["epsilon_excludes"] == row["epsilon_caveat"] == given.caveat
+    assert (row["attack_auc"], row["attack_tpr"], row["epsilon_lower"]) == ("0.75", "0.135", "1.5")
+
+
+def test_absences_are_listed_by_site(tmp_path):
+    missed = [(n, "north", "late") for n in (2, 3, 4, 7, 8)] + [(5, "east", "gone")]
+    (row,) = written(tmp_path, arm("a", [record([0.9] * 7, absences=missed)]))
+    assert row["absences"] == "north: rounds 2–4, 7 and the final scoring; east: round 5"

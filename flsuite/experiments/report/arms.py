@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 from flsuite.experiments.report import text
 from flsuite.experiments.report.estimates import Estimate, mean, measured
 from flsuite.experiments.store import Entry, Results
-from flsuite.records import Data, RunRecord, SiteData
+from flsuite.records import Data, Guarantee, RunRecord, SiteData
 from flsuite.resolve import flatten
+
+EPSILON = "privacy.epsilon"
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -35,12 +37,18 @@ class Arm:
     records: list[RunRecord]  # failed ones too
 
     @cached_property
-    def point(self) -> str:
-        return ", ".join(f"{key} = {text.setting(value)}" for key, value in self.sweep.items())
+    def title(self) -> str:
+        return text.printable(f"{self.name} ({_point(self.sweep)})" if self.sweep else self.name)
 
     @cached_property
-    def title(self) -> str:
-        return text.printable(f"{self.name} ({self.point})" if self.sweep else self.name)
+    def point(self) -> str:
+        """The swept values but epsilon, which is shown apart as it may be only nominal."""
+        return _point({key: value for key, value in self.sweep.items() if key != EPSILON})
+
+    @cached_property
+    def stem(self) -> str:
+        """The title without epsilon."""
+        return text.printable(f"{self.name} ({self.point})" if self.point else self.name)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -84,6 +92,25 @@ class Arm:
         sites: list[SiteData] = [training.get(site.name, site) for site in described[0].sites]
         return described[0].model_copy(update={"sites": sites})
 
+    @cached_property
+    def privacy(self) -> Guarantee | None:
+        """The weakest guarantee of the runs that count."""
+        given = (run.privacy for run in self.runs if run.privacy)
+        return max(given, key=lambda g: (g.epsilon is None, g.epsilon or 0), default=None)
+
+    @property
+    def epsilon(self) -> float | None:
+        """The epsilon that holds, if any does."""
+        return self.privacy.epsilon if self.privacy else None
+
+    @property
+    def secagg(self) -> bool:
+        return any(run.encrypted and run.settings.get("secagg") for run in self.runs)
+
+    @property
+    def audited(self) -> bool:
+        return any(run.audit for run in self.runs)
+
     def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
         """A figure for each seed in which all runs measured it."""
         values = {seed: measured(map(read, runs)) for seed, runs in self.seeds.items()}
@@ -96,6 +123,11 @@ class Arm:
 
     def score(self, name: str = "f1") -> Estimate | None:
         values = self.scores(name).values()
+        return Estimate.of(values) if values else None
+
+    def attack(self, name: str) -> Estimate | None:
+        """A field of `Audit`, over seeds."""
+        values = self.by_seed(lambda run: getattr(run.audit, name, None)).values()
         return Estimate.of(values) if values else None
 
     def total(self, name: str) -> float | None:
@@ -136,6 +168,10 @@ class Arm:
 
         numbers = sorted({number for rounds in scored.values() for number in rounds})
         return {number: values for number in numbers if (values := at(number))}
+
+
+def _point(sweep: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {text.setting(value)}" for key, value in sweep.items())
 
 
 def arms_of(results: Results) -> list[Arm]:

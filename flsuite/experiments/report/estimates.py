@@ -20,6 +20,11 @@ class Estimate:
             return cls(mean, None)
         return cls(mean, float(stdtrit(n - 1, 0.975)) * statistics.stdev(values) / math.sqrt(n))
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The interval of a fraction, cut to what a fraction can be."""
+        return max(self.mean - (self.margin or 0), 0), min(self.mean + (self.margin or 0), 1)
+
 
 def measured(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None]

@@ -1,65 +1,55 @@
 """What the figures say, in plain words."""
 
+import itertools
 from dataclasses import dataclass
 
-from flsuite.experiments.report import text
+from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, grouped
+from flsuite.experiments.report.comparisons import (
+    PRIVACY,
+    SECAGG,
+    baseline,
+    difference,
+    differing,
+    families,
+    without_privacy,
+    without_secagg,
+)
 from flsuite.experiments.report.estimates import Estimate
 from flsuite.experiments.store import Results
 from flsuite.records import RunRecord
 
-# Baselines differ in these by their nature, so naming them would say nothing.
-_EXPECTED = ("mode", "engine", "strategy")
 _TIE = 0.00005  # a difference that prints as 0.00 points
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One federated arm against its baselines."""
+    """An arm, or an epsilon sweep, against its baselines."""
 
     score: str
     cost: str
 
 
 def findings(arms: list[Arm]) -> list[Finding]:
-    """A finding for each federated arm that has a comparable local or central arm."""
-    found = []
-    for arm in arms:
-        local, central = (baseline(arm, mode, arms) for mode in ("local", "central"))
-        if arm.mode == "federated" and (local or central):
-            subject = _called(arm, "Federated training")
-            sentences = [f"{subject} reaches an F1 of {text.percent(_mean_f1(arm))}%."]
-            sentences += [_against(arm, other) for other in (local, central) if other]
-            if local and local.seeds.keys() == arm.seeds.keys():
-                sentences += _better_alone(arm, local)
-            found.append(Finding(" ".join(sentences), _cost(arm, central)))
-    return found
+    """What federation, privacy and secure aggregation gain or cost.
 
-
-def baseline(arm: Arm, mode: str, arms: list[Arm]) -> Arm | None:
-    """The most alike arm of that mode with the same data, the same model and a seed in common."""
-    alike = [
-        other
-        for other in arms
-        if other.mode == mode
-        and other.seeds.keys() & arm.seeds.keys()
-        and other.data.digest == arm.data.digest
-        and not any(key.startswith(("data.", "model.")) for key in _differing(arm, other))
-    ]
-    return min(alike, key=lambda other: len(_differing(arm, other)), default=None)
-
-
-def difference(arm: Arm, other: Arm) -> Estimate:
-    """F1 of `arm` less that of `other`, paired by seed, since a seed also fixes the split."""
-    ours, theirs = arm.scores(), other.scores()
-    return Estimate.of([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
+    The three take turns, so that the first few findings cover them all.
+    """
+    kin = families(arms)
+    plain_first = sorted(arms, key=lambda arm: (arm.privacy is not None, arm.secagg))
+    kinds = (
+        filter(None, (_federation(arm, arms) for arm in plain_first)),
+        filter(None, (_privacy(family, arms) for family in kin)),
+        filter(None, (_secagg(family, arms) for family in kin)),
+    )
+    return [finding for turn in itertools.zip_longest(*kinds) for finding in turn if finding]
 
 
 def caveats(results: Results, arms: list[Arm]) -> list[str]:
     """Every way in which the figures cover less than the study asks for."""
     failed = sum(entry.record.status == "failed" for entry in results.entries)
     planned = text.counted(len(results.entries) + results.pending, "run")
-    notes = []
+    notes = guarantees.alarms(arms)
     if failed:
         notes.append(f"{failed:,} of {planned} failed. No figure here includes a failed run.")
     if results.pending:
@@ -74,6 +64,7 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
             sites = len(arm.settings.get("data.sites") or arm.data.sites)
             if (trained := len(arm.runs_by_site)) < sites:
                 notes.append(f"“{arm.title}” covers only {trained} of {sites} sites.")
+    notes += absences.warnings(arms)
     if results.superseded:
         older = text.counted(results.superseded, "stored run")
         notes.append(f"Left out: {older} of other settings, data or code (superseded).")
@@ -100,24 +91,64 @@ def _mean_f1(arm: Arm) -> float:
     return Estimate.of(arm.scores().values()).mean
 
 
-def _differing(arm: Arm, other: Arm) -> list[str]:
-    keys = arm.settings | other.settings
-    return [k for k in keys if k not in _EXPECTED and arm.settings.get(k) != other.settings.get(k)]
+def _federation(arm: Arm, arms: list[Arm]) -> Finding | None:
+    """A protected arm with a plain twin is set only against baselines of the same privacy."""
+    if arm.mode != "federated" or without_secagg(arm, arms):
+        return None
+    if without_privacy(arm, arms):
+        arms = [other for other in arms if PRIVACY not in differing(arm, other)]
+    local, central = (baseline(arm, mode, arms) for mode in ("local", "central"))
+    if not (local or central):
+        return None
+    sentences = [f"{_called(arm, 'Federated training')} {_reaches(arm)}."]
+    for other, kind in ((local, "the average site training alone"), (central, "central training")):
+        if other:
+            sentences.append(f"It {_gap(arm, other, _called(other, kind))}{_also(arm, other)}.")
+    if local and local.seeds.keys() == arm.seeds.keys():
+        sentences += _better_alone(arm, local)
+    return Finding(" ".join(sentences), _cost(arm, central))
+
+
+def _privacy(family: list[Arm], arms: list[Arm]) -> Finding | None:
+    """One finding for a whole sweep, from its two ends."""
+    pairs = [(arm, plain) for arm in family if (plain := without_privacy(arm, arms))]
+    if not pairs:
+        return None
+    (first, plain), (last, its_plain) = pairs[0], pairs[-1]
+    whom = f"the non-private “{plain.title}”"
+    score = f"At {guarantees.level(first)}, “{first.stem}” {_reaches(first)}. "
+    score += f"It {_gap(first, plain, whom)}{_also(first, plain, PRIVACY)}."
+    if last is not first:
+        subject = "it" if last.stem == first.stem else f"“{last.stem}”"
+        gap = _gap(last, its_plain, f"“{its_plain.title}”")
+        score += f" At {guarantees.level(last)}, {subject} {gap}."
+    return Finding(score, _extra_cost(first, plain, PRIVACY))
+
+
+def _secagg(family: list[Arm], arms: list[Arm]) -> Finding | None:
+    for arm in family:
+        if plain := without_secagg(arm, arms):
+            gap = _gap(arm, plain, f"the unmasked “{plain.title}”")
+            score = f"With {SECAGG}, “{arm.title}” {gap}{_also(arm, plain, SECAGG)}."
+            return Finding(score, _extra_cost(arm, plain, SECAGG))
+    return None
+
+
+def _reaches(arm: Arm) -> str:
+    return f"reaches an F1 of {text.percent(_mean_f1(arm))}%"
 
 
 def _called(arm: Arm, kind: str) -> str:
     return kind if arm.title == arm.mode else f"{kind} (“{arm.title}”)"
 
 
-def _against(arm: Arm, other: Arm) -> str:
+def _gap(arm: Arm, other: Arm, whom: str) -> str:
     gap = difference(arm, other)
-    kind = "the average site training alone" if other.mode == "local" else "central training"
-    whom = _called(other, kind)
     if abs(gap.mean) < _TIE and (gap.margin or 0) < _TIE:
-        sentence = f"It matches {whom}"
+        sentence = f"matches {whom}"
     else:
         points = text.interval(Estimate(abs(gap.mean), gap.margin))
-        sentence = f"It is {points} points {'above' if gap.mean >= 0 else 'below'} {whom}"
+        sentence = f"is {points} points {'above' if gap.mean >= 0 else 'below'} {whom}"
         if gap.margin is None:
             sentence += ", though one seed cannot tell that from noise"
         elif abs(gap.mean) <= gap.margin:
@@ -126,9 +157,12 @@ def _against(arm: Arm, other: Arm) -> str:
         sentence += (
             f", on the {text.counted(len(arm.seeds.keys() & other.seeds), 'seed')} in common"
         )
-    if differing := _differing(arm, other):
-        sentence += f"; the two also differ in {text.listed(differing, most=3)}"
-    return f"{sentence}."
+    return sentence
+
+
+def _also(arm: Arm, other: Arm, named: str = "") -> str:
+    keys = [key for key in differing(arm, other) if key != named]
+    return f"; the two also differ in {text.listed(keys, most=3)}" if keys else ""
 
 
 def _better_alone(arm: Arm, local: Arm) -> list[str]:
@@ -145,4 +179,16 @@ def _cost(arm: Arm, central: Arm | None) -> str:
     sent, received = arm.total("bytes_sent"), arm.total("bytes_received")
     if sent is not None and received is not None:
         sentence += f"; a site sends {text.size(sent)} and receives {text.size(received)} a round"
+    return f"{sentence}."
+
+
+def _extra_cost(arm: Arm, plain: Arm, protection: str) -> str:
+    def both(name: str, show: text.Show) -> str:
+        return f"{show(arm.total(name))} against {show(plain.total(name))}"
+
+    sentence = f"Training CPU is {both('train_cpu_s', text.seconds)} without {protection}"
+    if arm.mode == "federated":
+        sentence += f", and the server's {both('aggregate_cpu_s', text.seconds)}. In a round, a "
+        sentence += f"site sends {both('bytes_sent', text.size)}"
+        sentence += f" and receives {both('bytes_received', text.size)}"
     return f"{sentence}."

@@ -10,8 +10,9 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from flsuite.experiments.report import figures, findings, tables, text
-from flsuite.experiments.report.arms import Arm, arms_of, by_data_set, grouped
+from flsuite.experiments.report import figures, findings, guarantees, tables, text
+from flsuite.experiments.report.arms import Arm, Item, arms_of, by_data_set, grouped
+from flsuite.experiments.report.comparisons import families
 from flsuite.experiments.report.svg import inline_svg
 from flsuite.experiments.store import Results
 
@@ -57,9 +58,11 @@ def page_html(results: Results) -> str:
         text=text,
         tables=tables,
         figures=figures,
+        guarantees=guarantees,
         svg=svg,
         scale_of=Scale.of,
         panels=_panels,
+        epsilon_panels=_epsilon_panels,
         splits=_splits,
     )
     environment.tests["curved"] = _has_curve
@@ -74,10 +77,17 @@ def page_html(results: Results) -> str:
         )
 
 
-def _panels(arms: list[Arm]) -> list[list[Arm]]:
+def _panels(arms: list[Item]) -> list[list[Item]]:
     """The arms, cut evenly into groups small enough for one plot or one printed table."""
     count = math.ceil(len(arms) / figures.MOST_LINES)
     return [arms[i * len(arms) // count : (i + 1) * len(arms) // count] for i in range(count)]
+
+
+def _epsilon_panels(arms: list[Arm]) -> list[list[Arm]]:
+    """A few families of private arms for each plot, then all arms without privacy."""
+    plain = [arm for arm in arms if not arm.privacy]
+    kin = families(arm for arm in arms if arm.privacy)
+    return [[*itertools.chain(*panel), *plain] for panel in _panels(kin)]
 
 
 def _has_curve(arm: Arm) -> bool:

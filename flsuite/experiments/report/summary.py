@@ -4,10 +4,10 @@ import csv
 import io
 from typing import Any
 
-from flsuite.experiments.report import text
+from flsuite.experiments.report import absences, text
 from flsuite.experiments.spreadsheet import as_text
 from flsuite.experiments.store import Entry, Results
-from flsuite.records import run_folder
+from flsuite.records import Guarantee, run_folder
 from flsuite.resolve import flatten
 
 IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
@@ -22,6 +22,8 @@ FIGURES = (
 EXTRAS = (
     *("error", "data", "strategy", "loss", "aggregate_cpu_s"),
     *("model_bytes", "model_file_bytes", "inference_us"),
+    *("delta", "mechanism", "epsilon_unit", "epsilon_trusted", "epsilon_caveat"),
+    *("attack_tpr", "absences"),
 )
 
 
@@ -61,7 +63,12 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
         "encrypted": record.encrypted,
         "error": record.error,
         "data": record.data.name if record.data else settings.get("data.name"),
+        "absences": absences.by_site(record) or None,
     }
+    if record.privacy:  # a failed run has spent its budget too
+        values |= _guarantee(record.privacy)
+    if record.audit:
+        values |= dict(record.audit)
     if record.scores and record.totals and record.model_file:
         model = run_folder(results.folder, record.run) / record.model_file
         values |= dict(record.scores) | dict(record.totals)
@@ -70,6 +77,19 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
                 values[name] = round(median)
         values["model_path"] = model.relative_to(results.folder).as_posix()
     return values
+
+
+def _guarantee(given: Guarantee) -> dict[str, Any]:
+    return {
+        "mechanism": given.mechanism,
+        "epsilon": given.epsilon,
+        "delta": given.delta,
+        "epsilon_nominal": given.epsilon_nominal,
+        "epsilon_excludes": given.caveat if given.epsilon is None else "; ".join(given.excludes),
+        "epsilon_unit": given.unit,
+        "epsilon_trusted": given.trusted,
+        "epsilon_caveat": given.caveat,
+    }
 
 
 def _cell(value: Any) -> str:

@@ -1,18 +1,20 @@
 """The report's tables, as text that is ready to show."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
 
-from flsuite.experiments.report import text
+from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, Combine, grouped
+from flsuite.experiments.report.comparisons import difference, without_privacy
 from flsuite.experiments.report.estimates import mean, measured
+from flsuite.experiments.report.text import Show
 from flsuite.records import Data, RunRecord
 from flsuite.resolve import flatten
 
 SITE_SCORES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
-Show = Callable[[float | None], str]
+Cell = Callable[[Arm], str]
 
 # The heading of each `SiteRound` figure, how its rounds combine, and its unit.
 _SITE_COSTS: dict[str, tuple[str, Combine, Show]] = {
@@ -74,6 +76,53 @@ def sizes_table(arms: Sequence[Arm]) -> Table:
             "Inference a row": _total("inference_us", text.microseconds),
         },
     )
+
+
+def privacy_table(arms: Sequence[Arm]) -> Table:
+    """What each epsilon costs against the most alike arm without privacy."""
+    plain = {arm: without_privacy(arm, arms) for arm in arms if arm.privacy}
+
+    def gap(arm: Arm) -> str:
+        return text.signed(difference(arm, other)) if (other := plain[arm]) else text.UNMEASURED
+
+    columns: dict[str, Cell] = {
+        "Mechanism": lambda arm: getattr(arm.privacy, "mechanism", ""),
+        **_epsilons(plain),
+        "F1 %": partial(_interval, name="f1"),
+        "Points against no privacy": gap,
+        "Compared with": lambda arm: getattr(plain[arm], "title", text.UNMEASURED),
+        "Training CPU": _total("train_cpu_s", text.seconds),
+    }
+    return _by_arm(plain, columns, name="stem")
+
+
+def audit_table(arms: Sequence[Arm]) -> Table:
+    audited = [arm for arm in arms if arm.audited]
+    columns: dict[str, Cell] = {
+        **_epsilons(audited),
+        "Lower bound on ε": guarantees.lower_bound,
+        "The lower bound": guarantees.verdict,
+        "Attack AUC": lambda arm: text.fraction(arm.attack("attack_auc")),
+        "True positives %": lambda arm: text.interval(arm.attack("attack_tpr")),
+        "False positives %": lambda arm: text.interval(arm.attack("attack_fpr")),
+    }
+    return _by_arm(audited, columns, name="stem")
+
+
+def protection_table(arms: Sequence[Arm]) -> Table:
+    """The terminal's: only the arms and the columns that have something to show."""
+    shown = [arm for arm in arms if arm.privacy or arm.secagg or arm.audited]
+    columns = _epsilons(shown, claimed="ε")
+    if any(arm.audited for arm in shown):
+        columns["Audit: ε ≥"] = guarantees.lower_bound
+        columns["Attack AUC"] = lambda arm: text.fraction(arm.attack("attack_auc"), margin=False)
+    if any(arm.secagg for arm in shown):
+        columns["SecAgg+"] = lambda arm: "yes" if arm.secagg else "no"
+    return _by_arm(shown, columns, name="stem")
+
+
+def absences_table(arms: Sequence[Arm]) -> Table:
+    return Table(["Run", "Site", "Missed", "Why"], absences.listing(arms))
 
 
 def site_scores_table(arms: Sequence[Arm]) -> Table:
@@ -149,20 +198,30 @@ def facts(
     return found
 
 
-def _by_arm(arms: Iterable[Arm], columns: Mapping[str, Callable[[Arm], str]]) -> Table:
-    rows = [[arm.title, *(cell(arm) for cell in columns.values())] for arm in arms]
+def _by_arm(arms: Iterable[Arm], columns: Mapping[str, Cell], name: str = "title") -> Table:
+    rows = [[getattr(arm, name), *(cell(arm) for cell in columns.values())] for arm in arms]
     return Table(["Arm", *columns], rows)
+
+
+def _epsilons(arms: Collection[Arm], claimed: str = "Claimed ε") -> dict[str, Cell]:
+    given = [arm.privacy for arm in arms if arm.privacy]
+    columns: dict[str, Cell] = {}
+    if any(guarantee.epsilon_nominal is not None for guarantee in given):
+        columns["Nominal ε"] = guarantees.nominal
+    if given:
+        columns[claimed] = guarantees.claim
+    return columns
 
 
 def _interval(arm: Arm, name: str) -> str:
     return text.interval(arm.score(name))
 
 
-def _total(name: str, show: Show) -> Callable[[Arm], str]:
+def _total(name: str, show: Show) -> Cell:
     return lambda arm: show(arm.total(name))
 
 
-def _a_round(name: str, over_sites: Combine) -> Callable[[Arm], str]:
+def _a_round(name: str, over_sites: Combine) -> Cell:
     def read(run: RunRecord) -> float | None:
         return mean(getattr(r, name) for r in run.rounds)
 

@@ -1,11 +1,15 @@
 """Figures and names as a reader sees them."""
 
 import json
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from flsuite.experiments.report.estimates import Estimate
+
+Show = Callable[[float | None], str]
 
 UNMEASURED = "–"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -50,6 +54,28 @@ def interval(estimate: Estimate | None) -> str:
         return UNMEASURED
     margin = "" if estimate.margin is None else f" ± {percent(estimate.margin)}"
     return percent(estimate.mean) + margin
+
+
+def fraction(estimate: Estimate | None, *, margin: bool = True) -> str:
+    if estimate is None:
+        return UNMEASURED
+    spread = f" ± {estimate.margin:.3f}" if margin and estimate.margin is not None else ""
+    return f"{estimate.mean:.3f}{spread}"
+
+
+def signed(estimate: Estimate) -> str:
+    size = interval(Estimate(abs(estimate.mean), estimate.margin))
+    return ("\N{MINUS SIGN}" if estimate.mean < 0 else "+") + size
+
+
+def epsilon(value: float | None) -> str:
+    """Three significant digits, or a whole number in the thousands. Always rounded up."""
+    if value is None:
+        return UNMEASURED
+    if 1e3 <= value < 1e6:
+        return f"{math.ceil(value):,}"
+    rounded = Context(3, ROUND_CEILING).create_decimal(repr(value))
+    return f"{float(rounded):{',.4g' if value < 1e3 else '.3g'}}"
 
 
 def seconds(value: float | None) -> str:

@@ -1,0 +1,196 @@
+import re
+
+import numpy as np
+import pytest
+from record_fixtures import arm, attack, guarantee, record, results
+from report.reading import cells, page, printed
+
+from flsuite.experiments.report import figures, guarantees, text
+from flsuite.experiments.report.arms import arms_of
+from flsuite.experiments.report.findings import caveats, findings
+
+UPDATE = guarantee(2341.2, "update", nominal=1, caveat="composed over <b>all</b> rounds")
+UNBOUNDED = guarantee(None, "diffprivlib", nominal=1, caveat="bounds come [/b] from the data")
+REPEATABLE = guarantee(None, nominal=1, caveat="the noise follows from the seed")
+
+
+def seeds(name, f1, sweep=None, **settings):
+    return arm(name, [record(f1 + 0.01 * seed, seed=seed, **settings) for seed in (0, 1)], sweep)
+
+
+def swept(name="private", **settings):
+    points = [
+        seeds(name, f1, {"privacy.epsilon": e}, privacy=guarantee(e), cpu=3, **settings)
+        for e, f1 in ((1, 0.9), (10, 0.94), (0.1, 0.7))
+    ]
+    return [entry for point in points for entry in point]
+
+
+def arms(*entries):
+    return arms_of(results(None, *entries))
+
+
+def flat(shown):
+    return " ".join(shown.split())
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return results(
+        tmp_path_factory.mktemp("privacy"),
+        seeds("fed", 0.95, audit=attack(0.7, 2)),
+        swept(audit=attack(0.52, 0.05), secagg=True),
+        seeds("update", 0.6, privacy=UPDATE, audit=attack(0.55, 1.5)),
+        seeds("bayes", 0.8, privacy=UNBOUNDED),
+        seeds("again", 0.9, privacy=REPEATABLE),
+    )
+
+
+@pytest.fixture(scope="module")
+def report(study):
+    return page(study)
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [(0.1, "0.1"), (1.0001, "1.01"), (999.1, "1,000"), (2341.2, "2,342"), (1.231e7, "1.24e+07")],
+)
+def test_an_epsilon_is_short(value, shown):
+    assert text.epsilon(value) == shown
+
+
+def test_an_epsilon_is_never_rounded_down():
+    for value in (10 ** np.random.default_rng(0).uniform(-6, 12, 2000)).tolist():
+        assert value <= float(text.epsilon(value).replace(",", "")) <= 1.01 * value
+
+
+@pytest.mark.parametrize(("other", "shown"), [(guarantee(3), "3"), (UNBOUNDED, "no bound")])
+def test_an_arm_claims_the_weakest_guarantee_of_its_seeds(other, shown):
+    runs = [record(privacy=guarantee(2)), record(seed=1, privacy=other)]
+    assert guarantees.claim(*arms(arm("a", runs))) == shown
+
+
+def test_the_first_table_sets_the_true_epsilon_beside_the_nominal_one(report):
+    assert [flat(cell.text) for cell in report.select("td.epsilon")] == [
+        *("–", "1", "10", "0.1"),
+        *("2,342 nominal 1", "no bound nominal 1", "not private nominal 1"),
+    ]
+    assert [mark.parent.text.split()[0] for mark in report("mark")] == ["private"] * 3
+
+
+def test_each_guarantee_is_spelled_out_once_wherever_its_epsilon_is(study, report):
+    terms = "one row, added or removed. Trusted: each site, with its own rows. Not covered: row"
+    for shown in (report.find(id="answer").text, report.find(id="privacy").text, printed(study)):
+        shown = flat(shown)
+        assert shown.count(terms) == 2  # the sweep, and the published mechanism
+        assert UPDATE.caveat in shown
+        assert f"“bayes”: No bound on ε holds: {UNBOUNDED.caveat}." in shown
+        assert f"“again”: Not private: {REPEATABLE.caveat}." in shown
+
+
+def test_the_closing_table_shows_privacy_within_80_columns(study):
+    shown = printed(study)
+    assert max(map(len, shown.splitlines())) <= 80
+    assert re.search(r"update +1 +2,342 +1\.5 +0\.550 +no\b", shown)
+    assert re.search(r"private +– +0\.1 +0\.05 +0\.520 +yes\b", shown)
+
+
+def test_a_study_without_privacy_shows_none(tmp_path):
+    study = results(tmp_path, seeds("fed", 0.9))
+    assert not re.search("ε|Privacy|SecAgg|Absent", page(study).body.text + printed(study))
+
+
+def test_the_tables_give_each_epsilon_its_cost_and_its_audit(report):
+    costs, audits = map(cells, report.select("#privacy table"))
+    assert costs["bayes"]["Points against no privacy"] == "\N{MINUS SIGN}15.00 ± 0.00"
+    assert {name: row["The lower bound"] for name, row in audits.items()} == {
+        "fed": "no claim",
+        "private": "within the claim",
+        "update": "exceeds the nominal ε in 2 of 2 runs",
+    }
+    assert not report.select(".caveats")
+
+
+def test_one_run_above_its_claim_raises_the_alarm():
+    runs = [record(seed=k, privacy=guarantee(1), audit=attack(0.6, 0.1 + k)) for k in (0, 1)]
+    study = results(None, arm("leaky", runs))
+    (alarm,) = caveats(study, arms_of(study))
+    assert "reaches 1.1 and exceeds the claimed ε in 1 of 2 runs" in alarm
+
+
+def test_the_plot_puts_each_arm_at_the_epsilon_that_holds(study):
+    axes = figures.epsilon_figure(arms_of(study)).axes[0]
+    private, update, bayes, again, plain = axes.lines
+    assert private.get_xydata() == pytest.approx(np.array([[0.1, 70.5], [1, 90.5], [10, 94.5]]))
+    assert (axes.get_xscale(), list(update.get_xdata())) == ("log", [2341.2])
+    (band,) = axes.patches
+    assert 2341.2 < band.get_x() < bayes.get_xdata()[0] < again.get_xdata()[0] < axes.get_xlim()[1]
+    assert plain.get_ydata() == pytest.approx([95.5] * 2)
+    assert axes.collections[0].get_segments()[0][:, 1] == pytest.approx([64.147, 76.853], abs=1e-3)
+
+
+def test_the_attack_plot_marks_a_guess_and_the_arm_without_privacy(study):
+    lines = figures.epsilon_figure(arms_of(study), "attack_auc").axes[0].lines
+    assert [line.get_ydata()[0] for line in lines] == pytest.approx([0.52, 0.55, 0.7, 0.5])
+
+
+def test_arms_that_differ_in_epsilon_alone_share_a_line():
+    alike = (seeds(f"e{e}", 0.9, privacy=guarantee(e)) for e in (3, 1))
+    central = seeds("central", 0.9, privacy=guarantee(2), mode="central")
+    lines = figures.epsilon_figure(arms(*alike, central)).axes[0].lines
+    assert [list(line.get_xdata()) for line in lines] == [[1, 3], [2]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("given", [guarantee(1), guarantee(0.3), REPEATABLE])
+def test_a_lone_private_run_lies_within_its_plot(given):
+    axes = figures.epsilon_figure(arms(arm("a", [record(privacy=given)]))).axes[0]
+    assert axes.get_xlim()[0] < axes.lines[0].get_xdata()[0] < axes.get_xlim()[1]
+
+
+def test_a_sweep_is_one_finding_and_each_protection_is_costed_apart():
+    federation, privacy, secagg = findings(
+        arms(
+            swept(secagg=True),
+            seeds("central", 0.96, mode="central"),  # as older records are: without the new keys
+            seeds("fed", 0.95, secagg=False, quorum=2),
+            seeds("masked", 0.95, secagg=True, quorum=2, cpu=2),
+        )
+    )
+    assert federation.score.endswith("It is 1.00 ± 0.00 points below central training.")
+    assert privacy.score == (
+        "At ε = 0.1, “private” reaches an F1 of 70.50%. It is 25.00 ± 0.00 points below the "
+        "non-private “masked”. At ε = 10, it is 1.00 ± 0.00 points below “masked”."
+    )
+    assert privacy.cost.startswith("Training CPU is 18.0 s against 12.0 s without privacy")
+    assert secagg.score == "With secure aggregation, “masked” matches the unmasked “fed”."
+    assert "sends 130 kB against 62.0 kB" in secagg.cost
+
+
+def test_privacy_is_named_as_one_difference_and_like_is_set_against_like():
+    private, central = seeds("dp", 0.9, privacy=guarantee(1)), seeds("c", 0.95, mode="central")
+    (found,) = findings(arms(private, central))
+    assert found.score.endswith("(“c”); the two also differ in privacy.")
+    twin = seeds("c-dp", 0.92, mode="central", privacy=guarantee(1), rounds=9)
+    assert (
+        "(“c-dp”); the two also differ in rounds."
+        in findings(arms(private, central, twin))[0].score
+    )
+
+
+def test_a_finding_never_gives_a_nominal_epsilon_alone():
+    (found,) = findings(arms(seeds("fed", 0.9), seeds("update", 0.6, privacy=UPDATE)))
+    assert found.score.startswith("At nominal ε 1 (in truth ε = 2,342), “update” reaches")
+
+
+def test_absences_are_stated_with_their_reasons(tmp_path):
+    missed = [(1, "east", "<i>late</i>"), (2, "east", "<i>late</i>"), (3, "north", "gone [/b]")]
+    study = results(tmp_path, arm("fed", [record([0.8, 0.9], absences=missed)]))
+    shown, terminal = page(study), flat(printed(study))
+    assert [[cell.text for cell in row("td")] for row in shown.select("#absences tbody tr")] == [
+        ["east", "rounds 1–2", "<i>late</i>"],
+        ["north", "the final scoring", "gone [/b]"],
+    ]
+    for said in (shown.select_one(".caveats").text, terminal):
+        assert "In “fed”, north missed the final scoring, so the score covers fewer rows." in said
+    assert "fed, seed 0: east missed rounds 1–2: <i>late</i>" in terminal
