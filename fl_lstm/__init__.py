@@ -20,4 +20,8 @@ FAMILY = Family(
     reads=("mail",),
     features=("word2vec",),
     sequences=True,
+    mechanisms={
+        "record": {"clip": 1.0, "sampling_rate": 0.04, "steps": 2, "learning_rate": 1.0},
+        "update": {"clip": 4.0, "sensitivity": 0.005},
+    },
 )

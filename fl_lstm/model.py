@@ -1,9 +1,12 @@
 """Stacked LSTM layers, the mean of their output over a mail's words, and a linear layer."""
 
+from typing import cast
+
 import numpy as np
 from torch import Tensor, nn
 
 from fl_lstm import LstmSettings
+from fl_lstm.gradients import mail_gradients
 from flclassificationdata.rows import Array, Sequences
 from flsuite.networks import NetworkClassifier
 
@@ -45,6 +48,10 @@ class Lstm(NetworkClassifier[LstmSettings]):
             lengths *= 1 + rng.uniform(0, _LENGTH_JITTER, len(lengths))
         batches = np.split(np.argsort(lengths, kind="stable"), range(size, len(lengths), size))
         return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
+
+    def row_gradients(self, network: nn.Module, inputs: list[Tensor], labels: Tensor) -> Tensor:
+        own, (words, shares) = cast(Network, network), inputs
+        return mail_gradients(own.lstm, own.head, words, shares, labels)
 
     def inputs(self, x: Sequences, index: Array) -> tuple[Array, Array]:
         starts = x.offsets[index]

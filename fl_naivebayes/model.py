@@ -1,6 +1,7 @@
 """Naive Bayes from sufficient statistics, which add up to those of the pooled rows."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -8,85 +9,122 @@ from scipy.special import log_softmax
 
 from fl_naivebayes import BayesSettings
 from flclassificationdata.rows import Array, Features, Rows
-from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State
+from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State, Step, Total
+from flsuite.privacy.ranges import feature_range, surveys_for
+
+_NOISE_SMOOTHING = 0.5  # deviations of the noise that are added to each word's total
 
 
 class Bayes(Classifier[BayesSettings]):
     """`fedbayes`: one question, after which the server has the pooled model exactly."""
 
-    statistics: tuple[str, ...]  # each of shape (classes, width)
-    parameters: tuple[str, ...]  # likewise
-
     @property
     def rounds(self) -> int:
         return 1
 
+    @property
+    def table(self) -> tuple[int, int]:
+        return len(self.schema.classes), self.schema.width
+
     @abstractmethod
-    def fit(self, total: Arrays) -> Arrays:
-        """The parameters, from `counts` and the statistics."""
+    def fit(self, question: Question, total: Total) -> Arrays:
+        """The (classes, width) parameters."""
+
+    @abstractmethod
+    def parameter_limits(self, question: Question) -> dict[str, float | Array | None]:
+        """The largest size that each parameter can have, if that is known."""
 
     @abstractmethod
     def log_likelihood(self, model: Arrays, x: Features) -> Array:
         """(rows, classes)."""
 
-    def layout(self, question: Question) -> dict[str, Part]:
-        classes = len(self.schema.classes)
-        table = Part((classes, self.schema.width))
-        return {"counts": Part((classes,))} | dict.fromkeys(self.statistics, table)
+    def by_class(self, labels: Array, **values: Features) -> Answer:
+        """The rows in each class, and the sum over them of each (rows, width) value."""
+        places = (labels, np.arange(len(labels)))
+        members = sparse.csr_array((np.ones(len(labels)), places), (self.table[0], len(labels)))
+        sums = {name: members @ x for name, x in values.items()}
+        dense = {name: x.toarray() if sparse.issparse(x) else x for name, x in sums.items()}
+        return Answer({"counts": members.sum(axis=1)} | dense)
 
-    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        shape = (len(self.schema.classes), len(rows))
-        members = sparse.csr_array((np.ones(len(rows)), (rows.y, np.arange(len(rows)))), shape)
-        x = rows.x.astype(np.float64)
-        sums = members @ x
-        arrays = {
-            "counts": members.sum(axis=1),
-            "sums": sums.toarray() if sparse.issparse(sums) else sums,
-        }
-        if "squares" in self.statistics:
-            arrays["squares"] = members @ x**2
-        return Answer(arrays)
-
-    def update(self, state: State, question: Question, total: Arrays) -> State:
-        return State({"prior": total["counts"] / total["counts"].sum()} | self.fit(total))
+    def update(self, state: State, question: Question, total: Total) -> State:
+        # Noise can push a count below zero; and one within the noise does not rule a class out.
+        counts = np.maximum(total["counts"], total.noise["counts"])
+        return State({"prior": counts / counts.sum()} | self.fit(question, total))
 
     def predict(self, model: Arrays, x: Features) -> Array:
         with np.errstate(divide="ignore"):  # a class with no training rows is never predicted
             joint = np.log(model["prior"]) + self.log_likelihood(model, x)
-        result: Array = log_softmax(joint, axis=1)
-        return result
+        return np.asarray(log_softmax(joint, axis=1))
+
+
+class Multinomial(Bayes):
+    """For rows of bounded length. A row moves one count by 1, and one class's sums by itself."""
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        norm = self.schema.norm
+        return {
+            "counts": Part(self.table[:1], per_row=1, sensitivity=1, share=0.02),
+            "sums": Part(self.table, per_row=norm, sensitivity=norm, share=0.98),
+        }
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        return self.by_class(rows.y, sums=rows.x.astype(np.float64))
+
+    def fit(self, question: Question, total: Total) -> Arrays:
+        alpha = self.options.alpha + _NOISE_SMOOTHING * total.noise["sums"]
+        smoothed = np.maximum(total["sums"], 0) + alpha
+        return {"frequency": smoothed / smoothed.sum(axis=1, keepdims=True)}
+
+    def parameter_limits(self, question: Question) -> dict[str, float | Array | None]:
+        return {"frequency": 1}
+
+    def log_likelihood(self, model: Arrays, x: Features) -> Array:
+        return np.asarray(x @ np.log(model["frequency"]).T)
 
 
 class Gaussian(Bayes):
-    statistics = ("sums", "squares")
-    parameters = ("mean", "variance")
+    @property
+    def surveys(self) -> Sequence[Step]:
+        needs_range = self.settings.secagg or self.settings.privacy.mechanism
+        return surveys_for(self.schema) if needs_range else ()
 
-    def fit(self, total: Arrays) -> Arrays:
+    def layout(self, question: Question) -> dict[str, Part]:
+        largest = self._largest(question)
+        return {
+            "counts": Part(self.table[:1], per_row=1),
+            "sums": Part(self.table, per_row=largest),
+            "squares": Part(self.table, per_row=None if largest is None else largest**2),
+        }
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        x = rows.x.astype(np.float64)
+        return self.by_class(rows.y, sums=x, squares=x**2)
+
+    def fit(self, question: Question, total: Total) -> Arrays:
         mean, variance = _moments(total["counts"][:, None], total["sums"], total["squares"])
         _, overall = _moments(*(total[name].sum(axis=0) for name in ("counts", "sums", "squares")))
         # Rows that are all alike have no variance to take a share of, and any scale serves them.
         floor = self.options.var_smoothing * (overall.max() or 1.0)
         return {"mean": mean, "variance": variance + floor}
 
+    def parameter_limits(self, question: Question) -> dict[str, float | Array | None]:
+        if (largest := self._largest(question)) is None:
+            return {"mean": None, "variance": None}
+        floor = self.options.var_smoothing * max(largest.max() ** 2, 1)
+        return {"mean": largest, "variance": (2 * largest) ** 2 + floor}
+
     def log_likelihood(self, model: Arrays, x: Features) -> Array:
+        if "low" in model:
+            x = np.clip(x, model["low"], model["high"])  # as the training rows were
         by_class = [
             ((x - mean) ** 2 / variance).sum(axis=1) + np.log(2 * np.pi * variance).sum()
             for mean, variance in zip(model["mean"], model["variance"], strict=True)
         ]
         return np.asarray(-0.5 * np.column_stack(by_class))
 
-
-class Multinomial(Bayes):
-    statistics = ("sums",)
-    parameters = ("frequency",)
-
-    def fit(self, total: Arrays) -> Arrays:
-        smoothed = total["sums"] + self.options.alpha
-        return {"frequency": smoothed / smoothed.sum(axis=1, keepdims=True)}
-
-    def log_likelihood(self, model: Arrays, x: Features) -> Array:
-        result: Array = x @ np.log(model["frequency"]).T
-        return result
+    def _largest(self, question: Question) -> Array | None:
+        known = feature_range(self.schema, question.arrays)
+        return None if known is None else np.abs(known).max(axis=0)
 
 
 def _moments(counts: Array, sums: Array, squares: Array) -> tuple[Array, Array]:

@@ -1,16 +1,24 @@
 """The ways to federate Naive Bayes: exact sums, or the published average of fitted models."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fl_naivebayes import BayesSettings
 from fl_naivebayes.model import Bayes, Gaussian, Multinomial
+from fl_naivebayes.private import ClippedGaussian
 from flclassificationdata.rows import Array, Features, Rows, Schema
-from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State
+from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State, Step, Total
+from flsuite.privacy.ranges import clipping_range
 from flsuite.settings import Settings
 
 
 def build(settings: Settings, schema: Schema) -> Classifier[BayesSettings]:
-    bayes = (Multinomial if schema.form == "sparse" else Gaussian)(settings, schema)
+    mechanism = settings.privacy.mechanism
+    gaussian = ClippedGaussian if mechanism == "record" else Gaussian
+    bayes = Multinomial(settings, schema) if schema.form == "sparse" else gaussian(settings, schema)
+    if mechanism == "diffprivlib":
+        return Diffprivlib(bayes)
     return Averaged(bayes) if settings.strategy == "fedbayes-average" else bayes
 
 
@@ -26,26 +34,59 @@ class Averaged(Classifier[BayesSettings]):
         self.bayes = bayes
 
     @property
+    def surveys(self) -> Sequence[Step]:
+        return self.bayes.surveys
+
+    @property
     def rounds(self) -> int:
         return 1
 
     def layout(self, question: Question) -> dict[str, Part]:
-        classes = len(self.schema.classes)
-        by_class = dict.fromkeys(("counts", "weight"), Part((classes,)))
-        return by_class | dict.fromkeys(self.bayes.parameters, Part((classes, self.schema.width)))
+        table, limits = self.bayes.table, self.bayes.parameter_limits(question)
+        parameters = {name: Part(table, per_row=limit) for name, limit in limits.items()}
+        return dict.fromkeys(("counts", "weight"), Part(table[:1], per_row=1)) | parameters
+
+    def fit(self, question: Question, rows: Rows, rng: np.random.Generator) -> tuple[Array, Arrays]:
+        """The site's own class counts and parameters."""
+        statistics = self.bayes.answer(question, rows, rng).arrays
+        total = Total.of(statistics, self.bayes.layout(question), 1)
+        return statistics["counts"], self.bayes.fit(question, total)
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        statistics = self.bayes.answer(question, rows, rng).arrays
-        weight = len(rows) * (statistics["counts"] > 0)
-        weighted = {k: weight[:, None] * v for k, v in self.bayes.fit(statistics).items()}
-        return Answer({"counts": statistics["counts"], "weight": weight} | weighted)
+        counts, parameters = self.fit(question, rows, rng)
+        weight = len(rows) * (counts > 0)
+        weighted = {name: weight[:, None] * value for name, value in parameters.items()}
+        return Answer({"counts": counts, "weight": weight} | weighted)
 
-    def update(self, state: State, question: Question, total: Arrays) -> State:
-        model = {"prior": total["counts"] / total["counts"].sum()}
+    def update(self, state: State, question: Question, total: Total) -> State:
+        model = state.model | {"prior": total["counts"] / total["counts"].sum()}
         weight = total["weight"][:, None]
-        for name in self.bayes.parameters:  # a class that no site has gets ones, and a prior of 0
+        for name in self.bayes.parameter_limits(question):
+            # A class that no site has gets ones, and a prior of 0.
             model[name] = np.where(weight > 0, total[name] / np.maximum(weight, 1), 1.0)
         return State(model)
 
     def predict(self, model: Arrays, x: Features) -> Array:
         return self.bayes.predict(model, x)
+
+
+class Diffprivlib(Averaged):
+    """The mail study's mechanism: diffprivlib's GaussianNB at each site, afresh in every round."""
+
+    @property
+    def rounds(self) -> int:
+        return self.settings.rounds or 1
+
+    def fit(self, question: Question, rows: Rows, rng: np.random.Generator) -> tuple[Array, Arrays]:
+        from diffprivlib import BudgetAccountant
+        from diffprivlib.models import GaussianNB
+
+        privacy = self.settings.privacy
+        model = GaussianNB(
+            epsilon=privacy.epsilon,
+            bounds=clipping_range(self.schema, question.arrays),
+            var_smoothing=self.options.var_smoothing,
+            random_state=int(rng.integers(2**32)) if privacy.repeatable else None,
+            accountant=BudgetAccountant(),  # not the library's global one
+        ).partial_fit(rows.x.astype(np.float64), rows.y, np.arange(len(self.schema.classes)))
+        return model.class_count_, {"mean": model.theta_, "variance": model.var_}

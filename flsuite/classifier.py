@@ -2,6 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -26,7 +27,7 @@ class State:
 
 @dataclass(frozen=True)
 class Question:
-    round: int  # from 1
+    round: int  # from 1; surveys count up to 0
     arrays: Arrays  # the model so far, and whatever else the sites need to answer
 
 
@@ -41,27 +42,29 @@ class Part:
     """One array of an answer, as declared before any site is asked."""
 
     shape: tuple[int, ...]
+    per_row: float | Array | None = None  # no value exceeds this times the site's rows, in size
+    sensitivity: float | None = None  # the most that one row added or removed moves it, in L2
+    share: float = 1.0  # of the answer's privacy budget, relative to the other parts
+    noise: float = 0.0  # the deviation of the Gaussian noise that one site adds to each value
 
 
-class Classifier(ABC, Generic[Options]):
-    """The mathematics of one model. It holds no state, and sites call it from several threads."""
+@dataclass(frozen=True)
+class Total:
+    """The float64 sum of the sites' answers."""
 
-    def __init__(self, settings: Settings, schema: Schema) -> None:
-        self.settings = settings
-        self.options = cast(Options, settings.model)
-        self.schema = schema
+    arrays: Arrays
+    noise: dict[str, float]  # the deviation of the noise in each array
 
-    @property
-    def rounds(self) -> int:
-        """How many questions the server asks."""
-        return cast(int, self.settings.rounds)
+    @classmethod
+    def of(cls, arrays: Arrays, layout: Mapping[str, Part], sites: int) -> "Total":
+        return cls(arrays, {name: part.noise * sites**0.5 for name, part in layout.items()})
 
-    @property
-    def device(self) -> str:
-        return "cpu"
+    def __getitem__(self, name: str) -> Array:
+        return self.arrays[name]
 
-    def start(self, rng: np.random.Generator) -> State:
-        return State({})
+
+class Step(ABC):
+    """One kind of question. A step holds no state, and sites call it from several threads."""
 
     def question(self, state: State, number: int) -> Question:
         return Question(number, state.model)
@@ -75,8 +78,33 @@ class Classifier(ABC, Generic[Options]):
         """One site's answer, from its training rows."""
 
     @abstractmethod
-    def update(self, state: State, question: Question, total: Arrays) -> State:
-        """The next state, from the float64 sum of the sites' answers."""
+    def update(self, state: State, question: Question, total: Total) -> State:
+        """The server's next state."""
+
+
+class Classifier(Step, Generic[Options]):
+    """The mathematics of one model: the step of its rounds, its start and its prediction."""
+
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        self.settings = settings
+        self.options = cast(Options, settings.model)
+        self.schema = schema
+
+    @property
+    def surveys(self) -> Sequence[Step]:
+        """What the server must ask before the first round, such as the range of the features."""
+        return ()
+
+    @property
+    def rounds(self) -> int:
+        return cast(int, self.settings.rounds)
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def start(self, rng: np.random.Generator) -> State:
+        return State({})
 
     @abstractmethod
     def predict(self, model: Arrays, x: Features) -> Array:
@@ -94,6 +122,10 @@ class Family:
     reads: tuple[Literal["mail", "table"], ...]
     features: tuple[str, ...]  # for mail; the first is the default
     sequences: bool = False  # whether it reads mail word by word
+    # The privacy mechanisms that it takes, each with its own `privacy` keys and their defaults.
+    mechanisms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # Sets defaults that depend on other keys, and refuses what the classifier cannot combine.
+    adjust: Callable[[Settings], Settings] = lambda settings: settings
 
     def build(self, settings: Settings, schema: Schema) -> Classifier[ModelSettings]:
         return cast(

@@ -8,8 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from flclassificationdata.rows import Array, Rows
-from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State
+from flsuite.classifier import Answer, Classifier, Part, Question, State, Total
 from flsuite.settings import ModelSettings
+
+_LARGEST_CHANGE = 64.0  # of one weight in one round; training that moves it further has diverged
 
 
 class GradientSettings(ModelSettings):
@@ -34,24 +36,35 @@ class GradientClassifier(Classifier[Options]):
     ) -> tuple[Array, float]:
         """The weights after one round on the rows, and the mean loss on the way."""
 
+    @abstractmethod
+    def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
+        """The sum of the rows' loss gradients, each scaled to a length of at most `clip`."""
+
     def start(self, rng: np.random.Generator) -> State:
         return State({"weights": self.initial_weights(rng)})
 
     def layout(self, question: Question) -> dict[str, Part]:
-        return {"change": Part(question.arrays["weights"].shape), "rows": Part((1,))}
+        shape = question.arrays["weights"].shape
+        return {"change": Part(shape, per_row=_LARGEST_CHANGE), "rows": Part((1,), per_row=1)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         weights = question.arrays["weights"]
-        trained, loss = self.train(weights, rows, self.rate(question.round), rng)
+        rate = self.options.learning_rate * self.decay(question.round)
+        trained, loss = self.train(weights, rows, rate, rng)
         change = len(rows) * (trained - weights)
         return Answer({"change": change, "rows": np.array([len(rows)])}, loss)
 
-    def update(self, state: State, question: Question, total: Arrays) -> State:
+    def update(self, state: State, question: Question, total: Total) -> State:
         weights = state.model["weights"] + total["change"] / total["rows"]
-        return State({"weights": weights.astype(np.float32)})
+        return State(state.model | {"weights": weights.astype(np.float32)})
 
-    def rate(self, number: int) -> float:
-        """The learning rate of a round."""
+    def decay(self, number: int) -> float:
+        """The share of the learning rate that a round uses."""
         if self.options.schedule == "constant":
-            return self.options.learning_rate
-        return self.options.learning_rate * (1 + math.cos(math.pi * (number - 1) / self.rounds)) / 2
+            return 1.0
+        return (1 + math.cos(math.pi * (number - 1) / self.rounds)) / 2
+
+
+def clip_factors(lengths: Array, clip: float) -> Array:
+    """What brings each length to at most `clip`, with a margin for float32 rounding."""
+    return np.asarray(clip / np.maximum(lengths * (1 + 1e-5), clip))

@@ -2,47 +2,52 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from statistics import fmean, median
 
 from flclassificationdata.scores import scores
 from flsuite.metering import peak_rss_mb
 from flsuite.protocol import Outcome
-from flsuite.records import Data, Round, Scores, SiteRound, Totals
+from flsuite.records import Absence, Data, Round, RunRecord, Scores, SiteRound, Totals
 
 
 class History:
-    def __init__(self, *, networked: bool, on_round: Callable[[list[Round]], None]) -> None:
-        """Only a `networked` run has traffic: central and local training need no network."""
-        self.rounds: list[Round] = []
-        self._networked = networked
+    def __init__(self, record: RunRecord, on_round: Callable[[int], None]) -> None:
+        """Fills the record's rounds and absences, and tells `on_round` of each finished round."""
+        self.rounds = record.rounds
+        self._absences = record.absences
+        self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
+        self._open = _new_round(1)
         self._peaks: dict[int, float] = {}
 
-    def add_round(self, outcome: Outcome, aggregate_cpu_s: float, wall_s: float) -> None:
-        sites = {
-            site: SiteRound(train_loss=r.meters.train_loss, train_cpu_s=r.meters.train_cpu_s)
-            for site, r in outcome.replies.items()
-        }
-        training = [site.train_cpu_s or 0 for site in sites.values()]
-        self.rounds.append(
-            Round(
-                round=len(self.rounds) + 1,
-                sites=sites,
-                aggregate_cpu_s=aggregate_cpu_s,
-                cpu_slowest_s=max(training) + aggregate_cpu_s,
-                cpu_sum_s=sum(training) + aggregate_cpu_s,
-                wall_s=wall_s,
-            )
-        )
-        self.add_traffic(outcome)
-        self._on_round(self.rounds)
+    def add_absences(self, number: int, failures: Mapping[str, str]) -> None:
+        self._absences += (Absence(round=number, site=s, reason=r) for s, r in failures.items())
 
-    def add_traffic(self, outcome: Outcome) -> None:
-        """Count an exchange's bytes into the latest round."""
+    def add_step(self, number: int, outcome: Outcome, server_cpu_s: float, wall_s: float) -> None:
+        """Count a question that was aggregated. Surveys count into the first round."""
+        entry = self._open
+        training = [0.0]
+        for name, reply in outcome.replies.items():
+            site = entry.sites.setdefault(name, SiteRound())
+            if (seconds := reply.meters.train_cpu_s) is not None:
+                site.train_loss = reply.meters.train_loss
+                site.train_cpu_s = (site.train_cpu_s or 0) + seconds
+                training.append(seconds)
+        entry.aggregate_cpu_s += server_cpu_s
+        entry.cpu_slowest_s += max(training) + server_cpu_s
+        entry.cpu_sum_s += sum(training) + server_cpu_s
+        entry.wall_s += wall_s
+        self.add_traffic(entry, outcome)
+        if number >= 1:
+            self.rounds.append(entry)
+            self._open = _new_round(number + 1)
+            self._on_round(number)
+
+    def add_traffic(self, entry: Round, outcome: Outcome) -> None:
         for name, traffic in outcome.traffic.items() if self._networked else ():
-            site = self.rounds[-1].sites.setdefault(name, SiteRound())
+            site = entry.sites.setdefault(name, SiteRound())
             site.bytes_sent = (site.bytes_sent or 0) + traffic.sent
             site.bytes_received = (site.bytes_received or 0) + traffic.received
 
@@ -83,6 +88,10 @@ class History:
             model_file_bytes=file_bytes,
             inference_us=fmean([site.inference_us or 0 for site in scored], scored_rows),
         )
+
+
+def _new_round(number: int) -> Round:
+    return Round(round=number, sites={}, aggregate_cpu_s=0, cpu_slowest_s=0, cpu_sum_s=0, wall_s=0)
 
 
 def _median(values: Iterable[int | None]) -> float | None:

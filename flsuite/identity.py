@@ -12,7 +12,7 @@ from flsuite import __version__
 from flsuite.classifier import registered
 from flsuite.settings import Settings
 
-_LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk")
+_LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk", "dp-accounting")
 
 
 @cache

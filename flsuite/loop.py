@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from flsuite.classifier import Arrays, Classifier, Part, Question, State
+from flclassificationdata.seeds import stream
+from flsuite.answers import add_up, fault_in
+from flsuite.classifier import Part, Question, State, Total
 from flsuite.history import History
 from flsuite.metering import CpuTimer
-from flsuite.protocol import Exchange, Outcome, Request, RunError
-from flsuite.settings import ModelSettings
+from flsuite.plan import Plan
+from flsuite.protocol import Exchange, Outcome, Request, RunError, too_few_sites
 
 # A histogram travels every round, so the curves get a coarse AUC and the final score a fine one.
 CURVE_BINS = 512
@@ -17,8 +19,7 @@ FINAL_BINS = 8192
 
 
 def federate(
-    classifier: Classifier[ModelSettings],
-    state: State,
+    plan: Plan,
     exchange: Exchange,
     trainers: Sequence[str],
     scorers: Sequence[str],
@@ -29,61 +30,56 @@ def federate(
     A question carries the model of the round before, so sites score that model on arrival and it
     need not travel twice. Central and local training are this loop with one trainer.
     """
-    for number in range(1, classifier.rounds + 1):
+    classifier = plan.classifier
+    state = first = classifier.start(stream(classifier.settings.seed, "start"))
+    needed = classifier.settings.quorum_of(len(trainers))
+    for number, step in plan.steps.items():
         start = time.perf_counter()
-        question = classifier.question(state, number)
-        outcome = _ask(exchange, question, trainers, scorers if number > 1 else [], CURVE_BINS)
-        with CpuTimer() as aggregation:
-            answers = {site: outcome.replies[site].answer or {} for site in trainers}
-            total = add_up(answers, classifier.layout(question))
-            state = classifier.update(state, question, total)
-        if any(np.isnan(array).any() for array in state.model.values()):
-            raise RunError(f"round {number} gave a model that holds NaN")
+        question = step.question(state, number)
+        layout = step.layout(question)
+        requests = _requests(question, trainers, scorers if number > 1 else [], CURVE_BINS)
+        outcome = exchange.ask(requests, layout)
         history.add_scores(outcome)
-        history.add_round(outcome, aggregation.seconds, time.perf_counter() - start)
+        with CpuTimer() as aggregation:
+            present = _sound_trainers(outcome, trainers, layout)
+            history.add_absences(number, outcome.failures)
+            if len(present) < needed:
+                raise too_few_sites(f"round {number} needs {needed}", outcome)
+            sums = outcome.total or add_up(
+                [outcome.replies[s].answer or {} for s in present], layout
+            )
+            state = step.update(state, question, Total.of(sums, layout, len(present)))
+        if not all(np.isfinite(array).all() for array in state.model.values()):
+            raise RunError(f"round {number} gave a model that holds NaN or infinity")
+        server_cpu_s = aggregation.seconds + outcome.server_cpu_s
+        history.add_step(number, outcome, server_cpu_s, time.perf_counter() - start)
 
-    closing = _ask(exchange, Question(classifier.rounds + 1, state.model), [], scorers, FINAL_BINS)
+    last = Question(classifier.rounds + 1, state.model)
+    closing = exchange.ask(_requests(last, [], scorers, FINAL_BINS), {})
+    history.add_absences(last.round, closing.failures)
+    if len(closing.replies) < (needed := classifier.settings.quorum_of(len(scorers))):
+        raise too_few_sites(f"the final scoring needs {needed}", closing)
     history.add_scores(closing)
-    if not question.arrays:  # a one-shot model travels only now
-        history.add_traffic(closing)
+    if classifier.rounds == 1 and not first.model:  # a one-shot model travels only now
+        history.add_traffic(history.rounds[-1], closing)
     return state
 
 
-def add_up(answers: Mapping[str, Arrays], layout: Mapping[str, Part]) -> Arrays:
-    """The sum of the sites' answers, taken in the order given so that it repeats exactly."""
-    total = {name: np.zeros(part.shape) for name, part in layout.items()}
-    for site, answer in answers.items():
-        if fault := fault_in(answer, layout):
-            raise RunError(f"{site} {fault}")
-        for name in total:
-            total[name] += answer[name]
-    return total
-
-
-def fault_in(answer: Arrays, layout: Mapping[str, Part]) -> str | None:
-    """What keeps an answer from being added, if anything."""
-    if answer.keys() != layout.keys():
-        return f"answered {sorted(answer)} where {sorted(layout)} was asked"
-    for name, part in layout.items():
-        if answer[name].shape != part.shape:
-            return f"answered {name} in shape {answer[name].shape}, not {part.shape}"
-        if not np.isfinite(answer[name]).all():
-            return f"answered {name} with NaN or infinity"
-    return None
-
-
-def _ask(
-    exchange: Exchange,
-    question: Question,
-    trainers: Sequence[str],
-    scorers: Sequence[str],
-    bins: int,
-) -> Outcome:
-    requests = [
+def _requests(
+    question: Question, trainers: Sequence[str], scorers: Sequence[str], bins: int
+) -> list[Request]:
+    return [
         Request(site, question, train=site in trainers, bins=bins if site in scorers else 0)
         for site in dict.fromkeys([*trainers, *scorers])
     ]
-    outcome = exchange.ask(requests)
-    for site, reason in outcome.failures.items():
-        raise RunError(f"{site} failed in round {question.round}: {reason}")
-    return outcome
+
+
+def _sound_trainers(
+    outcome: Outcome, trainers: Sequence[str], layout: Mapping[str, Part]
+) -> list[str]:
+    """The trainers whose answers count, in a fixed order. Faulty answers become failures."""
+    replied = [site for site in trainers if site in outcome.replies]
+    for site in replied if outcome.total is None else ():
+        if fault := fault_in(outcome.replies[site].answer or {}, layout):
+            outcome.failures[site] = fault
+    return [site for site in replied if site not in outcome.failures]

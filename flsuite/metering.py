@@ -56,9 +56,11 @@ def hardware() -> dict[str, Any]:
 
 
 _METHODS = {
-    "train_cpu_s": "CPU time of the site's one thread while it answers. GPU time is not in it.",
+    "train_cpu_s": "CPU time of the site's one thread while it answers, noise and masking "
+    "included. GPU time is not in it.",
     "eval_cpu_s": "CPU time of the site's one thread while it scores its held-out rows.",
-    "aggregate_cpu_s": "CPU time of the server's thread while it checks, adds and applies answers.",
+    "aggregate_cpu_s": "CPU time of the server's thread while it checks, adds, unmasks and "
+    "applies answers.",
     "inference_us": "CPU time to classify a site's prepared held-out rows, divided by their count.",
     "wall_s": "Clock time from the first question to the final scores, without start-up or data "
     "preparation.",

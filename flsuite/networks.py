@@ -11,14 +11,17 @@ from functools import cache, cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adam import adam
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Features, Rows
 from flsuite.classifier import Arrays
-from flsuite.gradient import GradientClassifier, Options
+from flsuite.gradient import GradientClassifier, Options, clip_factors
+from flsuite.protocol import RefusalError
 
 _PREDICTION_BATCH = 64
+_PER_ROW_BATCH = 16
 
 # oneDNN keeps a compiled kernel for each batch shape. Its default of 1,024 holds 400 MB of them.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
@@ -34,6 +37,10 @@ class NetworkClassifier(GradientClassifier[Options]):
     @abstractmethod
     def inputs(self, x: Features, index: Array) -> Sequence[Array]:
         """The network's arguments for some rows."""
+
+    @abstractmethod
+    def row_gradients(self, network: nn.Module, inputs: list[Tensor], labels: Tensor) -> Tensor:
+        """(rows, weights): the gradient of each row's own loss."""
 
     def batches(self, x: Features, size: int, rng: np.random.Generator | None) -> list[Array]:
         """Row numbers for one pass over the rows: in random order if there is a generator."""
@@ -65,6 +72,19 @@ class NetworkClassifier(GradientClassifier[Options]):
                     optimiser.step(torch.autograd.grad(loss, optimiser.parameters))
                     total += loss.detach() * len(index)
             return flatten(network), total.item() / (len(rows) * self.options.epochs)
+
+    def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
+        total = np.zeros(len(weights))
+        with one_thread():
+            network = self.restore(weights).train()
+            if any(isinstance(m, _BatchNorm) and m.training for m in network.modules()):
+                raise RefusalError("BatchNorm mixes rows, so no row's gradient can be clipped")
+            labels = torch.tensor(rows.y, device=self.device)
+            for index in self.batches(rows.x, _PER_ROW_BATCH, None) if len(rows) else ():
+                gradients = self.row_gradients(network, self.tensors(rows.x, index), labels[index])
+                exact = gradients.cpu().numpy().astype(np.float64)
+                total += clip_factors(np.sqrt(np.einsum("rw,rw->r", exact, exact)), clip) @ exact
+        return total
 
     def predict(self, model: Arrays, x: Features) -> Array:
         result = np.empty((x.shape[0], len(self.schema.classes)))

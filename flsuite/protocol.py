@@ -1,14 +1,13 @@
 """What the server and the sites say to each other, whatever carries it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel
 
 from flclassificationdata.scores import Tally
-from flsuite.classifier import Arrays, Question
-from flsuite.records import SiteData
+from flsuite.classifier import Arrays, Part, Question
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
 
@@ -17,13 +16,17 @@ class RunError(RuntimeError):
     """The run cannot go on, for a reason that the message states."""
 
 
+class RefusalError(RunError):
+    """A site will not answer. Unlike a drop-out this ends the run: asking again cannot help."""
+
+
 class Greeting(BaseModel):
-    """A node's answer at first contact."""
+    """A node's answer at first contact. It says nothing of the node's rows."""
 
     code: str
     data_digest: str
     device: str
-    sites: list[SiteData]
+    sites: list[str]
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,19 @@ class Outcome:
     replies: dict[str, Reply] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     traffic: dict[str, Traffic] = field(default_factory=dict)
+    # Secure aggregation gives the sum of the replying trainers' answers, and none by itself.
+    total: Arrays | None = None
+    server_cpu_s: float = 0
+
+
+def too_few_sites(need: str, outcome: Outcome) -> RunError:
+    reasons = "; ".join(f"{site}: {reason}" for site, reason in outcome.failures.items())
+    return RunError(f"too few sites: {need} ({reasons})")
 
 
 class Exchange(Protocol):
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
         """Wait for the nodes that serve these sites."""
 
-    def ask(self, requests: Sequence[Request]) -> Outcome:
-        """Send all requests at once, and wait for the replies."""
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+        """Send all requests at once, and wait for the replies or the deadline."""

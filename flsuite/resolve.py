@@ -8,8 +8,10 @@ from pydantic import BaseModel, ValidationError
 
 from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
-from flsuite.classifier import family, registered
-from flsuite.settings import ModelSettings, Settings
+from flsuite.classifier import Family, family, registered
+from flsuite.settings import ModelSettings, PrivacySettings, Settings
+
+_COMMON_PRIVACY_KEYS = ("mechanism", "epsilon", "delta", "sites_per_row", "repeatable")
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -50,8 +52,8 @@ def parse(flat: Mapping[str, Any]) -> Settings:
             raise InputError(_unknown_key(key, [*known, "seeds", "arms"], flat["model.name"]))
         table, _, name = key.rpartition(".")
         (tree.setdefault(table, {}) if table else tree)[name] = value
-    tree["model"] = _validated(_options(flat["model.name"]), tree["model"], "model.")
-    settings: Settings = _validated(Settings, tree, "")
+    tree["model"] = validated(_options(flat["model.name"]), tree["model"], "model.")
+    settings: Settings = validated(Settings, tree, "")
     return settings
 
 
@@ -59,6 +61,7 @@ def resolve(settings: Settings) -> Settings:
     """Fill in the defaults, and refuse keys that do not go together. No data is read."""
     name = settings.model.name
     kind = family(name)
+    settings = kind.adjust(settings.model_copy(update={"privacy": _privacy(settings, kind)}))
     data = catalog.resolve(settings.data, features=kind.features[0])
     if catalog.kind(data) not in kind.reads:
         reads = " or ".join(kind.reads)
@@ -71,6 +74,7 @@ def resolve(settings: Settings) -> Settings:
         if settings.mode != "local":
             raise InputError("site names the one site that trains, so it needs mode = 'local'")
         _choose("site", settings.site, data.sites or catalog.site_names(data))
+    _check_exchange(settings, len(data.sites or catalog.site_names(data)))
     filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
     return settings.model_copy(update=filled)
 
@@ -81,6 +85,34 @@ def runs_of(settings: Settings) -> list[Settings]:
         return [settings]
     sites = settings.data.sites or catalog.site_names(settings.data)
     return [settings.model_copy(update={"site": site}) for site in sites]
+
+
+def _privacy(settings: Settings, kind: Family) -> PrivacySettings:
+    privacy, model = settings.privacy, settings.model.name
+    mechanism = privacy.mechanism or ("none" if privacy.epsilon is None else "record")
+    _choose(f"privacy.mechanism for {model}", mechanism, [*kind.mechanisms, "none"])
+    if mechanism == "none":
+        return PrivacySettings()
+    if privacy.epsilon is None:
+        raise InputError(f"privacy.mechanism {mechanism!r} needs privacy.epsilon")
+    defaults = kind.mechanisms[mechanism]
+    given = privacy.model_dump(exclude_defaults=True)
+    for key in given.keys() - {*defaults, *_COMMON_PRIVACY_KEYS}:
+        raise InputError(f"privacy.{key} has no effect on {model} with mechanism {mechanism!r}")
+    return privacy.model_copy(update={**defaults, **given, "mechanism": mechanism})
+
+
+def _check_exchange(settings: Settings, sites: int) -> None:
+    if settings.quorum and settings.quorum > sites:
+        raise InputError(f"quorum is {settings.quorum}, but only {sites} sites train")
+    if not settings.secagg:
+        return
+    if settings.mode != "federated":
+        raise InputError(f"secagg adds up several sites, so it cannot go with {settings.mode} mode")
+    if sites < 2:
+        raise InputError("secagg needs at least 2 training sites: a sum of one hides nothing")
+    if settings.quorum and settings.quorum <= sites // 2:
+        raise InputError(f"secagg needs a quorum of more than half of the {sites} sites")
 
 
 def _options(model_name: object) -> type[ModelSettings]:
@@ -107,7 +139,7 @@ def _unknown_key(key: str, known: list[str], model_name: str) -> str:
     return f"unknown key {key!r}{scope}: the keys are {', '.join(siblings or known)}"
 
 
-def _validated(table: type[BaseModel], values: dict[str, Any], prefix: str) -> Any:
+def validated(table: type[BaseModel], values: dict[str, Any], prefix: str) -> Any:
     try:
         return table.model_validate(values)
     except ValidationError as error:

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
-from flclassificationdata.seeds import stream
+from flclassificationdata.rows import Rows
 from flsuite import identity, metering, models
 from flsuite.classifier import family
 from flsuite.history import History
 from flsuite.loop import federate
+from flsuite.plan import Plan
+from flsuite.privacy.guarantee import guarantee
 from flsuite.protocol import POOLED, Exchange, RunError
-from flsuite.records import Data, Round, RunRecord
+from flsuite.records import Data, RunRecord, SiteData
 from flsuite.settings import Settings
 from flsuite.site import contributors, load_dataset
 
@@ -43,7 +47,7 @@ def conduct(
         _train(settings, exchange, folder, record, log)
         record.status = "complete"
     except BaseException as error:
-        record.error = describe(error)
+        record.error = _describe(error)
         raise
     finally:
         record.save(folder)
@@ -51,7 +55,7 @@ def conduct(
     return record
 
 
-def describe(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     """One line on a failure. The suite's own messages need no class name in front."""
     own = isinstance(error, RunError | InputError)
     return str(error) if own else f"{type(error).__name__}: {error}"
@@ -65,22 +69,22 @@ def _train(
     log: Callable[[str], None],
 ) -> None:
     dataset = load_dataset(settings, log)
-    classifier = family(settings.model.name).build(settings, dataset.schema)
-    trainers = [POOLED] if settings.mode == "central" else contributors(settings, dataset)
-    record.data = _meet(exchange, dataset, trainers, record)
-
-    def on_round(rounds: list[Round]) -> None:
-        record.rounds = rounds
-        (folder / PROGRESS_FILE).write_text(f"{len(rounds)} {classifier.rounds}")
-        log(f"round {len(rounds)} of {classifier.rounds} took {rounds[-1].wall_s:.2f} s")
-
-    history = History(networked=settings.mode == "federated", on_round=on_round)
+    plan = Plan(family(settings.model.name).build(settings, dataset.schema))
+    record.data = _summary(settings, dataset)
+    record.privacy = guarantee(plan, dataset)
+    record.encrypted = settings.secagg
     # The largest site goes first, so that sites which share cores finish close together.
-    rows = {site.name: site.rows_train for site in record.data.sites}
-    trainers = sorted(trainers, key=lambda site: -rows.get(site, 0))
+    by_size = sorted(record.data.sites, key=lambda site: -site.rows_train)
+    trainers = [POOLED] if settings.mode == "central" else [s.name for s in by_size if s.trains]
+    record.hardware["device"] = _meet(exchange, dataset, trainers, record.versions["flsuite"])
+
+    def on_round(number: int) -> None:
+        (folder / PROGRESS_FILE).write_text(f"{number} {plan.classifier.rounds}")
+        log(f"round {number} of {plan.classifier.rounds} took {record.rounds[-1].wall_s:.2f} s")
+
+    history = History(record, on_round)
     start = time.perf_counter()
-    state = classifier.start(stream(settings.seed, "start"))
-    state = federate(classifier, state, exchange, trainers, dataset.sites, history)
+    state = federate(plan, exchange, trainers, dataset.sites, history)
     wall_s = time.perf_counter() - start
 
     path = folder / models.FILE_NAME
@@ -88,19 +92,43 @@ def _train(
     model_bytes = sum(array.nbytes for array in state.model.values())
     record.totals = history.totals(record.data, wall_s, model_bytes, path.stat().st_size)
     record.model_file = path.name
+    if settings.audit:
+        from flsuite.audit.attack import audit
+
+        record.audit = audit(plan, state.model, dataset, contributors(settings, dataset))
 
 
-def _meet(exchange: Exchange, dataset: Dataset, trainers: list[str], record: RunRecord) -> Data:
-    """Greet the sites, and make sure that they run the server's code on the server's data."""
+def _meet(exchange: Exchange, dataset: Dataset, trainers: list[str], code: str) -> str:
+    """Make sure that the sites run the server's code on the server's data. Gives their devices."""
     greetings = exchange.greet([*dataset.sites, *trainers])
     for greeting in greetings:
-        names = ", ".join(site.name for site in greeting.sites)
-        if greeting.code != (own := record.versions["flsuite"]):
-            raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {own}")
+        names = ", ".join(greeting.sites)
+        if greeting.code != code:
+            raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
         if greeting.data_digest != dataset.digest:
             raise RunError(f"{names} holds another copy of {dataset.name} than the server")
-    record.hardware["device"] = ", ".join(sorted({greeting.device for greeting in greetings}))
-    sites = {site.name: site for greeting in greetings for site in greeting.sites}
+    return ", ".join(sorted({greeting.device for greeting in greetings}))
+
+
+def _summary(settings: Settings, dataset: Dataset) -> Data:
+    """The split over the sites, from the experiment's own copy of the data: no site sends it."""
+
+    def by_class(rows: Rows) -> list[int]:
+        return [int(n) for n in np.bincount(rows.y, minlength=len(dataset.schema.classes))]
+
+    def site(name: str) -> SiteData:
+        train, test = dataset.train(name), dataset.test(name)
+        private = settings.privacy.mechanism is not None
+        return SiteData(
+            name=name,
+            trains=name in contributors(settings, dataset),
+            rows_train=len(train),
+            rows_test=len(test),
+            train_by_class=None if private else by_class(train),
+            test_by_class=by_class(test),
+            data_bytes=train.nbytes + test.nbytes,
+        )
+
     return Data(
         name=dataset.name,
         digest=dataset.digest,
@@ -108,5 +136,5 @@ def _meet(exchange: Exchange, dataset: Dataset, trainers: list[str], record: Run
         notes=dataset.notes,
         dropped=dataset.dropped,
         classes=list(dataset.schema.classes),
-        sites=[sites[name] for name in dataset.sites],
+        sites=[site(name) for name in dataset.sites],
     )

@@ -13,6 +13,26 @@ class ModelSettings(Section):
     name: str
 
 
+class PrivacySettings(Section):
+    """The `[privacy]` table. Each classifier names the keys that it uses, and their defaults."""
+
+    mechanism: str | None = None
+    epsilon: float | None = Field(None, ge=1e-3, le=1e9)
+    delta: float = Field(1e-5, ge=1e-12, lt=1)
+    sites_per_row: int = Field(1, ge=1)
+    repeatable: bool = False
+
+    clip: float | None = Field(None, gt=0)
+    sensitivity: float | None = Field(None, gt=0)
+    sampling_rate: float | None = Field(None, gt=0, le=1)
+    steps: int | None = Field(None, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
+
+    def value(self, key: str) -> float:
+        """A number that `flsuite.resolve` has filled in."""
+        return float(getattr(self, key))
+
+
 class Settings(Section):
     """`None` asks for the classifier's default, which `flsuite.resolve` fills in."""
 
@@ -23,5 +43,17 @@ class Settings(Section):
     rounds: int | None = Field(None, ge=1)
     strategy: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    quorum: int | None = Field(None, ge=1)
+    deadline: float = Field(3600.0, gt=0)  # seconds, for one exchange
+    secagg: bool = False
+    max_rows: int = Field(1_000_000, ge=1)  # at one site; it scales the range of secure sums
+    audit: bool = False
+    privacy: PrivacySettings = PrivacySettings()
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
+
+    def quorum_of(self, sites: int) -> int:
+        """How many of the sites that are asked must reply. Secure sums need a majority."""
+        if self.mode != "federated":
+            return sites
+        return self.quorum or (sites // 2 + 1 if self.secagg else sites)

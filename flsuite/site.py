@@ -1,7 +1,10 @@
 """A site's side of a run: it scores the model that it is sent, then answers the question."""
 
+import math
 import os
 from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,12 +14,18 @@ from flclassificationdata.prepare import prepare
 from flclassificationdata.rows import Rows, pool
 from flclassificationdata.scores import Tally, tally
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Arrays, Question, family
-from flsuite.identity import code_version
+from flsuite.answers import fault_in
+from flsuite.audit.canaries import plant
+from flsuite.classifier import Arrays, Part, Question, family
+from flsuite.identity import code_version, run_name
 from flsuite.metering import CpuTimer, peak_rss_mb
-from flsuite.protocol import POOLED, Greeting, Meters, Reply, Request, RunError
-from flsuite.records import SiteData
+from flsuite.plan import Plan
+from flsuite.privacy.ledger import Budget, Ledger
+from flsuite.privacy.policy import Policy
+from flsuite.protocol import POOLED, Greeting, Meters, RefusalError, Reply, Request, RunError
 from flsuite.settings import Settings
+
+_SPLIT_KEYS = {"test_fraction", "validation", "clients", "partition", "alpha"}
 
 
 def load_dataset(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Dataset:
@@ -37,13 +46,18 @@ class Node:
     in for every `count`-th site. The first node also stands in for the pooled site.
     """
 
-    def __init__(self, settings: Settings, index: int, count: int) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, index: int, count: int, policy: Policy, results: Path
+    ) -> None:
+        self.settings, self.policy = settings, policy
         self.dataset = load_dataset(settings)
         self.classifier = family(settings.model.name).build(settings, self.dataset.schema)
+        self.plan = Plan(self.classifier)
         self.sites = self.dataset.sites[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
+        self._ledgers = policy.ledgers(results)
+        self._check_policy()
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         threadpool_limits(1)
 
@@ -52,17 +66,28 @@ class Node:
             code=code_version(self.settings.model.name),
             data_digest=self.dataset.digest,
             device=self.classifier.device,
-            sites=[self._describe(site) for site in self.sites],
+            sites=self.sites,
         )
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        return self.plan.steps[question.round].layout(question)
 
     def serve(self, request: Request) -> Reply:
         if request.site not in self.sites:
-            raise RunError(f"this node does not serve {request.site}")
+            raise RefusalError(f"this node does not serve {request.site}")
+        if request.bins and self.policy.lifetime:
+            self._ledger(request.site).open()  # before any score on this split leaves the site
         meters = Meters(process=os.getpid())
         counts = self._score(request, meters) if request.bins else None
         answer = self._answer(request.site, request.question, meters) if request.train else None
         meters.process_peak_mb = peak_rss_mb()
         return Reply(answer, counts, meters)
+
+    def _check_policy(self) -> None:
+        if self.policy.secagg and not self.settings.secagg:
+            raise RefusalError("this site answers only under secure aggregation: set secagg = true")
+        if self.policy.lifetime and (self.plan.epsilon is None or self.settings.mode == "central"):
+            raise RefusalError("this site has a lifetime budget, and this run does not keep to one")
 
     def _score(self, request: Request, meters: Meters) -> Tally:
         rows = self.dataset.test(request.site)
@@ -78,30 +103,37 @@ class Node:
 
     def _answer(self, site: str, question: Question, meters: Meters) -> Arrays:
         rows = self._training_rows(site)
-        rng = stream(self.settings.seed, "answer", site, question.round)
+        private = self.settings.privacy.mechanism is not None
+
+        def draw() -> Arrays:
+            rng = stream(self.settings.seed, "answer", site, question.round)
+            answer = self.plan.steps[question.round].answer(question, rows, rng)
+            # Checked here too, since the server cannot check what is masked.
+            if fault := fault_in(answer.arrays, self.layout(question)):
+                raise RunError(fault)
+            if not private and not self.settings.secagg:  # it has neither noise nor a mask
+                meters.train_loss = answer.loss
+            return answer.arrays
+
         with CpuTimer() as training:
-            answer = self.classifier.answer(question, rows, rng)
-        meters.train_cpu_s, meters.train_loss = training.seconds, answer.loss
-        return answer.arrays
+            arrays = self._ledger(site).answer(question, draw) if private else draw()
+        meters.train_cpu_s = training.seconds
+        return arrays
+
+    def _ledger(self, site: str) -> Ledger:
+        epsilon = self.plan.epsilon
+        return Ledger(
+            path=self._ledgers / f"{quote(site, safe='')}.sqlite",
+            run=run_name(self.settings, self.dataset.digest),
+            rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
+            budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
+            lifetime=self.policy.lifetime,
+            split=self.settings.model_dump_json(include={"seed": True, "data": _SPLIT_KEYS}),
+        )
 
     def _training_rows(self, site: str) -> Rows:
         if site == POOLED:
-            return pool([self.dataset.train(name) for name in self.dataset.trainers])
+            return pool([self._training_rows(name) for name in self.dataset.trainers])
+        if self.settings.audit:
+            return plant(self.dataset, site, self.settings.seed).training_rows()
         return self.dataset.train(site)
-
-    def _describe(self, site: str) -> SiteData:
-        train = self._training_rows(site)
-        test = train.take(np.arange(0)) if site == POOLED else self.dataset.test(site)
-        return SiteData(
-            name=site,
-            trains=site in contributors(self.settings, self.dataset),
-            rows_train=len(train),
-            rows_test=len(test),
-            train_by_class=self._by_class(train),
-            test_by_class=self._by_class(test),
-            data_bytes=train.nbytes + test.nbytes,
-        )
-
-    def _by_class(self, rows: Rows) -> list[int]:
-        classes = len(self.dataset.schema.classes)
-        return [int(count) for count in np.bincount(rows.y, minlength=classes)]

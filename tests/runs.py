@@ -4,9 +4,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from flclassificationdata.rows import Rows, Sequences
 from flsuite import models
+from flsuite.classifier import family
 from flsuite.flower.engines import execute
+from flsuite.plan import Plan
 from flsuite.records import RunRecord
 from flsuite.resolve import flatten, parse, resolve
 
@@ -16,6 +20,11 @@ LSTM = {"data": {"name": "enron"}, "model": {"name": "lstm", "batch_size": 8}, "
 
 def settings_of(base, **changes):
     return resolve(parse(flatten(base) | flatten(changes)))
+
+
+def plan_of(base, schema, **changes):
+    settings = settings_of(base, **changes)
+    return Plan(family(settings.model.name).build(settings, schema))
 
 
 def run(tmp_path, base, cores=2, **changes):
@@ -35,3 +44,16 @@ def assert_same_model(one, other, **tolerance):
     assert one.keys() == other.keys()
     for name in one:
         np.testing.assert_allclose(one[name], other[name], **{"rtol": 0} | tolerance, err_msg=name)
+
+
+def made_up_mails(rng, count):
+    lengths = np.r_[0, rng.integers(1, 40, count - 1)]
+    vectors = rng.normal(size=(50, 20)).astype(np.float32)
+    x = Sequences(rng.integers(0, 50, lengths.sum()), np.r_[0, lengths.cumsum()], vectors)
+    return Rows(x, rng.integers(0, 2, count))
+
+
+def slow_logits(network, x, row, tokens):
+    """One mail by itself, with no padding."""
+    words = torch.tensor(x.vectors[x.tokens[x.offsets[row] : x.offsets[row + 1]][:tokens]])
+    return network.head(network.lstm(words)[0].mean(0) if len(words) else torch.zeros(32))

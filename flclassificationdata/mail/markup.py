@@ -33,7 +33,7 @@ def html_text(html: str) -> str:
     html = _BLOCK_TAG.sub(lambda tag: _BREAK if tag[1] else _BREAK + "<br", _closed(html))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnusualUsageWarning)  # a mail may be a bare URL, or XML
-        soup = BeautifulSoup(html, "lxml", parse_only=_flat())
+        soup = BeautifulSoup(html, "lxml", parse_only=_flat())  # type: ignore[arg-type]
     text = "".join(str(node) for node in soup.contents if type(node) is NavigableString)
     lines = (" ".join(line.split()) for line in text.replace("\xad", "").split(_BREAK))
     return "\n".join(filter(None, lines))

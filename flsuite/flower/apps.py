@@ -4,19 +4,22 @@ import logging
 import threading
 from collections.abc import Callable
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode
+from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid, ServerApp
 
 from flclassificationdata import catalog
 from flsuite.flower import wire
 from flsuite.flower.config import from_run_config, results_folder
 from flsuite.flower.exchange import GridExchange
+from flsuite.flower.secagg_server import SecureExchange
+from flsuite.flower.secagg_site import take_part
 from flsuite.identity import run_name
+from flsuite.privacy.policy import Policy
 from flsuite.records import is_done, run_folder
 from flsuite.resolve import runs_of
-from flsuite.server import conduct, describe
+from flsuite.server import conduct
 from flsuite.site import Node
 
 _log = logging.getLogger("flwr")  # the logger whose lines `flwr run --stream` shows
@@ -35,9 +38,10 @@ def server_app(model_name: str) -> ServerApp:
         out = results_folder(context.run_config)
         for settings in runs_of(wanted):
             folder = run_folder(out, run_name(settings, catalog.digest(settings.data)))
+            exchange = (SecureExchange if settings.secagg else GridExchange)(grid, settings)
             if is_done(folder):
                 _log.info("%s is complete already", folder)
-            elif scores := conduct(settings, GridExchange(grid), folder, _log.info).scores:
+            elif scores := conduct(settings, exchange, folder, _log.info).scores:
                 _log.info("F1 %.4f, accuracy %.4f, in %s", scores.f1, scores.accuracy, folder)
 
     return app
@@ -46,25 +50,35 @@ def server_app(model_name: str) -> ServerApp:
 def client_app(model_name: str) -> ClientApp:
     app = ClientApp()
 
-    def reply(message: Message, context: Context, work: Callable[[Node], RecordDict]) -> Message:
-        try:
-            return Message(work(_node(context, model_name)), reply_to=message)
-        except Exception as error:
-            _log.exception("a site failed")
-            code = ErrorCode.CLIENT_APP_RAISED_EXCEPTION
-            return Message(Error(code, describe(error)), reply_to=message)
+    def handler(work: Callable[[Node, Message, Context], RecordDict]) -> ClientAppCallable:
+        def handle(message: Message, context: Context) -> Message:
+            try:
+                return Message(work(_node(context, model_name), message, context), reply_to=message)
+            except Exception as error:
+                _log.exception("a site could not reply")
+                return Message(wire.pack_error(error), reply_to=message)
 
-    @app.query()
-    def greet(message: Message, context: Context) -> Message:
-        return reply(message, context, lambda node: wire.pack_greeting(node.greet()))
+        return handle
 
-    @app.train()
-    @app.evaluate()
-    def serve(message: Message, context: Context) -> Message:
-        request = wire.unpack_request(message.content)
-        return reply(message, context, lambda node: wire.pack_reply(node.serve(request)))
-
+    app.query()(handler(_greet))
+    app.evaluate()(handler(_score))
+    app.train()(handler(_answer))
     return app
+
+
+def _greet(node: Node, message: Message, context: Context) -> RecordDict:
+    return wire.pack_greeting(node.greet())
+
+
+def _score(node: Node, message: Message, context: Context) -> RecordDict:
+    return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=False)))
+
+
+def _answer(node: Node, message: Message, context: Context) -> RecordDict:
+    """The only way to an answer. Under secure aggregation, it leads through the masks."""
+    if node.settings.secagg:
+        return take_part(node, message, context)
+    return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=True)))
 
 
 def _node(context: Context, model_name: str) -> Node:
@@ -74,5 +88,7 @@ def _node(context: Context, model_name: str) -> Node:
             for other in [other for other in _nodes if other[0] != context.run_id]:
                 del _nodes[other]
             index, count = (int(context.node_config[k]) for k in ("partition-id", "num-partitions"))
-            _nodes[key] = Node(from_run_config(context.run_config, model_name), index, count)
+            settings = from_run_config(context.run_config, model_name)
+            policy, results = Policy.of(context.node_config), results_folder(context.run_config)
+            _nodes[key] = Node(settings, index, count, policy, results)
         return _nodes[key]

@@ -1,21 +1,23 @@
 """The exchange with the sites, over any Flower Grid."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
+from flsuite.classifier import Part
 from flsuite.flower import wire
-from flsuite.protocol import Greeting, Outcome, Request, RunError, Traffic
+from flsuite.protocol import Greeting, Outcome, RefusalError, Request, RunError, Traffic
+from flsuite.settings import Settings
 
 _ARRIVAL_S = 120.0  # how long the server waits for missing nodes
 _POLL_S = 0.1
 
 
 class GridExchange:
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, settings: Settings) -> None:
+        self.grid, self.settings, self.deadline = grid, settings, settings.deadline
         self.nodes: dict[str, int] = {}  # by site
 
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
@@ -32,20 +34,34 @@ class GridExchange:
                 time.sleep(_POLL_S)
         return list(greetings.values())
 
-    def ask(self, requests: Sequence[Request]) -> Outcome:
-        messages = [self._message(request) for request in requests]
-        sizes = [wire.size(message) for message in messages]
-        # A node may serve several sites, so a reply is matched by the message that it answers.
-        replies = {r.metadata.reply_to_message_id: r for r in self.grid.send_and_receive(messages)}
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
         outcome = Outcome()
-        for request, message, size in zip(requests, messages, sizes, strict=True):
-            reply = replies[message.metadata.message_id]
-            outcome.traffic[request.site] = Traffic(sent=wire.size(reply), received=size)
-            if reply.has_error():
-                outcome.failures[request.site] = str(reply.error.reason)
-            else:
-                outcome.replies[request.site] = wire.unpack_reply(reply.content)
+        messages = {request.site: self._message(request) for request in requests}
+        for site, reply in self.send(messages, outcome).items():
+            outcome.replies[site] = wire.unpack_reply(reply.content)
         return outcome
+
+    def send(self, messages: Mapping[str, Message], outcome: Outcome) -> dict[str, Message]:
+        """The good replies, by site. Traffic and failures go into the outcome."""
+        sizes = {site: wire.size(message) for site, message in messages.items()}
+        arrived = self.grid.send_and_receive(list(messages.values()), timeout=self.deadline)
+        # A node may serve several sites, so a reply is matched by the message that it answers.
+        by_id = {reply.metadata.reply_to_message_id: reply for reply in arrived}
+        replies = {}
+        for site, message in messages.items():
+            traffic = outcome.traffic.setdefault(site, Traffic())
+            traffic.received += sizes[site]
+            if (reply := by_id.get(message.metadata.message_id)) is None:
+                outcome.failures[site] = f"gave no reply within {self.deadline:g} s"
+                continue
+            traffic.sent += wire.size(reply)
+            if not reply.has_error():
+                replies[site] = reply
+            elif reply.error.code == wire.REFUSED:
+                raise RefusalError(f"{site} refused: {reply.error.reason}")
+            else:
+                outcome.failures[site] = str(reply.error.reason)
+        return replies
 
     def _message(self, request: Request) -> Message:
         kind = MessageType.TRAIN if request.train else MessageType.EVALUATE
@@ -57,7 +73,7 @@ class GridExchange:
             raise RunError(f"a node could not start: {reply.error.reason}")
         greeting = wire.unpack_greeting(reply.content)
         for site in greeting.sites:
-            if site.name in self.nodes:
-                raise RunError(f"two nodes claim to serve {site.name}")
-            self.nodes[site.name] = reply.metadata.src_node_id
+            if site in self.nodes:
+                raise RunError(f"two nodes claim to serve {site}")
+            self.nodes[site] = reply.metadata.src_node_id
         return greeting

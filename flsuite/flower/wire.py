@@ -1,11 +1,15 @@
 """Requests and replies as the content of Flower messages."""
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
+from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_to_proto
 
+from flclassificationdata.errors import InputError
 from flclassificationdata.scores import Tally
 from flsuite.classifier import Arrays, Question
-from flsuite.protocol import Greeting, Meters, Reply, Request
+from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request, RunError
+
+REFUSED = ErrorCode.MOD_FAILED_PRECONDITION
 
 
 def pack_request(request: Request) -> RecordDict:
@@ -13,17 +17,17 @@ def pack_request(request: Request) -> RecordDict:
         {
             "site": request.site,
             "round": request.question.round,
-            "train": request.train,
             "bins": request.bins,
         }
     )
     return RecordDict({"request": header, "question": _pack(request.question.arrays)})
 
 
-def unpack_request(content: RecordDict) -> Request:
-    site, number, train, bins = (content["request"][k] for k in ("site", "round", "train", "bins"))
-    question = Question(int(str(number)), _unpack(content.array_records["question"]))
-    return Request(str(site), question, bool(train), int(str(bins)))
+def unpack_request(content: RecordDict, *, train: bool) -> Request:
+    """The message's type says whether to `train`, so no other type can draw an answer."""
+    site, number, bins = (str(content["request"][key]) for key in ("site", "round", "bins"))
+    question = Question(int(number), _unpack(content.array_records["question"]))
+    return Request(site, question, train, int(bins))
 
 
 def pack_reply(reply: Reply) -> RecordDict:
@@ -50,6 +54,15 @@ def pack_greeting(greeting: Greeting) -> RecordDict:
 
 def unpack_greeting(content: RecordDict) -> Greeting:
     return Greeting.model_validate_json(str(content["greeting"]["json"]))
+
+
+def pack_error(error: Exception) -> Error:
+    """Only the suite's own words leave a site: a library's message may quote the rows."""
+    if isinstance(error, RefusalError | InputError):
+        return Error(REFUSED, str(error))
+    unforeseen = f"{type(error).__name__}; the site's log has the details"
+    reason = str(error) if isinstance(error, RunError) else unforeseen
+    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason)
 
 
 def size(message: Message) -> int:

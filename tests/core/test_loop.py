@@ -4,7 +4,7 @@ from runs import BAYES, LSTM, run, settings_of
 from scipy.special import log_softmax
 from sklearn.metrics import accuracy_score
 
-from fl_naivebayes.model import Bayes
+from fl_naivebayes.model import Gaussian
 from flclassificationdata.rows import pool
 from flsuite import models, site
 from flsuite.classifier import Answer, Classifier, Family, Part, Question, State
@@ -34,7 +34,9 @@ class Tree(Classifier):
         return Answer({"counts": counts})
 
     def update(self, state, question, total):
-        return State(total | {"features": np.r_[state.model["features"], question.arrays["next"]]})
+        return State(
+            total.arrays | {"features": np.r_[state.model["features"], question.arrays["next"]]}
+        )
 
     def predict(self, model, x):
         return log_softmax(np.log(model["counts"] + 0.1), axis=1)[self.leaves(model["features"], x)]
@@ -82,13 +84,13 @@ def test_a_one_shot_model_counts_its_download_and_central_training_has_no_traffi
         (lambda arrays: arrays | {"counts": arrays["counts"] * np.nan}, "counts with NaN"),
         (lambda arrays: arrays | {"counts": np.ones(1)}, r"counts in shape \(1,\)"),
         (lambda arrays: {"sums": arrays["sums"]}, "was asked"),
-        (lambda arrays: 1 / 0, "failed in round 1: ZeroDivisionError"),
+        (lambda arrays: 1 / 0, "ZeroDivisionError; the site's log"),
     ],
 )
 def test_a_bad_answer_fails_the_run_and_names_the_site(tmp_path, monkeypatch, spoil, message):
-    honest = Bayes.answer
-    monkeypatch.setattr(Bayes, "answer", lambda *given: Answer(spoil(honest(*given).arrays)))
-    with pytest.raises(RunError, match=rf"site-\d .*{message}"):
+    honest = Gaussian.answer
+    monkeypatch.setattr(Gaussian, "answer", lambda *given: Answer(spoil(honest(*given).arrays)))
+    with pytest.raises(RunError, match=rf"site-\d: .*{message}"):
         run(tmp_path, BAYES)
     (folder,) = tmp_path.glob("*/runs/*")
     assert RunRecord.load(folder).status == "failed"

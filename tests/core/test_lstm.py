@@ -3,19 +3,13 @@ import pytest
 import torch
 from flwr.app import ArrayRecord, Message, Metadata, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg
-from runs import LSTM, assert_same_model, parameters, run, settings_of
+from runs import LSTM, assert_same_model, made_up_mails, parameters, run, settings_of, slow_logits
 
 from fl_lstm.model import Lstm
-from flclassificationdata.rows import Rows, Schema, Sequences
-from flsuite.loop import add_up
+from flclassificationdata.rows import Schema
+from flsuite.answers import add_up
+from flsuite.classifier import Total
 from flsuite.networks import flatten
-
-
-def made_up(rng, count):
-    lengths = np.r_[0, rng.integers(1, 40, count - 1)]
-    vectors = rng.normal(size=(50, 20)).astype(np.float32)
-    x = Sequences(rng.integers(0, 50, lengths.sum()), np.r_[0, lengths.cumsum()], vectors)
-    return Rows(x, rng.integers(0, 2, count))
 
 
 @pytest.fixture
@@ -24,15 +18,9 @@ def lstm():
     return Lstm(settings, Schema(("ham", "spam"), "sequences", 20))
 
 
-def slow_logits(network, x, row, tokens):
-    """One mail by itself, with no padding."""
-    words = torch.tensor(x.vectors[x.tokens[x.offsets[row] : x.offsets[row + 1]][:tokens]])
-    return network.head(network.lstm(words)[0].mean(0) if len(words) else torch.zeros(32))
-
-
 def test_batches_of_like_length_predict_as_single_mails_do(lstm):
     rng = np.random.default_rng(0)
-    rows, model = made_up(rng, 300), lstm.start(rng).model
+    rows, model = made_up_mails(rng, 300), lstm.start(rng).model
     assert model["weights"].size == 15_426
     network = lstm.restore(model["weights"])
     slow = torch.stack([slow_logits(network, rows.x, row, 25) for row in range(300)])
@@ -40,7 +28,7 @@ def test_batches_of_like_length_predict_as_single_mails_do(lstm):
 
 
 def test_a_round_equals_pytorchs_adam_on_single_mails(lstm):
-    rows = made_up(np.random.default_rng(0), 30)
+    rows = made_up_mails(np.random.default_rng(0), 30)
     weights = lstm.initial_weights(np.random.default_rng(1))
     ours, _ = lstm.train(weights, rows, 0.003, np.random.default_rng(2))
 
@@ -60,8 +48,11 @@ def test_fedavg_equals_flowers_own_on_the_same_answers(lstm):
     rng = np.random.default_rng(0)
     state = lstm.start(rng)
     question = lstm.question(state, 1)
-    answers = {f"site-{n}": lstm.answer(question, made_up(rng, n), rng).arrays for n in (9, 20, 70)}
-    ours = lstm.update(state, question, add_up(answers, lstm.layout(question))).model["weights"]
+    answers = {
+        f"site-{n}": lstm.answer(question, made_up_mails(rng, n), rng).arrays for n in (9, 20, 70)
+    }
+    total = Total(add_up(answers.values(), lstm.layout(question)), {})
+    ours = lstm.update(state, question, total).model["weights"]
 
     replies = []
     for node, answer in enumerate(answers.values()):

@@ -1,0 +1,1 @@
+"""A membership-inference test of a final model."""

@@ -1,0 +1,82 @@
+"""The attack on a final model. It needs the rows, so it runs on the experiment's copy of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from flclassificationdata.dataset import Dataset
+from flclassificationdata.rows import Array, Rows, pool
+from flclassificationdata.seeds import stream
+from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
+from flsuite.audit.canaries import plant
+from flsuite.classifier import Arrays, Total
+from flsuite.plan import Plan
+from flsuite.privacy.mechanisms import NoisySums
+from flsuite.protocol import RunError
+from flsuite.records import Audit
+
+_MOST_MEMBERS = 10_000
+_FALSE_POSITIVES = 0.01
+_SURE = 1e300  # in place of infinite log-odds
+
+
+def audit(plan: Plan, model: Arrays, dataset: Dataset, sites: Sequence[str]) -> Audit:
+    """Both tests take a model's confidence in a row's label as the sign that it was trained on."""
+    seed = plan.classifier.settings.seed
+    rng = stream(seed, "audit")
+    plantings = [plant(dataset, site, seed) for site in sites]
+    ordinary = pool([planting.ordinary for planting in plantings])
+    canaries = pool([planting.canaries for planting in plantings])
+    included = np.concatenate([planting.included for planting in plantings])
+    held_out = pool([dataset.test(site) for site in sites])
+    if min(len(canaries), len(held_out)) < 2:
+        raise RunError("the sites that train have too few rows for an audit")
+
+    sample = ordinary.take(rng.permutation(len(ordinary))[:_MOST_MEMBERS])
+    members, others = (_confidence(plan, model, rows) for rows in (sample, held_out))
+    choosing, testing = np.array_split(rng.permutation(others), 2)
+    threshold = np.quantile(choosing, 1 - _FALSE_POSITIVES, method="higher")
+    is_member = np.arange(len(members) + len(others)) < len(members)
+
+    scores = _confidence(plan, model, canaries)
+    if plan.classifier.rounds == 1:
+        scores -= _confidence(plan, _reference(plan, ordinary, len(sites)), canaries)
+    delta = plan.privacy.delta
+    first, second = np.array_split(rng.permutation(len(scores)), 2)
+    thresholds = best_thresholds(scores[first], included[first], delta)
+    guesses, correct = guess(scores[second], included[second], thresholds)
+    return Audit(
+        attack_auc=roc_auc_score(is_member, np.concatenate([members, others])),
+        attack_tpr=float((members > threshold).mean()),
+        attack_fpr=float((testing > threshold).mean()),
+        epsilon_lower=epsilon_lower(len(second), guesses, correct, delta),
+        canaries=len(second),
+        guesses=guesses,
+        correct=correct,
+    )
+
+
+def _confidence(plan: Plan, model: Arrays, rows: Rows) -> Array:
+    """The log-odds of each row's own label."""
+    logs = plan.classifier.predict(model, rows.x)
+    own = np.arange(logs.shape[1]) == rows.y[:, None]
+    odds = logs[own] - np.logaddexp.reduce(np.where(own, -np.inf, logs), axis=1)
+    return np.asarray(np.clip(odds, -_SURE, _SURE))
+
+
+def _reference(plan: Plan, rows: Rows, sites: int) -> Arrays:
+    """The model without canaries or noise, which an attacker who knows all other rows can fit.
+
+    Against it a canary's own effect shows. Only a one-round model is cheap enough to fit again.
+    """
+    settings = plan.classifier.settings
+    rng = stream(settings.seed, "start")
+    state = plan.classifier.start(rng)
+    for number, step in plan.steps.items():
+        question = step.question(state, number)
+        exact = step.inner if isinstance(step, NoisySums) else step
+        answer = exact.answer(question, rows, rng).arrays
+        total = Total.of(answer, step.layout(question), 1 if settings.mode == "central" else sites)
+        state = step.update(state, question, total)
+    return state.model

@@ -1,0 +1,109 @@
+"""The server's side of secure aggregation: Flower's SecAgg+ workflow, driven stage by stage."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, cast
+
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
+from flwr.common import FitIns, Parameters, parameters_to_ndarrays
+from flwr.server import LegacyContext
+from flwr.server.workflow import SecAggPlusWorkflow
+from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
+from flwr.server.workflow.secure_aggregation.secaggplus_workflow import WorkflowState
+from flwr.serverapp import Grid
+
+from flclassificationdata.rows import Array
+from flsuite.classifier import Part
+from flsuite.flower import masks, wire
+from flsuite.flower.exchange import GridExchange
+from flsuite.metering import CpuTimer
+from flsuite.privacy.fixedpoint import FixedPoint
+from flsuite.protocol import Outcome, Request, RunError, too_few_sites
+
+
+class SecureExchange(GridExchange):
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+        outcome = super().ask([request for request in requests if not request.train], layout)
+        asked = {request.site: request for request in requests if request.train}
+        if not asked:
+            return outcome
+        if len({self.nodes[site] for site in asked}) < len(asked):
+            raise RunError(
+                f"secagg needs a node for each site: set num-supernodes={len(self.nodes)}"
+            )
+        masks.install()
+        code = FixedPoint(layout, self.settings.max_rows)
+        needed = self.settings.quorum_of(len(asked))
+        with CpuTimer() as server:
+            total = None
+            while total is None:
+                # Flower cannot unmask after a drop-out in the first two stages. No site has
+                # answered by then, so the round can start again without the one that left.
+                asked = {site: r for site, r in asked.items() if site not in outcome.failures}
+                total = _Attempt(self, asked, needed, outcome).run()
+        outcome.total, outcome.server_cpu_s = code.decode(total), server.seconds
+        return outcome
+
+
+class _Attempt:
+    """One pass through the four stages. To Flower's workflow it is both Grid and strategy."""
+
+    def __init__(
+        self, exchange: GridExchange, asked: dict[str, Request], needed: int, outcome: Outcome
+    ) -> None:
+        self.exchange, self.asked, self.needed, self.outcome = exchange, asked, needed, outcome
+        self.sites = {exchange.nodes[site]: site for site in asked}
+        self.cpu_s = dict.fromkeys(asked, 0.0)
+        self.total: Array | None = None
+
+    def run(self) -> Array | None:
+        """The sum of the encoded answers, or None after an early drop-out."""
+        self._require(len(self.asked) >= self.needed)
+        number = next(iter(self.asked.values())).question.round
+        records = RecordDict(
+            {
+                MAIN_CONFIGS_RECORD: ConfigRecord({Key.CURRENT_ROUND: number}),
+                MAIN_PARAMS_RECORD: ArrayRecord(),
+            }
+        )
+        context = LegacyContext(Context(0, 0, {}, records, {}), strategy=cast(Any, self))
+        # Every site shares its secrets with every other, and `needed` shares rebuild one.
+        workflow = SecAggPlusWorkflow(1.0, self.needed, **masks.RANGES)
+        state = WorkflowState()
+        arguments = (cast(Grid, self), context, state)
+
+        for stage in (workflow.setup_stage, workflow.share_keys_stage):
+            stage(*arguments)
+            if state.active_node_ids != self.sites.keys():
+                return None
+        state.nid_to_fitins = {n: wire.pack_request(self.asked[s]) for n, s in self.sites.items()}
+        self._require(workflow.collect_masked_vectors_stage(*arguments))
+        summed = [self.sites[node] for node in state.active_node_ids]
+        self._require(workflow.unmask_stage(*arguments))
+        for site in summed:
+            self.outcome.failures.pop(site, None)  # it left after its answer, which counts
+            self.outcome.replies[site].meters.train_cpu_s = self.cpu_s[site]
+        return self.total
+
+    def send_and_receive(self, messages: Iterable[Message], timeout: None) -> list[Message]:
+        by_node = {message.metadata.dst_node_id: message for message in messages}
+        in_order = {site: by_node[node] for node, site in self.sites.items() if node in by_node}
+        replies = self.exchange.send(in_order, self.outcome)
+        for site, message in replies.items():
+            reply = wire.unpack_reply(message.content)
+            self.cpu_s[site] += reply.meters.train_cpu_s or 0
+            if "request" in in_order[site].content:
+                self.outcome.replies[site] = reply
+        return list(replies.values())
+
+    def configure_fit(self, _: int, parameters: Parameters, __: object) -> list[tuple[Any, FitIns]]:
+        return [(SimpleNamespace(node_id=node), FitIns(parameters, {})) for node in self.sites]
+
+    def aggregate_fit(self, _: int, results: list[Any], __: object) -> tuple[None, dict[str, Any]]:
+        (mean,) = parameters_to_ndarrays(results[0][1].parameters)
+        self.total = mean * len(results)
+        return None, {}
+
+    def _require(self, enough: bool) -> None:
+        if not enough:
+            raise too_few_sites(f"a secure sum needs {self.needed}", self.outcome)

@@ -1,0 +1,1 @@
+"""Differential privacy and secure sums. docs/privacy.md states the threat model."""

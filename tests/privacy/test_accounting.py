@@ -1,0 +1,78 @@
+"""The noise that a run derives, recomputed with Opacus's accountants."""
+
+import math
+
+import numpy as np
+import pytest
+from opacus.accountants import PRVAccountant
+from runs import BAYES, LSTM, plan_of
+from scipy import optimize, stats
+
+from flclassificationdata.rows import Schema
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+MAIL = Schema(("ham", "spam"), "sequences", 20)
+TABLE = Schema(("a", "b"), "dense", 3)
+
+
+def opacus_epsilon(plan, times=1):
+    accountant = PRVAccountant()
+    accountant.history = [(r.multiplier, r.sampling_rate, r.steps * times) for r in plan.releases]
+    error = plan.privacy.epsilon / 200
+    return accountant.get_epsilon(plan.privacy.delta, eps_error=error) - error
+
+
+def exact_epsilon(mu, delta):
+    """Of a Gaussian mechanism whose signal is `mu` deviations, straight from the definition."""
+
+    def excess(epsilon):
+        tail = math.exp(epsilon + stats.norm.logcdf(-mu / 2 - epsilon / mu))
+        return stats.norm.cdf(mu / 2 - epsilon / mu) - tail - delta
+
+    return optimize.brentq(excess, 0, mu**2 + 10 * mu)
+
+
+@pytest.mark.parametrize(
+    "privacy",
+    [
+        {"epsilon": 1.0},
+        {"epsilon": 0.1, "delta": 1e-7},
+        {"epsilon": 8.0, "sampling_rate": 0.2, "steps": 5},
+        {"epsilon": 2.0, "sampling_rate": 1.0},
+        {"epsilon": 1.0, "sites_per_row": 2},
+    ],
+)
+def test_dp_sgd_spends_the_budget_and_no_more(privacy):
+    plan = plan_of(LSTM, MAIL, rounds=30, privacy=privacy)
+    assert plan.releases[0].steps == 30 * plan.privacy.steps
+    spent = opacus_epsilon(plan, privacy.get("sites_per_row", 1))
+    assert 0.99 * privacy["epsilon"] < spent < 1.001 * privacy["epsilon"]
+    assert plan.epsilon == privacy["epsilon"]
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 0.3, 1.0, 10.0, 1000.0])
+@pytest.mark.parametrize("sites_per_row", [1, 3])
+def test_every_noisy_part_of_a_one_shot_model_is_paid_for(epsilon, sites_per_row):
+    plan = plan_of(BAYES, TABLE, privacy={"epsilon": epsilon, "sites_per_row": sites_per_row})
+    assert list(plan.steps) == [0, 1]  # the ranges cost a survey
+    parts = [part for step in plan.steps.values() for part in step.layout(None).values()]
+    mu = math.sqrt(sites_per_row * sum((part.sensitivity / part.noise) ** 2 for part in parts))
+    assert exact_epsilon(mu, 1e-5) == pytest.approx(epsilon, rel=1e-6)
+    if epsilon in (0.3, 1.0):
+        assert opacus_epsilon(plan, sites_per_row) == pytest.approx(epsilon, rel=0.005)
+
+
+@pytest.mark.parametrize("epsilon", [0.001, 0.01, 100.0, 1000.0, 1e9])
+def test_dp_sgd_takes_extreme_budgets(epsilon):
+    (release,) = plan_of(LSTM, MAIL, privacy={"epsilon": epsilon}).releases
+    (usual,) = plan_of(LSTM, MAIL, privacy={"epsilon": 1.0}).releases
+    assert np.sign(release.multiplier - usual.multiplier) == np.sign(1 - epsilon)
+
+
+def test_the_published_update_mechanism_is_far_from_its_nominal_epsilon():
+    privacy = {"mechanism": "update", "epsilon": 0.3, "clip": 1.0}
+    deviation = 0.005 * math.sqrt(2 * math.log(1.25e5)) / 0.3
+    plan = plan_of(LSTM, MAIL, rounds=30, privacy=privacy)
+    assert plan.epsilon == pytest.approx(exact_epsilon(math.sqrt(30) * 2 / deviation, 1e-5))
+    assert plan.epsilon > 1000
