@@ -64,6 +64,10 @@ class Averaged(Classifier[BayesSettings]):
         for name in self.bayes.parameter_limits(question):
             # A class that no site has gets ones, and a prior of 0.
             model[name] = np.where(weight > 0, total[name] / np.maximum(weight, 1), 1.0)
+        if self.settings.secagg and "variance" in model:
+            # The sites' smoothing can be smaller than the step to which a secure sum is rounded.
+            floor = self.options.var_smoothing * (model["variance"].max() or 1.0)
+            model["variance"] = np.maximum(model["variance"], floor)
         return State(model)
 
     def predict(self, model: Arrays, x: Features) -> Array:

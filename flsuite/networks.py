@@ -83,6 +83,8 @@ class NetworkClassifier(GradientClassifier[Options]):
             for index in self.batches(rows.x, _PER_ROW_BATCH, None) if len(rows) else ():
                 gradients = self.row_gradients(network, self.tensors(rows.x, index), labels[index])
                 exact = gradients.cpu().numpy().astype(np.float64)
+                # Failing on a gradient that overflows would tell, without noise, of that one row.
+                exact[~np.isfinite(exact).all(axis=1)] = 0
                 total += clip_factors(np.sqrt(np.einsum("rw,rw->r", exact, exact)), clip) @ exact
         return total
 

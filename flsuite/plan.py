@@ -5,7 +5,7 @@ from typing import Any
 from flsuite.classifier import Classifier, Step
 from flsuite.gradient import GradientClassifier
 from flsuite.privacy import accounting
-from flsuite.privacy.accounting import Release
+from flsuite.privacy.accounting import Release, Target
 from flsuite.privacy.mechanisms import DpSgd, NoisySums, NoisyUpdate
 
 # Gaussian releases compose exactly: one with noise sigma / sqrt(share) uses that share of what a
@@ -35,13 +35,17 @@ class Plan:
             step = update = NoisyUpdate(classifier)
             self.releases.append(Release(update.multiplier, steps=classifier.rounds))
             if not surveys:  # they would go out with no noise at all
-                self.epsilon = accounting.gaussian_epsilon(self.releases[0], privacy)
+                self.epsilon = accounting.gaussian_epsilon(self.releases[0], self._target)
         if privacy.repeatable:
             self.epsilon = None
         self.steps = dict(enumerate([*surveys, *[step] * classifier.rounds], 1 - len(surveys)))
 
+    @property
+    def _target(self) -> Target:
+        return Target.of(self.classifier.settings)
+
     def _noisy(self, step: Step, share: float, times: int) -> Step:
-        multiplier = accounting.gaussian_multiplier(self.privacy) * (times / share) ** 0.5
+        multiplier = accounting.gaussian_multiplier(self._target) * (times / share) ** 0.5
         self.releases.append(Release(multiplier, steps=times))
         return NoisySums(step, multiplier, self.privacy)
 
@@ -51,6 +55,6 @@ class Plan:
             privacy.value("sampling_rate"),
             int(privacy.value("steps")) * classifier.rounds,
         )
-        multiplier = accounting.sampled_multiplier(tuple(self.releases), rate, steps, privacy)
+        multiplier = accounting.sampled_multiplier(tuple(self.releases), rate, steps, self._target)
         self.releases.append(Release(multiplier, rate, steps))
         return DpSgd(classifier, multiplier)

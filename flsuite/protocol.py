@@ -21,7 +21,7 @@ class RefusalError(RunError):
 
 
 class Greeting(BaseModel):
-    """A node's answer at first contact. It says nothing of the node's rows."""
+    """A node's answer at first contact."""
 
     code: str
     data_digest: str

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -25,7 +24,7 @@ from flsuite.privacy.policy import Policy
 from flsuite.protocol import POOLED, Greeting, Meters, RefusalError, Reply, Request, RunError
 from flsuite.settings import Settings
 
-_SPLIT_KEYS = {"test_fraction", "validation", "clients", "partition", "alpha"}
+_SPLIT_KEYS = {"name", "test_fraction", "validation", "clients", "partition", "alpha"}
 
 
 def load_dataset(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Dataset:
@@ -56,7 +55,7 @@ class Node:
         self.sites = self.dataset.sites[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
-        self._ledgers = policy.ledgers(results)
+        self._results = results
         self._check_policy()
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         threadpool_limits(1)
@@ -86,7 +85,9 @@ class Node:
     def _check_policy(self) -> None:
         if self.policy.secagg and not self.settings.secagg:
             raise RefusalError("this site answers only under secure aggregation: set secagg = true")
-        if self.policy.lifetime and (self.plan.epsilon is None or self.settings.mode == "central"):
+        pools_rows = self.settings.mode == "central" or self.dataset.learned_from_rows
+        unbounded = self.plan.epsilon is None or pools_rows
+        if self.policy.lifetime and unbounded:
             raise RefusalError("this site has a lifetime budget, and this run does not keep to one")
 
     def _score(self, request: Request, meters: Meters) -> Tally:
@@ -122,13 +123,14 @@ class Node:
 
     def _ledger(self, site: str) -> Ledger:
         epsilon = self.plan.epsilon
+        split = self.settings.model_dump_json(include={"seed": True, "data": _SPLIT_KEYS})
         return Ledger(
-            path=self._ledgers / f"{quote(site, safe='')}.sqlite",
-            run=run_name(self.settings, self.dataset.digest),
+            path=self.policy.ledger(self._results, site),
+            run=f"{run_name(self.settings, self.dataset.digest)}/{site}",
             rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
             budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
             lifetime=self.policy.lifetime,
-            split=self.settings.model_dump_json(include={"seed": True, "data": _SPLIT_KEYS}),
+            split=f"{split} of the data {self.dataset.digest}",
         )
 
     def _training_rows(self, site: str) -> Rows:

@@ -1,13 +1,14 @@
 """From a budget to noise, and back, with Google's dp-accounting.
 
-The unit is one row added or removed. A row that several sites hold meets the noise of each, so
-every release is composed `sites_per_row` times.
+The unit is one row added or removed. A row that k sites hold meets the noise of each, so every
+release is composed k times. Pooled, its k copies meet the same noise: they are a group of k.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
-from flsuite.settings import PrivacySettings
+from flsuite.settings import Settings
 
 # Beyond this the loss distributions grow too wide to compute, and sampling is given no credit.
 _LARGEST_SAMPLED_EPSILON = 1000.0
@@ -22,28 +23,47 @@ class Release:
     steps: int = 1
 
 
-def gaussian_multiplier(privacy: PrivacySettings) -> float:
+@dataclass(frozen=True)
+class Target:
+    epsilon: float
+    delta: float
+    sites: int  # that each add their own noise to one row
+    group: int  # copies of one row at one site
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Target":
+        privacy, copies = settings.privacy, settings.privacy.sites_per_row
+        sites, group = (1, copies) if settings.mode == "central" else (copies, 1)
+        return cls(privacy.value("epsilon"), privacy.delta, sites, group)
+
+    @property
+    def reach(self) -> float:
+        """How far all of a row's copies move a release on all rows, in units of one copy."""
+        return self.group * math.sqrt(self.sites)
+
+
+def gaussian_multiplier(target: Target) -> float:
     """The noise with which one release spends the whole budget (Balle and Wang, 2018).
 
     This is exact at every epsilon, where the textbook formula holds only below 1.
     """
     from dp_accounting import get_sigma_gaussian
 
-    exact = get_sigma_gaussian(privacy.epsilon, privacy.delta)
-    return float((exact + 2e-12) * privacy.sites_per_row**0.5)  # past the search's tolerance
+    exact = get_sigma_gaussian(target.epsilon, target.delta)
+    return float((exact + 2e-12) * target.reach)  # past the search's tolerance
 
 
-def gaussian_epsilon(release: Release, privacy: PrivacySettings) -> float:
-    """What a release on all rows spends."""
+def gaussian_epsilon(release: Release, target: Target) -> float:
+    """What a release on all rows spends, at the target's delta."""
     from dp_accounting import get_epsilon_gaussian
 
-    times = release.steps * privacy.sites_per_row
-    return float(get_epsilon_gaussian(release.multiplier / times**0.5, privacy.delta))
+    multiplier = release.multiplier / (math.sqrt(release.steps) * target.reach)
+    return float(get_epsilon_gaussian(multiplier, target.delta))
 
 
 @cache
 def sampled_multiplier(
-    before: tuple[Release, ...], sampling_rate: float, steps: int, privacy: PrivacySettings
+    before: tuple[Release, ...], sampling_rate: float, steps: int, target: Target
 ) -> float:
     """The least noise for DP-SGD that keeps the run, with the releases before it, in budget.
 
@@ -51,11 +71,13 @@ def sampled_multiplier(
     """
     import dp_accounting as dp
 
-    epsilon = privacy.value("epsilon")
-    left = gaussian_multiplier(privacy) ** -2 - sum(r.steps / r.multiplier**2 for r in before)
-    unsampled = float((steps / left) ** 0.5)
-    if epsilon > _LARGEST_SAMPLED_EPSILON or sampling_rate == 1:
+    left = gaussian_multiplier(target) ** -2 - sum(r.steps / r.multiplier**2 for r in before)
+    unsampled = math.sqrt(steps / left)
+    if target.epsilon > _LARGEST_SAMPLED_EPSILON or sampling_rate == 1:
         return unsampled
+    # Group privacy: (e, d) for one row gives (k e, k exp((k - 1) e) d) for k rows (Vadhan, 2017).
+    epsilon = target.epsilon / target.group
+    delta = target.delta * math.exp(epsilon - target.epsilon) / target.group
 
     def event(multiplier: float) -> object:
         parts = []
@@ -63,27 +85,25 @@ def sampled_multiplier(
             noise = dp.GaussianDpEvent(release.multiplier)
             if release.sampling_rate < 1:
                 noise = dp.PoissonSampledDpEvent(release.sampling_rate, noise)
-            parts.append(dp.SelfComposedDpEvent(noise, release.steps * privacy.sites_per_row))
+            parts.append(dp.SelfComposedDpEvent(noise, release.steps * target.sites))
         return dp.ComposedDpEvent(parts)
 
     def accountant() -> "dp.pld.PLDAccountant":
         return dp.pld.PLDAccountant(value_discretization_interval=epsilon / 1000)
 
     def within_budget(multiplier: float) -> bool:
-        return bool(accountant().compose(event(multiplier)).get_epsilon(privacy.delta) <= epsilon)
+        return bool(accountant().compose(event(multiplier)).get_epsilon(delta) <= epsilon)
 
-    # Sampling never costs privacy, so the search starts from the noise that needs none. It comes
-    # from above, since too little noise is slow to account for.
-    enough = unsampled
+    # Sampling never costs privacy, so the search comes down from the noise that needs none. It
+    # stops at a floor, as the accountant's time grows without limit when the noise shrinks.
+    enough, floor = unsampled, max(0.2 / epsilon**0.5, 0.1 / epsilon)
     while within_budget(enough / 2):
         enough /= 2
-        if enough < unsampled * sampling_rate / 1000:  # so few rows are sampled that delta pays
+        if enough < floor:
             return enough
     if not within_budget(enough):
         return unsampled
     bracket = dp.ExplicitBracketInterval(enough / 2, enough)
     return float(
-        dp.calibrate_dp_mechanism(
-            accountant, event, epsilon, privacy.delta, bracket, tol=enough / 2000
-        )
+        dp.calibrate_dp_mechanism(accountant, event, epsilon, delta, bracket, tol=enough / 2000)
     )

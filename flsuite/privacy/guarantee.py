@@ -29,10 +29,10 @@ def guarantee(plan: Plan, dataset: Dataset) -> Guarantee | None:
         caveat = "NOT PRIVATE: whoever knows the seed can take the noise out"
     excludes = [
         *dataset.learned_from_rows,
-        "row counts and data sizes",
+        "row counts, class counts, and the data's size and hash",
         "evaluation scores and the held-out rows behind them",
         "CPU, memory and timing figures",
-        *(["audit figures"] if settings.audit else []),
+        *(["audit figures and the choice of canaries"] if settings.audit else []),
         "other runs on the same rows",
     ]
     held = "one site" if privacy.sites_per_row == 1 else f"up to {privacy.sites_per_row} sites"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from platformdirs import user_state_path
 from pydantic import Field
@@ -35,8 +36,8 @@ class Policy(Section):
     def lifetime(self) -> Budget | None:
         return Budget(self.lifetime_epsilon, self.lifetime_delta) if self.lifetime_epsilon else None
 
-    def ledgers(self, results: Path) -> Path:
-        """A lifetime's ledger cannot lie where the server says: a new folder would reset it."""
-        if self.ledger_dir:
-            return Path(self.ledger_dir)
-        return (user_state_path("flsuite") if self.lifetime else results) / "ledgers"
+    def ledger(self, results: Path, site: str) -> Path:
+        """A study names its results folder and its sites, so a node's own ledger uses neither."""
+        if self.ledger_dir or self.lifetime:
+            return Path(self.ledger_dir or user_state_path("flsuite")) / "ledger.sqlite"
+        return results / "ledgers" / f"{quote(site, safe='')}.sqlite"

@@ -76,3 +76,16 @@ def test_the_published_update_mechanism_is_far_from_its_nominal_epsilon():
     plan = plan_of(LSTM, MAIL, rounds=30, privacy=privacy)
     assert plan.epsilon == pytest.approx(exact_epsilon(math.sqrt(30) * 2 / deviation, 1e-5))
     assert plan.epsilon > 1000
+
+
+def test_pooled_copies_of_a_row_are_a_group():
+    changes = {"mode": "central", "privacy": {"epsilon": 1.0, "sites_per_row": 3}}
+    sums = plan_of(BAYES, TABLE, **changes)
+    mu = 3 * math.sqrt(sum(release.multiplier**-2 for release in sums.releases))
+    assert exact_epsilon(mu, 1e-5) == pytest.approx(1.0)
+
+    (release,) = plan_of(LSTM, MAIL, **changes).releases
+    accountant = PRVAccountant()
+    accountant.history = [(release.multiplier, release.sampling_rate, release.steps)]
+    one_copy = accountant.get_epsilon(1e-5 / (3 * math.exp(2 / 3)), eps_error=0.002) - 0.002
+    assert 3 * one_copy == pytest.approx(1.0, rel=0.005)

@@ -92,6 +92,21 @@ def test_a_restarted_site_keeps_its_answers_and_its_lifetime_budget(tmp_path):
     assert ask(privacy={"epsilon": 0.5})["sums"].shape == (10, 64)
 
 
+def test_renaming_the_sites_does_not_reset_a_lifetime_budget(tmp_path, tiny_enron):
+    policy = Policy.of({"lifetime-epsilon": 1, "ledger-dir": str(tmp_path)})
+
+    def ask(**data):
+        settings = settings_of(BAYES | {"data": {"name": "enron"} | data}, privacy={"epsilon": 1.0})
+        node = Node(settings, 0, 6, policy, tmp_path)
+        return node.serve(Request(node.sites[0], Question(1, {}), train=True, bins=0))
+
+    ask()
+    with pytest.raises(RefusalError, match="keeps to one split"):
+        ask(clients=6)
+    with pytest.raises(RefusalError, match="does not keep to one"):
+        ask(features="word2vec")
+
+
 def test_a_slip_in_a_sites_configuration_is_refused():
     with pytest.raises(InputError, match="lifetime-epsilon"):
         Policy.of({"lifetime_epsilon": 1.0})

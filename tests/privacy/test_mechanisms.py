@@ -14,7 +14,7 @@ from runs import BAYES, LSTM, made_up_mails, plan_of, slow_logits
 from scipy import sparse, stats
 
 from flclassificationdata.encoders import HashedWords
-from flclassificationdata.rows import Rows, Schema
+from flclassificationdata.rows import Rows, Schema, Sequences
 from flclassificationdata.text import Texts
 from flsuite.classifier import Answer, Question, State, Total
 from flsuite.privacy.entropy import Entropy
@@ -61,6 +61,18 @@ def test_no_mail_moves_the_gradient_sum_past_the_clip(seed, clip, scale):
     rest = rows.take(np.delete(np.arange(20), rng.integers(20)))
     moved = lstm.clipped_sum(weights, rows, clip) - lstm.clipped_sum(weights, rest, clip)
     assert np.linalg.norm(moved) <= clip * (1 + 1e-4)  # other rows' rounding varies with the batch
+
+
+def test_a_mail_whose_gradient_overflows_moves_the_sum_no_further():
+    lstm, rng = plan_of(LSTM, MAIL, device="cpu").classifier, RNG(0)
+    vectors = rng.normal(size=(50, 20)).astype(np.float32)
+    rows = Rows(Sequences(rng.integers(0, 50, 4000), np.arange(9) * 500, vectors), np.arange(8) % 2)
+    weights = rng.normal(0, 4, 15_426).astype(np.float32)
+    inputs = lstm.tensors(rows.x, np.arange(8))
+    assert (
+        not lstm.row_gradients(lstm.restore(weights), inputs, torch.tensor(rows.y)).isfinite().all()
+    )
+    assert np.linalg.norm(lstm.clipped_sum(weights, rows, 1.0)) <= 8
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.common import bytes_to_ndarray
+from flwr.common.secure_aggregation import secaggplus_utils
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
 from hypothesis import given
 from hypothesis import strategies as st
@@ -152,9 +153,7 @@ def test_every_mask_on_both_sides_comes_from_the_cipher(tmp_path, monkeypatch, n
 
     for name in calls:
         monkeypatch.setattr(masks, name, counted(name, getattr(masks, name)))
-    run(tmp_path, BAYES)  # so that the data is cached before NumPy's old generators are taken away
-    for name in ("RandomState", "rand"):
-        monkeypatch.setattr(np.random, name, None)
+    monkeypatch.setattr(secaggplus_utils, "np", None)  # Flower's own generator now cannot run
     network.down["site-1"] = Stage.COLLECT_MASKED_VECTORS
     run(tmp_path, BAYES, secagg=True)
     # Four sites add their own mask and four pairwise ones. The server takes off the four own masks,
