@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from flsuite.classifier import Family
-from flsuite.gradient import GradientSettings
+from flsuite.gradient import STRATEGIES, GradientSettings
 
 
 class LstmSettings(GradientSettings):
@@ -15,7 +15,7 @@ class LstmSettings(GradientSettings):
 FAMILY = Family(
     options=LstmSettings,
     classifier="fl_lstm.model:Lstm",
-    strategies=("fedavg",),
+    strategies=STRATEGIES,
     rounds=30,
     reads=("mail",),
     features=("word2vec",),

@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, Literal, TypeAlias, TypeVar, cast
+from pathlib import Path
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from flclassificationdata.dataset import Dataset
+from flclassificationdata.encoders import Encoder, load_encoder
 from flclassificationdata.rows import Array, Features, Rows, Schema
 from flsuite.settings import ModelSettings, Settings
 
@@ -106,6 +109,10 @@ class Classifier(Step, Generic[Options]):
     def start(self, rng: np.random.Generator) -> State:
         return State({})
 
+    def coefficients(self, model: Arrays) -> Array | None:
+        """(classes, columns + 1) for the report, if the model is linear in a table's columns."""
+        return None
+
     @abstractmethod
     def predict(self, model: Arrays, x: Features) -> Array:
         """(rows, classes) log-probabilities. A saved model has only `options` and `schema`."""
@@ -119,13 +126,18 @@ class Family:
     classifier: str  # "module:name" of what takes settings and a schema, and gives a Classifier
     strategies: tuple[str, ...]  # the first is the default
     rounds: int
-    reads: tuple[Literal["mail", "table"], ...]
+    reads: tuple[str, ...]  # kinds of data: "mail", "table", "image"
     features: tuple[str, ...]  # for mail; the first is the default
     sequences: bool = False  # whether it reads mail word by word
     # The privacy mechanisms that it takes, each with its own `privacy` keys and their defaults.
     mechanisms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # Sets defaults that depend on other keys, and refuses what the classifier cannot combine.
     adjust: Callable[[Settings], Settings] = lambda settings: settings
+    # For a classifier that computes features of its own once: the data as it reads them (given a
+    # callback for progress), how its saved encoder is opened, and which files it reads for this.
+    refine: Callable[[Settings, Dataset, Callable[[str], None]], Dataset] | None = None
+    load_encoder: Callable[[Mapping[str, Any], Mapping[str, Array]], Encoder] = load_encoder
+    files: Callable[[Settings], list[Path]] = lambda settings: []
 
     def build(self, settings: Settings, schema: Schema) -> Classifier[ModelSettings]:
         return cast(

@@ -8,8 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from flclassificationdata.rows import Array, Rows
-from flsuite.classifier import Answer, Classifier, Part, Question, State, Total
+from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State, Total
 from flsuite.settings import ModelSettings
+
+STRATEGIES = ("fedavg", "fedavgm", "fault-tolerant")
 
 _LARGEST_CHANGE = 64.0  # of one weight in one round; training that moves it further has diverged
 
@@ -19,6 +21,8 @@ class GradientSettings(ModelSettings):
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(32, ge=1)
     epochs: int = Field(1, ge=1)  # at each site, in each round
+    momentum: float = Field(0.9, ge=0, lt=1)  # at the server, with `fedavgm`
+    server_rate: float = Field(1.0, gt=0)  # likewise
 
 
 Options = TypeVar("Options", bound=GradientSettings, covariant=True)
@@ -40,6 +44,10 @@ class GradientClassifier(Classifier[Options]):
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         """The sum of the rows' loss gradients, each scaled to a length of at most `clip`."""
 
+    def prepared(self, model: Arrays, rows: Rows) -> Rows:
+        """The rows as `train` and `clipped_sum` read them. No row may depend on another."""
+        return rows
+
     def start(self, rng: np.random.Generator) -> State:
         return State({"weights": self.initial_weights(rng)})
 
@@ -50,13 +58,17 @@ class GradientClassifier(Classifier[Options]):
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         weights = question.arrays["weights"]
         rate = self.options.learning_rate * self.decay(question.round)
-        trained, loss = self.train(weights, rows, rate, rng)
+        trained, loss = self.train(weights, self.prepared(question.arrays, rows), rate, rng)
         change = len(rows) * (trained - weights)
         return Answer({"change": change, "rows": np.array([len(rows)])}, loss)
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        weights = state.model["weights"] + total["change"] / total["rows"]
-        return State(state.model | {"weights": weights.astype(np.float32)})
+        change, memory = total["change"] / total["rows"], {}
+        if self.settings.strategy == "fedavgm":  # Hsu, Qi and Brown, 2019
+            velocity = self.options.momentum * state.memory.get("velocity", 0) + change
+            change, memory = self.options.server_rate * velocity, {"velocity": velocity}
+        weights = state.model["weights"] + change
+        return State(state.model | {"weights": weights.astype(np.float32)}, memory)
 
     def decay(self, number: int) -> float:
         """The share of the learning rate that a round uses."""

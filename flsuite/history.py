@@ -2,10 +2,11 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import reduce
 from statistics import fmean, median
 
+from flclassificationdata.rows import Array
 from flclassificationdata.scores import scores
 from flsuite.metering import peak_rss_mb
 from flsuite.protocol import Outcome
@@ -19,14 +20,17 @@ class History:
         self._absences = record.absences
         self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
-        self._open = _new_round(1)
+        self._open = _new_round()
         self._peaks: dict[int, float] = {}
 
-    def add_absences(self, number: int, failures: Mapping[str, str]) -> None:
-        self._absences += (Absence(round=number, site=s, reason=r) for s, r in failures.items())
+    @property
+    def unscored(self) -> bool:
+        """Whether there is a model that no site has scored yet."""
+        return bool(self.rounds) and self.rounds[-1].scores is None
 
-    def add_step(self, number: int, outcome: Outcome, server_cpu_s: float, wall_s: float) -> None:
-        """Count a question that was aggregated. Surveys count into the first round."""
+    def add_exchange(self, number: int, outcome: Outcome, cpu_s: float, wall_s: float) -> None:
+        """Count a question's costs. Surveys and skipped rounds count into the next full round."""
+        self._add_absences(number, outcome)
         entry = self._open
         training = [0.0]
         for name, reply in outcome.replies.items():
@@ -35,21 +39,29 @@ class History:
                 site.train_loss = reply.meters.train_loss
                 site.train_cpu_s = (site.train_cpu_s or 0) + seconds
                 training.append(seconds)
-        entry.aggregate_cpu_s += server_cpu_s
-        entry.cpu_slowest_s += max(training) + server_cpu_s
-        entry.cpu_sum_s += sum(training) + server_cpu_s
+        entry.aggregate_cpu_s += cpu_s
+        entry.cpu_slowest_s += max(training) + cpu_s
+        entry.cpu_sum_s += sum(training) + cpu_s
         entry.wall_s += wall_s
-        self.add_traffic(entry, outcome)
-        if number >= 1:
-            self.rounds.append(entry)
-            self._open = _new_round(number + 1)
-            self._on_round(number)
+        self._add_traffic(entry, outcome)
 
-    def add_traffic(self, entry: Round, outcome: Outcome) -> None:
-        for name, traffic in outcome.traffic.items() if self._networked else ():
-            site = entry.sites.setdefault(name, SiteRound())
-            site.bytes_sent = (site.bytes_sent or 0) + traffic.sent
-            site.bytes_received = (site.bytes_received or 0) + traffic.received
+    def finish_round(self, number: int, coefficients: Array | None) -> None:
+        if len(self.rounds) > 1:  # only the first and the last round keep theirs
+            self.rounds[-1].coefficients = None
+        self._open.round = number
+        self._open.coefficients = None if coefficients is None else coefficients.tolist()
+        self.rounds.append(self._open)
+        self._open = _new_round()
+        self._on_round(number)
+
+    def close(self, number: int, outcome: Outcome, *, counts_as_traffic: bool) -> None:
+        """Take in the exchange that scores the final model."""
+        self._add_absences(number, outcome)
+        for site in self.rounds[-1].sites.values():  # a skipped last round may have scored it too
+            site.scores = None
+        self.add_scores(outcome)
+        if counts_as_traffic:
+            self._add_traffic(self.rounds[-1], outcome)
 
     def add_scores(self, outcome: Outcome) -> None:
         """File the scores that an exchange brought under the latest round, which made the model."""
@@ -70,7 +82,8 @@ class History:
         }
 
     def totals(self, data: Data, wall_s: float, model_bytes: int, file_bytes: int) -> Totals:
-        visits = [site for entry in self.rounds for site in entry.sites.values()]
+        entries = [*self.rounds, self._open]
+        visits = [site for entry in entries for site in entry.sites.values()]
         working = [site for site in visits if site.train_cpu_s is not None]
         scored = [site for site in self.rounds[-1].sites.values() if site.scores]
         scored_rows = [site.scores.rows for site in scored if site.scores]
@@ -79,7 +92,7 @@ class History:
             rows_test=sum(scored_rows),
             train_cpu_s=sum(site.train_cpu_s or 0 for site in visits),
             eval_cpu_s=sum(site.eval_cpu_s or 0 for site in visits),
-            aggregate_cpu_s=sum(entry.aggregate_cpu_s for entry in self.rounds),
+            aggregate_cpu_s=sum(entry.aggregate_cpu_s for entry in entries),
             wall_s=wall_s,
             peak_rss_mb=sum((self._peaks | {os.getpid(): peak_rss_mb()}).values()),
             bytes_sent=_median(site.bytes_sent for site in working),
@@ -89,9 +102,19 @@ class History:
             inference_us=fmean([site.inference_us or 0 for site in scored], scored_rows),
         )
 
+    def _add_absences(self, number: int, outcome: Outcome) -> None:
+        for site, reason in outcome.failures.items():
+            self._absences.append(Absence(round=number, site=site, reason=reason))
 
-def _new_round(number: int) -> Round:
-    return Round(round=number, sites={}, aggregate_cpu_s=0, cpu_slowest_s=0, cpu_sum_s=0, wall_s=0)
+    def _add_traffic(self, entry: Round, outcome: Outcome) -> None:
+        for name, traffic in outcome.traffic.items() if self._networked else ():
+            site = entry.sites.setdefault(name, SiteRound())
+            site.bytes_sent = (site.bytes_sent or 0) + traffic.sent
+            site.bytes_received = (site.bytes_received or 0) + traffic.received
+
+
+def _new_round() -> Round:
+    return Round(round=0, sites={}, aggregate_cpu_s=0, cpu_slowest_s=0, cpu_sum_s=0, wall_s=0)
 
 
 def _median(values: Iterable[int | None]) -> float | None:

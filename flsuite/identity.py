@@ -8,8 +8,9 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
+from flclassificationdata.cache import files_digest
 from flsuite import __version__
-from flsuite.classifier import registered
+from flsuite.classifier import family, registered
 from flsuite.settings import Settings
 
 _LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk", "dp-accounting")
@@ -36,6 +37,7 @@ def versions(model_name: str) -> dict[str, str]:
 def run_name(settings: Settings, data_digest: str) -> str:
     """The run's folder name: a few words for people, and a digest of its identity."""
     identity = [settings.model_dump(), data_digest, code_version(settings.model.name)]
+    identity += [files_digest([path]) for path in family(settings.model.name).files(settings)]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     site = re.sub(r"[^A-Za-z0-9]+", "-", settings.site or "").strip("-")[:24]
     words = [settings.model.name, settings.mode, site, f"seed{settings.seed}", digest[:12]]

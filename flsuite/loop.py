@@ -11,7 +11,7 @@ from flsuite.classifier import Part, Question, State, Total
 from flsuite.history import History
 from flsuite.metering import CpuTimer
 from flsuite.plan import Plan
-from flsuite.protocol import Exchange, Outcome, Request, RunError, too_few_sites
+from flsuite.protocol import Exchange, Outcome, QuorumError, Request, RunError
 
 # A histogram travels every round, so the curves get a coarse AUC and the final score a fine one.
 CURVE_BINS = 512
@@ -29,39 +29,42 @@ def federate(
 
     A question carries the model of the round before, so sites score that model on arrival and it
     need not travel twice. Central and local training are this loop with one trainer.
+
+    A round without its quorum fails the run; only `fault-tolerant` skips it and goes on.
     """
-    classifier = plan.classifier
-    state = first = classifier.start(stream(classifier.settings.seed, "start"))
-    needed = classifier.settings.quorum_of(len(trainers))
+    classifier, settings = plan.classifier, plan.classifier.settings
+    state = first = classifier.start(stream(settings.seed, "start"))
+    needed = settings.quorum_of(len(trainers))
     for number, step in plan.steps.items():
         start = time.perf_counter()
         question = step.question(state, number)
         layout = step.layout(question)
-        requests = _requests(question, trainers, scorers if number > 1 else [], CURVE_BINS)
+        requests = _requests(question, trainers, scorers if history.unscored else [], CURVE_BINS)
         outcome = exchange.ask(requests, layout)
         history.add_scores(outcome)
         with CpuTimer() as aggregation:
             present = _sound_trainers(outcome, trainers, layout)
-            history.add_absences(number, outcome.failures)
-            if len(present) < needed:
-                raise too_few_sites(f"round {number} needs {needed}", outcome)
-            sums = outcome.total or add_up(
-                [outcome.replies[s].answer or {} for s in present], layout
-            )
-            state = step.update(state, question, Total.of(sums, layout, len(present)))
+            if quorate := len(present) >= needed:
+                answers = (outcome.replies[site].answer or {} for site in present)
+                sums = outcome.total or add_up(answers, layout)
+                state = step.update(state, question, Total.of(sums, layout, len(present)))
+        server_cpu_s = aggregation.seconds + outcome.server_cpu_s
+        history.add_exchange(number, outcome, server_cpu_s, time.perf_counter() - start)
         if not all(np.isfinite(array).all() for array in state.model.values()):
             raise RunError(f"round {number} gave a model that holds NaN or infinity")
-        server_cpu_s = aggregation.seconds + outcome.server_cpu_s
-        history.add_step(number, outcome, server_cpu_s, time.perf_counter() - start)
+        if not quorate and (settings.strategy != "fault-tolerant" or number < 1):
+            raise QuorumError(f"round {number} needs {needed}", outcome)
+        if quorate and number >= 1:
+            history.finish_round(number, classifier.coefficients(state.model))
+    if not history.rounds:
+        raise QuorumError(f"no round had {needed}", outcome)
 
     last = Question(classifier.rounds + 1, state.model)
     closing = exchange.ask(_requests(last, [], scorers, FINAL_BINS), {})
-    history.add_absences(last.round, closing.failures)
-    if len(closing.replies) < (needed := classifier.settings.quorum_of(len(scorers))):
-        raise too_few_sites(f"the final scoring needs {needed}", closing)
-    history.add_scores(closing)
-    if classifier.rounds == 1 and not first.model:  # a one-shot model travels only now
-        history.add_traffic(history.rounds[-1], closing)
+    # A one-shot model travels only now.
+    history.close(last.round, closing, counts_as_traffic=classifier.rounds == 1 and not first.model)
+    if len(closing.replies) < (needed := settings.quorum_of(len(scorers))):
+        raise QuorumError(f"the final scoring needs {needed}", closing)
     return state
 
 
@@ -79,7 +82,10 @@ def _sound_trainers(
 ) -> list[str]:
     """The trainers whose answers count, in a fixed order. Faulty answers become failures."""
     replied = [site for site in trainers if site in outcome.replies]
-    for site in replied if outcome.total is None else ():
-        if fault := fault_in(outcome.replies[site].answer or {}, layout):
+    if outcome.total is not None:
+        return replied
+    for site in replied:
+        answer = outcome.replies[site].answer
+        if answer is not None and (fault := fault_in(answer, layout)):
             outcome.failures[site] = fault
-    return [site for site in replied if site not in outcome.failures]
+    return [s for s in replied if outcome.replies[s].answer and s not in outcome.failures]

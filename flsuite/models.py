@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from flclassificationdata.encoders import Encoder, load_encoder
+from flclassificationdata.encoders import Encoder
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import atomic_write
 from flclassificationdata.inputs import read_inputs
@@ -101,7 +101,6 @@ def _restore(path: Path, arrays: Arrays) -> Model:
         raise InputError(f"{path} has format {header['format']}: upgrade flsuite to read it")
     settings = parse(flatten({"model": header["model"]}))
     schema = TypeAdapter(Schema).validate_python(header["schema"])
-    classifier = family(settings.model.name).build(settings, schema)
-    return Model(
-        classifier, load_encoder(header["encoder"], section("encoder/")), section("model/")
-    )
+    kind = family(settings.model.name)
+    encoder = kind.load_encoder(header["encoder"], section("encoder/"))
+    return Model(kind.build(settings, schema), encoder, section("model/"))

@@ -73,13 +73,15 @@ class Outcome:
     failures: dict[str, str] = field(default_factory=dict)
     traffic: dict[str, Traffic] = field(default_factory=dict)
     # Secure aggregation gives the sum of the replying trainers' answers, and none by itself.
+    # It gives none either if too few sites stay to the end.
     total: Arrays | None = None
     server_cpu_s: float = 0
 
 
-def too_few_sites(need: str, outcome: Outcome) -> RunError:
-    reasons = "; ".join(f"{site}: {reason}" for site, reason in outcome.failures.items())
-    return RunError(f"too few sites: {need} ({reasons})")
+class QuorumError(RunError):
+    def __init__(self, need: str, outcome: Outcome) -> None:
+        reasons = "; ".join(f"{site}: {reason}" for site, reason in outcome.failures.items())
+        super().__init__(f"too few sites: {need} ({reasons})")
 
 
 class Exchange(Protocol):

@@ -46,7 +46,7 @@ class SiteRound(BaseModel):
 
 
 class Round(BaseModel):
-    round: int  # from 1
+    round: int  # from 1; a round that was skipped for want of a quorum leaves a gap
     sites: dict[str, SiteRound]
     scores: Scores | None = None  # on the held-out rows of all sites together
     site_mean: dict[str, float] | None = None  # accuracy, precision, recall, f1: mean over sites
@@ -54,6 +54,16 @@ class Round(BaseModel):
     cpu_slowest_s: float  # the slowest site's training, plus aggregation
     cpu_sum_s: float  # all sites' training, plus aggregation
     wall_s: float
+    # Of a linear model on a table, in its first and last round: [class][column], on standardised
+    # columns, with the intercept last.
+    coefficients: list[list[float]] | None = None
+
+
+class Box(BaseModel):
+    """A column's spread over the rows of all sites: least, the three quartiles, greatest."""
+
+    column: str
+    by_class: list[list[float] | None]  # None for a class with no rows
 
 
 class SiteData(BaseModel):
@@ -74,6 +84,8 @@ class Data(BaseModel):
     dropped: dict[str, int]  # rows left out before the split, by reason
     classes: list[str]
     sites: list[SiteData]
+    columns: list[str] | None = None  # of a table
+    boxes: list[Box] = []  # for a narrow table; none in a private run
 
 
 class Totals(BaseModel):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Family, family, registered
-from flsuite.settings import ModelSettings, PrivacySettings, Settings
+from flsuite.settings import FaultSettings, ModelSettings, PrivacySettings, Settings
 
 _COMMON_PRIVACY_KEYS = ("mechanism", "epsilon", "delta", "sites_per_row", "repeatable")
 
@@ -74,6 +74,8 @@ def resolve(settings: Settings) -> Settings:
         if settings.mode != "local":
             raise InputError("site names the one site that trains, so it needs mode = 'local'")
         _choose("site", settings.site, data.sites or catalog.site_names(data))
+    if settings.mode != "federated":  # so that a study's baselines can share its top-level faults
+        settings = settings.model_copy(update={"faults": FaultSettings()})
     _check_exchange(settings, len(data.sites or catalog.site_names(data)))
     filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
     return settings.model_copy(update=filled)
@@ -93,9 +95,9 @@ def _privacy(settings: Settings, kind: Family) -> PrivacySettings:
     _choose(f"privacy.mechanism for {model}", mechanism, [*kind.mechanisms, "none"])
     if mechanism == "none":
         return PrivacySettings()
-    if privacy.epsilon is None:
-        raise InputError(f"privacy.mechanism {mechanism!r} needs privacy.epsilon")
     defaults = kind.mechanisms[mechanism]
+    if privacy.epsilon is None and "epsilon" not in defaults:
+        raise InputError(f"privacy.mechanism {mechanism!r} needs privacy.epsilon")
     given = privacy.model_dump(exclude_defaults=True)
     for key in given.keys() - {*defaults, *_COMMON_PRIVACY_KEYS}:
         raise InputError(f"privacy.{key} has no effect on {model} with mechanism {mechanism!r}")

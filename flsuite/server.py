@@ -5,19 +5,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
-
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
-from flclassificationdata.rows import Rows
 from flsuite import identity, metering, models
 from flsuite.classifier import family
 from flsuite.history import History
 from flsuite.loop import federate
+from flsuite.overview import overview
 from flsuite.plan import Plan
 from flsuite.privacy.guarantee import guarantee
 from flsuite.protocol import POOLED, Exchange, RunError
-from flsuite.records import Data, RunRecord, SiteData
+from flsuite.records import RunRecord
 from flsuite.settings import Settings
 from flsuite.site import contributors, load_dataset
 
@@ -70,7 +68,7 @@ def _train(
 ) -> None:
     dataset = load_dataset(settings, log)
     plan = Plan(family(settings.model.name).build(settings, dataset.schema))
-    record.data = _summary(settings, dataset)
+    record.data = overview(settings, dataset)
     record.privacy = guarantee(plan, dataset)
     record.encrypted = settings.secagg
     # The largest site goes first, so that sites which share cores finish close together.
@@ -108,33 +106,3 @@ def _meet(exchange: Exchange, dataset: Dataset, trainers: list[str], code: str) 
         if greeting.data_digest != dataset.digest:
             raise RunError(f"{names} holds another copy of {dataset.name} than the server")
     return ", ".join(sorted({greeting.device for greeting in greetings}))
-
-
-def _summary(settings: Settings, dataset: Dataset) -> Data:
-    """The split over the sites, from the experiment's own copy of the data: no site sends it."""
-
-    def by_class(rows: Rows) -> list[int]:
-        return [int(n) for n in np.bincount(rows.y, minlength=len(dataset.schema.classes))]
-
-    def site(name: str) -> SiteData:
-        train, test = dataset.train(name), dataset.test(name)
-        private = settings.privacy.mechanism is not None
-        return SiteData(
-            name=name,
-            trains=name in contributors(settings, dataset),
-            rows_train=len(train),
-            rows_test=len(test),
-            train_by_class=None if private else by_class(train),
-            test_by_class=by_class(test),
-            data_bytes=train.nbytes + test.nbytes,
-        )
-
-    return Data(
-        name=dataset.name,
-        digest=dataset.digest,
-        credit=dataset.credit,
-        notes=dataset.notes,
-        dropped=dataset.dropped,
-        classes=list(dataset.schema.classes),
-        sites=[site(name) for name in dataset.sites],
-    )

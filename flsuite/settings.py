@@ -33,6 +33,12 @@ class PrivacySettings(Section):
         return float(getattr(self, key))
 
 
+class FaultSettings(Section):
+    """The `[faults]` table: faults that are injected on purpose."""
+
+    dropout: float = Field(0.0, ge=0, lt=1)  # the chance that a site misses a round
+
+
 class Settings(Section):
     """`None` asks for the classifier's default, which `flsuite.resolve` fills in."""
 
@@ -49,11 +55,13 @@ class Settings(Section):
     max_rows: int = Field(1_000_000, ge=1)  # at one site; it scales the range of secure sums
     audit: bool = False
     privacy: PrivacySettings = PrivacySettings()
+    faults: FaultSettings = FaultSettings()
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
 
     def quorum_of(self, sites: int) -> int:
-        """How many of the sites that are asked must reply. Secure sums need a majority."""
+        """How many of the sites that are asked must reply."""
         if self.mode != "federated":
             return sites
-        return self.quorum or (sites // 2 + 1 if self.secagg else sites)
+        half_is_enough = self.strategy == "fault-tolerant" and not self.secagg
+        return self.quorum or ((sites + 1) // 2 if half_is_enough else sites // 2 + 1)

@@ -29,8 +29,9 @@ _SPLIT_KEYS = {"name", "test_fraction", "validation", "clients", "partition", "a
 
 def load_dataset(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Dataset:
     """The run's data, in the form that its classifier reads."""
-    sequences = family(settings.model.name).sequences
-    return prepare(settings.data, settings.seed, sequences=sequences, progress=progress)
+    kind = family(settings.model.name)
+    dataset = prepare(settings.data, settings.seed, sequences=kind.sequences, progress=progress)
+    return kind.refine(settings, dataset, progress) if kind.refine else dataset
 
 
 def contributors(settings: Settings, dataset: Dataset) -> list[str]:
@@ -74,6 +75,10 @@ class Node:
     def serve(self, request: Request) -> Reply:
         if request.site not in self.sites:
             raise RefusalError(f"this node does not serve {request.site}")
+        number = request.question.round
+        chance = stream(self.settings.seed, "dropout", request.site, number).random()
+        if request.train and number >= 1 and chance < self.settings.faults.dropout:
+            raise RunError("dropped out, as faults.dropout asks")
         if request.bins and self.policy.lifetime:
             self._ledger(request.site).open()  # before any score on this split leaves the site
         meters = Meters(process=os.getpid())

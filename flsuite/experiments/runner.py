@@ -16,7 +16,6 @@ from rich.progress import Progress
 from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
 from flsuite import records
-from flsuite.classifier import family
 from flsuite.experiments import store
 from flsuite.experiments.report import write_report
 from flsuite.experiments.study import Planned
@@ -85,10 +84,7 @@ def _check_simulation() -> None:
 
 def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     """Fill the cache first, so that bad data stops the study early and no run pays for it."""
-    distinct = {
-        (run.data.model_dump_json(), run.seed, family(run.model.name).sequences): run
-        for run in runs
-    }
+    distinct = {run.model_dump_json(include={"data", "model", "seed"}): run for run in runs}
     task = progress.add_task("preparing data", total=len(distinct))
 
     def prepare(settings: Settings) -> None:

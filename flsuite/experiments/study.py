@@ -11,7 +11,7 @@ from flclassificationdata.errors import InputError
 from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
 from flsuite.settings import Settings
 
-_PATH_KEYS = ("data.vectors",)  # relative to the study file
+_PATH_KEYS = ("data.vectors", "model.weights_file")  # relative to the study file
 
 
 @dataclass(frozen=True)

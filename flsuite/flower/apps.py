@@ -17,6 +17,7 @@ from flsuite.flower.secagg_server import SecureExchange
 from flsuite.flower.secagg_site import take_part
 from flsuite.identity import run_name
 from flsuite.privacy.policy import Policy
+from flsuite.protocol import RunError
 from flsuite.records import is_done, run_folder
 from flsuite.resolve import runs_of
 from flsuite.server import conduct
@@ -55,7 +56,7 @@ def client_app(model_name: str) -> ClientApp:
             try:
                 return Message(work(_node(context, model_name), message, context), reply_to=message)
             except Exception as error:
-                _log.exception("a site could not reply")
+                _log.warning("no reply: %s", error, exc_info=not isinstance(error, RunError))
                 return Message(wire.pack_error(error), reply_to=message)
 
         return handle

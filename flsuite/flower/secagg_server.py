@@ -1,6 +1,7 @@
 """The server's side of secure aggregation: Flower's SecAgg+ workflow, driven stage by stage."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -18,7 +19,7 @@ from flsuite.flower import masks, wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.metering import CpuTimer
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.protocol import Outcome, Request, RunError, too_few_sites
+from flsuite.protocol import Outcome, Request, RunError
 
 
 class SecureExchange(GridExchange):
@@ -34,15 +35,20 @@ class SecureExchange(GridExchange):
         masks.install()
         code = FixedPoint(layout, self.settings.max_rows)
         needed = self.settings.quorum_of(len(asked))
-        with CpuTimer() as server:
+        with CpuTimer() as server, suppress(_TooFewError):
             total = None
             while total is None:
                 # Flower cannot unmask after a drop-out in the first two stages. No site has
                 # answered by then, so the round can start again without the one that left.
                 asked = {site: r for site, r in asked.items() if site not in outcome.failures}
                 total = _Attempt(self, asked, needed, outcome).run()
-        outcome.total, outcome.server_cpu_s = code.decode(total), server.seconds
+            outcome.total = code.decode(total)
+        outcome.server_cpu_s = server.seconds
         return outcome
+
+
+class _TooFewError(Exception):
+    """The sum cannot be unmasked. The outcome's failures say who is missing."""
 
 
 class _Attempt:
@@ -106,4 +112,4 @@ class _Attempt:
 
     def _require(self, enough: bool) -> None:
         if not enough:
-            raise too_few_sites(f"a secure sum needs {self.needed}", self.outcome)
+            raise _TooFewError

@@ -84,6 +84,7 @@ class DpSgd(_Wrapper):
         change = np.zeros(start.shape)  # times the site's rows, as FedAvg weighs it
         for _ in range(self.steps):
             sample = rows.take(np.flatnonzero(entropy.uniform(len(rows)) < self.sampling_rate))
+            sample = self.classifier.prepared(question.arrays, sample)
             weights = (start + change / len(rows)).astype(np.float32)
             total = self.classifier.clipped_sum(weights, sample, self.clip)
             change -= self._scale(question) * (total + entropy.normal(self.deviation, start.shape))

@@ -100,7 +100,7 @@ def test_two_of_five_may_drop_out_and_three_are_an_error(tmp_path, network, stag
     secure = run(tmp_path, BAYES, secagg=True)[1]
     assert_same_model(secure, run(tmp_path, BAYES, data={"sites": stayed})[1])
     network.down[SITES[2]] = stage
-    with pytest.raises(RunError, match=r"too few sites: a secure sum needs 3 .*site-3: gone"):
+    with pytest.raises(RunError, match=r"too few sites: round 1 needs 3 .*site-3: gone"):
         run(tmp_path, BAYES, secagg=True)
 
 
