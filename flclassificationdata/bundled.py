@@ -1,5 +1,8 @@
 """The tables that scikit-learn ships."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from sklearn import datasets
 
@@ -7,9 +10,9 @@ from flclassificationdata.cache import State
 
 # With the range that the documentation gives for every column. A pixel of `digits` counts the
 # inked points of a 4 x 4 block.
-_TABLES = {
-    "digits": (datasets.load_digits, (0.0, 16.0)),
-    "breast-cancer": (datasets.load_breast_cancer, None),
+_TABLES: dict[str, tuple[Callable[[], Any], dict[str, float]]] = {
+    "digits": (datasets.load_digits, {"low": 0.0, "high": 16.0}),
+    "breast-cancer": (datasets.load_breast_cancer, {}),
 }
 
 
@@ -20,7 +23,7 @@ def read_bundled(name: str) -> State:
     meta: dict[str, object] = {
         "classes": [str(label) for label in table.target_names],
         "columns": [str(column) for column in table.feature_names],
-        "bounds": bounds,
+        "bounds": {side: [bound] * table.data.shape[1] for side, bound in bounds.items()},
         "dropped": {},
     }
     labels = table.target.astype(np.int64)

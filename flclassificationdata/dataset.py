@@ -1,11 +1,11 @@
 """A prepared data set, as a run sees it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from flclassificationdata.encoders import Encoder
-from flclassificationdata.rows import Rows, Schema
+from flclassificationdata.rows import Features, Rows, Schema
 from flclassificationdata.split import Split
 
 
@@ -32,6 +32,28 @@ class Dataset:
 
     def test(self, site: str) -> Rows:
         return self._rows.take(self._split.test[site])
+
+    def every_row(self) -> Features:
+        """The features of the whole corpus, in an order that no seed or split changes. No copy."""
+        return self._rows.x
+
+    def with_features(
+        self,
+        x: Features,
+        schema: Schema,
+        load_encoder: Callable[[], Encoder],
+        notes: Iterable[str] = (),
+    ) -> "Dataset":
+        """The same split and labels over `x`, which has a row for each of `every_row`."""
+        if x.shape != (len(self._rows), schema.width):
+            raise ValueError(f"expected {len(self._rows)} rows of {schema.width}, not {x.shape}")
+        return replace(
+            self,
+            schema=schema,
+            notes=[*self.notes, *notes],
+            _rows=Rows(x, self._rows.y),
+            _load_encoder=load_encoder,
+        )
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -1,4 +1,4 @@
-"""From mail or table rows to features. An encoder's state is all that prediction needs."""
+"""From mail, table rows or images to features. An encoder's state is all that prediction needs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from flclassificationdata.sources import Kind
 from flclassificationdata.text import Texts, Tokeniser, pack_words, split_words, unpack_words
 
 if TYPE_CHECKING:
+    from flclassificationdata.images import Picture
     from flclassificationdata.mail import Mail
     from flclassificationdata.tables import Table
 
@@ -27,7 +28,7 @@ class Encoder(Protocol):
     reads: ClassVar[Kind]
 
     def encode(self, inputs: Any) -> Features:
-        """A row of features for each `Mail` of a list, or for each row of a `Table`."""
+        """A row of features for each `Mail` or `Picture` of a list, or each row of a `Table`."""
 
     def state(self) -> State:
         """What `load_encoder` takes."""
@@ -163,11 +164,26 @@ class Columns:
         return {"kind": "columns", "names": list(self.names)}, {}
 
 
+@dataclass(frozen=True)
+class Pixels:
+    """An image as a row of MNIST: (784,) uint8, light ink on dark."""
+
+    reads: ClassVar[Kind] = "image"
+
+    def encode(self, inputs: Sequence["Picture"]) -> Features:
+        return np.stack([picture.pixels.ravel() for picture in inputs])
+
+    def state(self) -> State:
+        return {"kind": "pixels"}, {}
+
+
 def load_encoder(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encoder:
     """The encoder whose `state` this is. It reads no file."""
     match meta.get("kind"):
         case "columns":
             return Columns(tuple(meta["names"]))
+        case "pixels":
+            return Pixels()
         case "hashed":
             return HashedWords(Tokeniser.load(arrays), meta["buckets"])
         case "word2vec":

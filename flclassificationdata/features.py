@@ -5,6 +5,7 @@ import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from flclassificationdata.encoders import (
     Encoder,
     HashedWords,
     MailEncoder,
+    Pixels,
     WordVectors,
 )
+from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Features, Schema, Sequences
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.text import Texts, Tokeniser, pack_words, unpack_words
@@ -31,14 +34,28 @@ class Encoded:
     load_encoder: Callable[[], Encoder]  # put off, since only saving a model needs it
 
 
-def encode_table(table: Entry) -> Encoded:
-    columns = tuple(table.meta["columns"])
-    schema = Schema(tuple(table.meta["classes"]), "dense", len(columns), columns)
-    if table.meta["bounds"]:
-        low, high = ((bound,) * len(columns) for bound in table.meta["bounds"])
-        norm = float(np.linalg.norm(np.maximum(np.abs(low), np.abs(high))))
-        schema = dataclasses.replace(schema, low=low, high=high, norm=norm)
-    return Encoded(table.arrays["values"], schema, functools.partial(Columns, columns))
+def encode_table(table: Entry, chosen: list[str] | None) -> Encoded:
+    """The chosen columns in the order given, or all."""
+    names, values = table.meta["columns"], table.arrays["values"]
+    positions = _positions(chosen, names) if chosen else list(range(len(names)))
+    columns = tuple(names[position] for position in positions)
+    bounds: dict[str, Any] = {
+        side: tuple(float(bound[position]) for position in positions)
+        for side, bound in table.meta["bounds"].items()
+    }
+    if bounds:
+        bounds["norm"] = float(np.linalg.norm(np.abs([bounds["low"], bounds["high"]]).max(axis=0)))
+    schema = Schema(tuple(table.meta["classes"]), "dense", len(columns), columns, **bounds)
+    x = values.take(positions, axis=1) if chosen else values
+    return Encoded(x, schema, functools.partial(Columns, columns))
+
+
+def encode_images(images: Entry) -> Encoded:
+    x = images.arrays["values"]
+    width = x.shape[1]
+    low, high, norm = (0.0,) * width, (255.0,) * width, 255 * width**0.5
+    schema = Schema(tuple(images.meta["classes"]), "dense", width, low=low, high=high, norm=norm)
+    return Encoded(x, schema, Pixels)
 
 
 def hash_words(corpus: Entry, buckets: int, progress: Callable[[str], None]) -> Encoded:
@@ -95,6 +112,25 @@ def word_vectors(
     # Keyed by the rows themselves, so that all ways of dealing them share one training.
     chosen = hashlib.sha256(rows.tobytes()).hexdigest()
     return cached("vectors", [corpus.key, chosen, settings.dimensions, seed], build)
+
+
+def _positions(chosen: list[str], names: list[str]) -> list[int]:
+    from flclassificationdata.tables import header_key
+
+    keys = [header_key(name) for name in names]
+    positions: list[int] = []
+    for name in chosen:
+        if header_key(name) not in keys:
+            close = get_close_matches(header_key(name), keys, n=1)
+            hint = f" Did you mean '{names[keys.index(close[0])]}'?" if close else ""
+            listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+            raise InputError(
+                f"data.columns: there is no feature '{name}'.{hint} The features are {listed}."
+            )
+        if (position := keys.index(header_key(name))) in positions:
+            raise InputError(f"data.columns names '{names[position]}' more than once.")
+        positions.append(position)
+    return positions
 
 
 def _encode(corpus: Entry, encoder: MailEncoder) -> State:

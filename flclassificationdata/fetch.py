@@ -2,11 +2,12 @@
 
 import hashlib
 import http.client
+import io
 import urllib.request
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
 from flclassificationdata.errors import InputError
@@ -17,6 +18,7 @@ from flclassificationdata.sources import Download, source_named
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 _CHUNK_BYTES = 2**16
+_UNZIPPED_BYTES = 2**28  # more than any file that we know: its checksum would fail
 _TIMEOUT_S = 60  # of silence, not for the whole file
 
 
@@ -42,7 +44,8 @@ def fetch(name: str, progress: Progress = lambda file, done, total: None) -> lis
 
 def _replace(download: Download, progress: Progress) -> None:
     with atomic_write(download.path) as file:
-        file.writelines(_chunks(download, progress))
+        chunks = _chunks(download, progress)
+        file.writelines([_unzip(download, b"".join(chunks))] if download.zipped else chunks)
         file.flush()
         if fault := _fault(download, Path(file.name)):
             raise _failure(download, fault)
@@ -62,6 +65,18 @@ def _chunks(download: Download, progress: Progress) -> Iterator[bytes]:
         raise _failure(download, str(error)) from error
     if total is not None and done < total:
         raise _failure(download, f"it broke off after {done:,} of {total:,} bytes")
+
+
+def _unzip(download: Download, content: bytes) -> bytes:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for name in archive.namelist():
+                if PurePosixPath(name).name == download.path.name:
+                    with archive.open(name) as member:
+                        return member.read(_UNZIPPED_BYTES)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise _failure(download, "it is not a whole zip archive") from error
+    raise _failure(download, f"it lacks {download.path.name}")
 
 
 def _fault(download: Download, path: Path) -> str | None:

@@ -5,16 +5,22 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
 from flclassificationdata.seeds import stream
+from flclassificationdata.settings import DataSettings
+from flclassificationdata.sources import source_named
+
+_ROWS_PER_GUEST = 60  # of an average class: 100 of each digit from MNIST's 60,000 images
 
 
-def deal(
-    rows: Array, labels: Array, *, part: str, partition: str, clients: int, alpha: float, seed: int
-) -> list[Array]:
+def deal(rows: Array, labels: Array, part: str, settings: DataSettings, seed: int) -> list[Array]:
     """Each site's row numbers, ascending. No site is left empty.
 
     `labels` covers the whole data set. `part` says which rows these are, "training" or "held-out";
-    both parts are dealt in the same proportions.
+    both parts are dealt in the same proportions. The settings are resolved; with no partition, the
+    sites have the data set's published sizes. Only `label-pairs` gives a row to a second site, and
+    only a training row.
     """
+    source, partition = source_named(settings.name), settings.partition
+    clients = settings.clients or len(source.sizes)
     if len(rows) < clients:
         raise InputError(
             f"data.clients: {len(rows)} {part} rows are too few for {clients} sites. "
@@ -23,17 +29,48 @@ def deal(
     random = stream(seed, "deal", part)
     rows = random.permutation(rows)
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    if partition == "iid":
+    if partition is None:
+        sites = _in_proportion(len(rows), source.sizes)
+    elif partition == "iid":
         sites = np.arange(len(rows)) % clients
+    elif partition == "label-pairs":
+        owners, sites = labels[rows] // 2, _visited(labels[rows], clients, part == "training")
+        if part == "training":
+            return [np.sort(rows[(owners == site) | (sites == site)]) for site in range(clients)]
     else:
         counts = np.bincount(labels[rows], minlength=labels.max() + 1)
-        shares = _shares(partition, len(counts), clients, alpha, seed)
+        shares = _shares(partition, len(counts), clients, settings.alpha, seed)
         sites = np.concatenate(
             [_cut(count, share, random) for count, share in zip(counts, shares, strict=True)]
         )
     for empty in np.setdiff1d(np.arange(clients), sites):
         sites[random.choice(np.flatnonzero(sites == np.bincount(sites).argmax()))] = empty
     return [np.sort(rows[sites == site]) for site in range(clients)]
+
+
+def _in_proportion(count: int, sizes: tuple[int, ...]) -> Array:
+    """Sites for `count` rows: each gets its share to the row, spread evenly along them."""
+    counts = np.diff(np.round(np.cumsum([0, *sizes]) * count / sum(sizes)).astype(np.int64))
+    places = np.concatenate([(np.arange(rows) + 0.5) / max(rows, 1) for rows in counts])
+    return np.repeat(np.arange(len(sizes)), counts)[np.argsort(places, kind="stable")]
+
+
+def _visited(labels: Array, clients: int, training: bool) -> Array:
+    """For ascending labels: the site that owns the row's class, or the one where it is a guest.
+
+    Each site has its own few guests from every class that it does not own.
+    """
+    counts = np.bincount(labels, minlength=2 * clients)
+    guests = max(round(counts.mean() / _ROWS_PER_GUEST), int(training))
+    if training and counts.min() < guests * (clients - 1):
+        raise InputError(
+            f'data.partition: "label-pairs" needs {guests * (clients - 1)} training rows of every '
+            f"class, and the rarest has {counts.min()}."
+        )
+    ranks = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    steps = np.where(ranks < guests * (clients - 1), 1 + ranks // max(guests, 1), 0)
+    sites: Array = (labels // 2 + steps) % clients
+    return sites
 
 
 def _shares(partition: str, classes: int, clients: int, alpha: float, seed: int) -> Array:

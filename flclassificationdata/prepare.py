@@ -12,7 +12,7 @@ from flclassificationdata.rows import Rows
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.sources import Source, source_named
 from flclassificationdata.spam_shares import draw_sites
-from flclassificationdata.split import split_rows
+from flclassificationdata.split import equal_rows, split_rows
 
 
 def prepare(
@@ -29,8 +29,8 @@ def prepare(
     """
     settings = catalog.resolve(settings, features="word2vec")
     source = source_named(settings.name)
-    if sequences and source.kind == "table":
-        raise InputError(f"data.name: this model reads mail, and '{source.name}' is a table.")
+    if sequences and source.kind != "mail":
+        raise InputError(f"data.name: this model reads mail, and {source.description}.")
     if sequences and settings.features == "hashed":
         raise InputError('data.features: this model reads words in order, so it needs "word2vec".')
     digest = catalog.digest(settings)
@@ -45,10 +45,21 @@ def prepare(
         dropped["not drawn for any site"] = int(np.sum(sites < 0))
     if settings.validation:
         notes.append("Scores are on validation rows, cut from the training rows, not on test rows.")
-    split = split_rows(labels, sites, settings, seed)
+    groups = equal_rows(content.arrays["values"]) if settings.split else None
+    if groups is not None and settings.split == "random":
+        if repeats := len(groups) - groups.max() - 1:
+            notes.append(
+                f"{repeats:,} of the {len(groups):,} rows repeat the features of another, and the "
+                "random split puts such rows on both sides, which flatters the scores."
+            )
+        groups = None
+    official_test = content.arrays.get("official_test")
+    split = split_rows(labels, sites, settings, seed, groups=groups, official_test=official_test)
 
     if source.kind == "table":
-        encoded = features.encode_table(content)
+        encoded = features.encode_table(content, settings.columns)
+    elif source.kind == "image":
+        encoded = features.encode_images(content)
     elif settings.features == "hashed":
         encoded = features.hash_words(content, settings.buckets, progress)
     else:
@@ -82,6 +93,14 @@ def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry
             from flclassificationdata.bundled import read_bundled
 
             return read_bundled(source.name)
+        if source.name == "mnist":
+            from flclassificationdata.mnist import read_mnist
+
+            return read_mnist()
+        if source.name == "maternal":
+            from flclassificationdata.maternal import read_maternal
+
+            return read_maternal()
         from flclassificationdata import enron
 
         return enron.read_raw() if source.name == "enron-raw" else enron.read_preprocessed()

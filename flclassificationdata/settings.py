@@ -17,12 +17,15 @@ class DataSettings(Section):
     name: str | None = None
 
     clients: int | None = Field(None, ge=1)
-    partition: Literal["iid", "dirichlet", "quantity"] | None = None
+    partition: Literal["iid", "dirichlet", "quantity", "label-pairs"] | None = None
     alpha: float = Field(0.5, gt=0)
     sites: list[str] | None = Field(None, min_length=1)
     fraction: float = Field(1.0, gt=0, le=1)
-    test_fraction: float = Field(0.2, gt=0, lt=1)
+    test_fraction: float | None = Field(None, gt=0, lt=1)
     validation: bool = False
+
+    split: Literal["grouped", "random"] | None = None
+    columns: list[str] | None = Field(None, min_length=1)
 
     features: Literal["word2vec", "hashed"] | None = None
     buckets: int = Field(8192, ge=2, le=2**24)

@@ -9,17 +9,18 @@ from typing import Literal, TypeAlias
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import data_dir
 
-Kind: TypeAlias = Literal["mail", "table"]
+Kind: TypeAlias = Literal["mail", "table", "image"]
 
 
 @dataclass(frozen=True)
 class Download:
-    """An archive that a publisher offers."""
+    """A file that a publisher offers."""
 
     place: str  # below the data directory
     url: str
-    checksum: str | None = None  # "algorithm:hex", of the publisher's bytes
+    checksum: str | None = None  # "algorithm:hex", of the file as it is stored
     members: tuple[str, ...] = ()  # what a zip with no checksum must hold
+    zipped: bool = False  # the address gives a zip that holds the file
 
     @property
     def path(self) -> Path:
@@ -35,9 +36,19 @@ class Source:
     name: str
     kind: Kind
     credit: str
+    classes: int = 2
     sites: tuple[str, ...] = ()  # empty where the data have no sites of their own
+    sizes: tuple[int, ...] = ()  # of those sites, where the rows do not say whose they are
+    partition: str = "iid"  # the default, where rows are dealt
+    test_fraction: float | None = 0.2  # the default; None where the publisher fixes the test rows
     downloads: tuple[Download, ...] = ()
     bundled: str | None = None  # the file that scikit-learn ships
+
+    @property
+    def description(self) -> str:
+        """What the data are, for a message."""
+        what = {"mail": "is mail", "table": "is a table", "image": "holds images"}[self.kind]
+        return f"'{self.name}' {what}"
 
     def paths(self) -> list[Path]:
         """Every file that the rows depend on. Missing ones raise an error with the remedy."""
@@ -68,6 +79,11 @@ def _nltk(name: str, *members: str) -> Download:
 def _enron(name: str, checksum: str) -> Download:
     place = f"enron-spam/{name}.tar.gz"
     return Download(place, f"https://www2.aueb.gr/users/ion/data/{place}", checksum)
+
+
+def _mnist(name: str, md5: str) -> Download:
+    place = f"mnist/{name}-ubyte.gz"
+    return Download(place, f"https://ossci-datasets.s3.amazonaws.com/{place}", f"md5:{md5}")
 
 
 STOPWORDS = _nltk("stopwords", "english")
@@ -121,10 +137,43 @@ SOURCES = {
             downloads=(*RAW_HAM.values(), *RAW_SPAM.values(), STOPWORDS, WORDNET),
         ),
         Source(
+            "mnist",
+            "image",
+            "MNIST: Y. LeCun, C. Cortes and C. Burges, from NIST data",
+            classes=10,
+            partition="label-pairs",
+            test_fraction=None,
+            downloads=(
+                _mnist("train-images-idx3", "f68b3c2dcbeaaa9fbdd348bbdeb94873"),
+                _mnist("train-labels-idx1", "d53e105ee54ea40749a09fcbcd1e9432"),
+                _mnist("t10k-images-idx3", "9fb629c4189551a2d022fa330f9573f3"),
+                _mnist("t10k-labels-idx1", "ec29112dd5afa0611ce80d1b7f02629c"),
+            ),
+        ),
+        Source(
+            "maternal",
+            "table",
+            "Maternal Health Risk: Marzia Ahmed (2020), UCI Machine Learning Repository, "
+            "doi:10.24432/C5DP5D, CC BY 4.0",
+            classes=3,
+            sites=("site-1", "site-2", "site-3"),
+            sizes=(276, 210, 375),
+            test_fraction=0.151,  # 153 of 1,014 rows
+            downloads=(
+                Download(
+                    "maternal-health/Maternal Health Risk Data Set.csv",
+                    "https://archive.ics.uci.edu/static/public/863/maternal+health+risk.zip",
+                    "sha256:a1f7025719f84715096e0d1f95ae2e56b57809b9b15449e1836c96a7d976ae9b",
+                    zipped=True,
+                ),
+            ),
+        ),
+        Source(
             "digits",
             "table",
             "Optical Recognition of Handwritten Digits: E. Alpaydin and C. Kaynak, UCI Machine "
             "Learning Repository, as shipped with scikit-learn",
+            classes=10,
             bundled="digits.csv.gz",
         ),
         Source(

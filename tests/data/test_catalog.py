@@ -22,7 +22,8 @@ from flclassificationdata.settings import DataSettings
 )
 def test_resolve_fills_defaults_once_and_reads_no_data(given, preferred, filled):
     resolved = catalog.resolve(DataSettings(**given), features=preferred)
-    assert resolved == DataSettings(**given, **filled)
+    usual = {"test_fraction": 0.2} | ({"split": "grouped"} if given["name"] == "digits" else {})
+    assert resolved == DataSettings(**given, **(usual | filled))
     for features in ("hashed", "word2vec"):
         assert catalog.resolve(resolved, features=features) == resolved
 
