@@ -1,6 +1,6 @@
 """What a round costs when there is next to nothing to compute: in-process beside Flower on Ray.
 
-Both engines run the same apps: six sites, an LSTM of 1 unit on 1 token of 1% of the mails.
+Both engines run the same apps: six sites, each with logistic regression on four rows.
 """
 
 import tempfile
@@ -14,9 +14,8 @@ from flsuite.metering import hardware
 STUDY = """
 rounds = 60
 engine = ["inprocess", "simulation"]
-device = "cpu"
-data = {name = "enron", fraction = 0.01, test_fraction = 0.002}
-model = {name = "lstm", layers = 1, hidden = 1, tokens = 1, batch_size = 64}
+data = {name = "breast-cancer", clients = 6, fraction = 0.05}
+model = {name = "logistic"}
 """
 
 

@@ -1,4 +1,4 @@
-"""Each mail's own gradient, for a whole batch at once, on PyTorch's fused LSTM kernel.
+"""Each mail's own gradient, for a whole batch at once, on PyTorch's fused LSTM kernel: for GPUs.
 
 A layer's weight gradient for one mail is the sum over its steps of the gradient at the gates times
 what entered them. The kernel does not expose the gradient at the gates, but it does give that of

@@ -5,12 +5,14 @@ from typing import cast
 import numpy as np
 from torch import Tensor, nn
 
-from fl_lstm import LstmSettings
+from fl_lstm import LstmSettings, backprop
 from fl_lstm.gradients import mail_gradients
-from flclassificationdata.rows import Array, Sequences
-from flsuite.networks import NetworkClassifier
+from flclassificationdata.rows import Array, Rows, Sequences
+from flsuite.gradient import clip_and_add
+from flsuite.networks import NetworkClassifier, one_thread
 
 _LENGTH_JITTER = 0.1  # mails within about a tenth of each other's length may share a batch
+_PACKED_BATCH = 192
 
 
 class Network(nn.Module):
@@ -48,6 +50,22 @@ class Lstm(NetworkClassifier[LstmSettings]):
             lengths *= 1 + rng.uniform(0, _LENGTH_JITTER, len(lengths))
         batches = np.split(np.argsort(lengths, kind="stable"), range(size, len(lengths), size))
         return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
+
+    def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
+        if self.device != "cpu":
+            return super().clipped_sum(weights, rows, clip)
+        parameters = [
+            parameter.detach().numpy() for parameter in self.restore(weights).parameters()
+        ]
+        order, total = np.argsort(-rows.x.lengths), np.zeros(len(weights))
+        with one_thread(), np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, len(rows), _PACKED_BATCH):
+                batch = rows.take(order[start : start + _PACKED_BATCH])
+                gradients = backprop.mail_gradients(
+                    parameters, batch.x, batch.y, self.options.tokens
+                )
+                total += clip_and_add(gradients, clip)
+        return total
 
     def row_gradients(self, network: nn.Module, inputs: list[Tensor], labels: Tensor) -> Tensor:
         own, (words, shares) = cast(Network, network), inputs

@@ -44,6 +44,10 @@ class GradientClassifier(Classifier[Options]):
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         """The sum of the rows' loss gradients, each scaled to a length of at most `clip`."""
 
+    @property
+    def learning_rate(self) -> float:
+        return self.options.learning_rate
+
     def prepared(self, model: Arrays, rows: Rows) -> Rows:
         """The rows as `train` and `clipped_sum` read them. No row may depend on another."""
         return rows
@@ -57,7 +61,7 @@ class GradientClassifier(Classifier[Options]):
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         weights = question.arrays["weights"]
-        rate = self.options.learning_rate * self.decay(question.round)
+        rate = self.learning_rate * self.decay(question.round)
         trained, loss = self.train(weights, self.prepared(question.arrays, rows), rate, rng)
         change = len(rows) * (trained - weights)
         return Answer({"change": change, "rows": np.array([len(rows)])}, loss)
@@ -80,3 +84,12 @@ class GradientClassifier(Classifier[Options]):
 def clip_factors(lengths: Array, clip: float) -> Array:
     """What brings each length to at most `clip`, with a margin for float32 rounding."""
     return np.asarray(clip / np.maximum(lengths * (1 + 1e-5), clip))
+
+
+def clip_and_add(gradients: Array, clip: float) -> Array:
+    """The float64 sum of (rows, weights) gradients, each scaled to a length of at most `clip`."""
+    lengths = np.sqrt(np.einsum("rw,rw->r", gradients, gradients, dtype=np.float64))
+    # Failing on a gradient that overflows would tell, without noise, of that one row.
+    if not (finite := np.isfinite(lengths)).all():
+        gradients, lengths = gradients[finite], lengths[finite]
+    return np.asarray(np.einsum("r,rw->w", clip_factors(lengths, clip), gradients))

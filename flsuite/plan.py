@@ -34,7 +34,7 @@ class Plan:
         elif privacy.mechanism == "update" and isinstance(classifier, GradientClassifier):
             step = update = NoisyUpdate(classifier)
             self.releases.append(Release(update.multiplier, steps=classifier.rounds))
-            if not surveys:  # they would go out with no noise at all
+            if not surveys:  # they go out with no noise at all
                 self.epsilon = accounting.gaussian_epsilon(self.releases[0], self._target)
         if privacy.repeatable:
             self.epsilon = None

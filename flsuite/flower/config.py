@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flclassificationdata.errors import InputError
+from flsuite.classifier import registered
 from flsuite.resolve import flatten, parse, resolve
 from flsuite.settings import Settings
 
@@ -28,7 +29,7 @@ def from_run_config(config: Mapping[str, Any], model_name: str) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
     settings = resolve(parse({"engine": "simulation", "model.name": model_name} | flat))
-    if settings.model.name != model_name:
+    if registered()[settings.model.name].module != registered()[model_name].module:
         raise InputError(f"this app trains {model_name}, not {settings.model.name}")
     return settings
 

@@ -87,7 +87,7 @@ class InProcessGrid(Grid):
 
     def _deliver(self, message: Message) -> Message:
         try:
-            return _copy(self._client(message, self._contexts[message.metadata.dst_node_id]))
+            return self._client(message, self._contexts[message.metadata.dst_node_id])
         except Exception as error:
             return Message(
                 Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, repr(error)), reply_to=message
@@ -95,5 +95,5 @@ class InProcessGrid(Grid):
 
 
 def _copy(message: Message) -> Message:
-    """Pass a message through its wire form, so that the two sides share no object."""
+    """Through the wire form: SecAgg+ sends one record to all sites, and each changes it."""
     return message_from_proto(message_to_proto(message))

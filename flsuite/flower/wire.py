@@ -1,8 +1,17 @@
-"""Requests and replies as the content of Flower messages."""
+"""Requests and replies as the content of Flower messages.
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
+Arrays travel as one safetensors block. An ArrayRecord would cost several times a small round's own
+work to build and parse, and on a deployment a request of its own for each array.
+"""
+
+import json
+from typing import Any, cast
+
+import numpy as np
+from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_to_proto
+from safetensors.numpy import load, save
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.scores import Tally
@@ -13,38 +22,33 @@ REFUSED = ErrorCode.MOD_FAILED_PRECONDITION
 
 
 def pack_request(request: Request) -> RecordDict:
-    header = ConfigRecord(
-        {
-            "site": request.site,
-            "round": request.question.round,
-            "bins": request.bins,
-        }
-    )
-    return RecordDict({"request": header, "question": _pack(request.question.arrays)})
+    header = json.dumps([request.site, request.question.round, request.bins])
+    fields = ConfigRecord({"header": header, "question": _pack(request.question.arrays)})
+    return RecordDict({"request": fields})
 
 
 def unpack_request(content: RecordDict, *, train: bool) -> Request:
     """The message's type says whether to `train`, so no other type can draw an answer."""
-    site, number, bins = (str(content["request"][key]) for key in ("site", "round", "bins"))
-    question = Question(int(number), _unpack(content.array_records["question"]))
-    return Request(site, question, train, int(bins))
+    fields = cast(dict[str, Any], content["request"])
+    site, number, bins = json.loads(fields["header"])
+    return Request(site, Question(number, load(fields["question"])), train, bins)
 
 
 def pack_reply(reply: Reply) -> RecordDict:
-    content = RecordDict({"meters": ConfigRecord(reply.meters.model_dump(exclude_none=True))})
+    fields = ConfigRecord({"meters": reply.meters.model_dump_json(exclude_none=True)})
     if reply.answer is not None:
-        content["answer"] = _pack(reply.answer)
+        fields["answer"] = _pack(reply.answer)
     if reply.tally is not None:
-        content["tally"] = _pack(reply.tally.to_arrays())
-    return content
+        fields["tally"] = _pack(reply.tally.to_arrays())
+    return RecordDict({"reply": fields})
 
 
 def unpack_reply(content: RecordDict) -> Reply:
-    arrays = {name: _unpack(record) for name, record in content.array_records.items()}
+    fields = cast(dict[str, Any], content["reply"])
     return Reply(
-        answer=arrays.get("answer"),
-        tally=Tally.from_arrays(arrays["tally"]) if "tally" in arrays else None,
-        meters=Meters.model_validate(dict(content.config_records["meters"])),
+        answer=load(fields["answer"]) if "answer" in fields else None,
+        tally=Tally.from_arrays(load(fields["tally"])) if "tally" in fields else None,
+        meters=Meters.model_validate_json(fields["meters"]),
     )
 
 
@@ -70,9 +74,5 @@ def size(message: Message) -> int:
     return int(message_to_proto(message).ByteSize())
 
 
-def _pack(arrays: Arrays) -> ArrayRecord:
-    return ArrayRecord({name: Array(array) for name, array in arrays.items()})
-
-
-def _unpack(record: ArrayRecord) -> Arrays:
-    return {name: array.numpy() for name, array in record.items()}
+def _pack(arrays: Arrays) -> bytes:
+    return save({name: np.asarray(array, order="C") for name, array in arrays.items()})

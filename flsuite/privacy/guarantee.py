@@ -11,7 +11,10 @@ _TRUSTED = {
     "local": "the site that trains",
     "central": "whoever pools the rows and trains",
 }
+_NO_GUARANTEE = "no stated guarantee: nothing bounds what one row does to the weights"
 _CAVEATS = {
+    "laplace": _NO_GUARANTEE,
+    "gaussian": _NO_GUARANTEE,
     "update": "the nominal epsilon is for one round, at a sensitivity that nothing enforces",
     "diffprivlib": "no bound holds: diffprivlib reads a site's classes from its rows, so the only "
     "row of a class shows, and the nominal epsilon is for one round",
@@ -24,7 +27,7 @@ def guarantee(plan: Plan, dataset: Dataset) -> Guarantee | None:
         return None
     caveat = _CAVEATS.get(privacy.mechanism)
     if privacy.mechanism != "record" and plan.classifier.surveys:
-        caveat = f"{caveat}; the features' ranges are read from the rows with no noise"
+        caveat = f"{caveat}; the features' ranges or scaling are read from the rows with no noise"
     if privacy.repeatable:
         caveat = "NOT PRIVATE: whoever knows the seed can take the noise out"
     excludes = [

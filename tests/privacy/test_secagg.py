@@ -41,6 +41,10 @@ def network(monkeypatch):
     return tapped
 
 
+def bares_an_answer(reply):
+    return reply.has_content() and "answer" in reply.content.get("reply", {})
+
+
 @given(st.integers(0, 2**32), st.integers(2, 300), st.floats(1e-6, 1e9))
 def test_an_encoded_sum_is_within_a_step_a_site_of_the_plain_sum(seed, sites, per_row):
     code = FixedPoint({"a": Part((2, 3), per_row), "n": Part((1,), 1)}, max_rows=20_000)
@@ -125,6 +129,7 @@ def test_the_lstm_is_the_same_and_what_one_site_sends_looks_uniform(
     tmp_path, tiny_enron, network, privacy
 ):
     plain = run(tmp_path, LSTM, rounds=1, privacy=privacy)[1]
+    assert any(bares_an_answer(reply) for _, _, reply in network.seen)
     network.seen.clear()
     record, secure = run(tmp_path, LSTM, rounds=1, privacy=privacy, secagg=True)
     assert_same_model(plain, secure, atol=1e-6)
@@ -137,6 +142,7 @@ def test_the_lstm_is_the_same_and_what_one_site_sends_looks_uniform(
     assert len(uploads) == 6
     for reply in uploads:
         assert not any(reply.content.array_records.values())
+        assert not bares_an_answer(reply)
         assert reply.content["fitres.num_examples"]["num_examples"] == 1
         masked = bytes_to_ndarray(reply.content[RECORD_KEY_CONFIGS][Key.MASKED_PARAMETERS][1])
         assert masked.size == 15_427
@@ -195,7 +201,7 @@ def test_a_site_set_to_secure_aggregation_never_answers_unmasked(tmp_path, monke
     monkeypatch.setattr(apps, "SecureExchange", GridExchange)
     with pytest.raises(RefusalError, match="only under secure aggregation"):
         run(tmp_path, BAYES, secagg=True)
-    assert not any(r.has_content() and "answer" in r.content for _, _, r in network.seen)
+    assert not any(bares_an_answer(reply) for _, _, reply in network.seen)
     with pytest.raises(RefusalError, match="only under secure aggregation"):
         Node(settings_of(BAYES), 0, 5, Policy.of({"secagg": True}), tmp_path)
 
@@ -204,7 +210,6 @@ def test_a_site_set_to_secure_aggregation_never_answers_unmasked(tmp_path, monke
 def test_no_other_kind_of_message_draws_an_answer(tmp_path, monkeypatch, network, kind):
     def mislabelled(exchange, request):
         content = secagg_server.wire.pack_request(request)
-        content["request"]["train"] = True
         return Message(content, exchange.nodes[request.site], kind)
 
     def ask(exchange, requests, layout):
@@ -215,7 +220,7 @@ def test_no_other_kind_of_message_draws_an_answer(tmp_path, monkeypatch, network
     with pytest.raises(RunError, match="asked"):
         run(tmp_path, BAYES, secagg=True)
     assert len(network.seen) == 10
-    assert not any(r.has_content() and r.content.array_records for _, _, r in network.seen)
+    assert not any(bares_an_answer(reply) for _, _, reply in network.seen)
 
 
 @pytest.mark.parametrize(
