@@ -4,16 +4,20 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from flclassificationdata.rows import Array
 from flsuite.classifier import Arrays, Part
 
 
 def add_up(answers: Iterable[Arrays], layout: Mapping[str, Part]) -> Arrays:
     """The float64 sum, taken in the order given so that it repeats exactly."""
-    total = {name: np.zeros(part.shape) for name, part in layout.items()}
+    total = {name: np.zeros(part.shape) for name, part in layout.items() if not part.stacked}
+    stacks: dict[str, list[Array]] = {name: [] for name in layout if name not in total}
     for answer in answers:
         for name in total:
             total[name] += answer[name]
-    return total
+        for name, stack in stacks.items():
+            stack.append(answer[name])
+    return total | {name: np.concatenate(stack) for name, stack in stacks.items()}
 
 
 def fault_in(answer: Arrays, layout: Mapping[str, Part]) -> str | None:
@@ -21,8 +25,9 @@ def fault_in(answer: Arrays, layout: Mapping[str, Part]) -> str | None:
     if answer.keys() != layout.keys():
         return f"answered {sorted(answer)} where {sorted(layout)} was asked"
     for name, part in layout.items():
-        if answer[name].shape != part.shape:
-            return f"answered {name} in shape {answer[name].shape}, not {part.shape}"
+        shape = (len(np.atleast_1d(answer[name])), *part.shape) if part.stacked else part.shape
+        if answer[name].shape != shape:
+            return f"answered {name} in shape {answer[name].shape}, not {shape}"
         if not np.isfinite(answer[name]).all():
             return f"answered {name} with NaN or infinity"
     return None

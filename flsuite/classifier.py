@@ -49,11 +49,12 @@ class Part:
     sensitivity: float | None = None  # the most that one row added or removed moves it, in L2
     share: float = 1.0  # of the answer's privacy budget, relative to the other parts
     noise: float = 0.0  # the deviation of the Gaussian noise that one site adds to each value
+    stacked: bool = False  # not added: each site sends any number of `shape`, joined on axis 0
 
 
 @dataclass(frozen=True)
 class Total:
-    """The float64 sum of the sites' answers."""
+    """The float64 sum of the sites' answers. Stacked parts are joined, and keep their type."""
 
     arrays: Arrays
     noise: dict[str, float]  # the deviation of the noise in each array
@@ -79,6 +80,10 @@ class Step(ABC):
     @abstractmethod
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         """One site's answer, from its training rows."""
+
+    def fault_in(self, answer: Arrays) -> str | None:
+        """What keeps an answer that fits the layout from being used, if anything."""
+        return None
 
     @abstractmethod
     def update(self, state: State, question: Question, total: Total) -> State:

@@ -7,7 +7,7 @@ import numpy as np
 
 from flclassificationdata.seeds import stream
 from flsuite.answers import add_up, fault_in
-from flsuite.classifier import Part, Question, State, Total
+from flsuite.classifier import Part, Question, State, Step, Total
 from flsuite.history import History
 from flsuite.metering import CpuTimer
 from flsuite.plan import Plan
@@ -43,7 +43,7 @@ def federate(
         outcome = exchange.ask(requests, layout)
         history.add_scores(outcome)
         with CpuTimer() as aggregation:
-            present = _sound_trainers(outcome, trainers, layout)
+            present = _sound_trainers(outcome, trainers, step, layout)
             if quorate := len(present) >= needed:
                 answers = (outcome.replies[site].answer or {} for site in present)
                 sums = outcome.total or add_up(answers, layout)
@@ -78,7 +78,7 @@ def _requests(
 
 
 def _sound_trainers(
-    outcome: Outcome, trainers: Sequence[str], layout: Mapping[str, Part]
+    outcome: Outcome, trainers: Sequence[str], step: Step, layout: Mapping[str, Part]
 ) -> list[str]:
     """The trainers whose answers count, in a fixed order. Faulty answers become failures."""
     replied = [site for site in trainers if site in outcome.replies]
@@ -86,6 +86,6 @@ def _sound_trainers(
         return replied
     for site in replied:
         answer = outcome.replies[site].answer
-        if answer is not None and (fault := fault_in(answer, layout)):
+        if answer is not None and (fault := fault_in(answer, layout) or step.fault_in(answer)):
             outcome.failures[site] = fault
     return [s for s in replied if outcome.replies[s].answer and s not in outcome.failures]
