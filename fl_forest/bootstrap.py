@@ -1,0 +1,33 @@
+"""How often each tree draws a row: Poisson(1), as in online bagging (Oza and Russell, 2001).
+
+The draw follows from the row's content, not from its site or position. So every round finds the
+same sample again, and the sites' samples together are that of the pooled rows.
+"""
+
+import numpy as np
+from scipy.special import pdtr
+
+from flclassificationdata.rows import Array
+from flclassificationdata.seeds import stream
+
+# The distribution's 256 quantiles: one byte of a hash picks one.
+_DRAWS = pdtr(np.arange(8), 1).searchsorted((np.arange(256) + 0.5) / 256).astype(np.uint32)
+MOST_DRAWS = int(_DRAWS[-1])
+
+
+class Bootstrap:
+    def __init__(self, seed: int, trees: int, x: Array, y: Array) -> None:
+        """For (rows, width) float32 features and (rows,) labels."""
+        rng = stream(seed, "bootstrap")
+        keys = rng.integers(2**64, size=x.shape[1] + 2 + trees, dtype=np.uint64) | np.uint64(1)
+        (label_key, mixer), by_column, self._by_tree = np.split(keys, [2, 2 + x.shape[1]])
+        hashes = np.einsum("ij,j->i", x.view(np.uint32), by_column)
+        hashes += (y + 1).astype(np.uint64) * label_key
+        # So far the hash is linear, and would keep the pattern of rows that lie on a lattice.
+        hashes = (hashes ^ (hashes >> np.uint64(32))) * mixer
+        self._hashes = hashes ^ (hashes >> np.uint64(32))
+
+    def draws(self, trees: slice) -> Array:
+        """(trees, rows) uint32."""
+        top_bytes = (self._by_tree[trees, None] * self._hashes) >> np.uint64(56)
+        return _DRAWS.take(top_bytes.view(np.int64))

@@ -1,0 +1,90 @@
+"""Bin edges at the quantiles of all sites' rows, found from summed histograms.
+
+The first histogram is over powers of two, which need no knowledge of the range. Each further one
+has its cells where the last found the rows, so neither outliers nor a large offset blur the bins.
+"""
+
+import numpy as np
+
+from fl_forest.trees import TOP, as_float32
+from flclassificationdata.rows import Array, Rows
+from flsuite.classifier import Answer, Part, Question, State, Step, Total
+
+_POWERS = 2.0 ** np.arange(-126, 128)
+_FIRST_GRID = np.r_[-TOP, -_POWERS[::-1], 0, _POWERS, TOP].astype(np.float32)
+_CELLS_A_BIN = 16
+_LEAST_CELLS = 256
+
+
+def edge_surveys(width: int, bins: int) -> list[Step]:
+    """The questions that put the (width, bins - 1) `edges` into the server's memory."""
+    return [_Zoom(width, bins), _Zoom(width, bins), _Edges(width, bins)]
+
+
+def binned(x: Array, edges: Array) -> Array:
+    """(rows, width) uint8: how many of its feature's edges each value is above."""
+    bins = np.zeros(x.shape, np.uint8)
+    for edge in edges.T:  # for few bins, quicker than a binary search
+        bins += x > np.ascontiguousarray(edge)
+    return bins
+
+
+class _Zoom(Step):
+    """Counts each feature on a grid. Cell i holds the values in (grid[i - 1], grid[i]]."""
+
+    def __init__(self, width: int, bins: int) -> None:
+        self.width, self.bins = width, bins
+
+    def question(self, state: State, number: int) -> Question:
+        return Question(number, state.memory)
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        return {"cells": Part(self._grids(question).shape, per_row=1)}
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        columns = np.sort(np.ascontiguousarray(as_float32(rows.x).T))
+        pairs = zip(columns, self._grids(question), strict=True)
+        below = [column.searchsorted(grid, side="right") for column, grid in pairs]
+        return Answer({"cells": np.diff(below, prepend=0).astype(np.min_scalar_type(len(rows)))})
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        cells = max(_LEAST_CELLS, _CELLS_A_BIN * self.bins)
+        pairs = zip(self._grids(question), total["cells"], strict=True)
+        return State(state.model, {"grids": np.array([_finer(*pair, cells) for pair in pairs])})
+
+    def _grids(self, question: Question) -> Array:
+        first = np.broadcast_to(_FIRST_GRID, (self.width, len(_FIRST_GRID)))
+        return question.arrays.get("grids", first)
+
+
+class _Edges(_Zoom):
+    def update(self, state: State, question: Question, total: Total) -> State:
+        pairs = zip(self._grids(question), total["cells"], strict=True)
+        return State(state.model, {"edges": np.array([_edges(*pair, self.bins) for pair in pairs])})
+
+
+def _finer(grid: Array, counts: Array, cells: int) -> Array:
+    """A grid that cuts each filled cell evenly, into more pieces the more rows it holds."""
+    filled = np.flatnonzero(counts)
+    upper, lower = grid[filled].astype(float), grid[np.maximum(filled - 1, 0)].astype(float)
+    # Half of the pieces go to all cells alike, so that rare values are told apart too.
+    shares = counts[filled] / counts.sum() + 1 / len(filled)
+    ends = np.rint(shares.cumsum() / 2 * (cells - 1)).astype(int)
+    pieces = np.diff(ends, prepend=0)
+    cell = np.repeat(np.arange(len(filled)), pieces)
+    to_go = (ends[cell] - 1 - np.arange(cells - 1)) / pieces[cell]
+    return np.r_[upper[cell] - to_go * (upper - lower)[cell], TOP].astype(np.float32)
+
+
+def _edges(grid: Array, counts: Array, bins: int) -> Array:
+    """(bins - 1,) rising edges. Those that a feature has no use for are `TOP`."""
+    filled = np.flatnonzero(counts)
+    # A frequent value would take many quantiles, and can fill only one bin. So no cell counts for
+    # more than a bin's share of what the fuller cells leave.
+    rest = np.sort(counts[filled]).cumsum()[::-1][:bins]
+    weights = np.minimum(counts[filled], (rest / (bins - np.arange(len(rest)))).min())
+    middles = weights.cumsum() - weights / 2
+    last_in_bin = np.flatnonzero(np.diff(middles * bins // weights.sum()))
+    edges = np.full(bins - 1, TOP)
+    edges[: len(last_in_bin)] = grid[filled[last_in_bin]]
+    return edges

@@ -1,0 +1,93 @@
+"""`record` privacy: complete trees with random splits, and one round of noisy leaf counts.
+
+The splits depend only on the seed and the features' ranges, so they cost no privacy (Jagannathan,
+Pillaipakkamnatt and Wright, 2009). One row, added or removed, moves one count of each tree by 1.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fl_forest.trees import TOP, Forest, all_leaves, as_float32
+from flclassificationdata.rows import Array, Rows
+from flclassificationdata.seeds import stream
+from flsuite.classifier import Answer, Arrays, Part, Question, State, Step, Total
+from flsuite.privacy.ranges import clipping_range, surveys_for
+
+_CENTRING = 4.0
+_SHRINKAGE = 2.0
+
+
+class PrivateForest(Forest):
+    """A question holds the (trees, 2**depth - 1) `feature` and `threshold`, level after level.
+
+    It does not say how nodes are linked, so no question can make a row count twice in a tree.
+    """
+
+    @property
+    def surveys(self) -> Sequence[Step]:
+        return surveys_for(self.schema)
+
+    def question(self, state: State, number: int) -> Question:
+        low, high = clipping_range(self.schema, state.model)
+        rng = stream(self.settings.seed, "splits")
+        feature = rng.integers(self.schema.width, size=(self.trees, 2**self.depth - 1))
+        threshold = np.empty(feature.shape)
+        for level in range(self.depth):
+            nodes = np.arange(2**level - 1, 2 ** (level + 1) - 1)
+            own = feature[:, nodes]
+            least, most = low[own], high[own]
+            # A split outside what its ancestors have left of the range would part nothing.
+            above = nodes
+            for _ in range(level):
+                above, went_right = np.divmod(above - 1, 2)
+                same, cut = feature[:, above] == own, threshold[:, above]
+                least = np.where(same & (went_right == 1), np.maximum(least, cut), least)
+                most = np.where(same & (went_right == 0), np.minimum(most, cut), most)
+            threshold[:, nodes] = least + (most - least) * rng.beta(_CENTRING, _CENTRING, own.shape)
+        splits = {"feature": feature.astype(self.feature_type), "threshold": as_float32(threshold)}
+        return Question(number, splits)
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        shape = (self.trees, 2**self.depth, self.classes)
+        return {"counts": Part(shape, per_row=1, sensitivity=self.trees**0.5)}
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        trees = self._linked(question.arrays)
+        counts = np.zeros((len(trees["jump"]), self.classes), np.int64)
+        for leaves in all_leaves(trees, as_float32(rows.x)):
+            np.add.at(counts.ravel(), (leaves * self.classes + rows.y).ravel(), 1)
+        by_tree = counts.reshape(self.trees, -1, self.classes)
+        return Answer({"counts": by_tree[:, -(2**self.depth) :]})
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        value = _votes(total["counts"], total.noise["counts"]).reshape(-1, self.classes)
+        return State(self._linked(question.arrays) | {"value": value.astype(np.float32)})
+
+    def _linked(self, splits: Arrays) -> Arrays:
+        """The trees without their votes. In each, node i has the children 2i + 1 and 2i + 2."""
+        inner = 2**self.depth - 1
+
+        def with_leaves(by_inner: Array, leaf: float) -> Array:
+            nodes = np.full((self.trees, 2 * inner + 1), leaf, by_inner.dtype)
+            nodes[:, :inner] = by_inner
+            return nodes.ravel()
+
+        return {
+            "roots": np.arange(self.trees, dtype=np.int32) * (2 * inner + 1),
+            "feature": with_leaves(splits["feature"], 0),
+            "threshold": with_leaves(splits["threshold"].astype(np.float32), float(TOP)),
+            "jump": with_leaves(np.arange(1, inner + 1, dtype=np.int32), 0),
+        }
+
+
+def _votes(counts: Array, noise: float) -> Array:
+    """(trees, nodes, classes) probabilities from noisy (trees, leaves, classes) counts."""
+    trees, leaves, classes = counts.shape
+    votes = [np.full((trees, 1, classes), 1 / classes)]
+    for level in range(leaves.bit_length()):
+        own = np.maximum(counts.reshape(trees, 2**level, -1, classes).sum(axis=2), 0)
+        doubt = 1 + _SHRINKAGE * noise * (leaves / 2**level) ** 0.5
+        blend = own + doubt * votes[-1].repeat(2 if level else 1, axis=1)
+        votes.append(blend / blend.sum(axis=2, keepdims=True))
+    return np.concatenate(votes[1:], axis=1)
