@@ -56,7 +56,7 @@ class History:
 
     def close(self, number: int, outcome: Outcome, *, counts_as_traffic: bool) -> None:
         """Take in the exchange that scores the final model."""
-        self._add_absences(number, outcome)
+        self._add_absences(number, outcome, final=True)
         for site in self.rounds[-1].sites.values():  # a skipped last round may have scored it too
             site.scores = None
         self.add_scores(outcome)
@@ -102,9 +102,9 @@ class History:
             inference_us=fmean([site.inference_us or 0 for site in scored], scored_rows),
         )
 
-    def _add_absences(self, number: int, outcome: Outcome) -> None:
+    def _add_absences(self, number: int, outcome: Outcome, *, final: bool = False) -> None:
         for site, reason in outcome.failures.items():
-            self._absences.append(Absence(round=number, site=site, reason=reason))
+            self._absences.append(Absence(round=number, site=site, reason=reason, final=final))
 
     def _add_traffic(self, entry: Round, outcome: Outcome) -> None:
         for name, traffic in outcome.traffic.items() if self._networked else ():

@@ -130,11 +130,12 @@ class Audit(BaseModel):
 
 
 class Absence(BaseModel):
-    """A site that was left out of an exchange. One past the last round is the final scoring."""
+    """A site that was left out of an exchange."""
 
-    round: int
+    round: int  # below 1 for a survey
     site: str
     reason: str
+    final: bool = False  # whether the exchange was the one that scores the final model
 
 
 class RunRecord(BaseModel):

@@ -8,6 +8,7 @@ from flsuite.experiments.store import Entry, Index, Label, Results, write_index
 from flsuite.records import (
     Absence,
     Audit,
+    Box,
     Data,
     Guarantee,
     Round,
@@ -49,11 +50,13 @@ def record(
     privacy=None,
     audit=None,
     absences=(),
+    columns=None,
     **settings,
 ):
     """A run whose F1 by round is `f1`. Site k scores k points lower and takes (k + 1) * `cpu`.
 
     `privacy` is a `Guarantee`, `audit` an `Audit`, and an absence is `(round, site, reason)`.
+    A round whose F1 is `None` is skipped. With `columns`, the model is linear and the data a table.
     """
     curve = np.atleast_1d(f1).tolist()
     trains = {"federated": sites, "local": [site], "central": ["pooled"]}[mode]
@@ -63,11 +66,14 @@ def record(
     costs = {name: cpu * (k + 1) for k, name in enumerate(trains)}
     rounds = []
     for number, score in enumerate(curve, 1):
+        if score is None:
+            continue
         visits = {name: SiteRound(train_cpu_s=cost) for name, cost in costs.items()}
         for k, name in enumerate(sites):
             visits[name] = SiteRound(
                 scores=scores(score - 0.01 * (k % 10), len(classes)),
                 train_cpu_s=costs.get(name),
+                train_loss=(k + 1 + seed) / number if name in costs else None,
                 eval_cpu_s=0.25,
                 inference_us=12.0,
                 **traffic,
@@ -83,6 +89,8 @@ def record(
                 wall_s=2.0,
             )
         )
+    for entry in (rounds[0], rounds[-1]) if columns else ():
+        entry.coefficients = ((1 + seed) * entry.round * coefficients(classes, columns)).tolist()
     totals = Totals(
         rows_train=900,
         rows_test=300,
@@ -113,15 +121,23 @@ def record(
         versions={"flsuite": "0.1.0"},
         hardware={"cpu": "Abacus 3000", "cores": 2},
         methods={"train_cpu_s": "The CPU clock of the site's thread."},
-        data=_data(data, sites, classes, site, hidden=bool(privacy)),
+        data=_data(data, sites, classes, site, columns, hidden=bool(privacy)),
         rounds=rounds,
         totals=None if error else totals,
-        absences=[Absence(round=number, site=who, reason=why) for number, who, why in absences],
+        absences=[
+            Absence(round=number, site=who, reason=why, final=number > len(curve))
+            for number, who, why in absences
+        ],
         encrypted=bool(settings.get("secagg")),
         privacy=privacy,
         audit=audit,
         model_file=None if error else "model.npz",
     )
+
+
+def coefficients(classes, columns):
+    """Those of seed 0 in round 1. They grow with the round, and with the seed."""
+    return np.random.default_rng(0).normal(0, 0.1, (len(classes), len(columns) + 1))
 
 
 def guarantee(epsilon, mechanism="record", *, nominal=None, caveat=None):
@@ -143,7 +159,7 @@ def attack(auc=0.5, lower=0.0):
     return Audit(**rates, epsilon_lower=lower, canaries=500, guesses=100, correct=60)
 
 
-def _data(name, sites, classes, alone, hidden):
+def _data(name, sites, classes, alone, columns, hidden):
     counts = np.random.default_rng(0).integers(5, 300, (len(sites), len(classes)))
     described = [
         SiteData(
@@ -157,6 +173,7 @@ def _data(name, sites, classes, alone, hidden):
         )
         for site, row in zip(sites, counts, strict=True)
     ]
+    spreads = [[k, k + 2, k + 3, k + 5, k + 9] for k in range(len(classes))]
     return Data(
         name=name,
         digest=f"digest of {name}",
@@ -165,6 +182,8 @@ def _data(name, sites, classes, alone, hidden):
         dropped={"duplicates": 1234},
         classes=list(classes),
         sites=described,
+        columns=columns,
+        boxes=[] if hidden else [Box(column=c, by_class=spreads) for c in (columns or [])[:32]],
     )
 
 

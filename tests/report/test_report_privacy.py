@@ -183,11 +183,25 @@ def test_a_finding_never_gives_a_nominal_epsilon_alone():
     assert found.score.startswith("At nominal ε 1 (in truth ε = 2,342), “update” reaches")
 
 
+@pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
+def test_published_noise_reads_as_giving_no_stated_guarantee(tmp_path, mechanism):
+    given = guarantee(None, mechanism, caveat="no stated guarantee: nothing bounds a row")
+    study = results(tmp_path, seeds("fed", 0.9), seeds("noisy", 0.8, privacy=given))
+    shown = page(study)
+    assert flat(shown.select("td.epsilon")[1].text) == "no stated guarantee"
+    for said in map(flat, (shown.find(id="answer").text, printed(study))):
+        assert "With noise but no stated guarantee, “noisy” reaches" in said
+        assert "“noisy”: No stated guarantee: nothing bounds a row." in said
+        assert "Unit protected" not in said
+
+
 def test_absences_are_stated_with_their_reasons(tmp_path):
     missed = [(1, "east", "<i>late</i>"), (2, "east", "<i>late</i>"), (3, "north", "gone [/b]")]
     study = results(tmp_path, arm("fed", [record([0.8, 0.9], absences=missed)]))
     shown, terminal = page(study), flat(printed(study))
-    assert [[cell.text for cell in row("td")] for row in shown.select("#absences tbody tr")] == [
+    assert [
+        [cell.text for cell in row("td")] for row in shown.select("#absences .prose tbody tr")
+    ] == [
         ["east", "rounds 1–2", "<i>late</i>"],
         ["north", "the final scoring", "gone [/b]"],
     ]

@@ -7,21 +7,51 @@ from flsuite.experiments.report import text
 from flsuite.experiments.report.arms import Arm, grouped
 from flsuite.records import Absence, RunRecord
 
+_MOST = 4  # lines for one arm and reason, or stretches of rounds in a line; more are only counted
+
 
 def by_site(run: RunRecord) -> str:
     """One line for a run: `north: rounds 2 and 7; east: the final scoring`."""
     sites = grouped(run.absences, lambda absence: absence.site)
-    return "; ".join(f"{site}: {_missed(run, absences)}" for site, absences in sites.items())
+    return "; ".join(f"{site}: {_missed(absences)}" for site, absences in sites.items())
 
 
 def listing(arms: Sequence[Arm]) -> list[list[str]]:
-    """The run, the site, what it missed and why, once for each reason."""
-    return [
-        [f"{arm.title}, seed {run.settings['seed']}", site, _missed(run, absences), reason]
-        for arm in arms
-        for run in arm.records
-        for (site, reason), absences in grouped(run.absences, lambda a: (a.site, a.reason)).items()
-    ]
+    """The runs, the sites, what they missed and why. A frequent reason gets one line an arm."""
+    lines = []
+    for arm in arms:
+        found = [(run.settings["seed"], absence) for run in arm.records for absence in run.absences]
+        for reason, pairs in grouped(found, lambda pair: pair[1].reason).items():
+            places = grouped(pairs, lambda pair: (pair[0], pair[1].site))
+            if len(places) <= _MOST:
+                lines += [
+                    [f"{arm.title}, seed {seed}", site, _missed([a for _, a in own]), reason]
+                    for (seed, site), own in places.items()
+                ]
+            else:
+                seeds, sites = map(set, zip(*places, strict=True))
+                runs = f"{arm.title}, {text.counted(len(seeds), 'seed')}"
+                missed = _counted([absence for _, absence in pairs])
+                lines.append([runs, _sites(sorted(sites)), f"{missed} in all", reason])
+    return lines
+
+
+def aggregated(arm: Arm) -> tuple[int, int]:
+    """Over all its runs, the rounds that aggregated and those that were held."""
+    return sum(len(run.rounds) for run in arm.runs), sum(map(_rounds_held, arm.runs))
+
+
+def share(arm: Arm) -> float:
+    """Of the answers that the rounds asked of the training sites, the fraction left out."""
+    trainers = {site.name for site in arm.data.sites if site.trains}
+    missed = sum(_in_training(a) and a.site in trainers for run in arm.runs for a in run.absences)
+    return missed / (len(trainers) * aggregated(arm)[1])
+
+
+def rounds_said(arm: Arm) -> str:
+    done, held = aggregated(arm)
+    seeds = f" over {len(arm.seeds)} seeds" * (len(arm.seeds) > 1)
+    return f"{done:,} of {text.counted(held, 'round')}{seeds} had a quorum and aggregated"
 
 
 def warnings(arms: Sequence[Arm]) -> list[str]:
@@ -36,22 +66,50 @@ def warnings(arms: Sequence[Arm]) -> list[str]:
             for arm in arms
             for run in arm.runs
             for absence in run.absences
-            if (absence.round > run.settings["rounds"]) == final
+            if absence.final == final
         ]
         if found:
-            titles, sites = (text.listed(dict.fromkeys(c), 4) for c in zip(*found, strict=True))
-            notes.append(f"In {titles}, {sites} missed {missed}{effect}.")
+            titles, sites = (list(dict.fromkeys(column)) for column in zip(*found, strict=True))
+            notes.append(
+                f"In {text.listed(titles, _MOST)}, {_sites(sites)} missed {missed}{effect}."
+            )
+    counts = {f"“{arm.title}”": aggregated(arm) for arm in arms}
+    if short := [
+        f"{who} {held - n:,} of {held:,}" for who, (n, held) in counts.items() if n < held
+    ]:
+        notes.append(f"Rounds skipped for want of a quorum: {text.listed(short, _MOST)}.")
     return notes
 
 
-def _missed(run: RunRecord, absences: list[Absence]) -> str:
-    numbers = sorted({absence.round for absence in absences})
-    rounds = [number for number in numbers if number <= run.settings["rounds"]]
+def _in_training(absence: Absence) -> bool:
+    return absence.round >= 1 and not absence.final
+
+
+def _rounds_held(run: RunRecord) -> int:
+    """The classifier sets this, and not always by `rounds`. A skipped round leaves absences."""
+    return max([run.rounds[-1].round, *(a.round for a in run.absences if not a.final)])
+
+
+def _sites(names: list[str]) -> str:
+    return text.listed(names) if len(names) <= _MOST else text.counted(len(names), "site")
+
+
+def _counted(absences: list[Absence]) -> str:
+    kinds = grouped(
+        absences, lambda a: "final scoring" if a.final else "round" if a.round > 0 else "survey"
+    )
+    return text.listed(text.counted(len(found), kind) for kind, found in kinds.items())
+
+
+def _missed(absences: list[Absence]) -> str:
+    rounds = sorted({absence.round for absence in absences if _in_training(absence)})
     parts = []
     for _, stretch in itertools.groupby(enumerate(rounds), lambda pair: pair[1] - pair[0]):
         first, *rest = (number for _, number in stretch)
         parts.append(f"{first}–{rest[-1]}" if rest else str(first))
-    if parts:
+    if len(parts) > _MOST:
+        parts = [text.counted(len(rounds), "round")]
+    elif parts:
         parts[0] = f"round{'s' * (len(rounds) > 1)} {parts[0]}"
-    parts += ["the final scoring"] * (rounds != numbers)
-    return text.listed(parts, most=len(parts))
+    survey = ["a survey"] * any(absence.round < 1 for absence in absences)
+    return text.listed(survey + parts + ["the final scoring"] * any(a.final for a in absences))

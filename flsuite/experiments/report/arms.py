@@ -1,5 +1,6 @@
 """Runs grouped into arms, and the rules for what is averaged."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 from flsuite.experiments.report import text
 from flsuite.experiments.report.estimates import Estimate, mean, measured
 from flsuite.experiments.store import Entry, Results
-from flsuite.records import Data, Guarantee, RunRecord, SiteData
+from flsuite.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
 from flsuite.resolve import flatten
 
 EPSILON = "privacy.epsilon"
@@ -38,7 +39,7 @@ class Arm:
 
     @cached_property
     def title(self) -> str:
-        return text.printable(f"{self.name} ({_point(self.sweep)})" if self.sweep else self.name)
+        return self._named(_point(self.sweep))
 
     @cached_property
     def point(self) -> str:
@@ -48,7 +49,10 @@ class Arm:
     @cached_property
     def stem(self) -> str:
         """The title without epsilon."""
-        return text.printable(f"{self.name} ({self.point})" if self.point else self.name)
+        return self._named(self.point)
+
+    def _named(self, point: str) -> str:
+        return text.printable(f"{self.name} ({point})" if point else self.name)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -93,6 +97,12 @@ class Arm:
         return described[0].model_copy(update={"sites": sites})
 
     @cached_property
+    def sites(self) -> list[str]:
+        """Those of the data, and `pooled` where that trains."""
+        asked = (site for entry in self.runs[0].rounds for site in entry.sites)
+        return list(dict.fromkeys([*(site.name for site in self.data.sites), *asked]))
+
+    @cached_property
     def privacy(self) -> Guarantee | None:
         """The weakest guarantee of the runs that count."""
         given = (run.privacy for run in self.runs if run.privacy)
@@ -110,6 +120,16 @@ class Arm:
     @property
     def audited(self) -> bool:
         return any(run.audit for run in self.runs)
+
+    @property
+    def has_dropouts(self) -> bool:
+        """Whether sites were missing from its federated training."""
+        missing = (not absence.final for run in self.runs for absence in run.absences)
+        return self.mode == "federated" and any(missing)
+
+    def runs_at(self, site: str) -> list[RunRecord]:
+        """The runs whose model the site would use: in a local arm, only its own."""
+        return self.runs_by_site.get(site, []) if self.mode == "local" else self.runs
 
     def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
         """A figure for each seed in which all runs measured it."""
@@ -157,21 +177,37 @@ class Arm:
         return fmean(self.scores("f1", min).values()), fmean(self.scores("f1", max).values())
 
     def curve(self, name: str) -> dict[int, list[float]]:
-        """A field of `Scores` by round, one value for each seed that scored the round."""
-        scored = {
-            run.run: {r.round: getattr(r.scores, name) for r in run.rounds if r.scores}
-            for run in self.runs
-        }
+        """A field of `Scores` by round, one value for each seed that scored the round.
+
+        A seed that skipped a round still has the model of the round before, and so its score.
+        """
 
         def at(number: int) -> list[float]:
-            return list(self.by_seed(lambda run: scored[run.run].get(number)).values())
+            by_seed = self.by_seed(lambda run: getattr(_scores_after(run, number), name, None))
+            return list(by_seed.values())
 
-        numbers = sorted({number for rounds in scored.values() for number in rounds})
+        numbers = sorted({entry.round for run in self.runs for entry in run.rounds})
         return {number: values for number in numbers if (values := at(number))}
+
+    def site_curve(self, site: str, read: Callable[[SiteRound], float | None]) -> dict[int, float]:
+        """A site's figure by round: the mean over the seeds that measured it."""
+        visits = (r for run in self.runs_at(site) for r in run.rounds if site in r.sites)
+        rounds = sorted(grouped(visits, lambda entry: entry.round).items())
+        means = {n: mean(read(entry.sites[site]) for entry in entries) for n, entries in rounds}
+        return {number: value for number, value in means.items() if value is not None}
+
+
+def _scores_after(run: RunRecord, number: int) -> Scores | None:
+    done = bisect_right(run.rounds, number, key=lambda entry: entry.round)
+    return run.rounds[done - 1].scores if done else None
 
 
 def _point(sweep: dict[str, Any]) -> str:
-    return ", ".join(f"{key} = {text.setting(value)}" for key, value in sweep.items())
+    """A word such as `fedavgm` speaks for itself; any other value needs its key."""
+    return ", ".join(
+        value if isinstance(value, str) and value else f"{key} = {text.setting(value)}"
+        for key, value in sweep.items()
+    )
 
 
 def arms_of(results: Results) -> list[Arm]:

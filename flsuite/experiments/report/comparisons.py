@@ -7,15 +7,15 @@ from flsuite.experiments.report.arms import EPSILON, Arm, grouped
 from flsuite.experiments.report.estimates import Estimate
 
 PRIVACY, SECAGG = "privacy", "secure aggregation"
-# Baselines differ in these by their nature, so naming them would say nothing.
-_EXPECTED = ("mode", "engine", "strategy")
+DROPOUT = "faults.dropout"
 _SUBJECT = ("data.", "model.")
 
 
 def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
     """The most alike arm of that mode with the same data, the same model and a seed in common.
 
-    One with the same privacy comes first, then one with none.
+    One with the same privacy comes first, then one with none. Of equals, that with the same
+    strategy wins, and then that with `fedavg`, which the other strategies build on.
     """
     alike = [
         other
@@ -26,9 +26,10 @@ def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
         and not any(key.startswith(_SUBJECT) for key in differing(arm, other))
     ]
 
-    def distance(other: Arm) -> tuple[bool, bool, int]:
-        keys = differing(arm, other)
-        return PRIVACY in keys, other.privacy is not None, len(keys)
+    def distance(other: Arm) -> tuple[int, ...]:
+        keys, strategy = differing(arm, other), other.settings["strategy"]
+        ties = strategy != arm.settings["strategy"], strategy != "fedavg"
+        return PRIVACY in keys, other.privacy is not None, len(keys), *ties
 
     return min(alike, key=distance, default=None)
 
@@ -44,6 +45,11 @@ def without_secagg(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
     return baseline(arm, arm.mode, plain) if arm.secagg else None
 
 
+def without_dropouts(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    whole = (o for o in arms if not o.has_dropouts and PRIVACY not in differing(arm, o))
+    return baseline(arm, arm.mode, whole) if arm.has_dropouts else None
+
+
 def difference(arm: Arm, other: Arm) -> Estimate:
     """F1 of `arm` less that of `other`, paired by seed, since a seed also fixes the split."""
     ours, theirs = arm.scores(), other.scores()
@@ -56,11 +62,13 @@ def differing(arm: Arm, other: Arm) -> list[str]:
     A top-level key that one arm lacks is newer than its records, and is passed over.
     """
     ours, theirs = arm.settings, other.settings
+    # Baselines differ in these by their nature, so naming them would say nothing.
+    expected = ["mode", "engine", *["strategy"] * (arm.mode != other.mode)]
     keys = [
         key
         for key in ours | theirs
         if ours.get(key) != theirs.get(key)
-        and key not in (*_EXPECTED, "secagg")
+        and key not in (*expected, "secagg")
         and not key.startswith("privacy.")
         and (key.startswith(_SUBJECT) or key in ours.keys() & theirs.keys())
     ]

@@ -6,7 +6,7 @@ Margins are set in inches: a layout engine would draw every figure twice.
 import itertools
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -21,7 +21,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 from flsuite.experiments.report import guarantees, text
 from flsuite.experiments.report.arms import Arm
 from flsuite.experiments.report.comparisons import families, family_title, without_privacy
-from flsuite.records import Data
+from flsuite.records import Box, Data, SiteRound
 
 WIDTH = 4.8  # inches: legible on a phone, and two fit side by side on a laptop
 INK, MUTED, GRID = "#1b2430", "#566170", "#e3e7ec"
@@ -41,6 +41,10 @@ _AGAINST_EPSILON = {
     "attack_auc": ("Attack AUC", 1, 0.5),
     "attack_tpr": ("Attack: true positives % at 1% false positives", 100, 0.01),
 }
+_SITE_LOSSES: dict[str, Callable[[SiteRound], float | None]] = {
+    "Training loss": lambda visit: visit.train_loss,
+    "Loss on its held-out rows": lambda visit: visit.scores.loss if visit.scores else None,
+}
 _MOST_LABELS = 30
 _CHARACTER = 0.075  # inches, at the size of the labels
 _VERBATIM: dict[str, Any] = {"parse_math": False, "fontsize": 9}  # for the user's names
@@ -54,6 +58,7 @@ def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
     titles = [arm.title for arm in arms]
     axes = _axes(2.5, left=0.55, legend=titles)
     scale, name = (1, "Loss") if score == "loss" else (100, f"{score.capitalize()} %")
+    name = name.replace("Auc", "AUC")
     colours, lines, modes = iter(LINE_COLOURS * len(arms)), [], set()
     for index, arm in enumerate(arms):
         colour, dashes = _BASELINES.get(arm.mode, (None, "-"))
@@ -73,18 +78,29 @@ def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
             markersize=4,
             markevery=slice(None, None, -math.ceil(len(curve) / 8)),
         )
-    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-    lowest, highest = axes.dataLim.intervaly
-    if score == "loss" and 0 < 20 * lowest < highest:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if highest < 1e3 * lowest else (1,)))
-        axes.yaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.grid(axis="y", color=GRID)
-    _label(axes, title=f"{name} on held-out rows", x="Round")
+    _by_round(axes, f"{name} on held-out rows", loss=score == "loss")
     _legend(axes, lines, titles)
     return _figure(axes)
+
+
+def site_loss_figures(arm: Arm) -> dict[str, Figure]:
+    """Each site's training and held-out loss by round, where measured: means over seeds."""
+    drawn, named = {}, len(arm.sites) <= len(CLASS_COLOURS)
+    palette = LINE_COLOURS if len(arm.sites) <= MOST_LINES else CLASS_COLOURS
+    colours = dict(zip(arm.sites, itertools.cycle(palette if named else [MUTED])))
+    for title, read in _SITE_LOSSES.items():
+        curves = {site: c for site in arm.sites if len(c := arm.site_curve(site, read)) > 1}
+        if curves:
+            labels = list(curves) if named or len(curves) == 1 else [f"each of {len(curves)} sites"]
+            axes = _axes(1.5, left=0.55, legend=labels)
+            for site, curve in curves.items():
+                axes.plot(
+                    *zip(*curve.items(), strict=True), c=colours[site], lw=1.3 if named else 0.5
+                )
+            _by_round(axes, f"Each site: {title.lower()}", loss=True)
+            _legend(axes, axes.lines[: len(labels)], labels)
+            drawn[title] = _figure(axes)
+    return drawn
 
 
 def epsilon_figure(arms: Sequence[Arm], name: str = "f1") -> Figure:
@@ -134,9 +150,10 @@ def epsilon_figure(arms: Sequence[Arm], name: str = "f1") -> Figure:
     return _figure(axes)
 
 
-def confusion_figure(arm: Arm) -> Figure:
-    """The final round's confusion matrix: of each true class, the percentage given each label."""
-    counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
+def confusion_figure(arm: Arm, *, first: bool = False) -> Figure:
+    """Of each true class, the percentage given each label in the final round, or in the first."""
+    scored = (run.rounds[0 if first else -1].scores for run in arm.runs)
+    counts = np.sum([scores.confusion for scores in scored if scores], axis=0)
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     names = [text.shorten(name, 19) for name in arm.data.classes]
     side = min(2.65, 1.1 + 0.2 * len(names))
@@ -178,9 +195,7 @@ def split_figure(data: Data) -> Figure:
     classes = [text.shorten(name, 51) for name in data.classes]
     left = _CHARACTER * max(map(len, names)) + 0.2
     axes = _axes(0.6 + 0.18 * len(names), left=left, legend=classes)
-    colours: Sequence[Any] = CLASS_COLOURS
-    if len(classes) > len(colours):
-        colours = list(colormaps["cividis"](np.linspace(0, 1, len(classes))))
+    colours = _class_colours(len(classes))
     ends, bars = counts.cumsum(axis=1), []
     for starts, stops, colour in zip((ends - counts).T, ends.T, colours, strict=False):
         boxes = [
@@ -198,6 +213,51 @@ def split_figure(data: Data) -> Figure:
     _label(axes, title=f"{'Training' if shown else 'Held-out'} rows by class", x="Rows")
     _legend(axes, bars, classes)
     return _figure(axes)
+
+
+def box_figure(box: Box, classes: Sequence[str]) -> Figure:
+    """One column by class: the quartiles, with whiskers to the least and the greatest value."""
+    step = math.ceil(len(classes) / _MOST_LABELS)
+    names = [text.shorten(name, 15) for name in classes[::step]]
+    left = _CHARACTER * max(map(len, names)) + 0.2
+    width, height = 3.05, 0.15 + 0.2 * len(names)
+    place = (left / width, 0.25 / (height + 0.25), 0.95 - left / width, height / (height + 0.25))
+    axes = _plain(Figure((width, height + 0.25)).add_axes(place))
+    for y, (spread, colour) in enumerate(
+        zip(box.by_class, _class_colours(len(classes)), strict=False)
+    ):
+        if spread:
+            least, lower, median, upper, greatest = spread
+            axes.plot([least, greatest], [y, y], color=MUTED, linewidth=0.8, marker="|", zorder=1)
+            axes.barh(y, upper - lower, 0.62, lower, facecolor=colour, edgecolor=INK, linewidth=0.5)
+            axes.plot(median, y, "o", color="white", markeredgecolor=INK, markersize=4.5)
+    axes.use_sticky_edges = False
+    axes.set_ylim(len(classes) - 0.4, -0.6)
+    axes.set_yticks(range(0, len(classes), step), names, **_VERBATIM)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+    axes.grid(axis="x", color=GRID)
+    return _figure(axes)
+
+
+def _class_colours(count: int) -> Sequence[Any]:
+    if count <= len(CLASS_COLOURS):
+        return CLASS_COLOURS
+    return list(colormaps["cividis"](np.linspace(0, 1, count)))
+
+
+def _by_round(axes: Axes, title: str, *, loss: bool) -> None:
+    """Lay out the axes around the curves that they hold. Losses far apart get a log scale."""
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    lowest, highest = axes.dataLim.intervaly
+    if loss and 0 < 20 * lowest < highest:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if highest < 1e3 * lowest else (1,)))
+        axes.yaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.grid(axis="y", color=GRID)
+    _label(axes, title=title, x="Round")
 
 
 def _line_label(family: list[Arm]) -> str:
@@ -241,7 +301,10 @@ def _axes(height: float, *, left: float, legend: Sequence[str]) -> Axes:
     bottom = 0.45 + _legend_layout(legend)[2]
     total = bottom + height + 0.35
     box = (left / WIDTH, bottom / total, (WIDTH - left - 0.2) / WIDTH, height / total)
-    axes = Figure((WIDTH, total)).add_axes(box)
+    return _plain(Figure((WIDTH, total)).add_axes(box))
+
+
+def _plain(axes: Axes) -> Axes:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(MUTED)
     axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=MUTED)

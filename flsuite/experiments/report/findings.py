@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, grouped
 from flsuite.experiments.report.comparisons import (
+    DROPOUT,
     PRIVACY,
     SECAGG,
     baseline,
     difference,
     differing,
     families,
+    without_dropouts,
     without_privacy,
     without_secagg,
 )
@@ -31,16 +33,19 @@ class Finding:
 
 
 def findings(arms: list[Arm]) -> list[Finding]:
-    """What federation, privacy and secure aggregation gain or cost.
+    """What federation, privacy, secure aggregation and drop-outs gain or cost.
 
-    The three take turns, so that the first few findings cover them all.
+    They take turns, so that the first few findings cover them all.
     """
     kin = families(arms)
-    plain_first = sorted(arms, key=lambda arm: (arm.privacy is not None, arm.secagg))
+    plain_first = sorted(
+        arms, key=lambda arm: (arm.privacy is not None, arm.secagg, arm.has_dropouts)
+    )
     kinds = (
         filter(None, (_federation(arm, arms) for arm in plain_first)),
         filter(None, (_privacy(family, arms) for family in kin)),
         filter(None, (_secagg(family, arms) for family in kin)),
+        filter(None, (_dropouts(arm, arms) for arm in plain_first)),
     )
     return [finding for turn in itertools.zip_longest(*kinds) for finding in turn if finding]
 
@@ -116,12 +121,12 @@ def _privacy(family: list[Arm], arms: list[Arm]) -> Finding | None:
         return None
     (first, plain), (last, its_plain) = pairs[0], pairs[-1]
     whom = f"the non-private “{plain.title}”"
-    score = f"At {guarantees.level(first)}, “{first.stem}” {_reaches(first)}. "
+    score = f"{guarantees.level(first)}, “{first.stem}” {_reaches(first)}. "
     score += f"It {_gap(first, plain, whom)}{_also(first, plain, PRIVACY)}."
     if last is not first:
         subject = "it" if last.stem == first.stem else f"“{last.stem}”"
         gap = _gap(last, its_plain, f"“{its_plain.title}”")
-        score += f" At {guarantees.level(last)}, {subject} {gap}."
+        score += f" {guarantees.level(last)}, {subject} {gap}."
     return Finding(score, _extra_cost(first, plain, PRIVACY))
 
 
@@ -132,6 +137,14 @@ def _secagg(family: list[Arm], arms: list[Arm]) -> Finding | None:
             score = f"With {SECAGG}, “{arm.title}” {gap}{_also(arm, plain, SECAGG)}."
             return Finding(score, _extra_cost(arm, plain, SECAGG))
     return None
+
+
+def _dropouts(arm: Arm, arms: list[Arm]) -> Finding | None:
+    if not (whole := without_dropouts(arm, arms)):
+        return None
+    gap = _gap(arm, whole, f"“{whole.title}” with every site present")
+    score = f"With {absences.share(arm):.1%} of its sites' answers missing, “{arm.title}” {gap}"
+    return Finding(f"{score}{_also(arm, whole, DROPOUT)}.", f"{absences.rounds_said(arm)}.")
 
 
 def _reaches(arm: Arm) -> str:

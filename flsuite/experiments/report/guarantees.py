@@ -1,12 +1,15 @@
 """What an arm's epsilon promises and leaves out, and whether its audit agrees."""
 
+import re
 from collections.abc import Sequence
 
 from flsuite.experiments.report import text
 from flsuite.experiments.report.arms import Arm, grouped
 from flsuite.records import Guarantee
 
-NO_BOUND, NOT_PRIVATE = "no bound", "not private"
+NO_BOUND, NOT_PRIVATE, UNSTATED = "no bound", "not private", "no stated guarantee"
+# A caveat may open with the verdict, so that it can stand alone in `summary.csv`.
+_VERDICT = re.compile(f"^({NO_BOUND}( holds)?|{NOT_PRIVATE}|{UNSTATED}): ", re.IGNORECASE)
 
 
 def claim(arm: Arm) -> str:
@@ -15,7 +18,7 @@ def claim(arm: Arm) -> str:
         return text.UNMEASURED
     if arm.privacy.epsilon is not None:
         return text.epsilon(arm.privacy.epsilon)
-    return NOT_PRIVATE if arm.privacy.mechanism == "record" else NO_BOUND
+    return _lack(arm.privacy)
 
 
 def nominal(arm: Arm) -> str:
@@ -29,9 +32,10 @@ def tag(arm: Arm) -> str:
 
 
 def level(arm: Arm) -> str:
-    """The same within a sentence."""
-    told = nominal(arm)
-    return tag(arm) if told == text.UNMEASURED else f"nominal ε {told} (in truth {_holds(arm)})"
+    """The same as the opening of a sentence."""
+    if (told := nominal(arm)) != text.UNMEASURED:
+        return f"At nominal ε {told} (in truth {_holds(arm)})"
+    return f"With noise but {claim(arm)}" if arm.epsilon is None else f"At {tag(arm)}"
 
 
 def terms(arms: Sequence[Arm]) -> list[tuple[str, str]]:
@@ -82,15 +86,23 @@ def _holds(arm: Arm) -> str:
     return claim(arm) if arm.epsilon is None else f"ε = {claim(arm)}"
 
 
+def _lack(given: Guarantee) -> str:
+    """What stands in place of an epsilon."""
+    if given.mechanism in ("laplace", "gaussian"):
+        return UNSTATED
+    repeatable = given.mechanism == "record" or (given.caveat or "").lower().startswith(NOT_PRIVATE)
+    return NOT_PRIVATE if repeatable else NO_BOUND
+
+
 def _terms(given: Guarantee) -> str:
     if given.epsilon is None:
-        parts = ["Not private" if given.mechanism == "record" else "No bound on ε holds"]
+        parts = ["No bound on ε holds" if _lack(given) == NO_BOUND else _lack(given).capitalize()]
     else:
         delta = "" if given.delta is None else f", with δ = {given.delta:g}"
         which = "ε" if given.epsilon_nominal is None else "The true ε, not the nominal one,"
         parts = [f"{which} holds for one whole run{delta}"]
     if given.caveat:
-        parts[0] += f": {given.caveat}"
+        parts[0] += f": {_VERDICT.sub('', given.caveat)}"
     if given.epsilon is not None:
         parts += [f"Unit protected: {given.unit}", f"Trusted: {given.trusted}"]
         parts += [f"Not covered: {'; '.join(given.excludes)}"] * bool(given.excludes)

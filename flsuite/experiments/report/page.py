@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from flsuite.experiments.report import figures, findings, guarantees, tables, text
 from flsuite.experiments.report.arms import Arm, Item, arms_of, by_data_set, grouped
+from flsuite.experiments.report.coefficients import Coefficients
 from flsuite.experiments.report.comparisons import families
 from flsuite.experiments.report.svg import inline_svg
 from flsuite.experiments.store import Results
@@ -64,13 +65,15 @@ def page_html(results: Results) -> str:
         panels=_panels,
         epsilon_panels=_epsilon_panels,
         splits=_splits,
+        shown_first=_shown_first,
     )
-    environment.tests["curved"] = _has_curve
+    environment.tests.update(curved=_has_curve, scored_early=_scored_early)
     with style.context("default"):  # the user's matplotlibrc must not change the report
         return environment.get_template("report.html.j2").render(
             results=results,
             arms=arms,
             data_sets=by_data_set(arms),
+            linear={arm: found for arm in arms if arm.runs and (found := Coefficients.of(arm))},
             findings=findings.findings(arms),
             caveats=findings.caveats(results, arms),
             failures=findings.failures(arms),
@@ -90,8 +93,17 @@ def _epsilon_panels(arms: list[Arm]) -> list[list[Arm]]:
     return [[*itertools.chain(*panel), *plain] for panel in _panels(kin)]
 
 
-def _has_curve(arm: Arm) -> bool:
-    return len(arm.curve("f1")) > 1
+def _has_curve(arm: Arm, score: str = "f1") -> bool:
+    return len(arm.curve(score)) > 1
+
+
+def _scored_early(arm: Arm) -> bool:
+    return any(len(run.rounds) > 1 and run.rounds[0].scores for run in arm.runs)
+
+
+def _shown_first(arms: list[Arm]) -> Arm:
+    """The arm whose details are unfolded."""
+    return min(arms, key=lambda arm: arm.mode != "federated")
 
 
 def _splits(arms: list[Arm]) -> list[list[Arm]]:
@@ -99,7 +111,7 @@ def _splits(arms: list[Arm]) -> list[list[Arm]]:
 
     def split(arm: Arm) -> str:
         return arm.data.model_dump_json(
-            exclude={"digest": True, "sites": {"__all__": {"data_bytes"}}}
+            exclude={"digest": True, "boxes": True, "sites": {"__all__": {"data_bytes"}}}
         )
 
     return list(grouped(arms, split).values())

@@ -7,7 +7,7 @@ from statistics import median
 
 from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, Combine, grouped
-from flsuite.experiments.report.comparisons import difference, without_privacy
+from flsuite.experiments.report.comparisons import difference, without_dropouts, without_privacy
 from flsuite.experiments.report.estimates import mean, measured
 from flsuite.experiments.report.text import Show
 from flsuite.records import Data, RunRecord
@@ -81,16 +81,10 @@ def sizes_table(arms: Sequence[Arm]) -> Table:
 def privacy_table(arms: Sequence[Arm]) -> Table:
     """What each epsilon costs against the most alike arm without privacy."""
     plain = {arm: without_privacy(arm, arms) for arm in arms if arm.privacy}
-
-    def gap(arm: Arm) -> str:
-        return text.signed(difference(arm, other)) if (other := plain[arm]) else text.UNMEASURED
-
     columns: dict[str, Cell] = {
         "Mechanism": lambda arm: getattr(arm.privacy, "mechanism", ""),
         **_epsilons(plain),
-        "F1 %": partial(_interval, name="f1"),
-        "Points against no privacy": gap,
-        "Compared with": lambda arm: getattr(plain[arm], "title", text.UNMEASURED),
+        **_against(plain, "no privacy"),
         "Training CPU": _total("train_cpu_s", text.seconds),
     }
     return _by_arm(plain, columns, name="stem")
@@ -121,6 +115,18 @@ def protection_table(arms: Sequence[Arm]) -> Table:
     return _by_arm(shown, columns, name="stem")
 
 
+def dropouts_table(arms: Sequence[Arm]) -> Table:
+    """What its drop-outs cost each arm, against the most alike arm without them."""
+    whole = {arm: without_dropouts(arm, arms) for arm in arms if arm.has_dropouts}
+    columns: dict[str, Cell] = {
+        "Answers missing %": lambda arm: text.percent(absences.share(arm)),
+        "Rounds aggregated, all seeds": lambda arm: "{:,} of {:,}".format(
+            *absences.aggregated(arm)
+        ),
+    }
+    return _by_arm(whole, columns | _against(whole, "no drop-outs"))
+
+
 def absences_table(arms: Sequence[Arm]) -> Table:
     return Table(["Run", "Site", "Missed", "Why"], absences.listing(arms))
 
@@ -144,13 +150,13 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
 def site_costs_table(arm: Arm) -> Table:
     """All that one arm measured at each site. A site's CPU is summed over rounds."""
     data = grouped((s for run in arm.runs if run.data for s in run.data.sites), lambda s: s.name)
-    sites = dict.fromkeys([*data, *(site for r in arm.runs[0].rounds for site in r.sites)])
+    sites = arm.sites
     scores = {site: [_site_score(arm, site, name) for name in SITE_SCORES] for site in sites}
     rows = [
         [
             site,
             *map(text.percent, scores[site]),
-            *_site_costs(_runs_at(arm, site), site),
+            *_site_costs(arm.runs_at(site), site),
             text.size(mean(described.data_bytes for described in data.get(site, ()))),
         ]
         for site in sites
@@ -203,6 +209,17 @@ def _by_arm(arms: Iterable[Arm], columns: Mapping[str, Cell], name: str = "title
     return Table(["Arm", *columns], rows)
 
 
+def _against(others: Mapping[Arm, Arm | None], kind: str) -> dict[str, Cell]:
+    def gap(arm: Arm) -> str:
+        return text.signed(difference(arm, other)) if (other := others[arm]) else text.UNMEASURED
+
+    return {
+        "F1 %": partial(_interval, name="f1"),
+        f"Points against {kind}": gap,
+        "Compared with": lambda arm: getattr(others[arm], "title", text.UNMEASURED),
+    }
+
+
 def _epsilons(arms: Collection[Arm], claimed: str = "Claimed ε") -> dict[str, Cell]:
     given = [arm.privacy for arm in arms if arm.privacy]
     columns: dict[str, Cell] = {}
@@ -228,13 +245,8 @@ def _a_round(name: str, over_sites: Combine) -> Cell:
     return lambda arm: text.seconds(mean(arm.by_seed(read, over_sites).values()))
 
 
-def _runs_at(arm: Arm, site: str) -> list[RunRecord]:
-    """The runs whose model the site would use: in a local arm, only its own."""
-    return arm.runs_by_site.get(site, []) if arm.mode == "local" else arm.runs
-
-
 def _site_score(arm: Arm, site: str, name: str) -> float | None:
-    finals = (run.rounds[-1].sites.get(site) for run in _runs_at(arm, site))
+    finals = (run.rounds[-1].sites.get(site) for run in arm.runs_at(site))
     return mean(getattr(final.scores, name) for final in finals if final and final.scores)
 
 

@@ -1,0 +1,66 @@
+import pytest
+from record_fixtures import SITES, arm, record, results
+from report.reading import cells, page, printed
+
+from flsuite.experiments.report import absences, summary_rows
+from flsuite.experiments.report.arms import arms_of
+from flsuite.experiments.report.findings import findings
+from flsuite.history import History
+from flsuite.protocol import Outcome
+
+
+def whole(name, f1, **settings):
+    runs = [record([f1] * 20, seed=s, faults={"dropout": 0}, **settings) for s in (0, 1)]
+    return arm(name, runs)
+
+
+def faulty():
+    """Some site misses each round, and two miss rounds 5 and 20, which are skipped."""
+    missed = [(n, SITES[n % 3], "dropped out") for n in range(1, 21)]
+    missed += [(5, "north", "dropped out"), (20, "north", "dropped out")]
+    curve = [None if n in (5, 20) else 0.9 for n in range(1, 21)]
+    shared = {"absences": missed, "strategy": "fault-tolerant", "faults": {"dropout": 0.3}}
+    return arm("faulty", [record(curve, seed=seed, **shared) for seed in (0, 1)])
+
+
+def test_many_absences_are_counted_and_costed(tmp_path):
+    study = results(tmp_path, whole("m", 0.97, strategy="fedavgm"), whole("avg", 0.93), faulty())
+    shown, terminal = page(study), " ".join(printed(study).split())
+    costs, who = map(cells, shown.select("#absences table"))
+    assert [list(row.values()) for row in (*costs.values(), *who.values())] == [
+        ["faulty", "36.67", "36 of 40", "90.00 ± 0.00", "\N{MINUS SIGN}3.00 ± 0.00", "avg"],
+        ["faulty, 2 seeds", "east, north and south", "44 rounds in all", "dropped out"],
+    ]
+    for said in (shown.find(id="answer").text, terminal):
+        assert "skipped for want of a quorum: “faulty” 4 of 40." in said
+        assert "below “avg” with every site present; the two also differ in strategy." in said
+        assert "final scoring" not in said
+    assert summary_rows(study)[-1]["absences"] == "south: 7 rounds; east: 7 rounds; north: 8 rounds"
+
+
+def test_the_same_strategy_is_the_most_alike():
+    twin = whole("twin", 0.92, strategy="fault-tolerant")
+    (found,) = findings(arms_of(results(None, whole("avg", 0.93), twin, faulty())))
+    assert found.score == (
+        "With 36.7% of its sites' answers missing, “faulty” is 2.00 ± 0.00 points below “twin” "
+        "with every site present."
+    )
+    assert found.cost == "36 of 40 rounds over 2 seeds had a quorum and aggregated."
+
+
+def test_a_seed_that_skips_a_round_keeps_its_score_in_the_curve():
+    runs = [record([0.5, None, 0.7, None]), record([None, 0.6, 0.8, 0.9], seed=1)]
+    (gappy,) = arms_of(results(None, arm("a", runs)))
+    assert gappy.curve("f1") == {1: [0.5], 2: [0.5, 0.6], 3: [0.7, 0.8], 4: [0.7, 0.9]}
+    assert gappy.score().mean == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("setting", [1, 3, 30])
+def test_the_final_scoring_does_not_depend_on_the_rounds_setting(setting):
+    run = record([0.9] * 3, rounds=setting)
+    history = History(run, print)
+    for number, site in ((0, "north"), (3, "south")):
+        history.add_exchange(number, Outcome(failures={site: "late"}), 0, 0)
+    history.close(4, Outcome(failures={"east": "late"}), counts_as_traffic=False)
+    assert absences.by_site(run) == "north: a survey; south: round 3; east: the final scoring"
+    assert absences.aggregated(*arms_of(results(None, arm("a", [run])))) == (3, 3)
