@@ -1,0 +1,38 @@
+"""ResNet-18 and MobileNetV3-Small for images: a head on a frozen backbone, or the whole network."""
+
+from pathlib import Path
+from typing import cast
+
+from fl_cnn_mnist.encoder import load_encoder, refine
+from fl_cnn_mnist.settings import CnnSettings, MobileNetSettings, adjust
+from flsuite.classifier import Family
+from flsuite.gradient import STRATEGIES
+from flsuite.settings import Settings
+
+
+def _files(settings: Settings) -> list[Path]:
+    file = cast(CnnSettings, settings.model).weights_file
+    return [] if file is None else [Path(file)]
+
+
+def _family(options: type[CnnSettings]) -> Family:
+    return Family(
+        options=options,
+        classifier="fl_cnn_mnist.strategies:build",
+        strategies=(*STRATEGIES, "exact"),
+        rounds=50,
+        reads=("image",),
+        features=("pixels",),
+        mechanisms={
+            "record": {"clip": 1.0, "sampling_rate": 0.04, "steps": 5, "learning_rate": 1.0},
+            "update": {"clip": 4.0, "sensitivity": 0.005},
+        },
+        adjust=adjust,
+        refine=refine,
+        load_encoder=load_encoder,
+        files=_files,
+    )
+
+
+RESNET18 = _family(CnnSettings)
+MOBILENET_V3_SMALL = _family(MobileNetSettings)

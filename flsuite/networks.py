@@ -24,7 +24,7 @@ _PREDICTION_BATCH = 64
 _PER_ROW_BATCH = 16
 
 # oneDNN keeps a compiled kernel for each batch shape. Its default of 1,024 holds 400 MB of them.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "384")
 
 
 class NetworkClassifier(GradientClassifier[Options]):
@@ -38,9 +38,9 @@ class NetworkClassifier(GradientClassifier[Options]):
     def inputs(self, x: Features, index: Array) -> Sequence[Array]:
         """The network's arguments for some rows."""
 
-    @abstractmethod
     def row_gradients(self, network: nn.Module, inputs: list[Tensor], labels: Tensor) -> Tensor:
         """(rows, weights): the gradient of each row's own loss."""
+        raise RefusalError("this network gives no gradient for a single row")
 
     def batches(self, x: Features, size: int, rng: np.random.Generator | None) -> list[Array]:
         """Row numbers for one pass over the rows: in random order if there is a generator."""
@@ -60,8 +60,14 @@ class NetworkClassifier(GradientClassifier[Options]):
     def train(
         self, weights: Array, rows: Rows, rate: float, rng: np.random.Generator
     ) -> tuple[Array, float]:
+        network = self.restore(weights)
+        loss = self.fit(network, rows, rate, rng)
+        return flatten(network), loss
+
+    def fit(self, network: nn.Module, rows: Rows, rate: float, rng: np.random.Generator) -> float:
+        """Train the network in place for one round. Gives the mean loss on the way."""
         with one_thread():
-            network = self.restore(weights).train()
+            network.train()
             optimiser = Adam(list(network.parameters()), rate)
             labels = torch.tensor(rows.y, device=self.device)
             total = torch.zeros((), device=self.device)
@@ -71,7 +77,7 @@ class NetworkClassifier(GradientClassifier[Options]):
                     loss = nn.functional.cross_entropy(logits, labels[index])
                     optimiser.step(torch.autograd.grad(loss, optimiser.parameters))
                     total += loss.detach() * len(index)
-            return flatten(network), total.item() / (len(rows) * self.options.epochs)
+            return total.item() / (len(rows) * self.options.epochs)
 
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         total = np.zeros(len(weights))
@@ -91,11 +97,15 @@ class NetworkClassifier(GradientClassifier[Options]):
     def predict(self, model: Arrays, x: Features) -> Array:
         result = np.empty((x.shape[0], len(self.schema.classes)))
         with one_thread(), torch.no_grad():
-            network = self.restore(model["weights"]).eval()
+            network = self.load(model).eval()
             for index in self.batches(x, _PREDICTION_BATCH, None):
                 logits = network(*self.tensors(x, index))
                 result[index] = logits.double().log_softmax(dim=1).cpu().numpy()
         return result
+
+    def load(self, model: Arrays) -> nn.Module:
+        """The network of a model, which may hold more than weights."""
+        return self.restore(model["weights"])
 
     def restore(self, weights: Array) -> nn.Module:
         """The network with the given weights, on this site's device."""

@@ -1,0 +1,71 @@
+"""torchvision's networks, built from given arrays so that no global random state is drawn on."""
+
+import copy
+import math
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.models import get_model
+
+from flclassificationdata.rows import Array
+from flsuite.classifier import Arrays
+
+_LAST_LAYERS = {"resnet18": "fc", "mobilenet-v3-small": "classifier.3"}
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def torchvision_name(name: str) -> str:
+    return name.replace("-", "_")
+
+
+def last_layer(name: str) -> str:
+    return _LAST_LAYERS[name]
+
+
+@cache
+def _pattern(name: str, classes: int) -> nn.Module:
+    with torch.device("meta"):
+        network: nn.Module = get_model(torchvision_name(name), num_classes=classes)
+    return network
+
+
+def skeleton(name: str, classes: int | None) -> nn.Module:
+    """A network whose tensors have shapes but no values. Without classes, only its backbone."""
+    network = copy.deepcopy(_pattern(name, classes or 1))
+    if classes is None:
+        network.set_submodule(last_layer(name), nn.Identity())
+    return network
+
+
+def filled(network: nn.Module, state: Mapping[str, Array]) -> nn.Module:
+    """The skeleton, with a copy of the arrays as its state."""
+    network.load_state_dict({k: torch.tensor(array) for k, array in state.items()}, assign=True)
+    return network
+
+
+def random_state(network: nn.Module, rng: np.random.Generator) -> Arrays:
+    """He's initialisation by fan-in, which keeps signals in range even in a frozen network."""
+    state: Arrays = {}
+    for key, tensor in network.state_dict().items():
+        shape = tuple(tensor.shape)
+        if not tensor.is_floating_point():
+            state[key] = np.zeros(shape, np.int64)
+        elif len(shape) > 1:
+            deviation = math.sqrt(2 / math.prod(shape[1:]))
+            state[key] = deviation * rng.standard_normal(shape, np.float32)
+        else:
+            state[key] = np.full(shape, key.endswith(("weight", "running_var")), np.float32)
+    return state
+
+
+def as_input(pixels: Array, size: int) -> Tensor:
+    """(rows, 3, size, size) images as ImageNet networks take them, from square grey uint8 rows."""
+    side = math.isqrt(pixels.shape[1])
+    grey = torch.tensor(pixels, dtype=torch.float32).view(-1, 1, side, side) / 255
+    grey = nn.functional.interpolate(grey, (size, size), mode="bilinear", antialias=size < side)
+    mean, deviation = torch.tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION]).view(2, 3, 1, 1)
+    images: Tensor = (grey - mean) / deviation
+    return images

@@ -1,0 +1,51 @@
+"""Stand-ins for two of PyTorch's layers, with the same parameters and the same function."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_SMALL_MAP = 16  # positions
+
+
+class SeededDropout(nn.Module):
+    """PyTorch's dropout draws on one generator for all threads, and sites are threads."""
+
+    def __init__(self, chance: float, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.chance, self.rng = chance, rng
+
+    def forward(self, x: Tensor) -> Tensor:
+        kept = torch.from_numpy(self.rng.random(tuple(x.shape), np.float32) >= self.chance)
+        return x * kept.to(x.device) / (1 - self.chance)
+
+
+class SmallMapConv(nn.Conv2d):
+    """A depthwise convolution that works on a small map as one matrix for each channel.
+
+    Small images shrink to maps that are smaller than the kernel, where the CPU's own routine is
+    so slow that it takes most of MobileNet's time.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        if height * width > _SMALL_MAP:
+            return super().forward(x)
+        points = torch.eye(height * width, device=x.device).view(-1, 1, height, width)
+        # The response to a single point, for each point: (points, channels, new height, new width).
+        taps = torch.eye(self.weight[0].numel(), device=x.device).view(-1, *self.weight.shape[1:])
+        reach = nn.functional.conv2d(points, taps, None, self.stride, self.padding, self.dilation)
+        matrices = torch.einsum("ct,pto->cpo", self.weight.flatten(1), reach.flatten(2))
+        result = torch.einsum("bcp,cpo->bco", x.flatten(2), matrices)
+        return result.unflatten(2, reach.shape[2:]).contiguous()
+
+
+def seed_dropout(network: nn.Module, rng: np.random.Generator) -> None:
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.Dropout):
+            network.set_submodule(name, SeededDropout(layer.p, rng))
+
+
+def speed_up_small_maps(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.weight.shape[1] == 1 and layer.bias is None:
+            layer.__class__ = SmallMapConv

@@ -1,0 +1,88 @@
+"""The `[model]` keys of both networks, the defaults that depend on other keys, and refusals."""
+
+import re
+from typing import cast
+
+from pydantic import Field
+
+from flclassificationdata.errors import InputError
+from flsuite.gradient import GradientSettings
+from flsuite.settings import Settings
+
+RANDOM = "random"
+# Weights that fit each architecture: on the Hugging Face hub, and from torchvision.
+KNOWN_WEIGHTS = {
+    "resnet18": ("timm/resnet18.a1_in1k", "IMAGENET1K_V1"),
+    "mobilenet-v3-small": ("IMAGENET1K_V1",),
+}
+
+_DEFAULT_WEIGHTS = {"resnet18": "timm/resnet18.a1_in1k", "mobilenet-v3-small": RANDOM}
+_HEAD_DEFAULTS = {"size": 64, "learning_rate": 0.01, "batch_size": 64}
+_WHOLE_DEFAULTS = {"size": 32, "learning_rate": 0.003, "batch_size": 64}
+_WHOLE_ROUNDS = 8
+_WEIGHTS_NAME = re.compile(rf"{RANDOM}|[A-Z][A-Z0-9_]*|\w[\w.-]*/\w[\w.-]*")
+
+
+class CnnSettings(GradientSettings):
+    frozen: bool = True  # whether only the last layer is trained
+    size: int = Field(64, ge=8, le=1024)  # images are scaled to this side, in pixels
+    weights: str | None = None
+    weights_file: str | None = None
+    ridge: float = Field(0.1, gt=0)  # with `exact`: the penalty on the squared weights
+
+
+class MobileNetSettings(CnnSettings):
+    frozen: bool = False
+
+
+def adjust(settings: Settings) -> Settings:
+    options = cast(CnnSettings, settings.model)
+    _check_weights(options)
+    _check_method(settings, options.frozen)
+    defaults: dict[str, object] = dict(_HEAD_DEFAULTS if options.frozen else _WHOLE_DEFAULTS)
+    unset = {key: value for key, value in defaults.items() if key not in options.model_fields_set}
+    if options.weights is None and options.weights_file is None:
+        unset["weights"] = _DEFAULT_WEIGHTS[options.name]
+    options = options.model_copy(update=unset)
+    if not options.frozen and options.batch_size < 2:
+        raise InputError("model.batch_size must be at least 2: BatchNorm needs a batch's variance")
+    rounds = 1 if settings.strategy == "exact" else None if options.frozen else _WHOLE_ROUNDS
+    return settings.model_copy(update={"model": options, "rounds": settings.rounds or rounds})
+
+
+def alternatives(name: str) -> str:
+    """The end of every message about weights that cannot be had."""
+    names = ", ".join(repr(known) for known in KNOWN_WEIGHTS[name])
+    return (
+        f"For {name}, set model.weights to {names}, to OWNER/NAME on the Hugging Face hub or to "
+        f"{RANDOM!r}; or set model.weights_file to a .safetensors or .pth file."
+    )
+
+
+def _check_weights(options: CnnSettings) -> None:
+    if options.weights is None:
+        return
+    if options.weights_file is not None:
+        raise InputError("model.weights and model.weights_file are both set: keep one")
+    is_file = options.weights.endswith((".safetensors", ".pth", ".pt"))
+    if is_file or not _WEIGHTS_NAME.fullmatch(options.weights):
+        hint = alternatives(options.name)
+        raise InputError(f"model.weights cannot be {options.weights!r}. {hint}")
+
+
+def _check_method(settings: Settings, frozen: bool) -> None:
+    mechanism, exact = settings.privacy.mechanism, settings.strategy == "exact"
+    if exact and not frozen:
+        raise InputError("strategy 'exact' solves for the head alone: set model.frozen = true")
+    if exact and mechanism not in (None, "record"):
+        raise InputError(f"mechanism {mechanism!r} is for gradient steps: 'exact' takes 'record'")
+    if mechanism and not frozen:
+        cause = (
+            "BatchNorm mixes rows, so no row's gradient can be clipped"
+            if mechanism == "record"
+            else "BatchNorm's statistics would leave the sites with no noise"
+        )
+        raise InputError(
+            f"mechanism {mechanism!r} cannot train the whole network: {cause}. "
+            "Set model.frozen = true"
+        )

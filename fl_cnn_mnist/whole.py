@@ -1,0 +1,111 @@
+"""Training the whole network. Besides `weights`, the model holds the state of its BatchNorms."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fl_cnn_mnist.architectures import as_input, filled, last_layer, skeleton
+from fl_cnn_mnist.layers import seed_dropout, speed_up_small_maps
+from fl_cnn_mnist.settings import CnnSettings
+from fl_cnn_mnist.store import stored_weights
+from flclassificationdata.rows import Array, Features, Rows
+from flsuite.classifier import Answer, Arrays, Part, Question, State, Total
+from flsuite.networks import NetworkClassifier, flatten
+from flsuite.protocol import RefusalError
+
+# Each of the model's arrays joins one buffer of all BatchNorm layers.
+_BUFFERS = {"means": "running_mean", "variances": "running_var", "batches": "num_batches_tracked"}
+_LARGEST_SIGNAL = 256.0  # of a channel's mean or deviation; beyond it, training has diverged
+# PyTorch's default. At MobileNet's own 0.01, the statistics would trail the weights by rounds.
+_MOMENTUM = 0.1
+
+
+class WholeNetwork(NetworkClassifier[CnnSettings]):
+    def network(self) -> nn.Module:
+        network = skeleton(self.options.name, len(self.schema.classes))
+        speed_up_small_maps(network)
+        for layer in _norms(network):
+            layer.momentum = _MOMENTUM
+        like = network.state_dict()
+        zeros = {key: torch.zeros(t.shape, dtype=t.dtype) for key, t in like.items()}
+        network.load_state_dict(zeros, assign=True)
+        return network
+
+    def inputs(self, x: Features, index: Array) -> list[Array]:
+        return [as_input(x[index], self.options.size).numpy()]
+
+    def batches(self, x: Features, size: int, rng: np.random.Generator | None) -> list[Array]:
+        """The rows left over join the other batches: BatchNorm cannot train on a single row."""
+        order = np.arange(len(x)) if rng is None else rng.permutation(len(x))
+        return np.array_split(order, max(len(x) // size, 1))
+
+    def initial_weights(self, rng: np.random.Generator) -> Array:
+        return self.start(rng).model["weights"]
+
+    def start(self, rng: np.random.Generator) -> State:
+        network, last = self.network(), last_layer(self.options.name)
+        classes, width = network.get_parameter(f"{last}.weight").shape
+        head = {
+            f"{last}.weight": rng.uniform(-1, 1, (classes, width)).astype(np.float32) / width**0.5,
+            f"{last}.bias": np.zeros(classes, np.float32),
+        }
+        filled(network, stored_weights(self.options, self.settings.seed).arrays | head)
+        return State({"weights": flatten(network)} | _statistics(network))
+
+    def load(self, model: Arrays) -> nn.Module:
+        network = super().load(model)
+        for name, buffers in _buffers(network).items():
+            pieces = torch.tensor(model[name]).split([buffer.numel() for buffer in buffers])
+            for buffer, piece in zip(buffers, pieces, strict=True):
+                buffer.copy_(piece.view_as(buffer))
+        return network
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        most_batches = self.options.epochs * self.settings.max_rows
+        limits = {
+            "means": _LARGEST_SIGNAL,
+            "variances": _LARGEST_SIGNAL**2,
+            "batches": most_batches,
+        }
+        parts = {name: Part(question.arrays[name].shape, limit) for name, limit in limits.items()}
+        return super().layout(question) | parts
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        if len(rows) < 2:
+            raise RefusalError("BatchNorm cannot train on a single row")
+        model, network = question.arrays, self.load(question.arrays)
+        seed_dropout(network, rng)
+        loss = self.fit(network, rows, self.options.learning_rate * self.decay(question.round), rng)
+        own = _statistics(network) | {"change": flatten(network) - model["weights"]}
+        own["batches"] -= model["batches"]  # this round's alone, which have a bound
+        weighted = {name: len(rows) * array for name, array in own.items()}
+        return Answer(weighted | {"rows": np.array([len(rows)])}, loss)
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        """Statistics are plain means. The server's momentum could take a variance below zero."""
+        state = super().update(state, question, total)
+        mean = {name: total[name] / total["rows"] for name in _BUFFERS}
+        statistics = {
+            "means": mean["means"].astype(np.float32),
+            "variances": mean["variances"].astype(np.float32),
+            "batches": state.model["batches"] + np.rint(mean["batches"]).astype(np.int64),
+        }
+        return replace(state, model=state.model | statistics)
+
+
+def _norms(network: nn.Module) -> list[nn.BatchNorm2d]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+
+
+def _buffers(network: nn.Module) -> dict[str, list[Tensor]]:
+    norms = _norms(network)
+    return {name: [norm.get_buffer(key) for norm in norms] for name, key in _BUFFERS.items()}
+
+
+def _statistics(network: nn.Module) -> Arrays:
+    return {
+        name: nn.utils.parameters_to_vector(buffers).cpu().numpy()
+        for name, buffers in _buffers(network).items()
+    }
