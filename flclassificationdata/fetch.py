@@ -18,7 +18,7 @@ from flclassificationdata.sources import Download, source_named
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 
 _CHUNK_BYTES = 2**16
-_UNZIPPED_BYTES = 2**28  # more than any file that we know: its checksum would fail
+_UNZIPPED_BYTES = 2**28  # a longer member is cut off here, and so fails its checksum
 _TIMEOUT_S = 60  # of silence, not for the whole file
 
 

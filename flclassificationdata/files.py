@@ -20,6 +20,11 @@ def cache_dir() -> Path:
     return Path(os.environ.get("FLSUITE_CACHE") or user_cache_path("flsuite") / "cache").absolute()
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is one that its owner does not see."""
+    return name == "__MACOSX" or (name.startswith(".") and name not in (".", ".."))
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that appears at `path` whole, or not at all."""

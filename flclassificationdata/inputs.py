@@ -5,12 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail, read_mail
 from flclassificationdata.mail.markup import html_text, is_html_document
+from flclassificationdata.sources import Kind
 from flclassificationdata.tables import TABLE_SUFFIXES, Cell, Table, header_key, read_table
+
+if TYPE_CHECKING:
+    from flclassificationdata.images import Picture
 
 Report = Callable[[str], None]
 
@@ -34,8 +38,12 @@ def show(path: Path, skipped: Report) -> Iterator[dict[str, Any]]:
 def read_inputs(path: Path, reads: Literal["mail"], skipped: Report) -> list[Mail]: ...
 @overload
 def read_inputs(path: Path, reads: Literal["table"], skipped: Report) -> Table: ...
-def read_inputs(path: Path, reads: Literal["mail", "table"], skipped: Report) -> list[Mail] | Table:
-    """All that `path` holds, for a model that reads mail or table rows."""
+@overload
+def read_inputs(path: Path, reads: Literal["image"], skipped: Report) -> "list[Picture]": ...
+def read_inputs(path: Path, reads: Kind, skipped: Report) -> "list[Mail] | Table | list[Picture]":
+    """All that `path` holds, for a model that reads mail, table rows or images."""
+    if reads == "image":
+        return _pictures(path, skipped)
     if is_table(path):
         table = _table(path, skipped)
         return table if reads == "table" else _rows_as_mail(table)
@@ -68,11 +76,32 @@ def _mails(path: Path, skipped: Report) -> Iterator[Mail]:
         else:
             left_out[item.reason].append(_printable(item.source))
     for reason, sources in left_out.items():
-        named = ", ".join(sources[:3]) + (", ..." if len(sources) > 3 else "")
-        skipped(f"skipped {len(sources)}: {reason} ({named})")
+        skipped(f"skipped {len(sources)}: {reason} ({_some(sources)})")
     if not found:
         why = f" (skipped: {'; '.join(left_out)})" if left_out else ""
         raise InputError(f"{path}: holds no mail{why}.")
+
+
+def _pictures(path: Path, skipped: Report) -> "list[Picture]":
+    from flclassificationdata.images import Picture, read_images
+
+    remarks: defaultdict[str, list[str]] = defaultdict(list)
+    pictures = []
+    for item in read_images(path):
+        if isinstance(item, Picture):
+            pictures.append(replace(item, source=_printable(item.source)))
+        else:
+            remarks[item.text].append(_printable(item.source))
+    for text, sources in remarks.items():
+        skipped(f"{len(sources)} {text} ({_some(sources)})")
+    if not pictures:
+        why = f" ({'; '.join(remarks)})" if remarks else ""
+        raise InputError(f"{path}: this model reads images, and there are none{why}.")
+    return pictures
+
+
+def _some(sources: list[str]) -> str:
+    return ", ".join(sources[:3]) + (", ..." if len(sources) > 3 else "")
 
 
 def _rows_as_mail(table: Table) -> list[Mail]:

@@ -11,6 +11,7 @@ from typing import IO
 
 from flclassificationdata.charsets import wide_charset
 from flclassificationdata.errors import InputError
+from flclassificationdata.files import is_hidden
 from flclassificationdata.mail.archives import archive_entries, is_archive, read_message
 from flclassificationdata.mail.headers import KNOWN_HEADER
 from flclassificationdata.mail.mbox import is_mbox, split_mbox
@@ -57,7 +58,7 @@ def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Mail | Skipped]:
         if not path.is_dir():
             reason = _unwanted_file(path.name) if path.is_file() else "not a regular file"
             yield from [Skipped(str(path), reason)] if reason else _file(path)
-        elif _hidden(path.name) and not _is_maildir(path):  # Maildir keeps ".Sent" and ".Junk"
+        elif is_hidden(path.name) and not _is_maildir(path):  # Maildir keeps ".Sent" and ".Junk"
             yield Skipped(str(path), "hidden")
         elif path.name == "tmp" and _is_maildir(folder):
             yield from (Skipped(str(file), _UNDELIVERED) for file in sorted(path.iterdir()))
@@ -69,12 +70,8 @@ def _is_maildir(folder: Path) -> bool:
     return (folder / "cur").is_dir() or (folder / "new").is_dir()
 
 
-def _hidden(name: str) -> bool:
-    return name == "__MACOSX" or (name.startswith(".") and name not in (".", ".."))
-
-
 def _unwanted_file(name: str) -> str | None:
-    if _hidden(name):
+    if is_hidden(name):
         return "hidden"
     if _BOOKKEEPING.fullmatch(name):
         return "an index or settings file"
@@ -85,7 +82,7 @@ def _unwanted_member(name: str) -> str | None:
     """As for folders, but a stream shows only the member's own path."""
     *folders, file = name.split("/")
     in_maildir = folders[-1:] in (["cur"], ["new"]) and "__MACOSX" not in folders
-    if any(map(_hidden, folders)) and not in_maildir:
+    if any(map(is_hidden, folders)) and not in_maildir:
         return "hidden"
     if folders[-1:] == ["tmp"] and re.match(r"\d{9,}\.", file):
         return _UNDELIVERED

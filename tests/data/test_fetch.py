@@ -5,8 +5,10 @@ import os
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import quote, unquote
 
 import pytest
+from data_fixtures import MATERNAL_FILE, write_tiny_maternal, write_tiny_mnist
 from mailbox_fixtures import write_tiny_enron
 
 from flclassificationdata.errors import InputError
@@ -21,7 +23,7 @@ WORDNET = "nltk_data/corpora/wordnet.zip"
 
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
-        place = self.path[1:]
+        place = unquote(self.path[1:])
         self.server.requests.append(place)
         if place not in self.server.files:
             self.send_error(404)
@@ -43,21 +45,37 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
+def publish(server, name, folder):
+    """Offer the made-up files in `folder`, and pin their checksums in place of the real ones."""
+    downloads = []
+    for download in SOURCES[name].downloads:
+        content = server.files[download.place] = (folder / download.place).read_bytes()
+        algorithm = download.checksum and download.checksum.partition(":")[0]
+        checksum = algorithm and f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"
+        downloads.append(dataclasses.replace(download, checksum=checksum))
+    SOURCES[name] = dataclasses.replace(SOURCES[name], downloads=tuple(downloads))
+
+
+def zipped(name, content):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(name, content)
+    return file.getvalue()
+
+
 @pytest.fixture(autouse=True)
 def publisher(tmp_path, monkeypatch):
-    """A loopback server that stands in for the publishers of `enron`, with a made-up corpus."""
+    """A loopback server that stands in for every publisher, and offers a made-up `enron`."""
     write_tiny_enron(tmp_path / "published", mails_per_site=10)
     server = HTTPServer(("127.0.0.1", 0), Publisher)
     server.files, server.requests, server.cut, server.states_length = {}, [], None, True
-    downloads = []
-    for download in SOURCES["enron"].downloads:
-        content = (tmp_path / "published" / download.place).read_bytes()
-        server.files[download.place] = content
-        url = f"http://127.0.0.1:{server.server_port}/{download.place}"
-        checksum = download.checksum and f"sha256:{hashlib.sha256(content).hexdigest()}"
-        downloads.append(dataclasses.replace(download, url=url, checksum=checksum))
-    source = dataclasses.replace(SOURCES["enron"], downloads=tuple(downloads))
-    monkeypatch.setitem(SOURCES, "enron", source)
+    for name, source in SOURCES.items():
+        address = f"http://127.0.0.1:{server.server_port}"
+        moved = (
+            dataclasses.replace(d, url=f"{address}/{quote(d.place)}") for d in source.downloads
+        )
+        monkeypatch.setitem(SOURCES, name, dataclasses.replace(source, downloads=tuple(moved)))
+    publish(server, "enron", tmp_path / "published")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     thread = threading.Thread(target=server.serve_forever, args=[0.01])
     thread.start()
@@ -120,12 +138,9 @@ def test_a_withdrawn_file_names_its_address_and_its_place(publisher, folder):
 
 
 def test_a_zip_without_checksum_must_be_whole_and_hold_the_corpus(publisher, folder):
-    other = io.BytesIO()
-    with zipfile.ZipFile(other, "w") as archive:
-        archive.writestr("wordnet/index.noun", "")
     for content, cause in [
         (publisher.files[WORDNET].replace(b"children", b"chickens"), "noun.exc is damaged"),
-        (other.getvalue(), "lacks wordnet/noun.exc"),
+        (zipped("wordnet/index.noun", ""), "lacks wordnet/noun.exc"),
         (b"<html>Moved</html>", "not a whole zip"),
     ]:
         publisher.files[WORDNET] = content
@@ -140,6 +155,40 @@ def test_a_read_only_folder_is_refused_before_any_download(publisher, folder):
     with pytest.raises(InputError, match=r"Cannot write .* Set FLSUITE_DATA"):
         fetch("enron")
     assert publisher.requests == []
+
+
+def test_mnist_is_fetched_as_its_four_files(publisher, folder, tmp_path):
+    write_tiny_mnist(tmp_path / "images")
+    publish(publisher, "mnist", tmp_path / "images")
+    fetch("mnist")
+    assert files_in(folder) == files_in(tmp_path / "images")
+
+
+def test_the_maternal_table_is_taken_from_its_zip_and_verified(publisher, folder, tmp_path):
+    write_tiny_maternal(tmp_path / "table")
+    publish(publisher, "maternal", tmp_path / "table")
+    name, table = MATERNAL_FILE.partition("/")[2], publisher.files[MATERNAL_FILE]
+    for content, cause in [
+        (zipped(name, table[:-1]), "sha256 checksum"),
+        (zipped("other.csv", table), f"lacks {name}"),
+        (zipped(name, table)[:-30], "not a whole zip"),
+    ]:
+        publisher.files[MATERNAL_FILE] = content
+        with pytest.raises(InputError, match=cause):
+            fetch("maternal")
+        assert files_in(folder) == {}
+    publisher.files[MATERNAL_FILE] = zipped(name, table)
+    fetch("maternal")
+    fetch("maternal")
+    assert files_in(folder) == {MATERNAL_FILE: table}
+    assert len(publisher.requests) == 4
+
+
+@pytest.mark.parametrize("name", ["mnist", "maternal"])
+def test_the_pinned_checksums_are_those_of_the_real_files(real_data, name):
+    for download in SOURCES[name].downloads:
+        algorithm, _, pinned = download.checksum.partition(":")
+        assert hashlib.new(algorithm, download.path.read_bytes()).hexdigest() == pinned
 
 
 def test_bundled_data_need_no_download(folder):
