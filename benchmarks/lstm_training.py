@@ -22,6 +22,7 @@ def usual_epoch(lstm: Lstm, weights: np.ndarray, rows: Rows, *, packed: bool) ->
         words, shares = lstm.tensors(rows.x, index)
         if packed:
             lengths = (shares > 0).sum(dim=0).clamp(min=1)
+            shares = shares[: lengths.max()]
             sequences = nn.utils.rnn.pack_padded_sequence(words, lengths, enforce_sorted=False)
             outputs, _ = nn.utils.rnn.pad_packed_sequence(network.lstm(sequences)[0])
             logits = network.head((outputs * shares.unsqueeze(2)).sum(dim=0))
@@ -36,7 +37,7 @@ def usual_epoch(lstm: Lstm, weights: np.ndarray, rows: Rows, *, packed: bool) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mails", type=int, default=2048)
+    parser.add_argument("--mails", type=int, default=3800, help="an Enron site has about 3,800")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 

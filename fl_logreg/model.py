@@ -23,7 +23,7 @@ def build(settings: Settings, schema: Schema) -> "Logistic":
 class Logistic(LinearClassifier[LogisticSettings]):
     @property
     def learning_rate(self) -> float:
-        """Hashed words are few and small, so they need far longer steps than standardised columns."""
+        """Hashed words are few and small, so they need longer steps than standardised columns."""
         return self.options.learning_rate or (10.0 if self.schema.form == "sparse" else 0.1)
 
 

@@ -74,8 +74,15 @@ class Lstm(NetworkClassifier[LstmSettings]):
     def inputs(self, x: Sequences, index: Array) -> tuple[Array, Array]:
         starts = x.offsets[index]
         lengths = np.minimum(x.offsets[index + 1] - starts, self.options.tokens)
-        steps = np.arange(max(lengths.max(), 1))[:, None]
+        steps = np.arange(min(_rounded_up(int(lengths.max())), self.options.tokens))[:, None]
         present = steps < lengths
-        words = np.zeros((*present.shape, self.schema.width), np.float32)
-        words[present] = x.vectors[x.tokens[(starts + steps)[present]]]
+        # Padding has no share, so any word will do for it.
+        tokens = x.tokens.take(starts + steps, mode="clip") if len(x.tokens) else 0 * present
+        words = x.vectors.take(tokens, axis=0)
         return words, (present / np.maximum(lengths, 1)).astype(np.float32)
+
+
+def _rounded_up(length: int) -> int:
+    """One of 8 lengths for each doubling: the kernel is compiled, and kept, for each shape."""
+    step = 1 << max(length.bit_length() - 4, 1)
+    return max(length + -length % step, 1)

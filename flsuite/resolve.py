@@ -76,6 +76,10 @@ def resolve(settings: Settings) -> Settings:
         _choose("site", settings.site, data.sites or catalog.site_names(data))
     if settings.mode != "federated":  # so that a study's baselines can share its top-level faults
         settings = settings.model_copy(update={"faults": FaultSettings()})
+    if settings.privacy.mechanism:
+        copies = max(settings.privacy.sites_per_row, catalog.sites_per_row(data))
+        privacy = settings.privacy.model_copy(update={"sites_per_row": copies})
+        settings = settings.model_copy(update={"privacy": privacy})
     _check_exchange(settings, len(data.sites or catalog.site_names(data)))
     filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
     return settings.model_copy(update=filled)

@@ -78,6 +78,17 @@ def test_the_published_update_mechanism_is_far_from_its_nominal_epsilon():
     assert plan.epsilon > 1000
 
 
+def test_dp_sgd_and_the_surveys_before_it_share_one_budget():
+    plan = plan_of(BAYES | {"model": {"name": "logistic"}}, TABLE, privacy={"epsilon": 1.0})
+    assert [release.steps for release in plan.releases] == [1, 1, 60 * plan.privacy.steps]
+    assert opacus_epsilon(plan) == pytest.approx(1.0, rel=0.005)
+
+
+def test_a_partition_that_puts_a_row_at_two_sites_is_composed_over_them():
+    changes = {"data": {"partition": "label-pairs"}, "privacy": {"epsilon": 1.0}}
+    assert opacus_epsilon(plan_of(BAYES, TABLE, **changes), 2) == pytest.approx(1.0, rel=0.005)
+
+
 def test_pooled_copies_of_a_row_are_a_group():
     changes = {"mode": "central", "privacy": {"epsilon": 1.0, "sites_per_row": 3}}
     sums = plan_of(BAYES, TABLE, **changes)

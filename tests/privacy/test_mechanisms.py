@@ -17,9 +17,11 @@ from flclassificationdata.encoders import HashedWords
 from flclassificationdata.rows import Rows, Schema, Sequences
 from flclassificationdata.text import Texts
 from flsuite.classifier import Answer, Question, State, Total
+from flsuite.networks import NetworkClassifier
 from flsuite.privacy.entropy import Entropy
 from flsuite.privacy.ranges import RangeSurvey
 from flsuite.protocol import RefusalError
+from flsuite.scaling import ClippedMoments
 from flsuite.settings import PrivacySettings
 
 MAIL = Schema(("ham", "spam"), "sequences", 20)
@@ -50,8 +52,10 @@ def test_no_mail_moves_word_sums_past_their_bound(mails):
 def test_no_row_however_wild_moves_a_survey_or_gaussian_sums_past_their_bound(values):
     rows = Rows(np.array(values, np.float32), np.arange(len(values)) % 2)
     question = Question(1, {"low": np.array([-4.0, 0, 8]), "high": np.array([2.0, 1, 64])})
-    for step in plan_of(BAYES, Schema(("a", "b"), "dense", 3), privacy=PRIVATE).steps.values():
-        assert_no_row_moves_it_further(step.inner, question, rows)
+    schema = Schema(("a", "b"), "dense", 3)
+    steps = [step.inner for step in plan_of(BAYES, schema, privacy=PRIVATE).steps.values()]
+    for step in [*steps, ClippedMoments(schema)]:
+        assert_no_row_moves_it_further(step, question, rows)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0.01, 1.0]), st.sampled_from([1, 30]))
@@ -72,7 +76,8 @@ def test_a_mail_whose_gradient_overflows_moves_the_sum_no_further():
     assert (
         not lstm.row_gradients(lstm.restore(weights), inputs, torch.tensor(rows.y)).isfinite().all()
     )
-    assert np.linalg.norm(lstm.clipped_sum(weights, rows, 1.0)) <= 8
+    for way in (type(lstm), NetworkClassifier):
+        assert np.linalg.norm(way.clipped_sum(lstm, weights, rows, 1.0)) <= 8
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
@@ -91,7 +96,11 @@ def test_each_mails_gradient_equals_that_of_the_mail_alone(layers):
     lengths = np.linalg.norm(slow, axis=1)
     clip = np.median(lengths)
     expected = np.minimum(1, clip / lengths) @ slow
-    np.testing.assert_allclose(lstm.clipped_sum(weights, rows, clip), expected, 1e-4, 2e-5)
+    for way in (type(lstm), NetworkClassifier):  # the CPU's, and the GPU's
+        np.testing.assert_allclose(way.clipped_sum(lstm, weights, rows, clip), expected, 1e-4, 2e-5)
+    for row in (0, 1, 2):  # the first mail has no words
+        alone = lstm.clipped_sum(weights, rows.take(np.array([row])), 1e6)
+        np.testing.assert_allclose(alone, slow[row], atol=2e-6)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -114,7 +123,7 @@ def test_batchnorm_is_refused(monkeypatch):
     lstm = plan_of(LSTM, MAIL).classifier
     monkeypatch.setattr(lstm, "restore", lambda _: torch.nn.Sequential(torch.nn.BatchNorm1d(2)))
     with pytest.raises(RefusalError, match="BatchNorm"):
-        lstm.clipped_sum(np.zeros(4), made_up_mails(RNG(0), 4), 1.0)
+        NetworkClassifier.clipped_sum(lstm, np.zeros(4), made_up_mails(RNG(0), 4), 1.0)
 
 
 def assert_gaussian(values, deviation):
