@@ -89,5 +89,5 @@ def test_a_bad_table_is_named_with_column_and_row(columns, cell, message):
 
 
 def test_an_unknown_encoding_is_refused():
-    with pytest.raises(InputError, match="no encoding 'pixels'"):
-        load_encoder({"kind": "pixels"}, {})
+    with pytest.raises(InputError, match="no encoding 'sound'"):
+        load_encoder({"kind": "sound"}, {})
