@@ -108,7 +108,8 @@ def test_one_seed_and_one_round_are_said_to_be_so(tmp_path):
 
 def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
     runs = [
-        record(seed=seed, error="No rows.").model_copy(update={"data": None}) for seed in (0, 1)
+        record(seed=seed, error="\x1b[92mNo\x1b[0m rows.").model_copy(update={"data": None})
+        for seed in (0, 1)
     ]
     study = results(tmp_path, arm("fed", runs))
     shown = page(study)

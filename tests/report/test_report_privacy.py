@@ -195,6 +195,11 @@ def test_published_noise_reads_as_giving_no_stated_guarantee(tmp_path, mechanism
         assert "Unit protected" not in said
 
 
+def test_a_private_arm_does_not_repeat_the_split_of_the_others(report):
+    (split,) = report.select("#data svg")
+    assert "Training rows by class" in split.text
+
+
 def test_absences_are_stated_with_their_reasons(tmp_path):
     missed = [(1, "east", "<i>late</i>"), (2, "east", "<i>late</i>"), (3, "north", "gone [/b]")]
     study = results(tmp_path, arm("fed", [record([0.8, 0.9], absences=missed)]))

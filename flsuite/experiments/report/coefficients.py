@@ -43,5 +43,6 @@ class Coefficients:
         return f"rgba({'0,114,178' if value > 0 else '213,94,0'},{strength:.2f})"
 
     def number(self, value: float) -> str:
-        shown = f"{value:z.2f}" if 0.1 <= self.largest < 1e4 else f"{value:z.2g}"
+        decimals = 2 if self.largest < 10 else 1
+        shown = f"{value:z.{decimals}f}" if 0.1 <= self.largest < 1e4 else f"{value:z.2g}"
         return shown.replace("-", "\N{MINUS SIGN}")

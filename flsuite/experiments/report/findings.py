@@ -79,7 +79,7 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
 def failures(arms: list[Arm]) -> list[tuple[str, str]]:
     """Which runs failed and why, once for each arm and error."""
     return [
-        (f"{arm.title}: {text.listed(map(_place, runs), most=4)}", error)
+        (f"{arm.title}: {text.listed(map(_place, runs), most=4)}", text.uncoloured(error))
         for arm in arms
         for error, runs in grouped(
             (run for run in arm.records if run.status == "failed"), lambda run: str(run.error)

@@ -34,7 +34,7 @@ def tag(arm: Arm) -> str:
 def level(arm: Arm) -> str:
     """The same as the opening of a sentence."""
     if (told := nominal(arm)) != text.UNMEASURED:
-        return f"At nominal ε {told} (in truth {_holds(arm)})"
+        return f"At nominal ε {told} ({'in truth ' * (arm.epsilon is not None)}{_holds(arm)})"
     return f"With noise but {claim(arm)}" if arm.epsilon is None else f"At {tag(arm)}"
 
 

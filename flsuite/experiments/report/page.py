@@ -31,7 +31,7 @@ class Scale:
             # At least a point wide, or differences of no account would look large.
             reach = max(score.margin or 0, 0.005)
             ends += [score.mean - reach, score.mean + reach]
-        locator = MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10])
+        locator = MaxNLocator(4, integer=True, steps=[1, 2, 5, 10])
         ticks = locator.tick_values(100 * max(min(ends), 0), 100 * min(max(ends), 1))
         return cls([float(tick) / 100 for tick in ticks])
 
@@ -107,11 +107,10 @@ def _shown_first(arms: list[Arm]) -> Arm:
 
 
 def _splits(arms: list[Arm]) -> list[list[Arm]]:
-    """The arms, grouped by how their rows lie over the sites."""
+    """The arms, grouped by how their rows lie over the sites, as far as a private run tells."""
 
     def split(arm: Arm) -> str:
-        return arm.data.model_dump_json(
-            exclude={"digest": True, "boxes": True, "sites": {"__all__": {"data_bytes"}}}
-        )
+        of_sites = {"__all__": {"data_bytes", "train_by_class"}}
+        return arm.data.model_dump_json(exclude={"digest": True, "boxes": True, "sites": of_sites})
 
     return list(grouped(arms, split).values())

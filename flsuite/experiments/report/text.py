@@ -20,6 +20,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", " ".join(text.split()))
 
 
+def uncoloured(log: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", log)
+
+
 def shorten(text: str, width: int) -> str:
     """Cut the middle out, since names of one family tend to differ at the end."""
     text, half = printable(text), (width - 1) // 2
