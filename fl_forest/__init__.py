@@ -1,5 +1,7 @@
 """A random forest: grown jointly from summed histograms, or pooled from the sites' own trees."""
 
+from typing import cast
+
 from pydantic import Field
 
 from flclassificationdata import catalog
@@ -26,8 +28,7 @@ class ForestSettings(ModelSettings):
 
 
 def _adjust(settings: Settings) -> Settings:
-    options, private = settings.model, settings.privacy.mechanism is not None
-    assert isinstance(options, ForestSettings)
+    options, private = cast(ForestSettings, settings.model), settings.privacy.mechanism is not None
     if settings.strategy == "merge" and (private or settings.secagg):
         wanted = "privacy" if private else "secagg"
         raise InputError(

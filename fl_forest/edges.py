@@ -12,13 +12,14 @@ from flsuite.classifier import Answer, Part, Question, State, Step, Total
 
 _POWERS = 2.0 ** np.arange(-126, 128)
 _FIRST_GRID = np.r_[-TOP, -_POWERS[::-1], 0, _POWERS, TOP].astype(np.float32)
-_CELLS_A_BIN = 16
+_CELLS_A_BIN = 8
 _LEAST_CELLS = 256
+_ZOOMS = 3  # each can add 8 bits of precision, and a float32 has 24
 
 
 def edge_surveys(width: int, bins: int) -> list[Step]:
     """The questions that put the (width, bins - 1) `edges` into the server's memory."""
-    return [_Zoom(width, bins), _Zoom(width, bins), _Edges(width, bins)]
+    return [*[_Zoom(width, bins)] * _ZOOMS, _Edges(width, bins)]
 
 
 def binned(x: Array, edges: Array) -> Array:
@@ -50,7 +51,8 @@ class _Zoom(Step):
     def update(self, state: State, question: Question, total: Total) -> State:
         cells = max(_LEAST_CELLS, _CELLS_A_BIN * self.bins)
         pairs = zip(self._grids(question), total["cells"], strict=True)
-        return State(state.model, {"grids": np.array([_finer(*pair, cells) for pair in pairs])})
+        grids = [_finer(*pair, cells) for pair in pairs]
+        return State(state.model, {"grids": _padded(grids, max(map(len, grids)) + 1)})
 
     def _grids(self, question: Question) -> Array:
         first = np.broadcast_to(_FIRST_GRID, (self.width, len(_FIRST_GRID)))
@@ -60,31 +62,36 @@ class _Zoom(Step):
 class _Edges(_Zoom):
     def update(self, state: State, question: Question, total: Total) -> State:
         pairs = zip(self._grids(question), total["cells"], strict=True)
-        return State(state.model, {"edges": np.array([_edges(*pair, self.bins) for pair in pairs])})
+        edges = [_edges(*pair, self.bins) for pair in pairs]
+        return State(state.model, {"edges": _padded(edges, self.bins - 1)})
 
 
 def _finer(grid: Array, counts: Array, cells: int) -> Array:
     """A grid that cuts each filled cell evenly, into more pieces the more rows it holds."""
     filled = np.flatnonzero(counts)
-    upper, lower = grid[filled].astype(float), grid[np.maximum(filled - 1, 0)].astype(float)
+    lower, upper = grid[np.maximum(filled - 1, 0)].astype(float), grid[filled].astype(float)
     # Half of the pieces go to all cells alike, so that rare values are told apart too.
-    shares = counts[filled] / counts.sum() + 1 / len(filled)
-    ends = np.rint(shares.cumsum() / 2 * (cells - 1)).astype(int)
-    pieces = np.diff(ends, prepend=0)
+    pieces = np.ceil(cells / 2 * (counts[filled] / counts.sum() + 1 / len(filled))).astype(int)
     cell = np.repeat(np.arange(len(filled)), pieces)
-    to_go = (ends[cell] - 1 - np.arange(cells - 1)) / pieces[cell]
-    return np.r_[upper[cell] - to_go * (upper - lower)[cell], TOP].astype(np.float32)
+    back = (pieces.cumsum()[cell] - 1 - np.arange(len(cell))) / pieces[cell]
+    return np.unique(np.r_[lower, upper[cell] - back * (upper - lower)[cell]].astype(np.float32))
 
 
 def _edges(grid: Array, counts: Array, bins: int) -> Array:
-    """(bins - 1,) rising edges. Those that a feature has no use for are `TOP`."""
+    """At most `bins` - 1 rising edges, each halfway between two filled cells."""
     filled = np.flatnonzero(counts)
     # A frequent value would take many quantiles, and can fill only one bin. So no cell counts for
     # more than a bin's share of what the fuller cells leave.
     rest = np.sort(counts[filled]).cumsum()[::-1][:bins]
     weights = np.minimum(counts[filled], (rest / (bins - np.arange(len(rest)))).min())
     middles = weights.cumsum() - weights / 2
-    last_in_bin = np.flatnonzero(np.diff(middles * bins // weights.sum()))
-    edges = np.full(bins - 1, TOP)
-    edges[: len(last_in_bin)] = grid[filled[last_in_bin]]
-    return edges
+    last = np.flatnonzero(np.diff(middles * bins // weights.sum()))  # in its bin
+    return np.asarray((grid[filled[last]].astype(float) + grid[filled[last + 1] - 1]) / 2)
+
+
+def _padded(by_feature: list[Array], length: int) -> Array:
+    """(width, length) float32, filled up with `TOP`, above which no value lies."""
+    table = np.full((len(by_feature), length), TOP)
+    for row, points in zip(table, by_feature, strict=True):
+        row[: len(points)] = points
+    return table

@@ -24,7 +24,7 @@ class RowCount(Step):
 
 
 class MergedForest(Forest):
-    """An answer holds the nodes of a site's trees, one tree after another, and each's `size`."""
+    """An answer holds the nodes of a site's trees, one tree after another, and their `size`s."""
 
     @property
     def surveys(self) -> Sequence[Step]:

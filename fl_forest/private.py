@@ -13,9 +13,11 @@ from flclassificationdata.rows import Array, Rows
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Arrays, Part, Question, State, Step, Total
 from flsuite.privacy.ranges import clipping_range, surveys_for
+from flsuite.protocol import RefusalError
 
-_CENTRING = 4.0
-_SHRINKAGE = 2.0
+# A split falls on its range by Beta(a, a). Rows crowd in the middle, but trees must also differ.
+_CENTRING = 2.0
+_SHRINKAGE = 4.0  # a parent's vote weighs as many rows as this many deviations of the noise
 
 
 class PrivateForest(Forest):
@@ -53,6 +55,9 @@ class PrivateForest(Forest):
         return {"counts": Part(shape, per_row=1, sensitivity=self.trees**0.5)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        if not np.isin(question.arrays["feature"], np.arange(self.schema.width)).all():
+            # `descend` would read it from the next row, and one row could then move two.
+            raise RefusalError("the question splits on a feature that the data lacks")
         trees = self._linked(question.arrays)
         counts = np.zeros((len(trees["jump"]), self.classes), np.int64)
         for leaves in all_leaves(trees, as_float32(rows.x)):
@@ -82,7 +87,10 @@ class PrivateForest(Forest):
 
 
 def _votes(counts: Array, noise: float) -> Array:
-    """(trees, nodes, classes) probabilities from noisy (trees, leaves, classes) counts."""
+    """(trees, nodes, classes) probabilities from noisy (trees, leaves, classes) counts.
+
+    Each node leans towards its parent, the more so the fewer rows it has beside the noise.
+    """
     trees, leaves, classes = counts.shape
     votes = [np.full((trees, 1, classes), 1 / classes)]
     for level in range(leaves.bit_length()):

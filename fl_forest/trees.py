@@ -55,8 +55,7 @@ class Forest(Classifier[ForestSettings]):
 
 def as_float32(x: Array) -> Array:
     """Rows as thresholds see them. A value beyond float32's range is as good as its end."""
-    within = np.clip(x, -TOP, TOP) if x.dtype == np.float64 else x
-    return np.ascontiguousarray(within, np.float32)
+    return np.ascontiguousarray(np.clip(x, -TOP, TOP), np.float32)
 
 
 def tree_blocks(trees: int, rows: int) -> Iterator[slice]:
