@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import cast
 
 from fl_cnn_mnist.encoder import load_encoder, refine
-from fl_cnn_mnist.settings import CnnSettings, MobileNetSettings, adjust
+from fl_cnn_mnist.settings import DP_SGD, CnnSettings, MobileNetSettings, adjust, weights_file
 from flsuite.classifier import Family
 from flsuite.gradient import STRATEGIES
 from flsuite.settings import Settings
 
 
 def _files(settings: Settings) -> list[Path]:
-    file = cast(CnnSettings, settings.model).weights_file
-    return [] if file is None else [Path(file)]
+    file = weights_file(cast(CnnSettings, settings.model))
+    return [] if file is None else [file]
 
 
 def _family(options: type[CnnSettings]) -> Family:
@@ -24,7 +24,7 @@ def _family(options: type[CnnSettings]) -> Family:
         reads=("image",),
         features=("pixels",),
         mechanisms={
-            "record": {"clip": 1.0, "sampling_rate": 0.04, "steps": 5, "learning_rate": 1.0},
+            "record": DP_SGD,
             "update": {"clip": 4.0, "sensitivity": 0.005},
         },
         adjust=adjust,

@@ -1,4 +1,4 @@
-"""Stand-ins for two of PyTorch's layers, with the same parameters and the same function."""
+"""Stand-ins for some of PyTorch's layers, with the same parameters and the same function."""
 
 import numpy as np
 import torch
@@ -30,13 +30,21 @@ class SmallMapConv(nn.Conv2d):
         height, width = x.shape[2:]
         if height * width > _SMALL_MAP:
             return super().forward(x)
-        points = torch.eye(height * width, device=x.device).view(-1, 1, height, width)
+        points = torch.eye(height * width).to(x).view(-1, 1, height, width)
         # The response to a single point, for each point: (points, channels, new height, new width).
-        taps = torch.eye(self.weight[0].numel(), device=x.device).view(-1, *self.weight.shape[1:])
+        taps = torch.eye(self.weight[0].numel()).to(x).view(-1, *self.weight.shape[1:])
         reach = nn.functional.conv2d(points, taps, None, self.stride, self.padding, self.dilation)
         matrices = torch.einsum("ct,pto->cpo", self.weight.flatten(1), reach.flatten(2))
         result = torch.einsum("bcp,cpo->bco", x.flatten(2), matrices)
-        return result.unflatten(2, reach.shape[2:]).contiguous()
+        return result.unflatten(2, reach.shape[2:]).contiguous(memory_format=torch.channels_last)
+
+
+class PointwiseConv(nn.Conv2d):
+    """A 1 x 1 convolution as a matrix product, which spares rearranging the weights each step."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        result = nn.functional.linear(x.permute(0, 2, 3, 1), self.weight.flatten(1), self.bias)
+        return result.permute(0, 3, 1, 2)
 
 
 def seed_dropout(network: nn.Module, rng: np.random.Generator) -> None:
@@ -47,5 +55,9 @@ def seed_dropout(network: nn.Module, rng: np.random.Generator) -> None:
 
 def speed_up_small_maps(network: nn.Module) -> None:
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d) and layer.weight.shape[1] == 1 and layer.bias is None:
+        if not isinstance(layer, nn.Conv2d):
+            continue
+        if layer.groups == layer.in_channels == layer.out_channels and layer.bias is None:
             layer.__class__ = SmallMapConv
+        elif layer.kernel_size == layer.stride == (1, 1) and layer.groups == 1:
+            layer.__class__ = PointwiseConv

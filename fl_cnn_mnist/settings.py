@@ -1,6 +1,7 @@
 """The `[model]` keys of both networks, the defaults that depend on other keys, and refusals."""
 
 import re
+from pathlib import Path
 from typing import cast
 
 from pydantic import Field
@@ -15,6 +16,7 @@ KNOWN_WEIGHTS = {
     "resnet18": ("timm/resnet18.a1_in1k", "IMAGENET1K_V1"),
     "mobilenet-v3-small": ("IMAGENET1K_V1",),
 }
+DP_SGD = {"clip": 1.0, "sampling_rate": 0.04, "steps": 5, "learning_rate": 1.0}
 
 _DEFAULT_WEIGHTS = {"resnet18": "timm/resnet18.a1_in1k", "mobilenet-v3-small": RANDOM}
 _HEAD_DEFAULTS = {"size": 64, "learning_rate": 0.01, "batch_size": 64}
@@ -50,6 +52,14 @@ def adjust(settings: Settings) -> Settings:
     return settings.model_copy(update={"model": options, "rounds": settings.rounds or rounds})
 
 
+def weights_file(options: CnnSettings) -> Path | None:
+    if options.weights_file is None:
+        return None
+    if not (path := Path(options.weights_file)).is_file():
+        raise InputError(f"There is no weights file {path}. {alternatives(options.name)}")
+    return path
+
+
 def alternatives(name: str) -> str:
     """The end of every message about weights that cannot be had."""
     names = ", ".join(repr(known) for known in KNOWN_WEIGHTS[name])
@@ -76,6 +86,9 @@ def _check_method(settings: Settings, frozen: bool) -> None:
         raise InputError("strategy 'exact' solves for the head alone: set model.frozen = true")
     if exact and mechanism not in (None, "record"):
         raise InputError(f"mechanism {mechanism!r} is for gradient steps: 'exact' takes 'record'")
+    for key, default in DP_SGD.items() if exact and mechanism else ():
+        if getattr(settings.privacy, key) != default:
+            raise InputError(f"privacy.{key} has no effect on strategy 'exact', which has no steps")
     if mechanism and not frozen:
         cause = (
             "BatchNorm mixes rows, so no row's gradient can be clipped"

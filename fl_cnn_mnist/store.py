@@ -5,7 +5,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from fl_cnn_mnist.settings import RANDOM, CnnSettings
+from fl_cnn_mnist.settings import RANDOM, CnnSettings, weights_file
 from flclassificationdata.cache import Entry, State, cached, files_digest
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.rows import Array
@@ -24,7 +24,7 @@ def stored_weights(
 
         return obtain(options, seed)
 
-    file = None if options.weights_file is None else Path(options.weights_file)
+    file = weights_file(options)
     source = options.weights if file is None else [file.name, files_digest([file])]
     return cached("cnn-weights", [options.name, source, seed, _code("weights.py")], build)
 

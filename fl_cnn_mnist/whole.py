@@ -23,6 +23,8 @@ _MOMENTUM = 0.1
 
 
 class WholeNetwork(NetworkClassifier[CnnSettings]):
+    kernels_kept = 1024  # one step of MobileNet takes over 200
+
     def network(self) -> nn.Module:
         network = skeleton(self.options.name, len(self.schema.classes))
         speed_up_small_maps(network)
@@ -34,12 +36,13 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
         return network
 
     def inputs(self, x: Features, index: Array) -> list[Array]:
-        return [as_input(x[index], self.options.size).numpy()]
+        images = as_input(x[index], self.options.size)
+        return [images.contiguous(memory_format=torch.channels_last).numpy()]
 
     def batches(self, x: Features, size: int, rng: np.random.Generator | None) -> list[Array]:
-        """The rows left over join the other batches: BatchNorm cannot train on a single row."""
+        """The rows left over join the last batch: BatchNorm cannot train on a single row."""
         order = np.arange(len(x)) if rng is None else rng.permutation(len(x))
-        return np.array_split(order, max(len(x) // size, 1))
+        return np.split(order, range(size, len(x) - size + 1, size))
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         return self.start(rng).model["weights"]

@@ -15,20 +15,26 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.adam import adam
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.rows import Array, Features, Rows
+from flclassificationdata.rows import Array, Features, Rows, Schema
 from flsuite.classifier import Arrays
 from flsuite.gradient import GradientClassifier, Options, clip_factors
 from flsuite.protocol import RefusalError
+from flsuite.settings import Settings
 
 _PREDICTION_BATCH = 64
 _PER_ROW_BATCH = 16
 
-# oneDNN keeps a compiled kernel for each batch shape. Its default of 1,024 holds 400 MB of them.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "384")
-
 
 class NetworkClassifier(GradientClassifier[Options]):
     """A network trained with Adam, which starts afresh each round so that sites keep no state."""
+
+    # oneDNN keeps a compiled kernel for each layer and batch shape. Where batches come in all
+    # shapes, its default of 1,024 holds 400 MB of them.
+    kernels_kept = 64
+
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(self.kernels_kept))
 
     @abstractmethod
     def network(self) -> nn.Module:
