@@ -19,6 +19,7 @@ class ForestSettings(ModelSettings):
 
     bins: int | None = Field(None, ge=2, le=256)  # of each feature
     candidates: int | None = Field(None, ge=1)  # features that a node chooses its split from
+    bootstrap: bool = True
     answer_size: int = Field(2**22, ge=1)  # the most counts that one round asks for
 
     def size(self, *, private: bool) -> tuple[int, int]:

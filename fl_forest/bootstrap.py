@@ -1,7 +1,8 @@
 """How often each tree draws a row: Poisson(1), as in online bagging (Oza and Russell, 2001).
 
-The draw follows from the row's content, not from its site or position. So every round finds the
-same sample again, and the sites' samples together are that of the pooled rows.
+The draw follows from the row's features, not from its site or position. So every round finds the
+same sample again, and the sites' samples together are that of the pooled rows. The label has no
+part in it, so that equal rows keep their class shares.
 """
 
 import numpy as np
@@ -16,13 +17,13 @@ MOST_DRAWS = int(_DRAWS[-1])
 
 
 class Bootstrap:
-    def __init__(self, seed: int, trees: int, x: Array, y: Array) -> None:
-        """For (rows, width) float32 features and (rows,) labels."""
+    def __init__(self, seed: int, trees: int, x: Array) -> None:
+        """For (rows, width) float32 features."""
         rng = stream(seed, "bootstrap")
-        keys = rng.integers(2**64, size=x.shape[1] + 2 + trees, dtype=np.uint64) | np.uint64(1)
-        (label_key, mixer), by_column, self._by_tree = np.split(keys, [2, 2 + x.shape[1]])
-        hashes = np.einsum("ij,j->i", x.view(np.uint32), by_column)
-        hashes += (y + 1).astype(np.uint64) * label_key
+        keys = rng.integers(2**64, size=1 + x.shape[1] + trees, dtype=np.uint64) | np.uint64(1)
+        (mixer,), by_column, self._by_tree = np.split(keys, [1, 1 + x.shape[1]])
+        # The offset keeps a row of zeros from hashing to 0, which no tree would draw.
+        hashes = np.einsum("ij,j->i", x.view(np.uint32), by_column) + mixer
         # So far the hash is linear, and would keep the pattern of rows that lie on a lattice.
         hashes = (hashes ^ (hashes >> np.uint64(32))) * mixer
         self._hashes = hashes ^ (hashes >> np.uint64(32))
@@ -30,4 +31,4 @@ class Bootstrap:
     def draws(self, trees: slice) -> Array:
         """(trees, rows) uint32."""
         top_bytes = (self._by_tree[trees, None] * self._hashes) >> np.uint64(56)
-        return _DRAWS.take(top_bytes.view(np.int64))
+        return np.asarray(_DRAWS.take(top_bytes.view(np.int64)))

@@ -98,12 +98,14 @@ class HistogramForest(Forest):
         """Add each row that a tree drew to the histograms of the open leaf that it reaches."""
         x = as_float32(rows.x)
         bins = binned(x, asked["edges"]).ravel()
-        sample = Bootstrap(self.settings.seed, self.trees, x, rows.y)
+        sample = Bootstrap(self.settings.seed, self.trees, x)
         places = np.full(len(asked["jump"]), -1)
         places[asked["open"]] = np.arange(len(asked["open"]))
         by_candidate = np.ascontiguousarray(asked["candidates"].T)
         for block in tree_blocks(self.trees, len(x)):
             draws = sample.draws(block)
+            if not self.options.bootstrap:
+                draws.fill(1)
             tree, row = np.nonzero(draws > 0)
             place = places.take(descend(asked, x, asked["roots"][block].take(tree), row))
             is_open = np.flatnonzero(place >= 0)

@@ -41,6 +41,7 @@ class MergedForest(Forest):
             n_estimators=-(-self.trees * len(rows) // int(question.arrays["rows"][0])),
             max_depth=self.depth,
             max_features=self.candidates,
+            bootstrap=self.options.bootstrap,
             random_state=int(rng.integers(2**32)),
         ).fit(as_float32(rows.x), rows.y)
         trees = [self.as_arrays(tree.tree_, forest.classes_) for tree in forest.estimators_]

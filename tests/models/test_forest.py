@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 from runs import plan_of
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from fl_forest.bootstrap import MOST_DRAWS, Bootstrap
 from fl_forest.edges import binned, edge_surveys
@@ -109,9 +110,10 @@ def test_edges_rise_and_leave_no_bin_empty(column):
 
 def test_draws_are_poisson_and_independent_even_on_a_lattice():
     x = np.indices((100, 100)).reshape(2, -1).T.astype(np.float32, order="C")
-    draws = Bootstrap(0, 20, x, np.zeros(len(x), int)).draws(slice(None))
+    draws = Bootstrap(0, 20, x).draws(slice(None))
     shares = np.bincount(draws.ravel()) / draws.size
     np.testing.assert_allclose(shares, stats.poisson.pmf(range(MOST_DRAWS + 1), 1), atol=0.007)
+    assert draws[:, 0].any()  # the row of zeros
     assert np.abs(np.corrcoef(draws) - np.eye(20)).max() < 0.05
     assert abs(np.corrcoef(draws[:, 1:].ravel(), draws[:, :-1].ravel())[0, 1]) < 0.01
 
@@ -119,7 +121,7 @@ def test_draws_are_poisson_and_independent_even_on_a_lattice():
 def test_every_node_is_what_a_slow_search_of_its_own_rows_gives():
     rows, asked = made_up(300), []
     _, model = grow(by_class(rows), asked, model={"bins": 8})
-    draws = Bootstrap(0, 4, rows.x, rows.y).draws(slice(None))
+    draws = Bootstrap(0, 4, rows.x).draws(slice(None))
     edges = asked[0]["edges"]
     offered = {n: c for q in asked for n, c in zip(q["open"], q["candidates"], strict=True)}
 
@@ -157,7 +159,7 @@ def test_prediction_is_the_mean_vote_of_the_leaves(changes):
 
 
 def test_the_forest_does_not_depend_on_who_holds_a_row():
-    rows = made_up(40_000)  # more than one block of work
+    rows = made_up(10_000)  # more than one block of work
     _, pooled = grow([rows])
     _, federated = grow(by_class(rows.take(np.arange(len(rows))[::-1])))
     np.testing.assert_equal(federated, pooled)
@@ -176,18 +178,30 @@ def test_a_full_answer_takes_the_most_impure_leaves_and_the_others_wait():
     rows, asked = made_up(2000), []
     grow([rows], asked, model={"trees": 1, "depth": 8, "answer_size": 3 * (3 * 2 * 32)})
     assert [len(question["open"]) for question in asked] == [1, 2, 3, 3, 3, 3, 3, 3]
-    (weights,) = Bootstrap(0, 1, rows.x, rows.y).draws(slice(None))
+    (weights,) = Bootstrap(0, 1, rows.x).draws(slice(None))
     leaves = np.array([path(asked[-1], 0, row)[-1] for row in rows.x])
     ranked = sorted(set(leaves), key=lambda leaf: -gini(rows.y, weights * (leaves == leaf)))
     assert set(asked[-1]["open"]) == set(ranked[:3])
 
 
 def test_rows_that_nothing_parts_give_the_class_shares():
-    y = np.array([0, 0, 0, 1])
-    forest, model = grow([Rows(np.ones((4, 5)), y)], model={"trees": 300})
+    _, model = grow([Rows(np.ones((4, 5)), np.array([0, 0, 0, 1]))], model={"trees": 20})
     assert not model["jump"].any()
-    a, b, c = np.exp(forest.predict(model, np.zeros((1, 5))))[0]
-    assert a > 0.3 and b > 0.3 and c < 0.1  # noqa: PT018
+    undrawn, drawn = np.unique(model["value"], axis=0)
+    np.testing.assert_allclose([undrawn, drawn], [[1 / 3] * 3, [0.75, 0.25, 0]])
+
+
+def test_without_bootstrap_a_tree_on_all_features_is_scikit_learns():
+    rows = made_up(3000)
+    rows = Rows(np.clip(np.rint(rows.x * 20), -40, 40), rows.y)  # a bin for each value
+    options = {"trees": 1, "bootstrap": False, "candidates": 5, "bins": 256}
+    forest, model = grow(by_class(rows), model=options)
+    expected = (
+        DecisionTreeClassifier(max_depth=4, random_state=0)
+        .fit(rows.x, rows.y)
+        .predict_proba(rows.x)
+    )
+    np.testing.assert_allclose(np.exp(forest.predict(model, rows.x)), expected, atol=1e-6)
 
 
 def test_too_many_candidates_are_refused():

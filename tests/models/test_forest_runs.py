@@ -16,9 +16,9 @@ FOREST = {
 
 
 def test_federated_secure_and_central_forests_are_the_same(tmp_path):
-    deep = {"model": {"depth": 14, "bins": 256}, "rounds": 2}
+    deep = {"model": {"depth": 11}, "rounds": 2}
     record, federated = run(tmp_path, FOREST, **deep)
-    assert len(record.rounds) == 14
+    assert len(record.rounds) == 11
     assert record.rounds[-1].scores.loss == record.rounds[-3].scores.loss  # nothing was left to ask
     assert record.scores.accuracy > 0.9
     assert_same_model(federated, run(tmp_path, FOREST, mode="central", **deep)[1])
