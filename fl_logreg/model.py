@@ -24,7 +24,7 @@ class Logistic(LinearClassifier[LogisticSettings]):
     @property
     def learning_rate(self) -> float:
         """Hashed words are few and small, so they need longer steps than standardised columns."""
-        return self.options.learning_rate or (10.0 if self.schema.form == "sparse" else 0.1)
+        return self.options.learning_rate or (30.0 if self.schema.form == "sparse" else 0.2)
 
 
 class NoisyWeights(Logistic):

@@ -24,7 +24,7 @@ from flsuite.privacy.policy import Policy
 from flsuite.protocol import POOLED, Greeting, Meters, RefusalError, Reply, Request, RunError
 from flsuite.settings import Settings
 
-_SPLIT_KEYS = {"name", "test_fraction", "validation", "clients", "partition", "alpha"}
+_SPLIT_KEYS = {"name", "split", "test_fraction", "validation", "clients", "partition", "alpha"}
 
 
 def load_dataset(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Dataset:

@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     report = add("report", "rebuild report.html and summary.csv from the stored runs")
     report.add_argument("folder", type=Path, metavar="DIR")
 
-    predict = add("predict", "classify mail or table rows, as CSV on standard output")
+    predict = add("predict", "classify mail, table rows or images, as CSV on standard output")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
     predict.add_argument("inputs", type=Path, nargs="+", metavar="INPUT")
 

@@ -142,7 +142,8 @@ class _Worker:
         command = [*_PYTHON, "flsuite.experiments.worker"]
         if run.settings.engine == "simulation":
             command = [*_OFFLINE, *command]
-        job = {"settings": run.settings.model_dump(), "out": str(out.absolute()), "cores": cores}
+        job: dict[str, object] = {"run": name, "settings": run.settings.model_dump()}
+        job |= {"out": str(out.absolute()), "cores": cores}
         env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         reader, self.lifeline = os.pipe()
         with (self.folder / _LOG_FILE).open("wb") as log:

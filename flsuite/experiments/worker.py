@@ -9,14 +9,19 @@ import sys
 import threading
 from pathlib import Path
 
+from flclassificationdata import catalog
 from flsuite.flower.engines import execute
+from flsuite.identity import run_name
 from flsuite.resolve import flatten, parse
 
 
 def main() -> None:
     job = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    execute(parse(flatten(job["settings"])), Path(job["out"]), job["cores"])
+    settings = parse(flatten(job["settings"]))
+    if run_name(settings, catalog.digest(settings.data)) != job["run"]:
+        sys.exit("the code or the data changed while the study ran: run it again")
+    execute(settings, Path(job["out"]), job["cores"])
 
 
 def _end_with_parent() -> None:

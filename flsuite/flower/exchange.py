@@ -17,7 +17,9 @@ _POLL_S = 0.1
 
 class GridExchange:
     def __init__(self, grid: Grid, settings: Settings) -> None:
-        self.grid, self.settings, self.deadline = grid, settings, settings.deadline
+        self.grid, self.settings = grid, settings
+        # With one trainer there is nobody else to go on with.
+        self.deadline = settings.deadline if settings.mode == "federated" else None
         self.nodes: dict[str, int] = {}  # by site
 
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
