@@ -11,8 +11,9 @@ from flclassificationdata.seeds import stream
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
 from flsuite.classifier import Arrays, Total
+from flsuite.linear import LinearClassifier
 from flsuite.plan import Plan
-from flsuite.privacy.mechanisms import NoisySums
+from flsuite.privacy.mechanisms import without_noise
 from flsuite.protocol import RunError
 from flsuite.records import Audit
 
@@ -40,7 +41,7 @@ def audit(plan: Plan, model: Arrays, dataset: Dataset, sites: Sequence[str]) -> 
     is_member = np.arange(len(members) + len(others)) < len(members)
 
     scores = _confidence(plan, model, canaries)
-    if plan.classifier.rounds == 1:
+    if plan.classifier.rounds == 1 or isinstance(plan.classifier, LinearClassifier):
         scores -= _confidence(plan, _reference(plan, ordinary, len(sites)), canaries)
     delta = plan.privacy.delta
     first, second = np.array_split(rng.permutation(len(scores)), 2)
@@ -68,14 +69,14 @@ def _confidence(plan: Plan, model: Arrays, rows: Rows) -> Array:
 def _reference(plan: Plan, rows: Rows, sites: int) -> Arrays:
     """The model without canaries or noise, which an attacker who knows all other rows can fit.
 
-    Against it a canary's own effect shows. Only a one-round model is cheap enough to fit again.
+    Against it a canary's own effect shows. One-round and linear models are cheap to fit again.
     """
     settings = plan.classifier.settings
     rng = stream(settings.seed, "start")
     state = plan.classifier.start(rng)
     for number, step in plan.steps.items():
         question = step.question(state, number)
-        exact = step.inner if isinstance(step, NoisySums) else step
+        exact = without_noise(step)
         answer = exact.answer(question, rows, rng).arrays
         total = Total.of(answer, step.layout(question), 1 if settings.mode == "central" else sites)
         state = step.update(state, question, total)

@@ -147,8 +147,9 @@ class _Worker:
         env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         reader, self.lifeline = os.pipe()
         with (self.folder / _LOG_FILE).open("wb") as log:
+            # In a group of its own, so that Ctrl-C reaches only this process, which then ends it.
             self.process = subprocess.Popen(
-                command, stdin=reader, stdout=log, stderr=log, env=env, start_new_session=True
+                command, stdin=reader, stdout=log, stderr=log, env=env, process_group=0
             )
         os.close(reader)
         os.write(self.lifeline, json.dumps(job).encode() + b"\n")

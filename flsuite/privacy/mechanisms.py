@@ -121,3 +121,10 @@ class NoisyUpdate(_Wrapper):
         update *= clip_factors(np.asarray(np.linalg.norm(update)), self.clip)
         update += Entropy(self.privacy, rng).normal(self.deviation, update.shape)
         return Answer(exact | {"change": (len(rows) * update).astype(np.float32)})
+
+
+def without_noise(step: Step) -> Step:
+    """The step as an attacker would run it on rows that they know."""
+    if isinstance(step, DpSgd):
+        return DpSgd(step.classifier, multiplier=0)
+    return step.inner if isinstance(step, _Wrapper) else step

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from runs import BAYES, LSTM, run, settings_of
+from runs import BAYES, run, settings_of
 from scipy import special, stats
 
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
@@ -49,28 +49,10 @@ def test_it_catches_an_overfitted_model_and_not_a_sound_one(tmp_path):
     assert sound.attack_fpr < 0.06
 
 
-@pytest.mark.parametrize(
-    "study",
-    [
-        BAYES | {"data": {"name": "enron"}, "privacy": {"epsilon": 1.0}},
-        LSTM
-        | {
-            "rounds": 4,
-            "data": {"name": "enron", "fraction": 0.1},
-            "mode": "central",
-            "model": {"name": "lstm", "tokens": 4, "schedule": "constant"},
-            "privacy": {"epsilon": 0.5, "sampling_rate": 0.5, "steps": 100, "learning_rate": 8.0},
-        },
-    ],
-    ids=["naive-bayes", "lstm"],
-)
-def test_it_refutes_the_claim_only_when_the_noise_is_taken_out(
-    tmp_path, monkeypatch, real_data, study
-):
-    claimed = study["privacy"]["epsilon"]
-    sound = run(tmp_path, study, audit=True, privacy={"repeatable": True})[0]
-    assert sound.audit.epsilon_lower < claimed
+@pytest.mark.parametrize("model", ["naive-bayes", "logistic"])  # noisy sums, and DP-SGD
+def test_it_refutes_the_claim_only_when_the_noise_is_out(tmp_path, monkeypatch, real_data, model):
+    study = {"data": {"name": "enron"}, "model": {"name": model}, "audit": True}
+    privacy = {"epsilon": 1.0, "repeatable": True}
+    assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower < 1
     monkeypatch.setattr(Entropy, "normal", lambda self, deviation, shape: np.zeros(shape))
-    broken = run(tmp_path, study, audit=True, privacy={"repeatable": True})[0]
-    assert broken.audit.epsilon_lower > claimed
-    print(sound.audit, broken.audit)
+    assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower > 1
