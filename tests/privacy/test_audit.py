@@ -49,10 +49,16 @@ def test_it_catches_an_overfitted_model_and_not_a_sound_one(tmp_path):
     assert sound.attack_fpr < 0.06
 
 
-@pytest.mark.parametrize("model", ["naive-bayes", "logistic"])  # noisy sums, and DP-SGD
-def test_it_refutes_the_claim_only_when_the_noise_is_out(tmp_path, monkeypatch, real_data, model):
-    study = {"data": {"name": "enron"}, "model": {"name": model}, "audit": True}
-    privacy = {"epsilon": 1.0, "repeatable": True}
+@pytest.mark.parametrize(
+    ("model", "keys"),
+    [("naive-bayes", {}), ("logistic", {"sampling_rate": 0.5})],
+    ids=["noisy sums", "DP-SGD"],
+)
+def test_it_refutes_the_claim_only_when_the_noise_is_out(
+    tmp_path, monkeypatch, real_data, model, keys
+):
+    study = {"data": {"name": "enron"}, "model": {"name": model}, "audit": True, "rounds": 20}
+    privacy = {"epsilon": 1.0, "repeatable": True} | keys
     assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower < 1
     monkeypatch.setattr(Entropy, "normal", lambda self, deviation, shape: np.zeros(shape))
     assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower > 1
