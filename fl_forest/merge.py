@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
 
 from fl_forest.trees import TOP, Forest, as_float32
 from flclassificationdata.rows import Array, Rows
@@ -35,8 +36,6 @@ class MergedForest(Forest):
         return numbers | {"value": Part((self.classes,), stacked=True)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        from sklearn.ensemble import RandomForestClassifier  # slow to import, and only needed here
-
         forest = RandomForestClassifier(
             n_estimators=-(-self.trees * len(rows) // int(question.arrays["rows"][0])),
             max_depth=self.depth,
