@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torchvision.models import get_model
+from torchvision.models.mobilenetv3 import InvertedResidual
+from torchvision.models.resnet import BasicBlock
 
 from flclassificationdata.rows import Array
 from flsuite.classifier import Arrays
@@ -47,7 +49,10 @@ def filled(network: nn.Module, state: Mapping[str, Array]) -> nn.Module:
 
 
 def random_state(network: nn.Module, rng: np.random.Generator) -> Arrays:
-    """He's initialisation by fan-in, which keeps signals in range even in a frozen network."""
+    """He's initialisation by fan-in, which keeps signals in range even in a frozen network.
+
+    Residual branches start at zero (Goyal et al., 2017), so that the sites drift apart less.
+    """
     state: Arrays = {}
     for key, tensor in network.state_dict().items():
         shape = tuple(tensor.shape)
@@ -58,6 +63,11 @@ def random_state(network: nn.Module, rng: np.random.Generator) -> Arrays:
             state[key] = deviation * rng.standard_normal(shape, np.float32)
         else:
             state[key] = np.full(shape, key.endswith(("weight", "running_var")), np.float32)
+    for name, block in network.named_modules():
+        if isinstance(block, BasicBlock):
+            state[f"{name}.bn2.weight"][:] = 0
+        elif isinstance(block, InvertedResidual) and block.use_res_connect:
+            state[f"{name}.block.{len(block.block) - 1}.1.weight"][:] = 0
     return state
 
 

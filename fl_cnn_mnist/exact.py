@@ -11,7 +11,7 @@ from flclassificationdata.rows import Array, Features, Rows
 from flsuite.classifier import Answer, Arrays, Classifier, Part, Question, State, Total
 
 _SHARPNESS = 12.0  # turns scores near 0 and 1 into logits; it changes no label
-_NOISE_RIDGE = 1.0  # times the noise's deviation and the root of the width
+_NOISE_RIDGE = 0.3  # times the noise's deviation and the root of the width
 
 
 class ExactHead(Classifier[CnnSettings]):

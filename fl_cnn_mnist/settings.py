@@ -19,9 +19,9 @@ KNOWN_WEIGHTS = {
 DP_SGD = {"clip": 1.0, "sampling_rate": 0.04, "steps": 5, "learning_rate": 1.0}
 
 _DEFAULT_WEIGHTS = {"resnet18": "timm/resnet18.a1_in1k", "mobilenet-v3-small": RANDOM}
-_HEAD_DEFAULTS = {"size": 64, "learning_rate": 0.01, "batch_size": 64}
-_WHOLE_DEFAULTS = {"size": 32, "learning_rate": 0.003, "batch_size": 64}
-_WHOLE_ROUNDS = 8
+_HEAD_DEFAULTS = {"size": 64, "learning_rate": 0.1, "batch_size": 64}
+_WHOLE_DEFAULTS = {"size": 32, "learning_rate": 0.003, "batch_size": 128}
+_WHOLE_ROUNDS = 4
 _WEIGHTS_NAME = re.compile(rf"{RANDOM}|[A-Z][A-Z0-9_]*|\w[\w.-]*/\w[\w.-]*")
 
 
@@ -30,7 +30,7 @@ class CnnSettings(GradientSettings):
     size: int = Field(64, ge=8, le=1024)  # images are scaled to this side, in pixels
     weights: str | None = None
     weights_file: str | None = None
-    ridge: float = Field(0.1, gt=0)  # with `exact`: the penalty on the squared weights
+    ridge: float = Field(0.01, gt=0)  # with `exact`: the penalty on the squared weights
 
 
 class MobileNetSettings(CnnSettings):
