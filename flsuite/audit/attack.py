@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, pool
 from flclassificationdata.seeds import stream
+from flsuite.answers import add_up
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
 from flsuite.classifier import Arrays, Total
@@ -42,7 +43,11 @@ def audit(plan: Plan, model: Arrays, dataset: Dataset, sites: Sequence[str]) -> 
 
     scores = _confidence(plan, model, canaries)
     if plan.classifier.rounds == 1 or isinstance(plan.classifier, LinearClassifier):
-        scores -= _confidence(plan, _reference(plan, ordinary, len(sites)), canaries)
+        central = plan.classifier.settings.mode == "central"
+        known = [ordinary] if central else [planting.ordinary for planting in plantings]
+        scores -= _confidence(plan, _reference(plan, known), canaries)
+    for label in np.unique(canaries.y):  # a leaning towards one class says nothing of any canary
+        scores[canaries.y == label] -= np.median(scores[canaries.y == label])
     delta = plan.privacy.delta
     first, second = np.array_split(rng.permutation(len(scores)), 2)
     thresholds = best_thresholds(scores[first], included[first], delta)
@@ -66,18 +71,16 @@ def _confidence(plan: Plan, model: Arrays, rows: Rows) -> Array:
     return np.asarray(np.clip(odds, -_SURE, _SURE))
 
 
-def _reference(plan: Plan, rows: Rows, sites: int) -> Arrays:
+def _reference(plan: Plan, sites: Sequence[Rows]) -> Arrays:
     """The model without canaries or noise, which an attacker who knows all other rows can fit.
 
     Against it a canary's own effect shows. One-round and linear models are cheap to fit again.
     """
-    settings = plan.classifier.settings
-    rng = stream(settings.seed, "start")
+    rng = stream(plan.classifier.settings.seed, "start")
     state = plan.classifier.start(rng)
     for number, step in plan.steps.items():
         question = step.question(state, number)
-        exact = without_noise(step)
-        answer = exact.answer(question, rows, rng).arrays
-        total = Total.of(answer, step.layout(question), 1 if settings.mode == "central" else sites)
-        state = step.update(state, question, total)
+        layout, exact = step.layout(question), without_noise(step)
+        sums = add_up((exact.answer(question, rows, rng).arrays for rows in sites), layout)
+        state = step.update(state, question, Total.of(sums, layout, len(sites)))
     return state.model

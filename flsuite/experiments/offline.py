@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from flclassificationdata.errors import InputError
-from flsuite.flower import QUIET
+from flsuite.flower import ENVIRONMENT
 
 _OVERRIDE = "FLSUITE_ALLOW_RAY_NETWORK"
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
@@ -36,7 +36,9 @@ def run_offline(command: list[str]) -> int:
     # Flower starts its helpers by name, also from an environment that was never activated.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     try:
-        status = subprocess.Popen(command, env=QUIET | dict(os.environ) | {"PATH": path}).wait()
+        status = subprocess.Popen(
+            command, env=ENVIRONMENT | dict(os.environ) | {"PATH": path}
+        ).wait()
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
     finally:

@@ -1,8 +1,10 @@
 """Ray starts only inside `flsuite offline`, which the first test shows to be loopback-only."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -56,6 +58,23 @@ def test_the_simulation_engine_gives_the_in_process_model(tmp_path, tiny_enron):
     assert simulated.totals.bytes_sent == pytest.approx(ours.totals.bytes_sent, rel=0.01)
 
 
+def test_masks_noise_and_drop_outs_work_in_flowers_own_runtime(tmp_path):
+    study = {
+        "data": {"name": "breast-cancer", "clients": 3},
+        "model": {"name": "logistic"},
+        "rounds": 4,
+        "secagg": True,
+        "strategy": "fault-tolerant",
+        "faults": {"dropout": 0.3},
+        "privacy": {"epsilon": 5.0, "repeatable": True},
+    }
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study | {"engine": "simulation"}))
+    assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
+    (folder,) = (tmp_path / "out" / "runs").iterdir()
+    assert RunRecord.load(folder).absences
+    assert_same_model(folder, run(tmp_path, study)[1], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("package", "config", "base"),
     [
@@ -71,3 +90,18 @@ def test_plain_flwr_run_with_its_default_two_nodes(tmp_path, tiny_enron, package
     (folder,) = (out / "runs").iterdir()
     assert_same_model(folder, run(tmp_path, base)[1], atol=1e-6)
     assert main(["report", str(out)]) == 0
+
+
+def test_a_run_ends_when_its_command_is_killed(tmp_path):
+    study = {"data": {"name": "digits"}, "model": {"name": "logistic"}, "rounds": 100_000}
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
+    arguments = ["run", tmp_path / "study.toml", "--out", tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-m", "flsuite", *arguments]) as command:
+        while command.poll() is None and not list(tmp_path.glob("out/runs/*/progress")):
+            time.sleep(0.05)
+        (worker,) = psutil.Process(command.pid).children()
+        command.kill()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.05)
+    assert not list(tmp_path.glob("out/runs/*/run.json"))
