@@ -31,12 +31,14 @@ class SmallMapConv(nn.Conv2d):
         if height * width > _SMALL_MAP:
             return super().forward(x)
         points = torch.eye(height * width).to(x).view(-1, 1, height, width)
-        # The response to a single point, for each point: (points, channels, new height, new width).
         taps = torch.eye(self.weight[0].numel()).to(x).view(-1, *self.weight.shape[1:])
+        # Where each of the kernel's taps carries each point: (points, taps, new height, width).
         reach = nn.functional.conv2d(points, taps, None, self.stride, self.padding, self.dilation)
         matrices = torch.einsum("ct,pto->cpo", self.weight.flatten(1), reach.flatten(2))
         result = torch.einsum("bcp,cpo->bco", x.flatten(2), matrices)
-        return result.unflatten(2, reach.shape[2:]).contiguous(memory_format=torch.channels_last)
+        return result.view(x.shape[:2] + reach.shape[2:]).contiguous(
+            memory_format=torch.channels_last
+        )
 
 
 class PointwiseConv(nn.Conv2d):
@@ -53,7 +55,8 @@ def seed_dropout(network: nn.Module, rng: np.random.Generator) -> None:
             network.set_submodule(name, SeededDropout(layer.p, rng))
 
 
-def speed_up_small_maps(network: nn.Module) -> None:
+def speed_up_convolutions(network: nn.Module) -> None:
+    """Only the class of a layer changes, so the state dict stays that of torchvision."""
     for layer in network.modules():
         if not isinstance(layer, nn.Conv2d):
             continue

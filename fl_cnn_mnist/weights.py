@@ -1,13 +1,14 @@
 """A backbone's weights, from wherever the settings say, checked against its architecture."""
 
 import hashlib
-import os
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import torch
+from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
@@ -56,9 +57,8 @@ def obtain(options: CnnSettings, seed: int) -> State:
 
 
 def _from_hub(repository: str) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
-    import huggingface_hub
-
+    # The variable of this name is read on import, which may have happened long before.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         stored = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
         if isinstance(stored, str):

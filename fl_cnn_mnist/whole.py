@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fl_cnn_mnist.architectures import as_input, filled, last_layer, skeleton
-from fl_cnn_mnist.layers import seed_dropout, speed_up_small_maps
+from fl_cnn_mnist.layers import seed_dropout, speed_up_convolutions
 from fl_cnn_mnist.settings import CnnSettings
 from fl_cnn_mnist.store import stored_weights
 from flclassificationdata.rows import Array, Features, Rows
@@ -27,7 +27,7 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
 
     def network(self) -> nn.Module:
         network = skeleton(self.options.name, len(self.schema.classes))
-        speed_up_small_maps(network)
+        speed_up_convolutions(network)
         for layer in _norms(network):
             layer.momentum = _MOMENTUM
         like = network.state_dict()
