@@ -11,7 +11,7 @@ class LogisticSettings(GradientSettings):
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
 
 
-_PUBLISHED_NOISE = {"epsilon": 1.0, "sensitivity": 0.1}
+_PUBLISHED_NOISE = {"epsilon": 1.0, "sensitivity": 0.01}
 
 FAMILY = Family(
     options=LogisticSettings,

@@ -28,22 +28,25 @@ class History:
         """Whether there is a model that no site has scored yet."""
         return bool(self.rounds) and self.rounds[-1].scores is None
 
-    def add_exchange(self, number: int, outcome: Outcome, cpu_s: float, wall_s: float) -> None:
-        """Count a question's costs. Surveys and skipped rounds count into the next full round."""
+    def add_exchange(
+        self, number: int, outcome: Outcome, cpu_s: float, wall_s: float, *, skipped: bool
+    ) -> None:
+        """Count a question's costs into the next full round: of a `skipped` one, only the times."""
         self._add_absences(number, outcome)
         entry = self._open
         training = [0.0]
         for name, reply in outcome.replies.items():
             site = entry.sites.setdefault(name, SiteRound())
             if (seconds := reply.meters.train_cpu_s) is not None:
-                site.train_loss = reply.meters.train_loss
+                site.train_loss = None if skipped else reply.meters.train_loss
                 site.train_cpu_s = (site.train_cpu_s or 0) + seconds
                 training.append(seconds)
         entry.aggregate_cpu_s += cpu_s
         entry.cpu_slowest_s += max(training) + cpu_s
         entry.cpu_sum_s += sum(training) + cpu_s
         entry.wall_s += wall_s
-        self._add_traffic(entry, outcome)
+        if not skipped:
+            self._add_traffic(entry, outcome)
 
     def finish_round(self, number: int, coefficients: Array | None) -> None:
         if len(self.rounds) > 1:  # only the first and the last round keep theirs

@@ -49,7 +49,8 @@ def federate(
                 sums = outcome.total or add_up(answers, layout)
                 state = step.update(state, question, Total.of(sums, layout, len(present)))
         server_cpu_s = aggregation.seconds + outcome.server_cpu_s
-        history.add_exchange(number, outcome, server_cpu_s, time.perf_counter() - start)
+        wall_s = time.perf_counter() - start
+        history.add_exchange(number, outcome, server_cpu_s, wall_s, skipped=not quorate)
         if not all(np.isfinite(array).all() for array in state.model.values()):
             raise RunError(f"round {number} gave a model that holds NaN or infinity")
         if not quorate and (settings.strategy != "fault-tolerant" or number < 1):

@@ -122,7 +122,7 @@ class Node:
             return answer.arrays
 
         with CpuTimer() as training:
-            arrays = self._ledger(site).answer(question, draw) if private else draw()
+            arrays = self._ledger(site).answer(question, draw) if self.plan.releases else draw()
         meters.train_cpu_s = training.seconds
         return arrays
 

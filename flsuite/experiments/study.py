@@ -56,6 +56,7 @@ def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) ->
         raise InputError("each arm must be a table that starts with [[arms]], in double brackets")
 
     runs: list[Planned] = []
+    privacy_keys: set[str] = set()
     for number, arm in enumerate(arms, 1):
         keys = _layer(folder, top, flatten(arm)) | _layer(Path(), flatten(overrides))
         unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
@@ -64,10 +65,14 @@ def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) ->
             raise InputError(f"the name of arm {number} must be a text, not {name!r}")
         if any(run.arm == name for run in runs):
             raise InputError(f"two arms are named {name!r}")
+        privacy_keys |= {key for key in keys if key.startswith("privacy.")}
         try:
             runs += _unfold(name, keys)
         except InputError as error:
             raise InputError(f"arm {name!r}: {error}" if arm else str(error)) from None
+    # A baseline arm may inherit privacy keys, but a study in which no arm uses them is a slip.
+    if privacy_keys and not privacy_keys & {"privacy.epsilon", "privacy.mechanism"}:
+        raise InputError(f"{min(privacy_keys)} has no effect without privacy.epsilon")
     return runs
 
 

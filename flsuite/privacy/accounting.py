@@ -12,6 +12,8 @@ from flsuite.settings import Settings
 
 # Beyond this the loss distributions grow too wide to compute, and sampling is given no credit.
 _LARGEST_SAMPLED_EPSILON = 1000.0
+# Beyond this a group's delta is too small to compute, so its noise falls no further.
+_LARGEST_GROUP_EPSILON = 20.0
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,9 @@ def sampled_multiplier(
     if target.epsilon > _LARGEST_SAMPLED_EPSILON or sampling_rate == 1:
         return unsampled
     # Group privacy: (e, d) for one row gives (k e, k exp((k - 1) e) d) for k rows (Vadhan, 2017).
-    epsilon = target.epsilon / target.group
-    delta = target.delta * math.exp(epsilon - target.epsilon) / target.group
+    total = target.epsilon if target.group == 1 else min(target.epsilon, _LARGEST_GROUP_EPSILON)
+    epsilon = total / target.group
+    delta = target.delta * math.exp(epsilon - total) / target.group
 
     def event(multiplier: float) -> object:
         parts = []

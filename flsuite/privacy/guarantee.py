@@ -32,7 +32,7 @@ def guarantee(plan: Plan, dataset: Dataset) -> Guarantee | None:
         caveat = "NOT PRIVATE: whoever knows the seed can take the noise out"
     excludes = [
         *dataset.learned_from_rows,
-        "row counts, class counts, and the data's size and hash",
+        "row counts (also of classes, and of repeated or dropped rows), the data's size and hash",
         "evaluation scores and the held-out rows behind them",
         "CPU, memory and timing figures",
         *(["audit figures and the choice of canaries"] if settings.audit else []),

@@ -73,6 +73,7 @@ def test_paths_are_relative_to_the_study_file(tmp_path):
         (HEAD + "seeds = [1, 1]", "seeds lists 1 twice"),
         (HEAD + "strategy = 'fedbayes'", "strategy for lstm cannot be 'fedbayes'"),
         (HEAD + "data.features = 'hashed'", "data.features for lstm cannot be 'hashed'"),
+        (HEAD + "privacy.delta = 1e-6", "no effect without privacy.epsilon"),
         (HEAD + "site = 'beck'", "needs mode = 'local'"),
         (HEAD + "[arms]\nname = 'a'", "unknown key 'arms.name'"),
         (HEAD + "arms = 3", r"\[\[arms\]\]"),

@@ -10,6 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 from flclassificationdata.rows import Rows, Schema, pool
 from flsuite.classifier import Question, State, Total
+from flsuite.flower.engines import execute
+from flsuite.records import RunRecord
 from flsuite.site import load_dataset
 
 CANCER = {
@@ -88,3 +90,12 @@ def test_the_published_noise_is_labelled_as_giving_no_guarantee(tmp_path):
     privacy = run(tmp_path, CANCER, rounds=2, privacy={"mechanism": "laplace"})[0].privacy
     assert privacy.epsilon is None
     assert "no stated guarantee" in privacy.caveat
+
+
+def test_a_run_with_the_published_noise_can_be_tried_again(tmp_path):
+    settings = settings_of(CANCER, rounds=3, privacy={"mechanism": "gaussian"})
+    for _ in range(2):
+        execute(settings, tmp_path, 2)
+        (path,) = tmp_path.glob("runs/*/run.json")
+        assert RunRecord.load(path.parent).status == "complete"
+        path.unlink()

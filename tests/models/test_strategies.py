@@ -68,6 +68,8 @@ def test_fault_tolerant_equals_flowers_and_finishes_every_round_with_a_quorum(tm
             aggregated.append(number)
     np.testing.assert_allclose(parameters(folder)["weights"], weights, atol=1e-6)
     assert [entry.round for entry in record.rounds] == aggregated
+    received = [site.bytes_received for entry in record.rounds[1:] for site in entry.sites.values()]
+    assert max(received) < 1.1 * min(received)
     assert 5 < len(aggregated) < 20
     assert record.totals.rows_test == sum(site.rows_test for site in record.data.sites)
 

@@ -100,3 +100,12 @@ def test_pooled_copies_of_a_row_are_a_group():
     accountant.history = [(release.multiplier, release.sampling_rate, release.steps)]
     one_copy = accountant.get_epsilon(1e-5 / (3 * math.exp(2 / 3)), eps_error=0.002) - 0.002
     assert 3 * one_copy == pytest.approx(1.0, rel=0.005)
+
+
+def test_a_larger_epsilon_never_gets_more_noise_for_a_pooled_group():
+    def multiplier(epsilon):
+        privacy = {"epsilon": epsilon, "sites_per_row": 2}
+        return plan_of(LSTM, MAIL, mode="central", privacy=privacy).releases[0].multiplier
+
+    multipliers = [multiplier(epsilon) for epsilon in (8.0, 20.0, 60.0, 500.0)]
+    assert multipliers == sorted(multipliers, key=lambda value: -round(value, 2))
