@@ -3,6 +3,7 @@
 from statistics import median
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fl_lstm.model import Lstm
 from flclassificationdata.rows import Rows, pool
@@ -18,6 +19,7 @@ def enron_sample(mails: int, keys: dict[str, object] | None = None) -> tuple[Lst
     dataset = load_dataset(settings)
     rows = pool([dataset.train(site) for site in dataset.sites])
     sample = np.random.default_rng(0).choice(len(rows), mails, replace=False)
+    threadpool_limits(1)  # as at a site
     return Lstm(settings, dataset.schema), rows.take(sample)
 
 

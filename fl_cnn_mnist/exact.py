@@ -15,6 +15,10 @@ _NOISE_RIDGE = 0.3  # times the noise's deviation and the root of the width
 
 
 class ExactHead(Classifier[CnnSettings]):
+    @property
+    def rounds(self) -> int:
+        return 1
+
     def layout(self, question: Question) -> dict[str, Part]:
         """A row has a length of at most 1, and so has its outer product. It is in one class."""
         classes, width = len(self.schema.classes), self.schema.width

@@ -33,6 +33,8 @@ class Network(nn.Module):
 
 
 class Lstm(NetworkClassifier[LstmSettings]):
+    kernels_kept = 384  # enough for the lengths that `_rounded_up` gives
+
     def network(self) -> Network:
         options, schema = self.options, self.schema
         return Network(schema.width, options.hidden, options.layers, len(schema.classes))

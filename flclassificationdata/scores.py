@@ -13,6 +13,7 @@ from flclassificationdata.rows import Array
 _STRETCH = 8.0
 _REACH = 30.0
 _LEAST_LOG_PROBABILITY = float(np.log(np.finfo(np.float64).eps))  # as in scikit-learn's log_loss
+_BY_CLASS = ("precision", "recall", "f1", "auc")
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,11 @@ def scores(counts: Tally) -> dict[str, Any]:
         "loss": float(counts.loss[0] / rows),
         "confusion": counts.confusion.tolist(),
     }
-    for name, above, below, defined in (
-        ("precision", hits, predicted, seen),
-        ("recall", hits, support, seen),
-        ("f1", 2 * hits, support + predicted, seen),
-        ("auc", wins, pairs, pairs > 0),
-    ):
-        by_class = (above / np.maximum(below, 1))[defined]
-        known = len(by_class) > 0
-        result[name] = float(np.average(by_class, weights=support[defined])) if known else None
-        result[f"{name}_macro"] = float(by_class.mean()) if known else None
+    above = np.array([hits, hits, 2 * hits, wins])
+    by_class = above / np.maximum([predicted, support, support + predicted, pairs], 1)
+    counted = np.array([seen, seen, seen, pairs > 0])
+    for suffix, weights in (("", counted * support), ("_macro", counted)):
+        sums, totals = (by_class * weights).sum(axis=1).tolist(), weights.sum(axis=1).tolist()
+        for name, value, total in zip(_BY_CLASS, sums, totals, strict=True):
+            result[name + suffix] = value / total if total else None
     return result

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
 
 from flclassificationdata.rows import Array, Features, Rows
 from flsuite.classifier import Arrays, Step
@@ -50,8 +49,8 @@ class LinearClassifier(GradientClassifier[Options]):
 
     def predict(self, model: Arrays, x: Features) -> Array:
         matrix = self._matrix(model["weights"])
-        logits = _inputs(model, x) @ matrix[:-1] + matrix[-1]
-        return np.asarray(log_softmax(logits.astype(np.float64), axis=1))
+        logits = (_inputs(model, x) @ matrix[:-1] + matrix[-1]).astype(np.float64)
+        return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
 
     def coefficients(self, model: Arrays) -> Array | None:
         return self._matrix(model["weights"]).T if self.schema.columns else None

@@ -75,17 +75,22 @@ class Node:
     def serve(self, request: Request) -> Reply:
         if request.site not in self.sites:
             raise RefusalError(f"this node does not serve {request.site}")
-        number = request.question.round
-        chance = stream(self.settings.seed, "dropout", request.site, number).random()
-        if request.train and number >= 1 and chance < self.settings.faults.dropout:
+        if self._drops_out(request):
             raise RunError("dropped out, as faults.dropout asks")
         if request.bins and self.policy.lifetime:
             self._ledger(request.site).open()  # before any score on this split leaves the site
-        meters = Meters(process=os.getpid())
+        meters = Meters()
         counts = self._score(request, meters) if request.bins else None
         answer = self._answer(request.site, request.question, meters) if request.train else None
-        meters.process_peak_mb = peak_rss_mb()
+        if request.question.round >= self.classifier.rounds:  # a high-water mark can wait
+            meters.process, meters.process_peak_mb = os.getpid(), peak_rss_mb()
         return Reply(answer, counts, meters)
+
+    def _drops_out(self, request: Request) -> bool:
+        chance, number = self.settings.faults.dropout, request.question.round
+        if not chance or not request.train or number < 1:
+            return False
+        return stream(self.settings.seed, "dropout", request.site, number).random() < chance
 
     def _check_policy(self) -> None:
         if self.policy.secagg and not self.settings.secagg:

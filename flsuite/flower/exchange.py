@@ -38,7 +38,8 @@ class GridExchange:
 
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
         outcome = Outcome()
-        messages = {request.site: self._message(request) for request in requests}
+        contents = wire.pack_requests(requests)
+        messages = {r.site: self._message(r, contents[r.site]) for r in requests}
         for site, reply in self.send(messages, outcome).items():
             outcome.replies[site] = wire.unpack_reply(reply.content)
         return outcome
@@ -65,10 +66,10 @@ class GridExchange:
                 outcome.failures[site] = str(reply.error.reason)
         return replies
 
-    def _message(self, request: Request) -> Message:
+    def _message(self, request: Request, content: RecordDict) -> Message:
         kind = MessageType.TRAIN if request.train else MessageType.EVALUATE
         node, group = self.nodes[request.site], str(request.question.round)
-        return Message(wire.pack_request(request), node, kind, group_id=group)
+        return Message(content, node, kind, group_id=group)
 
     def _welcome(self, reply: Message) -> Greeting:
         if reply.has_error():

@@ -2,16 +2,20 @@
 
 import itertools
 import secrets
+import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
+
+_BRIEF_S = 0.01
 
 
 def run_in_process(
@@ -43,6 +47,7 @@ class InProcessGrid(Grid):
         self._client = client
         self._contexts = {context.node_id: context for context in contexts}
         self._pool = pool
+        self._turn = threading.Lock()
         self._numbers = itertools.count()
         self._pending: dict[str, Future[Message]] = {}
 
@@ -71,7 +76,7 @@ class InProcessGrid(Grid):
         for message in messages:
             ids.append(f"{next(self._numbers):064x}")  # as long as Flower's own ids
             message.metadata.__dict__["_message_id"] = ids[-1]
-            self._pending[ids[-1]] = self._pool.submit(self._deliver, _copy(message))
+            self._pending[ids[-1]] = self._pool.submit(self._deliver, _own_copy(message))
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
@@ -86,14 +91,21 @@ class InProcessGrid(Grid):
         return self.pull_messages(ids)
 
     def _deliver(self, message: Message) -> Message:
+        # Brief work is faster in turns than fighting over the GIL. Longer work runs side by side.
+        has_turn = self._turn.acquire(timeout=_BRIEF_S)
         try:
             return self._client(message, self._contexts[message.metadata.dst_node_id])
         except Exception as error:
             return Message(
                 Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, repr(error)), reply_to=message
             )
+        finally:
+            if has_turn:
+                self._turn.release()
 
 
-def _copy(message: Message) -> Message:
-    """Through the wire form: SecAgg+ sends one record to all sites, and each changes it."""
+def _own_copy(message: Message) -> Message:
+    """SecAgg+ sends one record to all sites, and each takes fields out of it."""
+    if RECORD_KEY_CONFIGS not in message.content:
+        return message
     return message_from_proto(message_to_proto(message))

@@ -82,7 +82,8 @@ class _Attempt:
             stage(*arguments)
             if state.active_node_ids != self.sites.keys():
                 return None
-        state.nid_to_fitins = {n: wire.pack_request(self.asked[s]) for n, s in self.sites.items()}
+        contents = wire.pack_requests(self.asked.values())
+        state.nid_to_fitins = {node: contents[site] for node, site in self.sites.items()}
         self._require(workflow.collect_masked_vectors_stage(*arguments))
         summed = [self.sites[node] for node in state.active_node_ids]
         self._require(workflow.unmask_stage(*arguments))

@@ -5,6 +5,7 @@ work to build and parse, and on a deployment a request of its own for each array
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
@@ -21,10 +22,16 @@ from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request, Run
 REFUSED = ErrorCode.MOD_FAILED_PRECONDITION
 
 
-def pack_request(request: Request) -> RecordDict:
-    header = json.dumps([request.site, request.question.round, request.bins])
-    fields = ConfigRecord({"header": header, "question": _pack(request.question.arrays)})
-    return RecordDict({"request": fields})
+def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
+    """By site. A question that several sites get is packed once."""
+    contents, question, block = {}, None, b""
+    for request in requests:
+        if request.question is not question:
+            question, block = request.question, _pack(request.question.arrays)
+        header = json.dumps([request.site, request.question.round, request.bins])
+        fields = ConfigRecord({"header": header, "question": block})
+        contents[request.site] = RecordDict({"request": fields})
+    return contents
 
 
 def unpack_request(content: RecordDict, *, train: bool) -> Request:

@@ -64,7 +64,8 @@ def test_refusals_come_before_the_run(base, changes, cause):
 
 @pytest.mark.parametrize("changes", [{}, {"mode": "central"}, {"secagg": True}])
 def test_the_exact_head_is_ridge_regression_on_the_pooled_rows(tmp_path, changes):
-    record, folder = run(tmp_path, HEAD, strategy="exact", **changes)
+    record, folder = run(tmp_path, HEAD, strategy="exact", rounds=50, **changes)
+    assert len(record.rounds) == 1
     dataset = load_dataset(settings_of(HEAD))
     rows = pool([dataset.train(site) for site in dataset.sites])
     x = normalize(rows.x.astype(float))

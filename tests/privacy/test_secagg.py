@@ -209,7 +209,7 @@ def test_a_site_set_to_secure_aggregation_never_answers_unmasked(tmp_path, monke
 @pytest.mark.parametrize("kind", ["evaluate", "query", "train.plain"])
 def test_no_other_kind_of_message_draws_an_answer(tmp_path, monkeypatch, network, kind):
     def mislabelled(exchange, request):
-        content = secagg_server.wire.pack_request(request)
+        content = secagg_server.wire.pack_requests([request])[request.site]
         return Message(content, exchange.nodes[request.site], kind)
 
     def ask(exchange, requests, layout):

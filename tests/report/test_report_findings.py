@@ -137,3 +137,13 @@ def test_data_of_one_name_but_other_content_is_kept_apart():
 )
 def test_units(show, value, shown):
     assert show(value) == shown
+
+
+def test_the_baseline_is_the_same_method_although_it_is_tuned_by_itself():
+    tuned = seeds("tuned", [0.95, 0.96], mode="central")
+    for entry in tuned:
+        entry.record.settings["model"]["learning_rate"] = 0.03
+    other = seeds("other", [0.8, 0.81], mode="central", strategy="exact")
+    sentence = said(seeds("federated", [0.9, 0.91]), other, tuned)
+    assert "below central training (“tuned”)" in sentence
+    assert "model.learning_rate" in sentence

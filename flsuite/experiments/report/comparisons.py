@@ -8,6 +8,8 @@ from flsuite.experiments.report.estimates import Estimate
 
 PRIVACY, SECAGG = "privacy", "secure aggregation"
 DROPOUT = "faults.dropout"
+# Each mode may be tuned by itself and still be the same model. A finding names the difference.
+_TUNING = {"model.learning_rate", "model.schedule", "model.batch_size", "model.epochs"}
 _SUBJECT = ("data.", "model.")
 
 
@@ -23,13 +25,13 @@ def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
         if other.mode == mode
         and other.seeds.keys() & arm.seeds.keys()
         and other.data.digest == arm.data.digest
-        and not any(key.startswith(_SUBJECT) for key in differing(arm, other))
+        and not any(key.startswith(_SUBJECT) for key in {*differing(arm, other)} - _TUNING)
     ]
 
     def distance(other: Arm) -> tuple[int, ...]:
         keys, strategy = differing(arm, other), other.settings["strategy"]
         ties = strategy != arm.settings["strategy"], strategy != "fedavg"
-        return PRIVACY in keys, other.privacy is not None, len(keys), *ties
+        return PRIVACY in keys, other.privacy is not None, all(ties), len(keys), *ties
 
     return min(alike, key=distance, default=None)
 

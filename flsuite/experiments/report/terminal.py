@@ -48,7 +48,7 @@ def _first(lines: list[str], kind: str) -> list[str]:
 def _headed(title: str, headings: Iterable[str]) -> Table:
     heading = Text(text.printable(title), style="bold")
     table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    table.add_column("Arm", overflow="fold")
+    table.add_column("Arm", overflow="fold", min_width=min(len(heading), 16))
     for column in headings:
         table.add_column(column, justify="right", no_wrap=True)
     return table
