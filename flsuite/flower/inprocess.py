@@ -2,9 +2,10 @@
 
 import itertools
 import secrets
-import threading
+from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -15,7 +16,7 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-_BRIEF_S = 0.01
+_BRIEF_S = 0.02
 
 
 def run_in_process(
@@ -47,7 +48,7 @@ class InProcessGrid(Grid):
         self._client = client
         self._contexts = {context.node_id: context for context in contexts}
         self._pool = pool
-        self._turn = threading.Lock()
+        self._queue: deque[tuple[Message, Future[Message]]] = deque()
         self._numbers = itertools.count()
         self._pending: dict[str, Future[Message]] = {}
 
@@ -76,7 +77,9 @@ class InProcessGrid(Grid):
         for message in messages:
             ids.append(f"{next(self._numbers):064x}")  # as long as Flower's own ids
             message.metadata.__dict__["_message_id"] = ids[-1]
-            self._pending[ids[-1]] = self._pool.submit(self._deliver, _own_copy(message))
+            self._pending[ids[-1]] = reply = Future()
+            self._queue.append((_own_copy(message), reply))
+        self._pool.submit(self._work)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
@@ -87,21 +90,27 @@ class InProcessGrid(Grid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
         ids = self.push_messages(messages)
-        wait([self._pending[key] for key in ids], timeout)
+        replies = [self._pending[key] for key in ids]
+        # Brief work is faster in one thread than in several that fight over the GIL.
+        if wait(replies, _BRIEF_S).not_done:
+            for _ in range(len(self._queue)):
+                self._pool.submit(self._work)
+            wait(replies, timeout)
         return self.pull_messages(ids)
 
+    def _work(self) -> None:
+        with suppress(IndexError):  # the queue is empty
+            while True:
+                message, reply = self._queue.popleft()
+                reply.set_result(self._deliver(message))
+
     def _deliver(self, message: Message) -> Message:
-        # Brief work is faster in turns than fighting over the GIL. Longer work runs side by side.
-        has_turn = self._turn.acquire(timeout=_BRIEF_S)
         try:
             return self._client(message, self._contexts[message.metadata.dst_node_id])
         except Exception as error:
             return Message(
                 Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, repr(error)), reply_to=message
             )
-        finally:
-            if has_turn:
-                self._turn.release()
 
 
 def _own_copy(message: Message) -> Message:
