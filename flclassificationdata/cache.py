@@ -4,8 +4,9 @@ import functools
 import hashlib
 import importlib.metadata
 import json
+import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.files import atomic_write, cache_dir
+from flclassificationdata.files import atomic_write, cache_dir, is_hidden, is_maildir
 from flclassificationdata.rows import Array
 
 # What JSON can hold, and arrays by name. Neither needs pickle.
@@ -67,7 +68,52 @@ def cached(stage: str, inputs: object, build: Callable[[], State]) -> Entry:
 
 def files_digest(paths: Iterable[Path]) -> str:
     """One hash of the files' contents, in order."""
-    return _hash(" ".join(map(_file_digest, paths)).encode())
+    return joint_digest(map(_file_digest, paths))
+
+
+def joint_digest(digests: Iterable[str]) -> str:
+    return _hash(" ".join(digests).encode())
+
+
+def tree_digest(root: Path) -> str:
+    """A hash of a file's content, or of the contents and relative names of a folder's files."""
+    if not root.is_dir():
+        return files_digest([root])
+
+    def read() -> State:
+        digest = hashlib.sha256()
+        for name, file in _walk(root, "", frozenset()):
+            digest.update(f"{name!a} {file and _file_digest(Path(file))}\n".encode())
+        return {"sha256": digest.hexdigest()}, {}
+
+    try:
+        stamps = hashlib.sha256()
+        for name, file in _walk(root, "", frozenset()):
+            stamps.update(ascii([name, file and stamp(file)]).encode())
+        return str(cached("digest", stamps.hexdigest(), read).meta["sha256"])
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or root}: {error.strerror}.") from error
+
+
+def stamp(file: Path | os.DirEntry[str]) -> list[object]:
+    """Changes whenever the file is touched, and costs no reading."""
+    stat = file.stat()
+    return [os.fspath(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def _walk(
+    folder: Path, prefix: str, above: frozenset[Path]
+) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    """Each name below the folder, and its file where a reader may open that."""
+    above |= {folder.resolve()}
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        name, hidden = prefix + entry.name, is_hidden(entry.name)
+        if not entry.is_dir():
+            yield name, entry if entry.is_file() and not hidden else None
+        elif Path(entry).resolve() in above or (hidden and not is_maildir(Path(entry))):
+            yield name, None
+        else:
+            yield from _walk(Path(entry), f"{name}/", above)
 
 
 def _read(key: str, folder: Path) -> Entry:
@@ -95,12 +141,11 @@ def _file_digest(path: Path) -> str:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
-    stat = path.stat()
-    if stat.st_size < _LARGE_FILE_BYTES:
+    if path.stat().st_size < _LARGE_FILE_BYTES:
         return read()
     # A vector file can hold gigabytes, so it is read again only after it has been touched.
-    stamp = [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    return str(cached("digest", stamp, lambda: ({"sha256": read()}, {})).meta["sha256"])
+    entry = cached("digest", stamp(path.resolve()), lambda: ({"sha256": read()}, {}))
+    return str(entry.meta["sha256"])
 
 
 @functools.cache

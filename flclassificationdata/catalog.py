@@ -1,26 +1,32 @@
-"""What follows from the data settings alone: checks, defaults, site names and the content hash."""
+"""What is known before a split: checks, defaults, site names and the content hash.
+
+Only `data.path` is read for this, once, since its kind and its sites are in its files.
+"""
 
 from pathlib import Path
 
-from flclassificationdata import cache
+from flclassificationdata import cache, own
+from flclassificationdata.columns import remote_columns
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import check_once
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.sources import Kind, Source, source_named
 
 DEFAULT_CLIENTS = 5
 _OWN_KEYS: dict[Kind, tuple[str, ...]] = {
     "mail": ("features", "vectors", "buckets", "dimensions"),
-    "table": ("split", "columns"),
+    "table": ("split", "columns", "categories", "fill"),
 }
+_USER_KEYS = ("classes", "folders", "label", "site", "text", "categories", "fill")
 _PLURALS: dict[Kind, str] = {"mail": "mail", "table": "tables", "image": "images"}
 
 
 def resolve(settings: DataSettings, *, features: str) -> DataSettings:
-    """Check the settings and fill in their defaults, without reading any data. Idempotent.
+    """Check the settings and fill in their defaults. Idempotent.
 
     `features` is the kind that the model prefers. It applies to mail whose settings name none.
     """
-    source = source_named(settings.name)
+    source = source_of(settings)
     for owner, keys in _OWN_KEYS.items():
         for key in keys if owner != source.kind else ():
             _refuse(settings, key, f"applies to {_PLURALS[owner]} only, and {source.description}")
@@ -29,8 +35,14 @@ def resolve(settings: DataSettings, *, features: str) -> DataSettings:
     defaults: dict[str, object] = {"test_fraction": settings.test_fraction or source.test_fraction}
     if source.kind == "mail":
         defaults["features"] = _mail_features(settings, features)
+        if settings.remote and defaults["features"] == "word2vec" and settings.vectors is None:
+            raise InputError(
+                "Nobody can train word vectors at real sites, since that takes all mail in one "
+                "place. Name a file in data.vectors, or choose a model that reads hashed words."
+            )
     elif source.kind == "table":
-        defaults["split"] = settings.split or "grouped"
+        # In a table of a few categories most rows are equal, and whole kinds would be held out.
+        defaults["split"] = settings.split or ("grouped" if settings.name else "random")
     if settings.partition is None:
         _refuse(settings, "alpha", 'needs data.partition = "dirichlet" or "quantity"')
     names = site_names(settings)
@@ -47,14 +59,30 @@ def resolve(settings: DataSettings, *, features: str) -> DataSettings:
     return DataSettings.model_validate(settings.model_dump() | defaults)
 
 
+def source_of(settings: DataSettings) -> Source:
+    given = [f"data.{key}" for key in ("name", "path", "remote") if getattr(settings, key)]
+    if len(given) > 1:
+        raise InputError(f"{given[0]} and {given[1]} both say where the data are. Remove one.")
+    if settings.path is None and settings.remote is None:
+        source = source_named(settings.name)
+        for key in _USER_KEYS:
+            _refuse(settings, key, f"applies to your own data, and '{source.name}' is built in")
+        return source
+    check_once("data.classes", settings.classes or [])
+    check_once("data.columns", settings.columns or [])
+    return (
+        _remote(settings) if settings.path is None else own.outline(Path(settings.path), settings)
+    )
+
+
 def kind(settings: DataSettings) -> Kind:
-    return source_named(settings.name).kind
+    return source_of(settings).kind
 
 
 def site_names(settings: DataSettings) -> list[str]:
     """All sites in order, whether they train or not."""
     if not _is_dealt(settings):
-        return list(source_named(settings.name).sites)
+        return list(source_of(settings).sites)
     return [f"site-{number + 1}" for number in range(settings.clients or DEFAULT_CLIENTS)]
 
 
@@ -65,20 +93,45 @@ def sites_per_row(settings: DataSettings) -> int:
 
 def digest(settings: DataSettings) -> str:
     """A hash of the content of every file that the rows depend on, wherever the files lie."""
-    paths = source_named(settings.name).paths()
+    paths = [] if settings.path or settings.remote else source_of(settings).paths()
     if settings.vectors is not None:
         if not Path(settings.vectors).is_file():
             raise InputError(f"data.vectors: there is no file {settings.vectors}")
         paths.append(Path(settings.vectors))
-    return cache.files_digest(paths)
+    if settings.path is None:
+        return cache.files_digest(paths)
+    return cache.joint_digest([own.digest(Path(settings.path)), cache.files_digest(paths)])
+
+
+def _remote(settings: DataSettings) -> Source:
+    assert settings.remote is not None
+    needed = {"sites": "the names of all sites", "classes": "all labels"}
+    if settings.remote == "table":
+        needed |= {"label": "the column of labels", "columns": "the columns to learn from"}
+        _refuse(settings, "text", 'makes a table mail, so it needs data.remote = "mail"')
+    for key, what in needed.items():
+        if getattr(settings, key) is None:
+            raise InputError(f"data.remote needs data.{key}, {what}: the server sees no rows.")
+    for key in ("clients", "partition", "site", "folders"):
+        _refuse(settings, key, "cannot go with data.remote, where each site brings its own rows")
+    check_once("data.sites", settings.sites or [])
+    if settings.remote == "table":
+        remote_columns(settings)
+    return Source(
+        "the sites' mail" if settings.remote == "mail" else "the sites' tables",
+        settings.remote,
+        credit="The sites' own data",
+        classes=len(settings.classes or ()),
+        sites=tuple(settings.sites or ()),
+    )
 
 
 def _is_dealt(settings: DataSettings) -> bool:
-    return bool(settings.clients or settings.partition or not source_named(settings.name).sites)
+    return bool(settings.clients or settings.partition or not source_of(settings).sites)
 
 
 def _partition(settings: DataSettings) -> str:
-    return settings.partition or source_named(settings.name).partition
+    return settings.partition or source_of(settings).partition
 
 
 def _check_pairs(source: Source, clients: int) -> None:

@@ -1,23 +1,20 @@
 """From messages to distinct, tokenised mails."""
 
 import functools
-import multiprocessing
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 
 from flclassificationdata.cache import State
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail
+from flclassificationdata.parallel import in_order
 from flclassificationdata.text import Texts, Tokeniser, split_words
 
 MIN_WORDS = 10
-_BATCH = 1000  # messages for one task of a worker
 
 Parser: TypeAlias = Callable[[bytes, str], Mail]
 
@@ -43,7 +40,9 @@ def build_corpus(messages: Sequence[Message], parse: Parser, tokeniser: Tokenise
     """
     kept: dict[str, Message] = {}
     dropped: Counter[str] = Counter()
-    for message, line in zip(messages, _tokenise_all(messages, parse, tokeniser), strict=True):
+    work = functools.partial(_tokenise, parse=parse, tokeniser=tokeniser)
+    lines = in_order(work, messages, size=lambda message: len(message.raw))
+    for message, line in zip(messages, lines, strict=True):
         if isinstance(line, _Dropped):
             dropped[line.reason] += 1
         elif line in kept:
@@ -56,33 +55,13 @@ def build_corpus(messages: Sequence[Message], parse: Parser, tokeniser: Tokenise
     return {"dropped": dict(dropped)}, arrays
 
 
-def _tokenise_all(
-    messages: Sequence[Message], parse: Parser, tokeniser: Tokeniser
-) -> list[str | _Dropped]:
-    work = functools.partial(_tokenise, parse=parse, tokeniser=tokeniser)
-    batches = [messages[start : start + _BATCH] for start in range(0, len(messages), _BATCH)]
-    workers = min(cpu_count(), len(batches))
-    if workers < 2 or multiprocessing.current_process().daemon:  # a daemon may have no children
-        return work(messages)
-    # Not `joblib.Parallel`, which keeps its workers alive for minutes.
-    with ProcessPoolExecutor(workers) as executor:
-        return [line for lines in executor.map(work, batches) for line in lines]
-
-
-def _tokenise(
-    messages: Sequence[Message], parse: Parser, tokeniser: Tokeniser
-) -> list[str | _Dropped]:
-    """Each message's tokens as one string, which is far cheaper to send and keep than a list."""
-    lines: list[str | _Dropped] = []
-    for message in messages:
-        try:
-            mail = parse(message.raw, message.source)
-        except InputError:
-            lines.append(_Dropped("too large or too deeply nested"))
-            continue
-        words = split_words(mail.subject) + split_words(mail.text)
-        if len(words) < MIN_WORDS:
-            lines.append(_Dropped(f"under {MIN_WORDS} words"))
-        else:
-            lines.append(" ".join(tokeniser(words)) or _Dropped("no word left after filtering"))
-    return lines
+def _tokenise(message: Message, parse: Parser, tokeniser: Tokeniser) -> str | _Dropped:
+    """The message's tokens as one string, which is far cheaper to send and keep than a list."""
+    try:
+        mail = parse(message.raw, message.source)
+    except InputError:
+        return _Dropped("too large or too deeply nested")
+    words = split_words(mail.subject) + split_words(mail.text)
+    if len(words) < MIN_WORDS:
+        return _Dropped(f"under {MIN_WORDS} words")
+    return " ".join(tokeniser(words)) or _Dropped("no word left after filtering")

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from flclassificationdata.cache import State
+from flclassificationdata.columns import FLOAT32_MAX, MixedColumns
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Features, Schema, Sequences
 from flclassificationdata.sources import Kind
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from flclassificationdata.mail import Mail
     from flclassificationdata.tables import Table
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _COMMON_WORDS = 20_000
 _USUAL_SPREAD = 1.0  # deviations of single words; a mail's mean varies less than half as much
 
@@ -38,8 +38,13 @@ class Encoder(Protocol):
 class MailEncoder(ABC):
     reads: ClassVar[Kind] = "mail"
     tokeniser: Tokeniser
+    column: str | None = field(default=None, kw_only=True)  # of text, if it was trained on a table
 
-    def encode(self, inputs: Sequence["Mail"]) -> Features:
+    def encode(self, inputs: "Sequence[Mail] | Table") -> Features:
+        if not isinstance(inputs, Sequence):
+            from flclassificationdata.mail_rows import rows_as_mail
+
+            inputs = rows_as_mail(inputs, self.column)
         words = (split_words(mail.subject) + split_words(mail.text) for mail in inputs)
         return self.features(Texts.of(map(self.tokeniser, words)))
 
@@ -80,7 +85,8 @@ class HashedWords(MailEncoder):
         return Schema(classes, "sparse", self.buckets, norm=1.0)
 
     def state(self) -> State:
-        return {"kind": "hashed", "buckets": self.buckets}, self.tokeniser.arrays()
+        meta = {"kind": "hashed", "buckets": self.buckets, "column": self.column}
+        return meta, self.tokeniser.arrays()
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +132,7 @@ class WordVectors(MailEncoder):
 
     def state(self) -> State:
         arrays = {"words": pack_words(self.words), "vectors": self.vectors}
-        meta = {"kind": "word2vec", "sequences": self.sequences}
+        meta = {"kind": "word2vec", "sequences": self.sequences, "column": self.column}
         return meta, arrays | self.tokeniser.within(self.words).arrays()
 
 
@@ -138,20 +144,11 @@ class Columns:
     names: tuple[str, ...]
 
     def encode(self, inputs: "Table") -> Features:
-        from flclassificationdata.tables import header_key
-
-        headers = [header_key(column) for column in inputs.columns]
-        if missing := [name for name in self.names if header_key(name) not in headers]:
-            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-            raise InputError(f"{inputs.source} lacks the model's column '{missing[0]}'{more}.")
         values = np.empty((len(inputs.rows), len(self.names)), np.float32)
         for column, name in enumerate(self.names):
-            if headers.count(header_key(name)) > 1:
-                raise InputError(f"{inputs.source} has more than one column '{name}'.")
-            position = headers.index(header_key(name))
-            cells = [row[position] for row in inputs.rows]
+            cells = inputs.column(name)
             for cell, line in zip(cells, inputs.lines, strict=True):
-                if cell is None or isinstance(cell, str) or not abs(cell) <= _FLOAT32_MAX:
+                if cell is None or isinstance(cell, str) or not abs(cell) <= FLOAT32_MAX:
                     found = "is empty" if cell is None else f"holds {cell!r:.40}"
                     raise InputError(
                         f"{inputs.source}, row {line}: the column '{name}' {found}, "
@@ -182,13 +179,17 @@ def load_encoder(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encode
     match meta.get("kind"):
         case "columns":
             return Columns(tuple(meta["names"]))
+        case "mixed":
+            return MixedColumns.load(meta)
         case "pixels":
             return Pixels()
         case "hashed":
-            return HashedWords(Tokeniser.load(arrays), meta["buckets"])
+            return HashedWords(Tokeniser.load(arrays), meta["buckets"], column=meta.get("column"))
         case "word2vec":
-            words = unpack_words(arrays["words"])
-            return WordVectors(Tokeniser.load(arrays), words, arrays["vectors"], meta["sequences"])
+            words, vectors = unpack_words(arrays["words"]), arrays["vectors"]
+            return WordVectors(
+                Tokeniser.load(arrays), words, vectors, meta["sequences"], column=meta.get("column")
+            )
     raise InputError(f"This version of flsuite knows no encoding {meta.get('kind')!r}.")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.columns import Column, MixedColumns, declared_columns
 from flclassificationdata.encoders import (
     Columns,
     Encoder,
@@ -22,6 +23,7 @@ from flclassificationdata.encoders import (
     WordVectors,
 )
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key, listed, places_in
 from flclassificationdata.rows import Array, Features, Schema, Sequences
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.text import Texts, Tokeniser, pack_words, unpack_words
@@ -32,6 +34,7 @@ class Encoded:
     x: Features  # of every row, mapped from the cache
     schema: Schema
     load_encoder: Callable[[], Encoder]  # put off, since only saving a model needs it
+    learned: tuple[str, ...] = ()  # what the encoding took from training rows
 
 
 def encode_table(table: Entry, chosen: list[str] | None) -> Encoded:
@@ -50,6 +53,48 @@ def encode_table(table: Entry, chosen: list[str] | None) -> Encoded:
     return Encoded(x, schema, functools.partial(Columns, columns))
 
 
+def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encoded:
+    """Categories and fill values that the settings do not give come from these rows."""
+    found = MixedColumns.load(table.meta).columns
+    declared = declared_columns(settings, [column.name for column in found])
+
+    def build() -> State:
+        columns: list[Column] = []
+        values = []
+        for column, own in zip(found, table.arrays["values"].T, strict=True):
+            columns.append(column if column.name in declared else column.fitted(own[rows]))
+            if column.categories is not None:  # an empty cell takes the last place, which is none
+                places = [*places_in(columns[-1].categories or [], column.categories), -1]
+                own = np.array(places)[np.nan_to_num(own, nan=-1).astype(np.int64)]
+            values.append(own)
+        encoder = MixedColumns(tuple(columns))
+        if not any(column.feature_names for column in columns):
+            raise InputError("The training rows are empty in every column.")
+        return encoder.state()[0], {"values": encoder.features(values)}
+
+    entry = cached("columns", [table.key, _rows_digest(rows)], build)
+    learned = {
+        "the medians that fill empty cells, and which columns have such cells"
+        if column.categories is None
+        else "the lists of categories, taken from the training rows"
+        for column in found
+        if column.name not in declared
+    }
+    if learned:
+        learned.add("which columns count as numbers or as categories")
+    return dataclasses.replace(_mixed(table, entry), learned=tuple(sorted(learned)))
+
+
+def encode_declared(table: Entry) -> Encoded:
+    """A real site's table, whose columns the settings describe in full."""
+
+    def build() -> State:
+        encoder = MixedColumns.load(table.meta)
+        return encoder.state()[0], {"values": encoder.features(list(table.arrays["values"].T))}
+
+    return _mixed(table, cached("columns", table.key, build))
+
+
 def encode_images(images: Entry) -> Encoded:
     x = images.arrays["values"]
     width = x.shape[1]
@@ -60,7 +105,7 @@ def encode_images(images: Entry) -> Encoded:
 
 def hash_words(corpus: Entry, buckets: int, progress: Callable[[str], None]) -> Encoded:
     def encoder() -> MailEncoder:
-        return HashedWords(Tokeniser.load(corpus.arrays), buckets)
+        return HashedWords(Tokeniser.load(corpus.arrays), buckets, column=corpus.meta.get("text"))
 
     def build() -> State:
         progress("Hashing words")
@@ -79,7 +124,8 @@ def look_up_words(corpus: Entry, table: Entry, *, sequences: bool) -> Encoded:
 
     def encoder() -> MailEncoder:
         words = unpack_words(table.arrays["words"])
-        return WordVectors(Tokeniser.load(corpus.arrays), words, vectors, sequences)
+        tokeniser, column = Tokeniser.load(corpus.arrays), corpus.meta.get("text")
+        return WordVectors(tokeniser, words, vectors, sequences, column=column)
 
     stage = "sequences" if sequences else "means"
     entry = cached(stage, [corpus.key, table.key], lambda: _encode(corpus, encoder()))
@@ -92,40 +138,51 @@ def word_vectors(
     corpus: Entry, rows: Array, settings: DataSettings, seed: int, progress: Callable[[str], None]
 ) -> Entry:
     """`words` and `vectors` from the file in the settings, or else trained on these rows."""
+    if settings.vectors is not None:
+        return vectors_from(Path(settings.vectors), progress)
 
     def build() -> State:
-        if settings.vectors is not None:
-            from flclassificationdata.vector_files import read_vectors
+        from flclassificationdata.word2vec import train_vectors
 
-            progress(f"Reading {Path(settings.vectors).name}")
-            words, vectors = read_vectors(Path(settings.vectors))
-        else:
-            from flclassificationdata.word2vec import train_vectors
-
-            progress(f"Training word vectors on {len(rows):,} mails")
-            texts = Texts.load(corpus.arrays)
-            words, vectors = train_vectors(texts, rows, settings.dimensions, seed)
+        progress(f"Training word vectors on {len(rows):,} mails")
+        words, vectors = train_vectors(Texts.load(corpus.arrays), rows, settings.dimensions, seed)
         return {}, {"words": pack_words(words), "vectors": vectors}
 
-    if settings.vectors is not None:
-        return cached("vectors", files_digest([Path(settings.vectors)]), build)
-    # Keyed by the rows themselves, so that all ways of dealing them share one training.
-    chosen = hashlib.sha256(rows.tobytes()).hexdigest()
-    return cached("vectors", [corpus.key, chosen, settings.dimensions, seed], build)
+    return cached("vectors", [corpus.key, _rows_digest(rows), settings.dimensions, seed], build)
+
+
+def vectors_from(path: Path, progress: Callable[[str], None]) -> Entry:
+    def build() -> State:
+        from flclassificationdata.vector_files import read_vectors
+
+        progress(f"Reading {path.name}")
+        words, vectors = read_vectors(path)
+        return {}, {"words": pack_words(words), "vectors": vectors}
+
+    return cached("vectors", files_digest([path]), build)
+
+
+def _rows_digest(rows: Array) -> str:
+    """Of the rows themselves, so that all ways of dealing them share what is learned from them."""
+    return hashlib.sha256(rows.tobytes()).hexdigest()
+
+
+def _mixed(table: Entry, encoded: Entry) -> Encoded:
+    encoder = MixedColumns.load(encoded.meta)
+    schema = encoder.schema(tuple(table.meta["classes"]))
+    return Encoded(encoded.arrays["values"], schema, lambda: encoder)
 
 
 def _positions(chosen: list[str], names: list[str]) -> list[int]:
-    from flclassificationdata.tables import header_key
-
     keys = [header_key(name) for name in names]
     positions: list[int] = []
     for name in chosen:
         if header_key(name) not in keys:
             close = get_close_matches(header_key(name), keys, n=1)
             hint = f" Did you mean '{names[keys.index(close[0])]}'?" if close else ""
-            listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
             raise InputError(
-                f"data.columns: there is no feature '{name}'.{hint} The features are {listed}."
+                f"data.columns: there is no feature '{name}'.{hint} "
+                f"The features are {listed(names)}."
             )
         if (position := keys.index(header_key(name))) in positions:
             raise InputError(f"data.columns names '{names[position]}' more than once.")

@@ -1,6 +1,5 @@
 """What `flsuite predict` and `flsuite data show` read from a path."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
@@ -8,17 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.files import printable_name
 from flclassificationdata.mail import Mail, read_mail
-from flclassificationdata.mail.markup import html_text, is_html_document
 from flclassificationdata.sources import Kind
-from flclassificationdata.tables import TABLE_SUFFIXES, Cell, Table, header_key, read_table
+from flclassificationdata.tables import TABLE_SUFFIXES, Table, read_table
 
 if TYPE_CHECKING:
     from flclassificationdata.images import Picture
 
 Report = Callable[[str], None]
-
-_TEXT_COLUMNS = ("text", "body", "message", "content")
 
 
 def is_table(path: Path) -> bool:
@@ -35,7 +32,7 @@ def show(path: Path, skipped: Report) -> Iterator[dict[str, Any]]:
 
 
 @overload
-def read_inputs(path: Path, reads: Literal["mail"], skipped: Report) -> list[Mail]: ...
+def read_inputs(path: Path, reads: Literal["mail"], skipped: Report) -> list[Mail] | Table: ...
 @overload
 def read_inputs(path: Path, reads: Literal["table"], skipped: Report) -> Table: ...
 @overload
@@ -45,8 +42,7 @@ def read_inputs(path: Path, reads: Kind, skipped: Report) -> "list[Mail] | Table
     if reads == "image":
         return _pictures(path, skipped)
     if is_table(path):
-        table = _table(path, skipped)
-        return table if reads == "table" else _rows_as_mail(table)
+        return _table(path, skipped)  # a mail encoder knows which column holds the text
     if reads == "mail":
         return list(_mails(path, skipped))
     if not path.exists():
@@ -56,7 +52,7 @@ def read_inputs(path: Path, reads: Kind, skipped: Report) -> "list[Mail] | Table
 
 def _table(path: Path, skipped: Report) -> Table:
     table = read_table(path)
-    table = replace(table, source=_printable(table.source))
+    table = replace(table, source=printable_name(table.source))
     for note in table.notes:
         skipped(f"{table.source}: {note}")
     for reason, count in table.skipped.items():
@@ -72,9 +68,9 @@ def _mails(path: Path, skipped: Report) -> Iterator[Mail]:
     for item in read_mail(path):
         if isinstance(item, Mail):
             found = True
-            yield replace(item, source=_printable(item.source))
+            yield replace(item, source=printable_name(item.source))
         else:
-            left_out[item.reason].append(_printable(item.source))
+            left_out[item.reason].append(printable_name(item.source))
     for reason, sources in left_out.items():
         skipped(f"skipped {len(sources)}: {reason} ({_some(sources)})")
     if not found:
@@ -89,9 +85,9 @@ def _pictures(path: Path, skipped: Report) -> "list[Picture]":
     pictures = []
     for item in read_images(path):
         if isinstance(item, Picture):
-            pictures.append(replace(item, source=_printable(item.source)))
+            pictures.append(replace(item, source=printable_name(item.source)))
         else:
-            remarks[item.text].append(_printable(item.source))
+            remarks[item.text].append(printable_name(item.source))
     for text, sources in remarks.items():
         skipped(f"{len(sources)} {text} ({_some(sources)})")
     if not pictures:
@@ -102,32 +98,3 @@ def _pictures(path: Path, skipped: Report) -> "list[Picture]":
 
 def _some(sources: list[str]) -> str:
     return ", ".join(sources[:3]) + (", ..." if len(sources) > 3 else "")
-
-
-def _rows_as_mail(table: Table) -> list[Mail]:
-    positions = {header_key(name): position for position, name in enumerate(table.columns)}
-    text = next((positions[name] for name in _TEXT_COLUMNS if name in positions), None)
-    if text is None:
-        raise InputError(
-            f"{table.source}: this model reads mail, so a table needs a column named "
-            f"{' or '.join(_TEXT_COLUMNS)}. It has: {', '.join(table.columns[:20])}."
-        )
-    subject = positions.get("subject")
-    return [
-        Mail(
-            f"{table.source}:{line}",
-            "" if subject is None else _text(row[subject]),
-            _text(row[text]),
-        )
-        for line, row in zip(table.lines, table.rows, strict=True)
-    ]
-
-
-def _text(cell: Cell) -> str:
-    text = "" if cell is None else str(cell)
-    return html_text(text) if is_html_document(text) else text
-
-
-def _printable(source: str) -> str:
-    """A file name that is not UTF-8 reaches Python with lone surrogates, which nothing prints."""
-    return os.fsencode(source).decode("utf-8", "backslashreplace")

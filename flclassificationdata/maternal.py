@@ -7,8 +7,9 @@ import numpy as np
 from flclassificationdata.cache import State
 from flclassificationdata.encoders import Columns
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key
 from flclassificationdata.sources import source_named
-from flclassificationdata.tables import header_key, read_table
+from flclassificationdata.tables import read_table
 from flclassificationdata.tables.table import quoted
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from flclassificationdata.catalog import source_of
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
 from flclassificationdata.seeds import stream
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.sources import source_named
 
 _ROWS_PER_GUEST = 60  # of an average class: 100 of each digit from MNIST's 60,000 images
 
@@ -19,7 +19,7 @@ def deal(rows: Array, labels: Array, part: str, settings: DataSettings, seed: in
     sites have the data set's published sizes. Only `label-pairs` gives a row to a second site, and
     only a training row.
     """
-    source, partition = source_named(settings.name), settings.partition
+    source, partition = source_of(settings), settings.partition
     clients = settings.clients or len(source.sizes)
     if len(rows) < clients:
         raise InputError(

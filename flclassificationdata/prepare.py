@@ -1,16 +1,17 @@
 """From settings and a seed to a data set: read, split and encode."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata import catalog, features
+from flclassificationdata import catalog, features, own
 from flclassificationdata.cache import Entry, State, cached, files_digest
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
-from flclassificationdata.rows import Rows
+from flclassificationdata.rows import Array, Rows
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.sources import Source, source_named
+from flclassificationdata.sources import Source
 from flclassificationdata.spam_shares import draw_sites
 from flclassificationdata.split import equal_rows, split_rows
 
@@ -27,43 +28,36 @@ def prepare(
     `sequences` asks for each mail's word vectors in order, not for their mean. `progress` is told
     of each slow step as it starts.
     """
-    settings = catalog.resolve(settings, features="word2vec")
-    source = source_named(settings.name)
-    if sequences and source.kind != "mail":
-        raise InputError(f"data.name: this model reads mail, and {source.description}.")
-    if sequences and settings.features == "hashed":
-        raise InputError('data.features: this model reads words in order, so it needs "word2vec".')
-    digest = catalog.digest(settings)
-
-    # The tokens do not depend on a vector file, so its hash stays out of their key.
-    content = _read(source, files_digest(source.paths()) if settings.vectors else digest, progress)
+    if settings.remote:
+        raise InputError('data.remote: the rows lie at the sites, so engine must be "deployment".')
+    # First, so that the checks see the files as they are now, and `progress` hears of the reading.
+    content = own.read(Path(settings.path), settings, progress) if settings.path else None
+    settings = checked(settings, sequences=sequences)
+    source, digest = catalog.source_of(settings), catalog.digest(settings)
+    if content is None:
+        # The tokens do not depend on a vector file, so its hash stays out of their key.
+        key = files_digest(source.paths()) if settings.vectors else digest
+        content = _read(source, key, progress)
     labels, sites = content.arrays["labels"], content.arrays["sites"]
-    notes, dropped = [], dict(content.meta["dropped"])
-    if source.name == "enron-raw":
+    notes, dropped = content.meta.get("notes", []), dict(content.meta["dropped"])
+    if settings.name == "enron-raw":
         draw = draw_sites(sites, content.meta["messages"], seed)
         sites, notes = draw.sites, draw.notes
         dropped["not drawn for any site"] = int(np.sum(sites < 0))
-    if settings.validation:
-        notes.append("Scores are on validation rows, cut from the training rows, not on test rows.")
-    groups = equal_rows(content.arrays["values"]) if settings.split else None
-    if groups is not None and settings.split == "random":
-        if repeats := len(groups) - groups.max() - 1:
-            notes.append(
-                f"{repeats:,} of the {len(groups):,} rows repeat the features of another, and the "
-                "random split puts such rows on both sides, which flatters the scores."
-            )
-        groups = None
+    groups, repeats = split_groups(content, settings)
     official_test = content.arrays.get("official_test")
     split = split_rows(labels, sites, settings, seed, groups=groups, official_test=official_test)
 
-    if source.kind == "table":
+    taking_part = np.sort(np.concatenate(list(split.train.values())))
+    if source.kind == "table" and settings.path:
+        encoded = features.encode_own_table(content, taking_part, settings)
+    elif source.kind == "table":
         encoded = features.encode_table(content, settings.columns)
     elif source.kind == "image":
         encoded = features.encode_images(content)
     elif settings.features == "hashed":
         encoded = features.hash_words(content, settings.buckets, progress)
     else:
-        taking_part = np.sort(np.concatenate(list(split.train.values())))
         vectors = features.word_vectors(content, taking_part, settings, seed, progress)
         encoded = features.look_up_words(content, vectors, sequences=sequences)
     trained = settings.features == "word2vec" and settings.vectors is None
@@ -72,16 +66,48 @@ def prepare(
         name=source.name,
         digest=digest,
         credit=source.credit,
-        notes=notes,
+        notes=[*notes, *split_notes(settings), *repeats],
         dropped=dropped,
         schema=encoded.schema,
         sites=list(split.test),
         trainers=[site for site, rows in split.train.items() if len(rows)],
-        learned_from_rows=["word vectors trained on the sites' mail"] if trained else [],
+        learned_from_rows=["word vectors trained on the sites' mail"]
+        if trained
+        else [*encoded.learned],
         _rows=Rows(encoded.x, labels),
         _split=split,
         _load_encoder=encoded.load_encoder,
     )
+
+
+def checked(settings: DataSettings, *, sequences: bool) -> DataSettings:
+    """The settings resolved, for a model that does or does not read words in order."""
+    preferred = "word2vec" if sequences or settings.name else "hashed"
+    settings = catalog.resolve(settings, features=preferred)
+    source = catalog.source_of(settings)
+    if sequences and source.kind != "mail":
+        raise InputError(f"data.name: this model reads mail, and {source.description}.")
+    if sequences and settings.features == "hashed":
+        raise InputError('data.features: this model reads words in order, so it needs "word2vec".')
+    return settings
+
+
+def split_notes(settings: DataSettings) -> list[str]:
+    note = "Scores are on validation rows, cut from the training rows, not on test rows."
+    return [note] if settings.validation else []
+
+
+def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, list[str]]:
+    """The rows that stay on one side of the split, or else a note on those that do not."""
+    groups = equal_rows(content.arrays["values"]) if settings.split else None
+    if groups is None or settings.split == "grouped":
+        return groups, []
+    repeats = len(groups) - groups.max() - 1
+    note = (
+        f"{repeats:,} of the {len(groups):,} rows repeat the features of another, and the "
+        "random split puts such rows on both sides, which flatters the scores."
+    )
+    return None, [note] if repeats else []
 
 
 def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry:

@@ -14,7 +14,16 @@ class Section(BaseModel):
 class DataSettings(Section):
     """Which rows a run uses, and how they become numbers. `None` asks for the data's default."""
 
+    # One of these three says where the rows are.
     name: str | None = None
+    path: str | None = Field(None, min_length=1)
+    remote: Literal["mail", "table"] | None = None
+
+    classes: list[str] | None = Field(None, min_length=2)
+    folders: Literal["sites", "labels"] | None = None  # what a mail folder's first level is
+    label: str | None = Field(None, min_length=1)  # these three name columns
+    site: str | None = Field(None, min_length=1)
+    text: str | None = Field(None, min_length=1)
 
     clients: int | None = Field(None, ge=1)
     partition: Literal["iid", "dirichlet", "quantity", "label-pairs"] | None = None
@@ -26,6 +35,8 @@ class DataSettings(Section):
 
     split: Literal["grouped", "random"] | None = None
     columns: list[str] | None = Field(None, min_length=1)
+    categories: list[str] | None = Field(None, min_length=1)  # each "COLUMN=CATEGORY"
+    fill: list[str] | None = Field(None, min_length=1)  # each "COLUMN=NUMBER"
 
     features: Literal["word2vec", "hashed"] | None = None
     buckets: int = Field(8192, ge=2, le=2**24)

@@ -190,7 +190,7 @@ SOURCES = {
 def source_named(name: str | None) -> Source:
     known = f"The data sets are {', '.join(SOURCES)}."
     if name is None:
-        raise InputError(f"data.name is missing. {known}")
+        raise InputError(f"data.name is missing, or data.path for your own data. {known}")
     if name not in SOURCES:
         close = get_close_matches(name.lower(), SOURCES, n=1)
         hint = f" Did you mean '{close[0]}'?" if close else ""

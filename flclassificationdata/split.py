@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flclassificationdata.catalog import site_names
+from flclassificationdata.catalog import site_names, source_of
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import value_key
 from flclassificationdata.partitions import deal
 from flclassificationdata.rows import Array
 from flclassificationdata.seeds import stream
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.sources import source_named
 
 
 @dataclass(frozen=True)
@@ -36,46 +36,78 @@ def split_rows(
     The arrays are (rows,), and the settings are resolved. A site of -1 leaves a row out, rows with
     one number in `groups` stay on one side, and `official_test` marks a publisher's test rows.
     """
-    names, sizes = site_names(settings), source_named(settings.name).sizes
+    names, source = site_names(settings), source_of(settings)
+    dealt = bool(settings.clients or source.sizes)
     groups = np.arange(len(labels)) if groups is None else groups
     train, test = [], []
-    for site in range(sites.max() + 1 if settings.clients or sizes else len(names)):
+    for site in range(sites.max() + 1 if dealt else len(names)):
+        # By name, so that a real site draws the same rows without knowing of the others.
+        key = value_key(source.sites[site]) if settings.path and source.sites else site
         rows = np.flatnonzero(sites == site)
-        if official_test is None:
-            assert settings.test_fraction is not None
-            share = settings.test_fraction
-            held_out = _sample(rows, labels, groups[rows], share, stream(seed, "test", site))
-        else:
-            held_out = rows[official_test[rows]]
-            share = len(held_out) / max(len(rows) - len(held_out), 1)
-        rows = np.setdiff1d(rows, held_out)
-        if settings.validation:
-            held_out = _sample(rows, labels, groups[rows], share, stream(seed, "validation", site))
-            rows = np.setdiff1d(rows, held_out)
+        rows, held_out = _hold_out(rows, labels, groups, official_test, settings, seed, key)
         train.append(rows)
         test.append(held_out)
 
-    if settings.clients or sizes:
+    if dealt:
         train, test = (
             deal(np.sort(np.concatenate(parts)), labels, part, settings, seed)
             for part, parts in [("training", train), ("held-out", test)]
         )
+    return Split(
+        {n: _thin(rows, labels, n, settings, seed) for n, rows in zip(names, train, strict=True)},
+        dict(zip(names, test, strict=True)),
+    )
 
-    split = Split({}, dict(zip(names, test, strict=True)))
-    for name, rows in zip(names, train, strict=True):
-        if not len(rows):
-            raise InputError(
-                f"data.test_fraction: the site '{name}' has too few rows to hold out "
-                f"{share:g} of them and train on the rest."
-            )
-        kept = _sample(rows, labels, rows, settings.fraction, stream(seed, "fraction", name))
-        split.train[name] = kept if name in (settings.sites or names) else kept[:0]
-    return split
+
+def split_site(
+    labels: Array, site: str, settings: DataSettings, seed: int, groups: Array | None
+) -> Split:
+    """What `split_rows` gives this site of a user's data, from the site's rows alone."""
+    rows = np.arange(len(labels))
+    groups = rows if groups is None else groups
+    rows, held_out = _hold_out(rows, labels, groups, None, settings, seed, value_key(site))
+    return Split({site: _thin(rows, labels, site, settings, seed)}, {site: held_out})
 
 
 def equal_rows(values: Array) -> Array:
     """A number for each row of a (rows, columns) array, which only equal rows share."""
+    values = np.where(np.isnan(values), np.inf, values)  # empty cells are equal too
     return np.unique(values, axis=0, return_inverse=True)[1].reshape(-1)
+
+
+def _hold_out(
+    rows: Array,
+    labels: Array,
+    groups: Array,
+    official_test: Array | None,
+    settings: DataSettings,
+    seed: int,
+    site: str | int,
+) -> tuple[Array, Array]:
+    """One site's training rows, and those that it holds out."""
+    if official_test is None:
+        assert settings.test_fraction is not None
+        share = settings.test_fraction
+        held_out = _sample(rows, labels, groups[rows], share, stream(seed, "test", site))
+    else:
+        held_out = rows[official_test[rows]]
+        share = len(held_out) / max(len(rows) - len(held_out), 1)
+    rows = np.setdiff1d(rows, held_out)
+    if settings.validation:
+        held_out = _sample(rows, labels, groups[rows], share, stream(seed, "validation", site))
+        rows = np.setdiff1d(rows, held_out)
+    return rows, held_out
+
+
+def _thin(rows: Array, labels: Array, site: str, settings: DataSettings, seed: int) -> Array:
+    """Those of a site's training rows that take part."""
+    if not len(rows):
+        raise InputError(
+            f"data.test_fraction: the site '{site}' has too few rows to hold some out and train "
+            "on the rest."
+        )
+    kept = _sample(rows, labels, rows, settings.fraction, stream(seed, "fraction", value_key(site)))
+    return kept if settings.sites is None or site in settings.sites else kept[:0]
 
 
 def _sample(

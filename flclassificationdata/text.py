@@ -56,12 +56,13 @@ class Tokeniser:
 
     stop_words: frozenset[str]
     lemmas: Mapping[str, str]  # only the forms that differ from their lemma
+    plain_only: bool = True
 
     def __call__(self, words: Iterable[str]) -> list[str]:
         return [
             self.lemmas.get(word, word)
             for word in words
-            if word not in self.stop_words and is_plain_word(word)
+            if word not in self.stop_words and (not self.plain_only or is_plain_word(word))
         ]
 
     def within(self, vocabulary: Iterable[str]) -> "Tokeniser":
@@ -70,19 +71,25 @@ class Tokeniser:
         lemmas = {
             form: lemma for form, lemma in self.lemmas.items() if form in known or lemma in known
         }
-        return Tokeniser(self.stop_words, lemmas)
+        return Tokeniser(self.stop_words, lemmas, self.plain_only)
 
     def arrays(self) -> dict[str, Array]:
         return {
             "stop_words": pack_words(sorted(self.stop_words)),
             "lemmas": pack_words(word for pair in sorted(self.lemmas.items()) for word in pair),
+            "plain_only": np.array([self.plain_only]),
         }
 
     @classmethod
     def load(cls, arrays: Mapping[str, Array]) -> Self:
         pairs = unpack_words(arrays["lemmas"])
         lemmas = dict(zip(pairs[::2], pairs[1::2], strict=True))
-        return cls(frozenset(unpack_words(arrays["stop_words"])), lemmas)
+        plain_only = "plain_only" not in arrays or bool(arrays["plain_only"][0])
+        return cls(frozenset(unpack_words(arrays["stop_words"])), lemmas, plain_only)
+
+
+# For mail in any language. In a text message, short words and numbers are much of what there is.
+EVERY_WORD = Tokeniser(frozenset(), {}, plain_only=False)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TypeAlias
 
 from flclassificationdata.charsets import wide_charset
 from flclassificationdata.errors import InputError
-from flclassificationdata.files import is_hidden
+from flclassificationdata.files import is_hidden, is_maildir, printable_name
 from flclassificationdata.mail.archives import archive_entries, is_archive, read_message
 from flclassificationdata.mail.headers import KNOWN_HEADER
 from flclassificationdata.mail.mbox import is_mbox, split_mbox
@@ -28,6 +28,19 @@ _NOT_MAIL = frozenset(
 )
 _OUTLOOK = (b"\xd0\xcf\x11\xe0", b"!BDN")
 _UNDELIVERED = "not yet delivered (in a Maildir's tmp folder)"
+_PACKING = re.compile(r"(?<=.)(\.(mbox|mbx|tar|tgz|tbz2|txz|zip|gz|bz2|xz))+$", re.IGNORECASE)
+
+# The folders, archives and mbox that a message lies in, from the outside in, without suffixes.
+Place: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Found:
+    """A message that is not yet parsed."""
+
+    source: str
+    raw: bytes
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -39,17 +52,22 @@ class Skipped:
 
 
 def read_mail(path: Path) -> Iterator[Mail | Skipped]:
+    for item in find_mail(path):
+        yield parse_mail(item.raw, item.source) if isinstance(item, Found) else item
+
+
+def find_mail(path: Path) -> Iterator[Found | Skipped]:
     """All that `path` holds: folders in order of name, archives and mboxes in their own order.
 
     Content decides what a file is, since mail files end in anything from ".eml" to a checksum.
     """
     try:
-        yield from _folder(path, frozenset()) if path.is_dir() else _file(path)
+        yield from _folder(path, (), frozenset()) if path.is_dir() else _file(path, ())
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
 
 
-def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Mail | Skipped]:
+def _folder(folder: Path, place: Place, above: frozenset[Path]) -> Iterator[Found | Skipped]:
     if folder.resolve() in above:
         yield Skipped(str(folder), "a link to a folder above it")
         return
@@ -57,17 +75,18 @@ def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Mail | Skipped]:
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if not path.is_dir():
             reason = _unwanted_file(path.name) if path.is_file() else "not a regular file"
-            yield from [Skipped(str(path), reason)] if reason else _file(path)
-        elif is_hidden(path.name) and not _is_maildir(path):  # Maildir keeps ".Sent" and ".Junk"
+            yield from [Skipped(str(path), reason)] if reason else _file(path, place)
+        elif is_hidden(path.name) and not is_maildir(path):  # Maildir keeps ".Sent" and ".Junk"
             yield Skipped(str(path), "hidden")
-        elif path.name == "tmp" and _is_maildir(folder):
+        elif path.name == "tmp" and is_maildir(folder):
             yield from (Skipped(str(file), _UNDELIVERED) for file in sorted(path.iterdir()))
         else:
-            yield from _folder(path, above)
+            yield from _folder(path, _within(place, path.name), above)
 
 
-def _is_maildir(folder: Path) -> bool:
-    return (folder / "cur").is_dir() or (folder / "new").is_dir()
+def _within(place: Place, *names: str) -> Place:
+    kept = (name for name in names if name not in ("", ".", ".."))
+    return (*place, *(_PACKING.sub("", printable_name(name)).removeprefix(".") for name in kept))
 
 
 def _unwanted_file(name: str) -> str | None:
@@ -89,11 +108,11 @@ def _unwanted_member(name: str) -> str | None:
     return _unwanted_file(file)
 
 
-def _file(path: Path) -> Iterator[Mail | Skipped]:
+def _file(path: Path, place: Place) -> Iterator[Found | Skipped]:
     with path.open("rb") as file:
         start = file.read(_START_BYTES)
         if path.suffix.lower() in _NOT_MAIL or not is_archive(path.name, start):
-            yield from _messages(start, file, str(path))
+            yield from _messages(start, file, str(path), place)
             return
     for name, stream in archive_entries(path):
         source = f"{path}/{name}"
@@ -104,20 +123,29 @@ def _file(path: Path) -> Iterator[Mail | Skipped]:
         elif is_archive(name, start := stream.read(_START_BYTES)):
             yield Skipped(source, "an archive inside an archive; unpack the outer one")
         else:
-            yield from _messages(start, stream, source)
+            yield from _messages(start, stream, source, _member_place(place, path, name))
 
 
-def _messages(start: bytes, rest: IO[bytes], source: str) -> Iterator[Mail | Skipped]:
+def _member_place(place: Place, archive: Path, name: str) -> Place:
+    if name == archive.stem:  # one compressed file, which stands where the archive does
+        return place
+    own, folders = _within((), archive.name), _within((), *name.split("/")[:-1])
+    return place + (folders if folders[:1] == own else own + folders)
+
+
+def _messages(
+    start: bytes, rest: IO[bytes], source: str, place: Place
+) -> Iterator[Found | Skipped]:
     suffix = PurePosixPath(source).suffix.lower()
     wide = wide_charset(start)
     opening = start.decode(wide, "replace").encode() if wide else start
     opening = opening.removeprefix(codecs.BOM_UTF8)
     if suffix != ".eml" and is_mbox(opening.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
-        yield from _mbox(_lines(start, rest, wide), source, numbered=suffix == ".mbox")
+        yield from _mbox(_lines(start, rest, wide), source, place, numbered=suffix == ".mbox")
     elif reason := _not_mail(opening, suffix):
         yield Skipped(source, reason)
     else:
-        yield parse_mail(read_message(rest, source, start), source)
+        yield Found(source, read_message(rest, source, start), place)
 
 
 def _not_mail(opening: bytes, suffix: str) -> str | None:
@@ -149,10 +177,11 @@ def _lines(start: bytes, rest: IO[bytes], wide: str | None) -> Iterator[bytes]:
     yield unfinished
 
 
-def _mbox(lines: Iterator[bytes], source: str, numbered: bool) -> Iterator[Mail]:
+def _mbox(lines: Iterator[bytes], source: str, place: Place, numbered: bool) -> Iterator[Found]:
     messages = split_mbox(lines, source)
     first = list(islice(messages, 2))
     # Many files of one message keep the separator that they were delivered with.
     numbered = numbered or len(first) > 1
+    place = _within(place, PurePosixPath(source).name) if numbered else place
     for number, raw in enumerate(chain(first, messages), 1):
-        yield parse_mail(raw, f"{source}#{number}" if numbered else source)
+        yield Found(f"{source}#{number}" if numbered else source, raw, place)

@@ -1,6 +1,6 @@
 """Tables as people save them: CSV, TSV, xlsx and Parquet."""
 
 from flclassificationdata.tables.formats import TABLE_SUFFIXES, read_table
-from flclassificationdata.tables.table import Cell, Table, header_key
+from flclassificationdata.tables.table import Cell, Table
 
-__all__ = ["TABLE_SUFFIXES", "Cell", "Table", "header_key", "read_table"]
+__all__ = ["TABLE_SUFFIXES", "Cell", "Table", "read_table"]

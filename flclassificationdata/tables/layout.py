@@ -8,15 +8,14 @@ from dataclasses import replace
 from statistics import median_high
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key, tidy_header
 from flclassificationdata.tables.numbers import convert_numbers, is_number
 from flclassificationdata.tables.table import (
     Cell,
     Record,
     Table,
     check_distinct,
-    header_key,
     quoted,
-    tidy_header,
 )
 
 _SAMPLE_ROWS = 200

@@ -47,6 +47,11 @@ def is_number(cell: Cell) -> bool:
     return _read(cell) is not None if isinstance(cell, str) else cell is not None
 
 
+def is_missing(cell: Cell) -> bool:
+    """Whether the cell would be empty in a column of numbers."""
+    return cell is None or (isinstance(cell, str) and cell.casefold() in _MISSING)
+
+
 def convert_numbers(table: Table, usual_mark: str | None) -> None:
     """Turn the text in columns of numbers into numbers, in place.
 

@@ -4,7 +4,8 @@ import re
 
 from flclassificationdata.charsets import decode
 from flclassificationdata.errors import InputError
-from flclassificationdata.tables.table import Cell, Table, check_distinct, tidy_header, to_cell
+from flclassificationdata.names import tidy_header
+from flclassificationdata.tables.table import Cell, Table, check_distinct, to_cell
 
 
 def read_parquet(data: bytes, source: str) -> Table:

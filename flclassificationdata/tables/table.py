@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import TypeAlias
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key
 
 Cell: TypeAlias = float | int | str | None
 Record: TypeAlias = tuple[int, list[Cell]]  # the line it begins on, and its cells
@@ -23,14 +24,14 @@ class Table:
     skipped: dict[str, int] = field(default_factory=dict)  # how many were left out, by reason
     notes: list[str] = field(default_factory=list)  # what had to be inferred, for the user
 
-
-def header_key(name: str) -> str:
-    """The form in which two headers are compared: no case, no stray spaces."""
-    return tidy_header(unicodedata.normalize("NFKC", name)).casefold()
-
-
-def tidy_header(name: str) -> str:
-    return " ".join(name.replace("\ufeff", "").replace("\u200b", "").split())
+    def column(self, name: str) -> list[Cell]:
+        """The cells of the column that a model reads under this name."""
+        found = [i for i, own in enumerate(self.columns) if header_key(own) == header_key(name)]
+        if not found:
+            raise InputError(f"{self.source} lacks the model's column '{name}'.")
+        if len(found) > 1:
+            raise InputError(f"{self.source} has more than one column '{name}'.")
+        return [row[found[0]] for row in self.rows]
 
 
 def check_distinct(columns: Sequence[str], where: str) -> None:

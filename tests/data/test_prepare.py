@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 
-from flclassificationdata import corpus
+from flclassificationdata import parallel
 from flclassificationdata.encoders import load_encoder
 from flclassificationdata.enron import parse_preprocessed
 from flclassificationdata.errors import InputError
@@ -153,8 +153,8 @@ def test_another_process_builds_the_same_bytes_and_a_hit_imports_little(tiny, tm
 def test_workers_give_the_same_rows_and_end(tiny, tmp_path, monkeypatch):
     alone = all_rows(load(features="hashed"))
     monkeypatch.setenv("FLSUITE_CACHE", str(tmp_path / "cold"))
-    monkeypatch.setattr(corpus, "_BATCH", 50)
-    monkeypatch.setattr(corpus, "cpu_count", lambda: 2)
+    monkeypatch.setattr(parallel, "_BATCH_ITEMS", 50)
+    monkeypatch.setattr(parallel, "cpu_count", lambda: 2)
     before = set(psutil.Process().children())
     assert as_bytes(all_rows(load(features="hashed")).x) == as_bytes(alone.x)
     started = [" ".join(child.cmdline()) for child in set(psutil.Process().children()) - before]

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.tables import header_key, read_table
+from flclassificationdata.names import header_key
+from flclassificationdata.tables import read_table
 
 COLUMNS = ["name", "size", "label"]
 ROWS = [["Müller", 1234.5, "a"], ["Café", None, "b"], ["Bo", -2, "a"]]

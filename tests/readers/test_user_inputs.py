@@ -7,6 +7,7 @@ import pytest
 from flclassificationdata.errors import InputError
 from flclassificationdata.inputs import is_table, read_inputs, show
 from flclassificationdata.mail import Mail
+from flclassificationdata.mail_rows import rows_as_mail
 
 
 def test_show_a_table(tmp_path):
@@ -40,12 +41,15 @@ def test_a_file_name_that_is_not_utf8_can_be_printed(tmp_path):
 def test_a_table_with_a_text_column_is_mail(tmp_path):
     path = tmp_path / "mails.csv"
     path.write_text("id, Subject ,BODY\n1,hi,<html>a &amp; b\n2,,42\n3,empty,\n")
-    assert read_inputs(path, "mail", print) == [
+    assert rows_as_mail(read_inputs(path, "mail", print), None) == [
         Mail(f"{path}:2", "hi", "a & b"),
         Mail(f"{path}:3", "", "42"),
         Mail(f"{path}:4", "empty", ""),
     ]
     assert read_inputs(path, "table", print).lines == [2, 3, 4]
+    path.write_text("x,y\n1,2\n")
+    with pytest.raises(InputError, match=r"needs a column named sms or text.*x, y"):
+        rows_as_mail(read_inputs(path, "mail", print), "sms")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +59,6 @@ def test_a_table_with_a_text_column_is_mail(tmp_path):
         ("gone", None, "table", "No such file"),
         ("gone.csv", None, "table", "No such file"),
         ("a.eml", "Subject: s\n\nhi", "table", "reads a table"),
-        ("a.csv", "x,y\n1,2\n", "mail", "needs a column named text.*x, y"),
         ("a.csv", "x,y\n", "table", "no rows"),
         ("a.pdf", "%PDF", "mail", r"holds no mail.*\.pdf"),
     ],

@@ -1,0 +1,57 @@
+"""Names that people type: headers, labels, sites and categories. Case and spaces do not count."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from flclassificationdata.errors import InputError
+
+_DECIMAL = re.compile(r"-?\d+\.\d+", re.ASCII)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+
+
+def header_key(name: str) -> str:
+    """The form in which two headers are compared: no case, no stray spaces."""
+    return tidy_header(unicodedata.normalize("NFKC", name)).casefold()
+
+
+def tidy_header(name: str) -> str:
+    return " ".join(name.replace("\ufeff", "").replace("\u200b", "").split())
+
+
+def value_key(value: object) -> str:
+    """As `header_key`, and "1.50" is 1.5: a reader types a cell by the rest of its column."""
+    key = header_key(str(value))
+    return key.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(key) else key
+
+
+def distinct(values: Iterable[object]) -> list[str]:
+    """Each value once, in its commonest spelling. Numbers come first, by size."""
+    spellings: dict[str, str] = {}
+    for text, _ in sorted(Counter(map(str, values)).items(), key=lambda item: (-item[1], item[0])):
+        spellings.setdefault(value_key(text), tidy_header(text))
+    order = sorted(spellings, key=lambda k: (0, float(k), k) if _NUMBER.fullmatch(k) else (1, 0, k))
+    return [spellings[key] for key in order]
+
+
+def places_in(names: Sequence[str], values: Sequence[object]) -> list[int]:
+    """The position of each value among the names, or -1. None has no place."""
+    places = {value_key(name): place for place, name in enumerate(names)}
+    found = {value: places.get(value_key(value), -1) for value in set(values) - {None}}
+    return [found.get(value, -1) for value in values]
+
+
+def check_once(key: str, names: Sequence[str]) -> None:
+    """Refuse a list in the settings that names one thing twice, or nothing."""
+    seen: set[str] = set()
+    for name in names:
+        if not value_key(name):
+            raise InputError(f"{key} holds an empty name.")
+        if value_key(name) in seen:
+            raise InputError(f"{key} names '{name}' more than once.")
+        seen.add(value_key(name))
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
