@@ -16,10 +16,10 @@ from fl_forest.trees import Forest
 from flclassificationdata.rows import Rows, pool
 from flsuite.answers import add_up, fault_in
 from flsuite.classifier import Arrays, Total
+from flsuite.holdings import load_dataset
 from flsuite.metering import CpuTimer, hardware
 from flsuite.plan import Plan
 from flsuite.resolve import parse, resolve
-from flsuite.site import load_dataset
 
 
 def grow(forest: Forest, sites: list[Rows]) -> Arrays:

@@ -19,10 +19,10 @@ from fl_cnn_mnist.store import stored_weights
 from flclassificationdata.idx import read_idx
 from flclassificationdata.prepare import prepare
 from flclassificationdata.sources import source_named
-from flsuite.flower.engines import execute
+from flsuite.experiments.engines import execute
+from flsuite.holdings import load_dataset
 from flsuite.metering import hardware
 from flsuite.resolve import parse, resolve
-from flsuite.site import load_dataset
 
 
 def write_share(share: float, data: Path) -> None:

@@ -10,8 +10,8 @@ from flclassificationdata.split import Split
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Rows stay on disk until a site asks for its own, and each call gives a fresh copy."""
+class Description:
+    """All that a server knows of the data. It holds no rows."""
 
     name: str
     digest: str  # of the source files
@@ -22,9 +22,24 @@ class Dataset:
     sites: list[str]  # all of them; each holds test rows
     trainers: list[str]
     learned_from_rows: list[str]  # what the encoding took from training rows, outside any privacy
+    _load_encoder: Callable[[], Encoder] = field(repr=False)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self._load_encoder()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Description):
+    """Rows stay on disk until a site asks for its own, and each call gives a fresh copy."""
+
     _rows: Rows = field(repr=False)
     _split: Split = field(repr=False)
-    _load_encoder: Callable[[], Encoder] = field(repr=False)
+
+    @property
+    def held(self) -> list[str]:
+        """The sites whose rows are here: all of them in an experiment, and one at a real site."""
+        return list(self._split.test)
 
     def train(self, site: str) -> Rows:
         """The site's rows that take part in training: none, if it is not among the trainers."""
@@ -54,7 +69,3 @@ class Dataset:
             _rows=Rows(x, self._rows.y),
             _load_encoder=load_encoder,
         )
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        return self._load_encoder()

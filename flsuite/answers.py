@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from flclassificationdata.rows import Array
+from flclassificationdata.scores import Tally
 from flsuite.classifier import Arrays, Part
 
 
@@ -30,4 +31,16 @@ def fault_in(answer: Arrays, layout: Mapping[str, Part]) -> str | None:
             return f"answered {name} in shape {answer[name].shape}, not {shape}"
         if not np.isfinite(answer[name]).all():
             return f"answered {name} with NaN or infinity"
+    return None
+
+
+def fault_in_tally(tally: Tally | None, classes: int, bins: int) -> str | None:
+    """What keeps a site's scores from being added, if anything. No `bins` asked for none."""
+    if tally is None:
+        return "sent no scores" if bins else None
+    shapes = tally.confusion.shape, tally.odds.shape, tally.loss.shape
+    if shapes != ((classes, classes), (classes, 2, bins), (1,)):
+        return "sent scores in a wrong shape"
+    if not (np.isfinite(tally.loss[0]) and tally.confusion.min() >= 0 and tally.confusion.any()):
+        return "sent scores that count no rows"
     return None

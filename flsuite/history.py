@@ -2,9 +2,12 @@
 
 import operator
 import os
+import time
 from collections.abc import Callable, Iterable
 from functools import reduce
 from statistics import fmean, median
+
+from pydantic import BaseModel
 
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import scores
@@ -13,15 +16,38 @@ from flsuite.protocol import Outcome
 from flsuite.records import Absence, Data, Round, RunRecord, Scores, SiteRound, Totals
 
 
+class _Rest(BaseModel):
+    """What a checkpoint keeps beside the finished rounds."""
+
+    open: Round
+    absences: list[Absence]
+    resumed: list[int]
+    wall_s: float
+
+
 class History:
     def __init__(self, record: RunRecord, on_round: Callable[[int], None]) -> None:
         """Fills the record's rounds and absences, and tells `on_round` of each finished round."""
         self.rounds = record.rounds
-        self._absences = record.absences
+        self._absences, self._resumed = record.absences, record.resumed
         self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
         self._open = _new_round()
-        self._peaks: dict[int, float] = {}
+        self._peaks: dict[str, float] = {}
+        self._last_counted: dict[str, SiteRound] = {}
+        self._start = time.perf_counter()
+
+    def rest(self) -> str:
+        wall_s = time.perf_counter() - self._start
+        rest = _Rest(open=self._open, absences=self._absences, resumed=self._resumed, wall_s=wall_s)
+        return rest.model_dump_json()
+
+    def resume(self, number: int, rounds: list[Round], rest: str) -> None:
+        """Go on after exchange `number`, from the rounds and the `rest` as they stood then."""
+        saved = _Rest.model_validate_json(rest)
+        self.rounds[:], self._absences[:], self._open = rounds, saved.absences, saved.open
+        self._resumed[:] = [*saved.resumed, number]
+        self._start -= saved.wall_s
 
     @property
     def unscored(self) -> bool:
@@ -37,6 +63,7 @@ class History:
         training = [0.0]
         for name, reply in outcome.replies.items():
             site = entry.sites.setdefault(name, SiteRound())
+            site.peak_rss_mb = reply.meters.site_peak_mb
             if (seconds := reply.meters.train_cpu_s) is not None:
                 site.train_loss = None if skipped else reply.meters.train_loss
                 site.train_cpu_s = (site.train_cpu_s or 0) + seconds
@@ -45,8 +72,7 @@ class History:
         entry.cpu_slowest_s += max(training) + cpu_s
         entry.cpu_sum_s += sum(training) + cpu_s
         entry.wall_s += wall_s
-        if not skipped:
-            self._add_traffic(entry, outcome)
+        self._add_traffic(None if skipped else entry, outcome)
 
     def finish_round(self, number: int, coefficients: Array | None) -> None:
         if len(self.rounds) > 1:  # only the first and the last round keep theirs
@@ -63,8 +89,8 @@ class History:
         for site in self.rounds[-1].sites.values():  # a skipped last round may have scored it too
             site.scores = None
         self.add_scores(outcome)
-        if counts_as_traffic:
-            self._add_traffic(self.rounds[-1], outcome)
+        self.wall_s = time.perf_counter() - self._start
+        self._add_traffic(self.rounds[-1] if counts_as_traffic else None, outcome)
 
     def add_scores(self, outcome: Outcome) -> None:
         """File the scores that an exchange brought under the latest round, which made the model."""
@@ -78,13 +104,14 @@ class History:
             site, meters = latest.sites.setdefault(name, SiteRound()), outcome.replies[name].meters
             site.scores = Scores(**scores(counts))
             site.eval_cpu_s, site.inference_us = meters.eval_cpu_s, meters.inference_us
+            site.peak_rss_mb = meters.site_peak_mb
         latest.scores = Scores(**scores(reduce(operator.add, tallies.values())))
         latest.site_mean = {
             score: fmean(getattr(latest.sites[name].scores, score) for name in tallies)
             for score in ("accuracy", "precision", "recall", "f1")
         }
 
-    def totals(self, data: Data, wall_s: float, model_bytes: int, file_bytes: int) -> Totals:
+    def totals(self, data: Data, model_bytes: int, file_bytes: int) -> Totals:
         entries = [*self.rounds, self._open]
         visits = [site for entry in entries for site in entry.sites.values()]
         working = [site for site in visits if site.train_cpu_s is not None]
@@ -96,8 +123,8 @@ class History:
             train_cpu_s=sum(site.train_cpu_s or 0 for site in visits),
             eval_cpu_s=sum(site.eval_cpu_s or 0 for site in visits),
             aggregate_cpu_s=sum(entry.aggregate_cpu_s for entry in entries),
-            wall_s=wall_s,
-            peak_rss_mb=sum((self._peaks | {os.getpid(): peak_rss_mb()}).values()),
+            wall_s=self.wall_s,
+            peak_rss_mb=sum((self._peaks | {str(os.getpid()): peak_rss_mb()}).values()),
             bytes_sent=_median(site.bytes_sent for site in working),
             bytes_received=_median(site.bytes_received for site in working),
             model_bytes=model_bytes,
@@ -109,11 +136,17 @@ class History:
         for site, reason in outcome.failures.items():
             self._absences.append(Absence(round=number, site=site, reason=reason, final=final))
 
-    def _add_traffic(self, entry: Round, outcome: Outcome) -> None:
+    def _add_traffic(self, entry: Round | None, outcome: Outcome) -> None:
+        """With no `entry`, the exchange belongs to no round."""
         for name, traffic in outcome.traffic.items() if self._networked else ():
-            site = entry.sites.setdefault(name, SiteRound())
-            site.bytes_sent = (site.bytes_sent or 0) + traffic.sent
-            site.bytes_received = (site.bytes_received or 0) + traffic.received
+            site = entry.sites.setdefault(name, SiteRound()) if entry else SiteRound()
+            sender, sent, received = site, traffic.sent, traffic.received
+            if (reply := outcome.replies.get(name)) and reply.meters.network:
+                # A site counts before it replies, so what it has sent is its previous reply.
+                sender, (sent, received) = self._last_counted.get(name, site), reply.meters.network
+                self._last_counted[name] = site
+            sender.bytes_sent = (sender.bytes_sent or 0) + sent
+            site.bytes_received = (site.bytes_received or 0) + received
 
 
 def _new_round() -> Round:

@@ -34,10 +34,14 @@ def versions(model_name: str) -> dict[str, str]:
     return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
-def run_name(settings: Settings, data_digest: str) -> str:
-    """The run's folder name: a few words for people, and a digest of its identity."""
-    identity = [settings.model_dump(), data_digest, code_version(settings.model.name)]
-    identity += [files_digest([path]) for path in family(settings.model.name).files(settings)]
+def run_name(settings: Settings, data_digest: str, *, read_files: bool = True) -> str:
+    """The run's folder name: a few words for people, and a digest of its identity.
+
+    A deployed site does not `read_files` that the settings name, such as a network's weights.
+    """
+    files = family(settings.model.name).files(settings) if read_files else []
+    identity = [settings.model_dump(exclude={"superlink"}), data_digest]
+    identity += [code_version(settings.model.name), *(files_digest([path]) for path in files)]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     site = re.sub(r"[^A-Za-z0-9]+", "-", settings.site or "").strip("-")[:24]
     words = [settings.model.name, settings.mode, site, f"seed{settings.seed}", digest[:12]]

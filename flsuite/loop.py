@@ -1,12 +1,15 @@
 """The round loop, for every classifier, mode and engine."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flclassificationdata.seeds import stream
-from flsuite.answers import add_up, fault_in
+from flsuite.answers import add_up, fault_in, fault_in_tally
+from flsuite.checkpoint import Checkpoint
 from flsuite.classifier import Part, Question, State, Step, Total
 from flsuite.history import History
 from flsuite.metering import CpuTimer
@@ -24,6 +27,7 @@ def federate(
     trainers: Sequence[str],
     scorers: Sequence[str],
     history: History,
+    checkpoint: Checkpoint,
 ) -> State:
     """Run all rounds, with one exchange each, and one more that scores the final model.
 
@@ -33,14 +37,18 @@ def federate(
     A round without its quorum fails the run; only `fault-tolerant` skips it and goes on.
     """
     classifier, settings = plan.classifier, plan.classifier.settings
-    state = first = classifier.start(stream(settings.seed, "start"))
-    needed = settings.quorum_of(len(trainers))
+    first = classifier.start(stream(settings.seed, "start"))
+    done, state = checkpoint.restore(history) or (-math.inf, first)
+    outcome = Outcome()
+    needed, classes = settings.quorum_of(len(trainers)), len(classifier.schema.classes)
     for number, step in plan.steps.items():
+        if number <= done:
+            continue
         start = time.perf_counter()
         question = step.question(state, number)
         layout = step.layout(question)
         requests = _requests(question, trainers, scorers if history.unscored else [], CURVE_BINS)
-        outcome = exchange.ask(requests, layout)
+        outcome = _ask(exchange, requests, layout, classes)
         history.add_scores(outcome)
         with CpuTimer() as aggregation:
             present = _sound_trainers(outcome, trainers, step, layout)
@@ -57,16 +65,33 @@ def federate(
             raise QuorumError(f"round {number} needs {needed}", outcome)
         if quorate and number >= 1:
             history.finish_round(number, classifier.coefficients(state.model))
+        if history.rounds or quorate:  # a run that has achieved nothing starts afresh
+            checkpoint.save(number, state, history)
     if not history.rounds:
         raise QuorumError(f"no round had {needed}", outcome)
 
     last = Question(classifier.rounds + 1, state.model)
-    closing = exchange.ask(_requests(last, [], scorers, FINAL_BINS), {})
+    closing = _ask(exchange, _requests(last, [], scorers, FINAL_BINS), {}, classes)
     # A one-shot model travels only now.
     history.close(last.round, closing, counts_as_traffic=classifier.rounds == 1 and not first.model)
-    if len(closing.replies) < (needed := settings.quorum_of(len(scorers))):
+    if len(closing.replies.keys() - closing.failures.keys()) < (
+        needed := settings.quorum_of(len(scorers))
+    ):
         raise QuorumError(f"the final scoring needs {needed}", closing)
     return state
+
+
+def _ask(
+    exchange: Exchange, requests: Sequence[Request], layout: Mapping[str, Part], classes: int
+) -> Outcome:
+    """One exchange, without the scores that cannot be added."""
+    outcome = exchange.ask(requests, layout)
+    for request in requests:
+        reply = outcome.replies.get(request.site)
+        if reply and (fault := fault_in_tally(reply.tally, classes, request.bins)):
+            outcome.failures[request.site] = fault
+            outcome.replies[request.site] = replace(reply, tally=None)
+    return outcome
 
 
 def _requests(
@@ -86,7 +111,8 @@ def _sound_trainers(
     if outcome.total is not None:
         return replied
     for site in replied:
-        answer = outcome.replies[site].answer
-        if answer is not None and (fault := fault_in(answer, layout) or step.fault_in(answer)):
+        if (answer := outcome.replies[site].answer) is None:
+            outcome.failures[site] = "sent no answer"
+        elif fault := fault_in(answer, layout) or step.fault_in(answer):
             outcome.failures[site] = fault
-    return [s for s in replied if outcome.replies[s].answer and s not in outcome.failures]
+    return [site for site in replied if site not in outcome.failures]

@@ -37,6 +37,26 @@ def peak_rss_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def parent_rss_mb() -> float:
+    """What the process that started this one holds now."""
+    return float(psutil.Process(os.getppid()).memory_info().rss / 1e6)
+
+
+class NetworkCounter:
+    """Bytes on all network interfaces but loopback, as the kernel counts them."""
+
+    def __init__(self) -> None:
+        self._last = 0, 0
+        self.lap()
+
+    def lap(self) -> tuple[int, int]:
+        """Sent and received since the last lap."""
+        cards = [card for name, card in psutil.net_io_counters(pernic=True).items() if name != "lo"]
+        sent, received = self._last
+        self._last = sum(c.bytes_sent for c in cards), sum(c.bytes_recv for c in cards)
+        return self._last[0] - sent, self._last[1] - received
+
+
 def cores() -> int:
     """The cores that this process may use."""
     if sys.platform == "linux":
@@ -68,13 +88,26 @@ _METHODS = {
     "auc": "From histograms of log-odds, summed over sites; a tie within a bin counts half.",
     "site_peak_rss_mb": "Not taken: sites share processes on this engine.",
 }
-_PEAK_RSS = {
-    "inprocess": "Peak resident memory of the run's own process: the server and all sites.",
-    "simulation": "Peak resident memory of the server's process plus that of each Ray worker, "
-    "without the SuperLink and Ray's services.",
+_DEPLOYED = {
+    "peak_rss_mb": "Peak resident memory of the server's process plus that of each site, without "
+    "the SuperLink.",
+    "site_peak_rss_mb": "Peak resident memory of the site's ClientApp so far in the run, plus what "
+    "its SuperNode holds.",
+}
+_BY_ENGINE = {
+    "inprocess": {
+        "peak_rss_mb": "Peak resident memory of the run's own process: the server and all sites."
+    },
+    "simulation": {
+        "peak_rss_mb": "Peak resident memory of the server's process plus that of each Ray worker, "
+        "without the SuperLink and Ray's services."
+    },
+    "deployment": _DEPLOYED,
+    "docker": _DEPLOYED
+    | {"bytes": "Counted by the container's network interface: TLS, TCP/IP and polling included."},
 }
 
 
 def methods(engine: str) -> dict[str, str]:
     """How each figure is taken on an engine."""
-    return _METHODS | {"peak_rss_mb": _PEAK_RSS[engine]}
+    return _METHODS | _BY_ENGINE[engine]

@@ -1,44 +1,64 @@
-"""What a run's record says of its data. It comes from the experiment's copy: no site sends it."""
+"""What a run's record says of its data."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
-from flclassificationdata.dataset import Dataset
+from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.rows import Rows, pool
+from flsuite.holdings import contributors
+from flsuite.protocol import Greeting
 from flsuite.records import Box, Data, SiteData
 from flsuite.settings import Settings
-from flsuite.site import contributors
 
 _MOST_BOXES = 32
 
 
-def overview(settings: Settings, dataset: Dataset) -> Data:
-    private, columns = settings.privacy.mechanism is not None, dataset.schema.columns
+def overview(settings: Settings, data: Description, greetings: Sequence[Greeting]) -> Data:
+    """From the experiment's copy of the rows if there is one, and else from the sites' counts."""
+    columns, boxes, dropped = data.schema.columns, [], data.dropped
+    if isinstance(data, Dataset):
+        sites = [holding(settings, data, name, sent=False) for name in data.sites]
+        if settings.privacy.mechanism is None and columns and len(columns) <= _MOST_BOXES:
+            boxes = _boxes(data)
+    else:
+        told = {
+            greeting.holding.name: greeting.holding for greeting in greetings if greeting.holding
+        }
+        sites = [told[name] for name in data.sites if name in told]
+        if settings.data.remote:
+            dropped = dict(sum((Counter(greeting.dropped) for greeting in greetings), Counter()))
+    return Data(
+        name=data.name,
+        digest=data.digest,
+        credit=data.credit,
+        notes=data.notes,
+        dropped=dropped,
+        classes=list(data.schema.classes),
+        sites=sites,
+        columns=None if columns is None else list(columns),
+        boxes=boxes,
+    )
+
+
+def holding(settings: Settings, dataset: Dataset, site: str, *, sent: bool) -> SiteData:
+    """A site's counts. What is `sent` to a server leaves out what a secure sum would hide."""
 
     def by_class(rows: Rows) -> list[int]:
         return [int(n) for n in np.bincount(rows.y, minlength=len(dataset.schema.classes))]
 
-    def site(name: str) -> SiteData:
-        train, test = dataset.train(name), dataset.test(name)
-        return SiteData(
-            name=name,
-            trains=name in contributors(settings, dataset),
-            rows_train=len(train),
-            rows_test=len(test),
-            train_by_class=None if private else by_class(train),
-            test_by_class=by_class(test),
-            data_bytes=train.nbytes + test.nbytes,
-        )
-
-    return Data(
-        name=dataset.name,
-        digest=dataset.digest,
-        credit=dataset.credit,
-        notes=dataset.notes,
-        dropped=dataset.dropped,
-        classes=list(dataset.schema.classes),
-        sites=[site(name) for name in dataset.sites],
-        columns=None if columns is None else list(columns),
-        boxes=[] if private or not columns or len(columns) > _MOST_BOXES else _boxes(dataset),
+    train, test = dataset.train(site), dataset.test(site)
+    hidden = settings.privacy.mechanism is not None or (sent and settings.secagg)
+    return SiteData(
+        name=site,
+        trains=site in contributors(settings, dataset),
+        rows_train=len(train),
+        rows_test=len(test),
+        train_by_class=None if hidden else by_class(train),
+        test_by_class=by_class(test),
+        data_bytes=train.nbytes + test.nbytes,
+        digest=dataset.digest if sent else None,
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from flclassificationdata.scores import Tally
 from flsuite.classifier import Arrays, Part, Question
+from flsuite.records import SiteData
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
 
@@ -24,9 +25,12 @@ class Greeting(BaseModel):
     """A node's answer at first contact."""
 
     code: str
-    data_digest: str
+    data_digest: str  # of what it must have in common with the server
     device: str
     sites: list[str]
+    # From a deployed site, since its server has no rows to count:
+    holding: SiteData | None = None
+    dropped: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,10 @@ class Request:
 class Meters(BaseModel):
     """What a site measured of itself while it served one request."""
 
-    process: int = 0
+    process: str = ""  # the same for sites that share one
     process_peak_mb: float = 0
+    site_peak_mb: float | None = None  # where the site has its processes to itself
+    network: tuple[int, int] | None = None  # bytes sent and received since its last such count
     train_loss: float | None = None
     train_cpu_s: float | None = None
     eval_cpu_s: float | None = None
@@ -86,7 +92,7 @@ class QuorumError(RunError):
 
 class Exchange(Protocol):
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
-        """Wait for the nodes that serve these sites."""
+        """Wait for the nodes that serve these sites. One that does not come misses every round."""
 
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
         """Send all requests at once, and wait for the replies or the deadline."""

@@ -74,6 +74,7 @@ class SiteData(BaseModel):
     train_by_class: list[int] | None
     test_by_class: list[int]
     data_bytes: int
+    digest: str | None = None  # of a deployed site's own data
 
 
 class Data(BaseModel):
@@ -154,6 +155,7 @@ class RunRecord(BaseModel):
     rounds: list[Round] = []
     totals: Totals | None = None
     absences: list[Absence] = []
+    resumed: list[int] = []  # the rounds after which the run went on from its checkpoint
     encrypted: bool = False
     privacy: Guarantee | None = None
     audit: Audit | None = None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Family, family, registered
-from flsuite.settings import FaultSettings, ModelSettings, PrivacySettings, Settings
+from flsuite.settings import FaultSettings, LinkSettings, ModelSettings, PrivacySettings, Settings
 
 _COMMON_PRIVACY_KEYS = ("mechanism", "epsilon", "delta", "sites_per_row", "repeatable")
 
@@ -81,6 +81,7 @@ def resolve(settings: Settings) -> Settings:
         privacy = settings.privacy.model_copy(update={"sites_per_row": copies})
         settings = settings.model_copy(update={"privacy": privacy})
     _check_exchange(settings, len(data.sites or catalog.site_names(data)))
+    settings = _with_engine(settings)
     filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
     return settings.model_copy(update=filled)
 
@@ -106,6 +107,28 @@ def _privacy(settings: Settings, kind: Family) -> PrivacySettings:
     for key in given.keys() - {*defaults, *_COMMON_PRIVACY_KEYS}:
         raise InputError(f"privacy.{key} has no effect on {model} with mechanism {mechanism!r}")
     return privacy.model_copy(update={**defaults, **given, "mechanism": mechanism})
+
+
+def _with_engine(settings: Settings) -> Settings:
+    link = settings.superlink
+    if settings.data.remote:
+        if settings.mode == "central":
+            raise InputError(
+                "central mode pools the rows, and data.remote leaves them at the sites"
+            )
+        if settings.engine != "deployment" or not link.address:
+            raise InputError("data.remote needs engine = 'deployment' and superlink.address")
+    if settings.deployed and settings.mode == "central":  # so a study's baselines can inherit it
+        settings = settings.model_copy(update={"engine": "inprocess"})
+    if settings.deployed and settings.audit:
+        raise InputError(f"an audit reads the rows, which {settings.engine}'s server does not hold")
+    if settings.engine != "deployment":
+        return settings.model_copy(update={"superlink": LinkSettings()})
+    if link != LinkSettings() and not link.address:
+        raise InputError("superlink.address is missing")
+    if link.address and link.insecure == (link.ca is not None):
+        raise InputError("superlink.address needs either superlink.ca or superlink.insecure = true")
+    return settings
 
 
 def _check_exchange(settings: Settings, sites: int) -> None:

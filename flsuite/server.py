@@ -1,23 +1,22 @@
 """The server's side of a run: meet the sites, run the loop, store the model and the record."""
 
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flclassificationdata.dataset import Dataset
+from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.errors import InputError
-from flsuite import identity, metering, models
+from flsuite import checkpoint, identity, metering, models
 from flsuite.classifier import family
 from flsuite.history import History
+from flsuite.holdings import at_server, contributors
 from flsuite.loop import federate
 from flsuite.overview import overview
 from flsuite.plan import Plan
 from flsuite.privacy.guarantee import guarantee
-from flsuite.protocol import POOLED, Exchange, RunError
+from flsuite.protocol import POOLED, Exchange, Greeting, RunError
 from flsuite.records import RunRecord
 from flsuite.settings import Settings
-from flsuite.site import contributors, load_dataset
 
 PROGRESS_FILE = "progress"  # "rounds done, rounds in all", for whoever watches the run's folder
 
@@ -36,20 +35,28 @@ def new_record(settings: Settings, folder: Path) -> RunRecord:
 
 
 def conduct(
-    settings: Settings, exchange: Exchange, folder: Path, log: Callable[[str], None]
+    settings: Settings,
+    exchange: Exchange,
+    folder: Path,
+    log: Callable[[str], None],
+    shard: Path | None = None,
 ) -> RunRecord:
-    """Carry out one run. Its record is stored whether it ends well or raises."""
+    """Carry out one run, or the rest of it. Its record is stored whether it ends well or raises.
+
+    A rehearsed deployment gives the server a `shard` of the data, which holds no rows.
+    """
     record = new_record(settings, folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        _train(settings, exchange, folder, record, log)
+        _train(settings, at_server(settings, shard, log), exchange, folder, record, log)
         record.status = "complete"
     except BaseException as error:
         record.error = _describe(error)
         raise
     finally:
-        record.save(folder)
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
+        record.save(folder)
+    (folder / checkpoint.FILE_NAME).unlink()
     return record
 
 
@@ -61,48 +68,51 @@ def _describe(error: BaseException) -> str:
 
 def _train(
     settings: Settings,
+    data: Description,
     exchange: Exchange,
     folder: Path,
     record: RunRecord,
     log: Callable[[str], None],
 ) -> None:
-    dataset = load_dataset(settings, log)
-    plan = Plan(family(settings.model.name).build(settings, dataset.schema))
-    record.data = overview(settings, dataset)
-    record.privacy = guarantee(plan, dataset)
+    plan = Plan(family(settings.model.name).build(settings, data.schema))
+    record.privacy = guarantee(plan, data)
     record.encrypted = settings.secagg
-    # The largest site goes first, so that sites which share cores finish close together.
-    by_size = sorted(record.data.sites, key=lambda site: -site.rows_train)
-    trainers = [POOLED] if settings.mode == "central" else [s.name for s in by_size if s.trains]
-    record.hardware["device"] = _meet(exchange, dataset, trainers, record.versions["flsuite"])
+    trainers = [POOLED] if settings.mode == "central" else contributors(settings, data)
+    greetings = _meet(exchange, data, trainers, record.versions["flsuite"])
+    record.hardware["device"] = ", ".join(sorted({greeting.device for greeting in greetings}))
+    record.data = overview(settings, data, greetings)
+    digests = {site.name: site.digest or data.digest for site in record.data.sites}
 
     def on_round(number: int) -> None:
         (folder / PROGRESS_FILE).write_text(f"{number} {plan.classifier.rounds}")
         log(f"round {number} of {plan.classifier.rounds} took {record.rounds[-1].wall_s:.2f} s")
 
+    # The largest site goes first, so that sites which share cores finish close together.
+    rows = {site.name: site.rows_train for site in record.data.sites}
+    trainers = sorted(trainers, key=lambda site: -rows.get(site, 0))
     history = History(record, on_round)
-    start = time.perf_counter()
-    state = federate(plan, exchange, trainers, dataset.sites, history)
-    wall_s = time.perf_counter() - start
+    with checkpoint.Checkpoint(folder, digests, durable=bool(plan.releases)) as saved:
+        state = federate(plan, exchange, trainers, data.sites, history, saved)
 
     path = folder / models.FILE_NAME
-    models.save(path, settings.model, dataset.schema, dataset.encoder, state.model)
+    models.save(path, settings.model, data.schema, data.encoder, state.model)
     model_bytes = sum(array.nbytes for array in state.model.values())
-    record.totals = history.totals(record.data, wall_s, model_bytes, path.stat().st_size)
+    record.totals = history.totals(record.data, model_bytes, path.stat().st_size)
     record.model_file = path.name
-    if settings.audit:
+    if settings.audit and isinstance(data, Dataset):
         from flsuite.audit.attack import audit
 
-        record.audit = audit(plan, state.model, dataset, contributors(settings, dataset))
+        record.audit = audit(plan, state.model, data, contributors(settings, data))
 
 
-def _meet(exchange: Exchange, dataset: Dataset, trainers: list[str], code: str) -> str:
-    """Make sure that the sites run the server's code on the server's data. Gives their devices."""
-    greetings = exchange.greet([*dataset.sites, *trainers])
+def _meet(exchange: Exchange, data: Description, trainers: list[str], code: str) -> list[Greeting]:
+    """Make sure that the sites run the server's code, on the data that the server expects."""
+    greetings = exchange.greet([*data.sites, *trainers])
     for greeting in greetings:
         names = ", ".join(greeting.sites)
         if greeting.code != code:
             raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
-        if greeting.data_digest != dataset.digest:
-            raise RunError(f"{names} holds another copy of {dataset.name} than the server")
-    return ", ".join(sorted({greeting.device for greeting in greetings}))
+        if greeting.data_digest != data.digest:
+            what = "the word vectors" if greeting.holding else data.name
+            raise RunError(f"{names} holds another copy of {what} than the server")
+    return greetings

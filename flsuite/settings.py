@@ -39,13 +39,22 @@ class FaultSettings(Section):
     dropout: float = Field(0.0, ge=0, lt=1)  # the chance that a site misses a round
 
 
+class LinkSettings(Section):
+    """The `[superlink]` table: a SuperLink that is running already."""
+
+    address: str | None = None  # host:port of its Control API
+    ca: str | None = None  # the certificate of the CA that signed its own
+    insecure: bool = False  # no TLS
+
+
 class Settings(Section):
     """`None` asks for the classifier's default, which `flsuite.resolve` fills in."""
 
     seed: int = Field(0, ge=0)
     mode: Literal["federated", "central", "local"] = "federated"
     site: str | None = None  # the one site that trains, in local mode
-    engine: Literal["inprocess", "simulation"] = "inprocess"
+    engine: Literal["inprocess", "simulation", "deployment", "docker"] = "inprocess"
+    superlink: LinkSettings = LinkSettings()
     rounds: int | None = Field(None, ge=1)
     strategy: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -58,6 +67,11 @@ class Settings(Section):
     faults: FaultSettings = FaultSettings()
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
+
+    @property
+    def deployed(self) -> bool:
+        """Whether each site is a process of its own, and the server holds no rows."""
+        return self.engine in ("deployment", "docker")
 
     def quorum_of(self, sites: int) -> int:
         """How many of the sites that are asked must reply."""

@@ -2,22 +2,21 @@
 
 import math
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from flclassificationdata.dataset import Dataset
-from flclassificationdata.prepare import prepare
 from flclassificationdata.rows import Rows, pool
 from flclassificationdata.scores import Tally, tally
 from flclassificationdata.seeds import stream
 from flsuite.answers import fault_in
 from flsuite.audit.canaries import plant
 from flsuite.classifier import Arrays, Part, Question, family
+from flsuite.holdings import at_site
 from flsuite.identity import code_version, run_name
-from flsuite.metering import CpuTimer, peak_rss_mb
+from flsuite.metering import CpuTimer, NetworkCounter, parent_rss_mb, peak_rss_mb
+from flsuite.overview import holding
 from flsuite.plan import Plan
 from flsuite.privacy.ledger import Budget, Ledger
 from flsuite.privacy.policy import Policy
@@ -27,47 +26,41 @@ from flsuite.settings import Settings
 _SPLIT_KEYS = {"name", "split", "test_fraction", "validation", "clients", "partition", "alpha"}
 
 
-def load_dataset(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Dataset:
-    """The run's data, in the form that its classifier reads."""
-    kind = family(settings.model.name)
-    dataset = prepare(settings.data, settings.seed, sequences=kind.sequences, progress=progress)
-    return kind.refine(settings, dataset, progress) if kind.refine else dataset
-
-
-def contributors(settings: Settings, dataset: Dataset) -> list[str]:
-    """The sites whose training rows go into the model."""
-    return [settings.site] if settings.site else dataset.trainers
-
-
 class Node:
     """Serves the sites of one Flower node.
 
     A simulation may have fewer nodes than the data has sites, so node `index` of `count` stands
-    in for every `count`-th site. The first node also stands in for the pooled site.
+    in for every `count`-th site. The first node also stands in for the pooled site. A deployed
+    node is the one site that its configuration names.
     """
 
     def __init__(
         self, settings: Settings, index: int, count: int, policy: Policy, results: Path
     ) -> None:
         self.settings, self.policy = settings, policy
-        self.dataset = load_dataset(settings)
+        self.dataset, self._shared_digest = at_site(settings, policy)
         self.classifier = family(settings.model.name).build(settings, self.dataset.schema)
         self.plan = Plan(self.classifier)
-        self.sites = self.dataset.sites[index::count]
+        self.sites = self.dataset.held[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
         self._results = results
-        self._check_policy()
+        policy.check(settings, self.dataset, self.plan.epsilon)
+        self._network = NetworkCounter() if policy.own_network else None
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         threadpool_limits(1)
 
     def greet(self) -> Greeting:
-        return Greeting(
+        greeting = Greeting(
             code=code_version(self.settings.model.name),
-            data_digest=self.dataset.digest,
+            data_digest=self._shared_digest,
             device=self.classifier.device,
             sites=self.sites,
         )
+        if self.policy.path:
+            greeting.holding = holding(self.settings, self.dataset, self.sites[0], sent=True)
+            greeting.dropped = self.dataset.dropped
+        return greeting
 
     def layout(self, question: Question) -> dict[str, Part]:
         return self.plan.steps[question.round].layout(question)
@@ -82,8 +75,7 @@ class Node:
         meters = Meters()
         counts = self._score(request, meters) if request.bins else None
         answer = self._answer(request.site, request.question, meters) if request.train else None
-        if request.question.round >= self.classifier.rounds:  # a high-water mark can wait
-            meters.process, meters.process_peak_mb = os.getpid(), peak_rss_mb()
+        self._meter_process(request, meters)
         return Reply(answer, counts, meters)
 
     def _drops_out(self, request: Request) -> bool:
@@ -92,13 +84,14 @@ class Node:
             return False
         return stream(self.settings.seed, "dropout", request.site, number).random() < chance
 
-    def _check_policy(self) -> None:
-        if self.policy.secagg and not self.settings.secagg:
-            raise RefusalError("this site answers only under secure aggregation: set secagg = true")
-        pools_rows = self.settings.mode == "central" or self.dataset.learned_from_rows
-        unbounded = self.plan.epsilon is None or pools_rows
-        if self.policy.lifetime and unbounded:
-            raise RefusalError("this site has a lifetime budget, and this run does not keep to one")
+    def _meter_process(self, request: Request, meters: Meters) -> None:
+        if self.policy.path:  # the parent is the SuperNode, or its executor
+            meters.process = request.site
+            meters.process_peak_mb = meters.site_peak_mb = peak_rss_mb() + parent_rss_mb()
+        elif request.question.round >= self.classifier.rounds:  # a high-water mark can wait
+            meters.process, meters.process_peak_mb = str(os.getpid()), peak_rss_mb()
+        if self._network:
+            meters.network = self._network.lap()
 
     def _score(self, request: Request, meters: Meters) -> Tally:
         rows = self.dataset.test(request.site)
@@ -134,9 +127,10 @@ class Node:
     def _ledger(self, site: str) -> Ledger:
         epsilon = self.plan.epsilon
         split = self.settings.model_dump_json(include={"seed": True, "data": _SPLIT_KEYS})
+        run = run_name(self.settings, self.dataset.digest, read_files=not self.policy.path)
         return Ledger(
             path=self.policy.ledger(self._results, site),
-            run=f"{run_name(self.settings, self.dataset.digest)}/{site}",
+            run=f"{run}/{site}",
             rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
             budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
             lifetime=self.policy.lifetime,

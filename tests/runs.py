@@ -9,7 +9,7 @@ import torch
 from flclassificationdata.rows import Rows, Sequences
 from flsuite import models
 from flsuite.classifier import family
-from flsuite.flower.engines import execute
+from flsuite.experiments.engines import execute
 from flsuite.plan import Plan
 from flsuite.records import RunRecord
 from flsuite.resolve import flatten, parse, resolve

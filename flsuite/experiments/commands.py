@@ -43,6 +43,13 @@ def run(
     return 0
 
 
+def compare(path: Path, out: Path | None, cores: int | None, **choices: Any) -> int:
+    from flsuite.experiments.compare import write_study
+
+    out = out or Path("flsuite-results", path.resolve().stem)
+    return run(write_study(path, out, _note, **choices), [], False, out, cores)
+
+
 def run_study(
     study: Path, overrides: Mapping[str, Any], out: Path, cores: int | None
 ) -> store.Results:

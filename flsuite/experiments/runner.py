@@ -3,32 +3,28 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from importlib import util
 from pathlib import Path
 
 import psutil
 from rich.progress import Progress
 
 from flclassificationdata import catalog
-from flclassificationdata.errors import InputError
 from flsuite import records
-from flsuite.experiments import store
+from flsuite.experiments import engines, store
 from flsuite.experiments.report import write_report
 from flsuite.experiments.study import Planned
+from flsuite.holdings import load_dataset
 from flsuite.identity import run_name
+from flsuite.processes import PYTHON
 from flsuite.server import PROGRESS_FILE, new_record
 from flsuite.settings import Settings
-from flsuite.site import load_dataset
 
 _LOG_FILE = "log.txt"
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _POLL_S = 0.05
-_PYTHON = [sys.executable, "-P", "-m"]  # -P: a folder in the working directory shadows no package
-_OFFLINE = [*_PYTHON, "flsuite", "offline"]
 
 
 def name_runs(plan: list[Planned]) -> list[str]:
@@ -49,14 +45,14 @@ def carry_out(
         store.Label(run=name, arm=run.arm, sweep=run.sweep)
         for name, run in zip(names, plan, strict=True)
     ]
-    if any(run.settings.engine == "simulation" for run in plan):
-        _check_simulation()
     with store.exclusive(out):
         missing = {
             name: run
             for name, run in zip(names, plan, strict=True)
             if not records.is_done(records.run_folder(out, name))
         }
+        for need in {(run.settings.engine, run.settings.model.name) for run in missing.values()}:
+            engines.check(*need)
         _prepare([run.settings for run in missing.values()], cores, progress)
         store.write_index(out, store.Index(title=title, runs=labels))
         if done := len(set(names)) - len(missing):
@@ -74,16 +70,9 @@ def caption(run: Planned) -> str:
     )
 
 
-def _check_simulation() -> None:
-    if util.find_spec("ray") is None:
-        raise InputError("engine 'simulation' needs Ray: install flsuite's extra [simulation]")
-    probe = subprocess.run([*_OFFLINE, sys.executable, "-c", ""], capture_output=True, check=False)
-    if probe.returncode:
-        raise InputError(probe.stderr.decode().strip().removeprefix("flsuite: "))
-
-
 def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     """Fill the cache first, so that bad data stops the study early and no run pays for it."""
+    runs = [run for run in runs if not run.data.remote]
     distinct = {run.model_dump_json(include={"data", "model", "seed"}): run for run in runs}
     task = progress.add_task("preparing data", total=len(distinct))
 
@@ -139,9 +128,9 @@ class _Worker:
             (self.folder / stale).unlink(missing_ok=True)
         self.task = progress.add_task(caption(run), total=None)
 
-        command = [*_PYTHON, "flsuite.experiments.worker"]
+        command = [*PYTHON, "flsuite.experiments.worker"]
         if run.settings.engine == "simulation":
-            command = [*_OFFLINE, *command]
+            command = [*engines.OFFLINE, *command]
         job: dict[str, object] = {"run": name, "settings": run.settings.model_dump()}
         job |= {"out": str(out.absolute()), "cores": cores}
         env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

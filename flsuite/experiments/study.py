@@ -11,7 +11,8 @@ from flclassificationdata.errors import InputError
 from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
 from flsuite.settings import Settings
 
-_PATH_KEYS = ("data.vectors", "model.weights_file")  # relative to the study file
+# These are relative to the study file.
+_PATH_KEYS = ("data.path", "data.vectors", "model.weights_file", "superlink.ca")
 
 
 @dataclass(frozen=True)

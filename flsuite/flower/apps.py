@@ -3,13 +3,14 @@
 import logging
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid, ServerApp
 
-from flclassificationdata import catalog
+from flclassificationdata.catalog import digest, site_names
 from flsuite.flower import wire
 from flsuite.flower.config import from_run_config, results_folder
 from flsuite.flower.exchange import GridExchange
@@ -17,7 +18,7 @@ from flsuite.flower.secagg_server import SecureExchange
 from flsuite.flower.secagg_site import take_part
 from flsuite.identity import run_name
 from flsuite.privacy.policy import Policy
-from flsuite.protocol import RunError
+from flsuite.protocol import Greeting, RunError
 from flsuite.records import is_done, run_folder
 from flsuite.resolve import runs_of
 from flsuite.server import conduct
@@ -30,19 +31,26 @@ _nodes: dict[tuple[int, int], Node] = {}
 _nodes_lock = threading.Lock()
 
 
+class _UninvitedError(Exception):
+    """The study does not list this node's site."""
+
+
 def server_app(model_name: str) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        wanted = from_run_config(context.run_config, model_name)
+        # A rehearsed deployment gives the server its shard and the run's name, in place of data.
+        shard = Path(str(context.node_config["path"])) if context.node_config else None
+        wanted = from_run_config(context.run_config, model_name, own_data=bool(shard))
         out = results_folder(context.run_config)
         for settings in runs_of(wanted):
-            folder = run_folder(out, run_name(settings, catalog.digest(settings.data)))
+            name = context.node_config.get("run") or run_name(settings, digest(settings.data))
+            folder = run_folder(out, str(name))
             exchange = (SecureExchange if settings.secagg else GridExchange)(grid, settings)
             if is_done(folder):
                 _log.info("%s is complete already", folder)
-            elif scores := conduct(settings, exchange, folder, _log.info).scores:
+            elif scores := conduct(settings, exchange, folder, _log.info, shard).scores:
                 _log.info("F1 %.4f, accuracy %.4f, in %s", scores.f1, scores.accuracy, folder)
 
     return app
@@ -55,9 +63,13 @@ def client_app(model_name: str) -> ClientApp:
         def handle(message: Message, context: Context) -> Message:
             try:
                 return Message(work(_node(context, model_name), message, context), reply_to=message)
+            except _UninvitedError:
+                nobody = Greeting(code="", data_digest="", device="", sites=[])
+                return Message(wire.pack_greeting(nobody), reply_to=message)
             except Exception as error:
                 _log.warning("no reply: %s", error, exc_info=not isinstance(error, RunError))
-                return Message(wire.pack_error(error), reply_to=message)
+                site = context.node_config.get("site") if work is _greet else None
+                return Message(wire.pack_error(error, site), reply_to=message)
 
         return handle
 
@@ -88,8 +100,15 @@ def _node(context: Context, model_name: str) -> Node:
         if key not in _nodes:
             for other in [other for other in _nodes if other[0] != context.run_id]:
                 del _nodes[other]
-            index, count = (int(context.node_config[k]) for k in ("partition-id", "num-partitions"))
-            settings = from_run_config(context.run_config, model_name)
             policy, results = Policy.of(context.node_config), results_folder(context.run_config)
+            settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
+            if (
+                policy.path
+                and settings.data.remote
+                and policy.site not in site_names(settings.data)
+            ):
+                raise _UninvitedError
+            place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
+            index, count = int(place["partition-id"]), int(place["num-partitions"])
             _nodes[key] = Node(settings, index, count, policy, results)
         return _nodes[key]

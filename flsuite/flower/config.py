@@ -19,19 +19,25 @@ def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     return {"out": str(out.absolute()), "set": ", ".join(pairs)}
 
 
-def from_run_config(config: Mapping[str, Any], model_name: str) -> Settings:
-    """The keys in `set` win over those that the app's pyproject.toml lists."""
+def from_run_config(config: Mapping[str, Any], model_name: str, *, own_data: bool) -> Settings:
+    """The keys in `set` win over those that the app's pyproject.toml lists.
+
+    Resolving settings may open the data that they name. A party with its `own_data` opens no
+    other, so it resolves only those of remote data; a rehearsal's come resolved.
+    """
     flat = {
         key: value for key, value in config.items() if key not in ("out", "set") and value != ""
     }
     try:
-        flat |= flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
+        given = flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
-    settings = resolve(parse({"engine": "simulation", "model.name": model_name} | flat))
+    if given.keys() & {"data.path", "data.remote"}:
+        flat.pop("data.name", None)
+    settings = parse({"engine": "simulation", "model.name": model_name} | flat | given)
     if registered()[settings.model.name].module != registered()[model_name].module:
         raise InputError(f"this app trains {model_name}, not {settings.model.name}")
-    return settings
+    return settings if own_data and not settings.data.remote else resolve(settings)
 
 
 def results_folder(config: Mapping[str, Any]) -> Path:

@@ -2,9 +2,10 @@
 
 import itertools
 import secrets
+import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from flwr.app import Context, Error, Message, RecordDict
@@ -35,19 +36,16 @@ def run_in_process(
         )
         for index in range(nodes)
     ]
-    with ThreadPoolExecutor(threads, thread_name_prefix="site") as pool:
-        grid = InProcessGrid(Run.create_empty(run_id), client, contexts, pool)
-        server(grid, Context(run_id, SUPERLINK_NODE_ID, {}, RecordDict(), dict(config)))
+    grid = InProcessGrid(Run.create_empty(run_id), client, contexts, threads)
+    server(grid, Context(run_id, SUPERLINK_NODE_ID, {}, RecordDict(), dict(config)))
 
 
 class InProcessGrid(Grid):
-    def __init__(
-        self, run: Run, client: ClientApp, contexts: list[Context], pool: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, run: Run, client: ClientApp, contexts: list[Context], threads: int) -> None:
         self._run = run
         self._client = client
         self._contexts = {context.node_id: context for context in contexts}
-        self._pool = pool
+        self._threads = threads
         self._queue: deque[tuple[Message, Future[Message]]] = deque()
         self._numbers = itertools.count()
         self._pending: dict[str, Future[Message]] = {}
@@ -77,9 +75,9 @@ class InProcessGrid(Grid):
         for message in messages:
             ids.append(f"{next(self._numbers):064x}")  # as long as Flower's own ids
             message.metadata.__dict__["_message_id"] = ids[-1]
-            self._pending[ids[-1]] = reply = Future()
-            self._queue.append((_own_copy(message), reply))
-        self._pool.submit(self._work)
+            self._pending[ids[-1]] = Future()
+            self._queue.append((_own_copy(message), self._pending[ids[-1]]))
+        self._start_threads(1)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
@@ -93,10 +91,17 @@ class InProcessGrid(Grid):
         replies = [self._pending[key] for key in ids]
         # Brief work is faster in one thread than in several that fight over the GIL.
         if wait(replies, _BRIEF_S).not_done:
-            for _ in range(len(self._queue)):
-                self._pool.submit(self._work)
-            wait(replies, timeout)
+            self._start_threads(self._threads - 1)
+            half = timeout and timeout / 2
+            if wait(replies, half).not_done:  # a site that hangs must not hold up those behind it
+                self._start_threads(len(self._queue))
+                wait(replies, half)
         return self.pull_messages(ids)
+
+    def _start_threads(self, count: int) -> None:
+        """They end with the queue. As daemons, those that hang do not keep the process alive."""
+        for _ in range(min(count, len(self._queue))):
+            threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
         with suppress(IndexError):  # the queue is empty

@@ -25,16 +25,17 @@ from flsuite.protocol import Outcome, Request, RunError
 class SecureExchange(GridExchange):
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
         outcome = super().ask([request for request in requests if not request.train], layout)
-        asked = {request.site: request for request in requests if request.train}
-        if not asked:
+        training = [request for request in requests if request.train]
+        if not training:
             return outcome
+        asked = {request.site: request for request in self.present(training, outcome)}
         if len({self.nodes[site] for site in asked}) < len(asked):
             raise RunError(
                 f"secagg needs a node for each site: set num-supernodes={len(self.nodes)}"
             )
         masks.install()
         code = FixedPoint(layout, self.settings.max_rows)
-        needed = self.settings.quorum_of(len(asked))
+        needed = self.settings.quorum_of(len(training))
         with CpuTimer() as server, suppress(_TooFewError):
             total = None
             while total is None:

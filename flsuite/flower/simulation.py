@@ -5,25 +5,22 @@ Call this inside `flsuite offline`, which keeps Ray off the network and ends Flo
 
 import json
 import os
-import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from flsuite import processes
 from flsuite.protocol import RunError
-
-_START_S = 120.0
 
 
 def run_simulation(project: Path, config: Mapping[str, str], nodes: int, cores: int) -> None:
     """Run the Flower project in the folder `project` to its end."""
     with tempfile.TemporaryDirectory(prefix="flsuite-", ignore_cleanup_errors=True) as name:
-        home, port = Path(name), _free_port()
+        home, port = Path(name), processes.free_port()
         connection = {"address": f"127.0.0.1:{port}", "insecure": True}
         links = {"superlink": {"default": "own", "own": connection}}
         (home / "config.toml").write_text(tomli_w.dumps(links))
@@ -40,9 +37,8 @@ def run_simulation(project: Path, config: Mapping[str, str], nodes: int, cores: 
             return result
 
         command = ["flower-superlink", "--insecure", "--simulation", "--port", str(port)]
-        link = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
-        try:
-            _await_port(port, link)
+        with processes.running(command, env=env) as link:
+            processes.await_port(port, link, "the SuperLink")
             workers = min(cores, nodes)
             resources = (
                 f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={workers}"
@@ -53,21 +49,3 @@ def run_simulation(project: Path, config: Mapping[str, str], nodes: int, cores: 
             (run,) = flwr("list", "--run-id", run_id)["runs"]
             if run["status"] != "finished:completed":
                 raise RunError(f"Flower's run is {run['status']}: {run['status-details']}")
-        finally:
-            link.terminate()
-            link.wait()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
-
-
-def _await_port(port: int, link: subprocess.Popen[bytes]) -> None:
-    deadline = time.monotonic() + _START_S
-    while link.poll() is None and time.monotonic() < deadline:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.1)
-    raise RunError("the SuperLink did not start")

@@ -5,6 +5,7 @@ work to build and parse, and on a deployment a request of its own for each array
 """
 
 import json
+import zlib
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ import numpy as np
 from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_to_proto
+from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from flclassificationdata.errors import InputError
@@ -20,6 +22,7 @@ from flsuite.classifier import Arrays, Question
 from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request, RunError
 
 REFUSED = ErrorCode.MOD_FAILED_PRECONDITION
+UNREADABLE = (KeyError, TypeError, ValueError, SafetensorError, zlib.error)  # from unpacking
 
 
 def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
@@ -67,13 +70,14 @@ def unpack_greeting(content: RecordDict) -> Greeting:
     return Greeting.model_validate_json(str(content["greeting"]["json"]))
 
 
-def pack_error(error: Exception) -> Error:
+def pack_error(error: Exception, site: object = None) -> Error:
     """Only the suite's own words leave a site: a library's message may quote the rows."""
+    who = f"{site}: " if site else ""  # at first contact, the server cannot tell who is speaking
     if isinstance(error, RefusalError | InputError):
-        return Error(REFUSED, str(error))
+        return Error(REFUSED, f"{who}{error}")
     unforeseen = f"{type(error).__name__}; the site's log has the details"
     reason = str(error) if isinstance(error, RunError) else unforeseen
-    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason)
+    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, who + reason)
 
 
 def size(message: Message) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from flclassificationdata.dataset import Dataset
+from flclassificationdata.dataset import Description
 from flsuite.plan import Plan
 from flsuite.records import Guarantee
 
@@ -21,7 +21,7 @@ _CAVEATS = {
 }
 
 
-def guarantee(plan: Plan, dataset: Dataset) -> Guarantee | None:
+def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
     settings, privacy = plan.classifier.settings, plan.privacy
     if privacy.mechanism is None:
         return None

@@ -8,14 +8,27 @@ from urllib.parse import quote
 from platformdirs import user_state_path
 from pydantic import Field
 
+from flclassificationdata.dataset import Description
 from flclassificationdata.errors import InputError
 from flclassificationdata.settings import Section
 from flsuite.privacy.ledger import Budget
+from flsuite.protocol import RefusalError
 from flsuite.resolve import validated
+from flsuite.settings import Settings
 
 
 class Policy(Section):
+    # A deployed site's name, its data, and its copy of a study's word vectors.
+    site: str | None = None
+    path: str | None = None
+    vectors: str | None = None
+    own_network: bool = False  # whether all traffic on its interfaces is its own, as in a container
+
     secagg: bool = False  # answer only under secure aggregation
+    least_sites: int | None = Field(None, ge=2)  # likewise, in a sum of at least so many sites
+    max_epsilon: float | None = Field(None, gt=0)  # of one run
+    max_delta: float = Field(1e-5, gt=0, lt=1)
+    max_held_out: float = Field(0.25, gt=0, le=1)  # with a budget: these rows' scores are exact
     lifetime_epsilon: float | None = Field(None, gt=0)  # over all runs
     lifetime_delta: float = Field(1e-4, gt=0, lt=1)
     ledger_dir: str | None = None
@@ -30,7 +43,32 @@ class Policy(Section):
         for key in given.keys() - known.keys():
             raise InputError(f"unknown node configuration {key!r}: the keys are {', '.join(known)}")
         policy: Policy = validated(cls, {known[k]: v for k, v in given.items()}, "the node's ")
+        if (policy.site is None) != (policy.path is None):
+            raise InputError("a node's configuration needs both `site` and `path`, or neither")
         return policy
+
+    def check(self, settings: Settings, data: Description, epsilon: float | None) -> None:
+        """Refuse a run below the site's floor. `epsilon` is what the site itself has worked out."""
+        if (self.secagg or self.least_sites) and not settings.secagg:
+            raise RefusalError("this site answers only under secure aggregation: set secagg = true")
+        if settings.quorum_of(len(data.trainers)) < (self.least_sites or 0):
+            raise RefusalError(
+                f"this site needs a sum of at least {self.least_sites} sites: raise quorum"
+            )
+        if not (self.max_epsilon or self.lifetime):
+            return
+        budget = "a lifetime budget" if self.lifetime else "a largest epsilon"
+        if epsilon is None or settings.mode == "central" or data.learned_from_rows:
+            raise RefusalError(f"this site has {budget}, and this run does not keep to one")
+        if self.max_epsilon and (
+            epsilon > self.max_epsilon or settings.privacy.delta > self.max_delta
+        ):
+            raise RefusalError(
+                f"this site allows a run at most epsilon {self.max_epsilon:g} and delta "
+                f"{self.max_delta:g}"
+            )
+        if (settings.data.test_fraction or 0) > self.max_held_out:
+            raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")
 
     @property
     def lifetime(self) -> Budget | None:
@@ -38,6 +76,6 @@ class Policy(Section):
 
     def ledger(self, results: Path, site: str) -> Path:
         """A study names its results folder and its sites, so a node's own ledger uses neither."""
-        if self.ledger_dir or self.lifetime:
+        if self.ledger_dir or self.lifetime or self.path:
             return Path(self.ledger_dir or user_state_path("flsuite")) / "ledger.sqlite"
         return results / "ledgers" / f"{quote(site, safe='')}.sqlite"

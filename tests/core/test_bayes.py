@@ -6,7 +6,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 from flclassificationdata.rows import pool
 from flsuite import models
-from flsuite.site import load_dataset
+from flsuite.holdings import load_dataset
 
 
 def assert_equals_scikit_learn(tmp_path, data):

@@ -8,6 +8,7 @@ from fl_naivebayes.model import Gaussian
 from flclassificationdata.rows import pool
 from flsuite import models, site
 from flsuite.classifier import Answer, Classifier, Family, Part, Question, State
+from flsuite.holdings import load_dataset
 from flsuite.protocol import RunError
 from flsuite.records import RunRecord
 
@@ -45,7 +46,7 @@ class Tree(Classifier):
 def test_each_rounds_scores_belong_to_that_rounds_model(tmp_path, monkeypatch):
     monkeypatch.setattr(Family, "build", lambda _, settings, schema: Tree(settings, schema))
     long, _ = run(tmp_path, BAYES, rounds=4)
-    dataset = site.load_dataset(settings_of(BAYES))
+    dataset = load_dataset(settings_of(BAYES))
     test = pool([dataset.test(name) for name in dataset.sites])
     for depth in (1, 2, 4):
         model = models.load(run(tmp_path, BAYES, rounds=depth, mode="central")[1])

@@ -19,7 +19,7 @@ from flclassificationdata.inputs import read_inputs
 from flclassificationdata.rows import Rows, Schema, pool
 from flsuite import models
 from flsuite.classifier import Question
-from flsuite.site import load_dataset
+from flsuite.holdings import load_dataset
 
 DATA = {"name": "mnist", "partition": "dirichlet", "clients": 3}
 HEAD = {"data": DATA, "model": {"name": "mobilenet-v3-small", "frozen": True, "size": 16}}

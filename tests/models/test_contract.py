@@ -19,7 +19,7 @@ from flclassificationdata.rows import pool
 from flsuite import models
 from flsuite.classifier import registered
 from flsuite.flower.config import from_run_config
-from flsuite.site import load_dataset
+from flsuite.holdings import load_dataset
 
 DIGITS = {"name": "digits", "clients": 3}
 IMAGES = {"name": "mnist", "clients": 3, "partition": "iid"}

@@ -7,7 +7,7 @@ from runs import assert_same_model, parameters, run, settings_of
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import pool
 from flsuite import models
-from flsuite.site import load_dataset
+from flsuite.holdings import load_dataset
 
 FOREST = {
     "data": {"name": "breast-cancer", "partition": "dirichlet", "clients": 3},

@@ -10,9 +10,9 @@ from sklearn.preprocessing import StandardScaler
 
 from flclassificationdata.rows import Rows, Schema, pool
 from flsuite.classifier import Question, State, Total
-from flsuite.flower.engines import execute
+from flsuite.experiments.engines import execute
+from flsuite.holdings import load_dataset
 from flsuite.records import RunRecord
-from flsuite.site import load_dataset
 
 CANCER = {
     "data": {"name": "breast-cancer", "partition": "dirichlet"},

@@ -5,8 +5,8 @@ from scipy import special, stats
 
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
+from flsuite.holdings import load_dataset
 from flsuite.privacy.entropy import Entropy
-from flsuite.site import load_dataset
 
 
 @pytest.mark.parametrize(("guesses", "correct"), [(100, 75), (40, 40), (1000, 560)])

@@ -5,7 +5,7 @@ import pytest
 from runs import BAYES, LSTM, assert_same_model, parameters, run, settings_of
 
 import flsuite
-from flsuite.flower.engines import execute
+from flsuite.experiments.engines import execute
 from flsuite.protocol import RunError
 
 ENRON_BAYES = BAYES | {"data": {"name": "enron"}}

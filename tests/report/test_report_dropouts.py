@@ -60,7 +60,7 @@ def test_the_final_scoring_does_not_depend_on_the_rounds_setting(setting):
     run = record([0.9] * 3, rounds=setting)
     history = History(run, print)
     for number, site in ((0, "north"), (3, "south")):
-        history.add_exchange(number, Outcome(failures={site: "late"}), 0, 0)
+        history.add_exchange(number, Outcome(failures={site: "late"}), 0, 0, skipped=False)
     history.close(4, Outcome(failures={"east": "late"}), counts_as_traffic=False)
     assert absences.by_site(run) == "north: a survey; south: round 3; east: the final scoring"
     assert absences.aggregated(*arms_of(results(None, arm("a", [run])))) == (3, 3)

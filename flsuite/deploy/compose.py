@@ -1,0 +1,80 @@
+"""The Compose file of a federation on one machine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+SERVER = "superlink"
+FILE_NAME = "docker-compose.yml"
+_IMAGE_USER = 49999  # as in docker/Dockerfile
+
+
+def write(
+    folder: Path, sites: Sequence[str], port: int, sources: Mapping[str, Path] | None = None
+) -> None:
+    """The file for the bundles in the folder. A rehearsal gives other `sources` for some mounts.
+
+    Containers run as the owner of the keys. Root's files are given to the image's user instead.
+    """
+    owner = f"{os.getuid()}:{os.getgid()}" if os.name == "posix" and os.getuid() else None
+    text = render(PurePosixPath(), sites, port, owner or f"{_IMAGE_USER}:{_IMAGE_USER}", sources)
+    (folder / FILE_NAME).write_text(text, encoding="utf-8")
+    if os.name == "posix" and not owner:
+        for top in (folder / "server", folder / "sites", *(sources or {}).values()):
+            for path in (top, *top.rglob("*")):
+                os.chown(path, _IMAGE_USER, _IMAGE_USER, follow_symlinks=False)
+
+
+def render(
+    base: PurePosixPath,
+    sites: Sequence[str],
+    port: int,
+    user: str,
+    sources: Mapping[str, Path] | None = None,
+) -> str:
+    def mount(place: str, target: str, *, read_only: bool) -> dict[str, Any]:
+        source = str((sources or {}).get(place, f"./{base / place}")).replace("$", "$$")
+        return {"type": "bind", "source": source, "target": target, "read_only": read_only}
+
+    common = {
+        "image": "${FLSUITE_IMAGE:-flsuite}",
+        "pull_policy": "never",
+        "user": user,
+        "cpus": 2,
+        "mem_limit": "2g",
+        "cap_drop": ["ALL"],
+        "security_opt": ["no-new-privileges"],
+        "restart": "no" if sources else "unless-stopped",
+    }
+    # The SuperLink listens on its container's loopback. Only the proxy beside it has a port.
+    services = {
+        SERVER: {
+            "command": ["flsuite", "deploy", "server", "/server"],
+            "working_dir": "/server",
+            "ports": [] if sources else [f"{port}:{port}"],
+            "volumes": [
+                mount("server", "/server", read_only=True),
+                mount("server/results", "/server/results", read_only=False),
+            ],
+        }
+    }
+    for site in sites:
+        link = f"{SERVER}:{port}"
+        services[site] = {
+            "command": ["flsuite", "deploy", "site", "/site", "--superlink", link, "--own-network"],
+            "volumes": [
+                mount(f"sites/{site}", "/site", read_only=True),
+                mount(f"sites/{site}/data", "/site/data", read_only=True),
+                mount(f"sites/{site}/state", "/site/state", read_only=False),
+            ],
+        }
+    content = {"services": {name: common | own for name, own in services.items()}}
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True

@@ -1,0 +1,110 @@
+"""A federation's CA, its server's certificate and its nodes' keys, all on P-384."""
+
+import ipaddress
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives import serialization as codec
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from flclassificationdata.errors import InputError
+
+_VALID = timedelta(days=1825)
+_CLOCK_SLACK = timedelta(days=1)
+
+
+def write_certificates(authority: Path, server: Path, hosts: Iterable[str]) -> None:
+    """`ca.key` goes into `authority`; `ca.crt`, `server.crt` and `server.key` into `server`."""
+    ca_key, server_key = _new_key(), _new_key()
+    uses = dict.fromkeys(
+        ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement"), False
+    ) | dict.fromkeys(("digital_signature", "encipher_only", "decipher_only"), False)
+    ca = (
+        _certificate("flsuite CA", ca_key, ca_key)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(x509.KeyUsage(key_cert_sign=True, crl_sign=True, **uses), critical=True)
+    )
+    own = (
+        _certificate("flsuite server", server_key, ca_key)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(map(_name, dict.fromkeys(hosts))), False)
+    )
+    for path, builder in ((server / "ca.crt", ca), (server / "server.crt", own)):
+        path.write_bytes(builder.sign(ca_key, hashes.SHA384()).public_bytes(codec.Encoding.PEM))
+    _write_secret(authority / "ca.key", ca_key, codec.PrivateFormat.PKCS8)
+    _write_secret(server / "server.key", server_key, codec.PrivateFormat.PKCS8)
+
+
+def write_node_key(private: Path, public: Path) -> None:
+    """In OpenSSH's formats, which Flower's own commands read too."""
+    key = _new_key()
+    _write_secret(private, key, codec.PrivateFormat.OpenSSH)
+    line = key.public_key().public_bytes(codec.Encoding.OpenSSH, codec.PublicFormat.OpenSSH)
+    public.write_bytes(line + b"\n")
+
+
+def read_private(path: Path) -> ec.EllipticCurvePrivateKey:
+    try:
+        if os.name == "posix" and path.stat().st_mode & 0o077:
+            raise InputError(f"others can read the key {path}: chmod 600 it")
+        if isinstance(
+            key := codec.load_ssh_private_key(path.read_bytes(), None), ec.EllipticCurvePrivateKey
+        ):
+            return key
+    except InputError:
+        raise
+    except (OSError, TypeError, ValueError, UnsupportedAlgorithm) as error:
+        raise InputError(f"cannot read the key {path}: {error}") from error
+    raise InputError(f"{path} is not an elliptic-curve key")
+
+
+def read_public(path: Path) -> ec.EllipticCurvePublicKey:
+    try:
+        if isinstance(
+            key := codec.load_ssh_public_key(path.read_bytes()), ec.EllipticCurvePublicKey
+        ):
+            return key
+    except (OSError, ValueError, UnsupportedAlgorithm) as error:
+        raise InputError(f"cannot read the key {path}: {error}") from error
+    raise InputError(f"{path} is not an elliptic-curve key")
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP384R1())
+
+
+def _certificate(
+    subject: str, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    return (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, subject)]))
+        .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "flsuite CA")]))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - _CLOCK_SLACK)
+        .not_valid_after(now + _VALID)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(issuer, critical=False)
+    )
+
+
+def _name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _write_secret(path: Path, key: ec.EllipticCurvePrivateKey, form: codec.PrivateFormat) -> None:
+    path.touch(mode=0o600, exist_ok=False)
+    path.write_bytes(key.private_bytes(codec.Encoding.PEM, form, codec.NoEncryption()))

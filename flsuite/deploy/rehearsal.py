@@ -1,0 +1,103 @@
+"""A whole deployment on this machine, for one run: as processes, or as containers.
+
+The experiment's data is prepared here and cut into shards, so that the scores are those of the
+other engines. From then on each site has only its own rows, and the server has none.
+"""
+
+import hashlib
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from flclassificationdata import shards
+from flclassificationdata.files import cache_dir
+from flsuite import processes
+from flsuite.deploy import bundles, compose, parties
+from flsuite.flower import projects
+from flsuite.flower.config import to_run_config
+from flsuite.holdings import load_dataset
+from flsuite.identity import run_name
+from flsuite.protocol import RunError
+from flsuite.records import run_folder
+from flsuite.settings import Settings
+
+
+def in_processes(settings: Settings, out: Path) -> None:
+    from flsuite.flower.superlink import run_on
+
+    port = processes.free_port()
+    with _stage(settings, out, port) as (stage, run, ledgers), ExitStack() as stack:
+        server = stage / "server"
+        stack.enter_context(parties.superlink(server, port))
+        sites = []
+        for site, ledger in ledgers.items():
+            bundle = stage / "sites" / site
+            (bundle / "state").rmdir()
+            (bundle / "state").symlink_to(ledger)
+            command = [*processes.PYTHON, "flsuite", "deploy", "site", str(bundle)]
+            sites.append(stack.enter_context(processes.running(command)))
+        for process in sites:
+            stack.callback(process.terminate)  # all at once, not one after another
+        run_on(
+            parties.link_to(server, port),
+            projects.package_of(settings.model.name),
+            to_run_config(settings, out),
+            {"path": str(server / "shard"), "run": run},
+        )
+
+
+def in_containers(settings: Settings, out: Path) -> None:
+    with _stage(settings, out, bundles.PORT) as (stage, run, ledgers):
+        sources = {f"sites/{site}/state": ledger for site, ledger in ledgers.items()}
+        sources["server/results"] = run_folder(out, run)
+        compose.write(stage, list(ledgers), bundles.PORT, sources)
+        job = {
+            "package": projects.package_of(settings.model.name),
+            "config": to_run_config(settings, Path("/tmp/out")),
+            "run": run,
+        }
+        docker = ["docker", "compose", "--file", str(stage / compose.FILE_NAME)]
+        down = [*docker, "down", "--timeout", "1", "--remove-orphans"]
+        try:
+            subprocess.run(down, check=False)  # what a killed run may have left
+            if subprocess.run([*docker, "up", "--detach"], check=False).returncode:
+                raise RunError("the containers did not start")
+            inside = ["python", "-P", "-m", "flsuite.deploy.contained", json.dumps(job)]
+            with processes.running([*docker, "exec", "-T", compose.SERVER, *inside]) as server:
+                if server.wait():
+                    subprocess.run([*docker, "logs", "--no-color", "--tail", "20"], check=False)
+                    raise RunError("the run failed in the server's container")
+        finally:
+            subprocess.run(down, check=False)
+
+
+@contextmanager
+def _stage(settings: Settings, out: Path, port: int) -> Iterator[tuple[Path, str, dict[str, Path]]]:
+    """A folder of bundles with fresh keys, the run's name, and each site's folder for its ledger.
+
+    The folder's name follows from the run's, so that a second try finds what a killed one left.
+    """
+    dataset = load_dataset(settings)
+    run = run_name(settings, dataset.digest)
+    folder = run_folder(out.resolve(), run)
+    stage = cache_dir() / "rehearsals" / f"flsuite-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
+    names = dict(zip(dataset.sites, bundles.short_names(dataset.sites), strict=True))
+    ledgers = {short: out.resolve() / "ledgers" / short for short in names.values()}
+    for place in (folder, *ledgers.values()):
+        place.mkdir(parents=True, exist_ok=True)
+    with FileLock(stage.with_suffix(".lock")):
+        shutil.rmtree(stage, ignore_errors=True)
+        stage.mkdir(mode=0o700)
+        try:
+            bundles.write(stage, dataset.sites, "127.0.0.1", port)
+            shards.write_for_server(stage / "server" / "shard", dataset)
+            for site, short in names.items():
+                shards.write_for_site(stage / "sites" / short / "data", dataset, site)
+            yield stage, run, ledgers
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)

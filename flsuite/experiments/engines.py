@@ -1,0 +1,66 @@
+"""Start one run on the engine that its settings name."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib import util
+from pathlib import Path
+
+from flclassificationdata import catalog
+from flclassificationdata.errors import InputError
+from flsuite.flower import projects
+from flsuite.flower.config import to_run_config
+from flsuite.identity import code_version
+from flsuite.processes import PYTHON
+from flsuite.settings import Settings
+
+OFFLINE = [*PYTHON, "flsuite", "offline"]
+
+
+def check(engine: str, model_name: str) -> None:
+    """Refuse an engine that cannot work here, before any run starts."""
+    if engine == "simulation":
+        if util.find_spec("ray") is None:
+            raise InputError("engine 'simulation' needs Ray: install flsuite's extra [simulation]")
+        _probe([*OFFLINE, sys.executable, "-c", ""], "")
+    elif engine == "docker":
+        if shutil.which("docker") is None:
+            raise InputError("engine 'docker' needs the command `docker`, with Compose")
+        image = os.environ.get("FLSUITE_IMAGE") or "flsuite"
+        remedy = f"Build it from this source: docker build -t {image} -f docker/Dockerfile ."
+        ask = f"from flsuite.identity import code_version as v; print(v({model_name!r}))"
+        command = ["docker", "run", "--rm", "--pull", "never", image, "python", "-c", ask]
+        theirs = _probe(command, f"engine 'docker' cannot run the image {image}. {remedy}\n")
+        if theirs != (ours := code_version(model_name)):
+            raise InputError(f"the image {image} holds flsuite {theirs}, not {ours}. {remedy}")
+
+
+def execute(settings: Settings, out: Path, cores: int) -> None:
+    """Run the classifier's Flower project, whose ServerApp stores the run in `out`."""
+    package, config = projects.package_of(settings.model.name), to_run_config(settings, out)
+    nodes = len(catalog.site_names(settings.data))
+    if settings.superlink.address:
+        from flsuite.flower.superlink import run_on
+
+        run_on(settings.superlink, package, config, {})
+    elif settings.deployed:
+        from flsuite.deploy.rehearsal import in_containers, in_processes
+
+        (in_containers if settings.engine == "docker" else in_processes)(settings, out)
+    elif settings.engine == "simulation":
+        from flsuite.flower.simulation import run_simulation
+
+        run_simulation(projects.folder(package), config, nodes, cores)
+    else:
+        from flsuite.flower.inprocess import run_in_process
+
+        apps = projects.apps(package)
+        run_in_process(apps.server, apps.client, config, nodes, cores)
+
+
+def _probe(command: list[str], context: str) -> str:
+    done = subprocess.run(command, capture_output=True, check=False, text=True)
+    if done.returncode:
+        raise InputError(context + done.stderr.strip().removeprefix("flsuite: "))
+    return done.stdout.strip()

@@ -1,0 +1,139 @@
+"""A node's connection to the Fleet API, through Flower's own client and authentication."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Message
+from flwr.app.message import remove_content_from_message
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
+from flwr.common.serde import message_to_proto, run_from_proto
+from flwr.proto import fleet_pb2 as api
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.node_pb2 import Node
+from flwr.proto.run_pb2 import GetRunRequest
+from flwr.supercore.error import ApiErrorCode, FlowerError
+from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
+from flwr.supercore.inflatable.inflatable_object import (
+    get_all_nested_objects,
+    get_object_tree,
+    no_object_id_recompute,
+)
+from flwr.supercore.inflatable.inflatable_utils import (
+    ObjectPullError,
+    pull_and_inflate_object_from_tree,
+    push_objects,
+)
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supercore.run import Run
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+# The SuperLink takes a node for dead after two intervals of silence.
+_HEARTBEAT_S = HEARTBEAT_MIN_INTERVAL
+_FIRST_RETRY_S = 0.05  # a message is announced a moment before its content is there
+
+
+class NotAdmittedError(Exception):
+    """The SuperLink does not know the node's key, or another node is online with it."""
+
+
+@contextmanager
+def connect(
+    address: str, ca: Path, key: ec.EllipticCurvePrivateKey, memo: Path
+) -> Iterator["Fleet"]:
+    """`memo` keeps the node's id, so that a node that was killed can sign off and come back."""
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    with FleetHttpClient.from_server_address(address, False, ca.read_bytes(), [signer]) as client:
+        with suppress(FileNotFoundError, ValueError, httpx.HTTPStatusError):
+            client.DeactivateNode(api.DeactivateNodeRequest(node_id=int(memo.read_text())))
+        public_key = public_key_to_bytes(key.public_key())
+        request = api.ActivateNodeRequest(public_key=public_key, heartbeat_interval=_HEARTBEAT_S)
+        try:
+            fleet = Fleet(client, client.ActivateNode(request).node_id)
+        except httpx.HTTPStatusError as error:
+            if _code(error) == ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED:
+                raise NotAdmittedError from error
+            raise
+        memo.write_text(str(fleet.node.node_id))
+        ended = threading.Event()
+        heartbeat = threading.Thread(target=fleet.beat, args=[ended], daemon=True)
+        heartbeat.start()
+        try:
+            yield fleet
+        finally:
+            ended.set()
+            heartbeat.join()
+            with suppress(httpx.HTTPError):
+                client.DeactivateNode(api.DeactivateNodeRequest(node_id=fleet.node.node_id))
+
+
+class Fleet:
+    """A run may end at any moment, which is no error here. A lost connection is an HTTPError."""
+
+    def __init__(self, client: FleetHttpClient, node_id: int) -> None:
+        self.client, self.node = client, Node(node_id=node_id)
+
+    def beat(self, ended: threading.Event) -> None:
+        request = SendNodeHeartbeatRequest(node=self.node, heartbeat_interval=_HEARTBEAT_S)
+        while not ended.wait(_HEARTBEAT_S / 2):
+            with suppress(httpx.HTTPError):  # polling meets the same error, and acts on it
+                self.client.SendNodeHeartbeat(request)
+
+    def run(self, run_id: int) -> Run | None:
+        """The run, unless it has ended."""
+        with _unless_ended():
+            reply = self.client.GetRun(GetRunRequest(node=self.node, run_id=run_id))
+            return run_from_proto(reply.run)
+        return None
+
+    def receive(self) -> Message | None:
+        reply = self.client.PullMessages(api.PullMessagesRequest(node=self.node))
+        if not reply.messages_list:
+            return None
+        tree, run_id = reply.message_object_trees[0], reply.messages_list[0].metadata.run_id
+        with _unless_ended(), suppress(ObjectPullError):  # its sender died while sending it
+            message = pull_and_inflate_object_from_tree(
+                tree,
+                calls.make_pull_object_fn_protobuf(self.client.PullObject, self.node, run_id),
+                calls.make_confirm_message_received_fn_protobuf(
+                    self.client.ConfirmMessageReceived, self.node, run_id
+                ),
+                return_type=Message,
+                initial_backoff=_FIRST_RETRY_S,
+            )
+            message.metadata.__dict__["_message_id"] = tree.object_id
+            return message
+        return None
+
+    def send(self, reply: Message) -> None:
+        with _unless_ended(), no_object_id_recompute():
+            reply.metadata.__dict__["_message_id"] = reply.object_id
+            request = api.PushMessagesRequest(
+                node=self.node,
+                messages_list=[message_to_proto(remove_content_from_message(reply))],
+                message_object_trees=[get_object_tree(reply)],
+            )
+            wanted = self.client.PushMessages(request)
+            push = calls.make_push_object_fn_protobuf(
+                self.client.PushObject, self.node, reply.metadata.run_id, wanted.session_id
+            )
+            objects = get_all_nested_objects(reply)
+            push_objects(objects, push, object_ids_to_push=set(wanted.objects_to_push))
+
+
+@contextmanager
+def _unless_ended() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPStatusError as error:
+        if _code(error) != ApiErrorCode.FLEET_RUN_STATUS_NOT_ALLOWED:
+            raise
+
+
+def _code(error: httpx.HTTPStatusError) -> int | None:
+    own = FlowerError.from_json(error.response.text)
+    return own.code if own else None

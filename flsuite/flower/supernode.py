@@ -1,0 +1,185 @@
+"""A SuperNode that runs only the installed apps, and keeps a run's ClientApp in memory.
+
+Flower's own downloads and runs whatever app a run names, starts a process for every message, and
+waits for ever on one that hangs. This one never asks for a run's code.
+"""
+
+import logging
+import multiprocessing
+import time
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Context, Message, RecordDict
+from flwr.common.config import get_fused_config_from_dir
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto import message_pb2
+from flwr.supercore.task_identity import TaskIdentity
+
+from flsuite.flower import projects, wire
+from flsuite.flower.fleet import Fleet, NotAdmittedError, connect
+from flsuite.processes import end_with_parent
+from flsuite.protocol import RefusalError, RunError
+
+_log = logging.getLogger("flwr")
+
+# Polling slows down while nothing happens: each poll costs a kilobyte, and the server a signature.
+_QUICKEST_S, _SLOWEST_S, _SLOWDOWN = 0.05, 1.0, 1.5
+_RECONNECT_S = 2.0
+_RUN_CHECK_S = 10.0
+
+
+def serve(
+    address: str, ca: Path, key: ec.EllipticCurvePrivateKey, config: Mapping[str, Any], state: Path
+) -> None:
+    """Serve runs until the process is ended. A SuperLink that is away is waited for."""
+    said = ""
+    while True:
+        try:
+            with connect(address, ca, key, state / "node-id") as fleet:
+                _log.info("connected to %s", address)
+                said = ""
+                _SuperNode(fleet, config).serve()
+        except NotAdmittedError:
+            raise RunError(
+                f"{address} refused this node: its key is not registered there, or is in use"
+            ) from None
+        except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise RunError(
+                    f"{address} is not the server that {ca} vouches for: {error}"
+                ) from None
+            cause = str(error).partition("\n")[0]
+            if cause != said:
+                _log.warning("waiting for %s: %s", address, said := cause)
+            time.sleep(_RECONNECT_S)
+
+
+class _SuperNode:
+    def __init__(self, fleet: Fleet, config: Mapping[str, Any]) -> None:
+        self.fleet, self.config, self.installed = fleet, dict(config), projects.by_id()
+        self.apps: dict[int, _App] = {}  # by run
+
+    def serve(self) -> None:
+        pause, checked = _QUICKEST_S, time.monotonic()
+        try:
+            while True:
+                if message := self.fleet.receive():
+                    self._take(message)
+                    pause = _SLOWEST_S  # a reply ends the pause by itself
+                busy = {run: app.pipe for run, app in self.apps.items() if app.question}
+                ready = wait(busy.values(), pause)
+                pause = _QUICKEST_S if ready else min(pause * _SLOWDOWN, _SLOWEST_S)
+                for run_id in [run for run, pipe in busy.items() if pipe in ready]:
+                    self._pass_on(run_id)
+                if time.monotonic() > checked + _RUN_CHECK_S:
+                    self._retire_ended()
+                    checked = time.monotonic()
+        finally:
+            for app in self.apps.values():
+                app.end()
+
+    def _take(self, message: Message) -> None:
+        run_id = message.metadata.run_id
+        _identify(run_id, self.fleet.node.node_id)
+        if run_id in self.apps and self.apps[run_id].question:
+            _log.warning("the server has gone on without this site's reply: restarting its app")
+            self.apps.pop(run_id).end()
+        try:
+            if run_id not in self.apps:
+                self._retire_ended()
+                self.apps[run_id] = self._start(run_id)
+            self.apps[run_id].ask(message)
+        except RunError as error:
+            _log.warning("run %d: %s", run_id, error)
+            self.fleet.send(Message(wire.pack_error(error, self.config["site"]), reply_to=message))
+
+    def _start(self, run_id: int) -> "_App":
+        if (run := self.fleet.run(run_id)) is None:
+            raise RunError("the run has ended")
+        if (package := self.installed.get(run.fab_id)) is None:
+            raise RefusalError("this site runs only the apps that are installed with its flsuite")
+        try:
+            settings = get_fused_config_from_dir(projects.folder(package), run.override_config)
+        except ValueError:
+            raise RefusalError(f"the run has settings that {package} does not take") from None
+        _log.info("run %d: %s with %s", run_id, package, run.override_config)
+        return _App(package, (run_id, self.fleet.node.node_id, self.config, dict(settings)))
+
+    def _pass_on(self, run_id: int) -> None:
+        app = self.apps[run_id]
+        _identify(run_id, self.fleet.node.node_id)
+        self.fleet.send(app.reply())
+        if not app.process.is_alive():
+            self.apps.pop(run_id).end()
+
+    def _retire_ended(self) -> None:
+        for run_id in [run_id for run_id in self.apps if self.fleet.run(run_id) is None]:
+            self.apps.pop(run_id).end()
+
+
+class _App:
+    """One run's ClientApp, in a process of its own. It takes one message at a time."""
+
+    def __init__(self, package: str, context: tuple[Any, ...]) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self.pipe, theirs = spawn.Pipe()
+        self.process = spawn.Process(target=_answer_all, args=(theirs, package, *context))
+        self.process.start()
+        theirs.close()
+        self.question: Message | None = None
+
+    def ask(self, message: Message) -> None:
+        self.question = message
+        try:
+            _write(self.pipe, message)
+        except ConnectionError:
+            self.process.join()  # it has died, which `reply` will tell
+
+    def reply(self) -> Message:
+        question, self.question = self.question, None
+        assert question is not None
+        try:
+            return _read(self.pipe)
+        except (EOFError, ConnectionError):
+            self.process.join()
+            death = RunError(f"its app died with status {self.process.exitcode}")
+            return Message(wire.pack_error(death), reply_to=question)
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _answer_all(
+    pipe: Connection,
+    package: str,
+    run_id: int,
+    node_id: int,
+    node_config: dict[str, Any],
+    run_config: dict[str, Any],
+) -> None:
+    end_with_parent()
+    _identify(run_id, node_id)
+    client = projects.apps(package).client
+    context = Context(run_id, node_id, node_config, RecordDict(), run_config)
+    while True:
+        _write(pipe, client(_read(pipe), context))
+
+
+def _identify(run_id: int, node_id: int) -> None:
+    """Flower makes no message without these."""
+    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = run_id, node_id, 1
+
+
+def _write(pipe: Connection, message: Message) -> None:
+    pipe.send_bytes(message_to_proto(message).SerializeToString())
+
+
+def _read(pipe: Connection) -> Message:
+    return message_from_proto(message_pb2.Message.FromString(pipe.recv_bytes()))

@@ -1,0 +1,118 @@
+import resource
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+import tomli_w
+from federation import FLSUITE, only_run, rounds_done, until
+from runs import assert_same_model, run, settings_of
+
+from flsuite import checkpoint, site
+from flsuite.experiments.cli import main
+from flsuite.experiments.engines import execute
+from flsuite.protocol import RunError
+
+STUDY = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 6}
+FOREST = {"data": {"name": "digits"}, "model": {"name": "forest", "trees": 3, "depth": 4}}
+
+
+def break_off(monkeypatch, settings, out, number):
+    """Stop the run once the sites have answered this round, before its checkpoint."""
+    save = checkpoint.Checkpoint.save
+
+    def failing(self, reached, *rest):
+        if reached == number:
+            raise KeyboardInterrupt
+        save(self, reached, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Checkpoint, "save", failing)
+        with pytest.raises(KeyboardInterrupt):
+            execute(settings, out, 2)
+
+
+def figures(record):
+    return [(entry.round, entry.scores, entry.coefficients) for entry in record.rounds]
+
+
+@pytest.mark.parametrize(
+    ("study", "number"),
+    [
+        (STUDY, 1),
+        (STUDY | {"strategy": "fedavgm", "secagg": True}, 4),
+        (STUDY | {"strategy": "fault-tolerant", "faults": {"dropout": 0.5}}, 6),
+        (FOREST, 3),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, study, number):
+    break_off(monkeypatch, settings_of(study), tmp_path / "out", number)
+    execute(settings_of(study), tmp_path / "out", 2)
+    (record, folder), (whole, whole_folder) = only_run(tmp_path / "out"), run(tmp_path, study)
+    assert record.resumed == [number - 1]
+    assert_same_model(folder, whole_folder)
+    assert (figures(record), record.absences) == (figures(whole), whole.absences)
+    assert {path.name for path in folder.iterdir()} == {"run.json", "model.npz"}
+
+
+def test_a_resumed_private_run_draws_no_noise_twice(tmp_path, monkeypatch):
+    settings, drawn = settings_of(STUDY, privacy={"epsilon": 2.0}), []
+    stream = site.stream
+    monkeypatch.setattr(site, "stream", lambda *key: drawn.append(key) or stream(*key))
+    break_off(monkeypatch, settings, tmp_path, 3)
+    execute(settings, tmp_path, 2)
+    assert len(drawn) == len(set(drawn)) == 3 * (1 + 6)  # a survey, and six rounds
+
+
+def test_the_same_command_goes_on_after_kill_9_and_keeps_a_second_out(tmp_path, capsys):
+    study, out = STUDY | {"rounds": 300}, tmp_path / "out"
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
+    arguments = ["run", str(tmp_path / "study.toml"), "--out", str(out)]
+    with subprocess.Popen([*FLSUITE, *arguments]) as command:
+        until(lambda: rounds_done(out) >= 5, command)
+        assert main(arguments) == 2
+        command.kill()
+    assert "another flsuite command" in capsys.readouterr().err
+    assert main(arguments) == 0
+    record, folder = only_run(out)
+    assert record.resumed[0] >= 4
+    assert_same_model(folder, run(tmp_path, study)[1])
+
+
+def test_a_full_disk_fails_the_run_and_loses_nothing(tmp_path):
+    study, out = STUDY | {"rounds": 60}, tmp_path / "out"
+    run(tmp_path, STUDY)  # fills the cache
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
+    arguments = ["run", str(tmp_path / "study.toml"), "--out", str(out)]
+
+    def no_file_grows_far():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    done = subprocess.run([*FLSUITE, *arguments], capture_output=True, preexec_fn=no_file_grows_far)
+    assert done.returncode == 1
+    assert b"cannot keep the checkpoint" in done.stderr
+    assert b"Traceback" not in done.stderr
+    assert main(arguments) == 0
+    record, folder = only_run(out)
+    assert record.resumed[0] >= 1
+    assert_same_model(folder, run(tmp_path, study)[1])
+
+
+def test_a_checkpoint_is_refused_if_it_is_newer_damaged_in_use_or_of_other_data(
+    tmp_path, monkeypatch
+):
+    settings = settings_of(STUDY)
+    break_off(monkeypatch, settings, tmp_path, 3)
+    (path,) = tmp_path.glob(f"runs/*/{checkpoint.FILE_NAME}")
+    with checkpoint.Checkpoint(path.parent, {"site-2": "other"}, durable=False) as held:
+        with pytest.raises(RunError, match="the data of site-2 has changed"):
+            held.restore(None)
+        with pytest.raises(RunError, match="locked"):
+            execute(settings, tmp_path, 2)
+    with closing(sqlite3.connect(path)) as book:
+        book.execute("PRAGMA user_version = 99")
+    with pytest.raises(RunError, match="upgrade flsuite"):
+        execute(settings, tmp_path, 2)
+    path.write_bytes(b"no database" * 100)
+    with pytest.raises(RunError, match="is damaged"):
+        execute(settings, tmp_path, 2)

@@ -1,0 +1,75 @@
+"""One faulty site among five: the run goes on without it, and names it."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from runs import BAYES, assert_same_model, run
+
+from flclassificationdata.scores import tally
+from flsuite.flower import wire
+from flsuite.site import Node
+
+OTHERS = {"sites": ["site-1", "site-2", "site-4", "site-5"]}
+
+
+def spoil_site_3(monkeypatch, spoil):
+    honest = Node.serve
+
+    def serve(node, request):
+        reply = honest(node, request)
+        return spoil(reply) if request.site == "site-3" and request.train else reply
+
+    monkeypatch.setattr(Node, "serve", serve)
+
+
+def answering(**arrays):
+    return lambda reply: replace(reply, answer=reply.answer | arrays)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda reply: {}["the text of a mail"], "KeyError; the site's log has the details"),
+        (answering(counts=np.full(10, np.nan)), "answered counts with NaN or infinity"),
+        (answering(counts=np.ones(1)), "answered counts in shape (1,), not (10,)"),
+        (lambda reply: replace(reply, answer=None), "sent no answer"),
+        (
+            lambda reply: replace(reply, tally=tally(np.zeros((1, 2)), np.zeros(1, int), 8)),
+            "sent scores in a wrong shape",
+        ),
+    ],
+)
+def test_a_site_that_raises_or_answers_badly(tmp_path, monkeypatch, spoil, reason):
+    without = run(tmp_path, BAYES, data=OTHERS)[1]
+    spoil_site_3(monkeypatch, spoil)
+    record, folder = run(tmp_path, BAYES)
+    assert [(absence.site, absence.reason) for absence in record.absences] == [("site-3", reason)]
+    assert_same_model(folder, without)
+
+
+def test_a_reply_that_cannot_be_read(tmp_path, monkeypatch):
+    pack = wire.pack_reply
+
+    def garbled(reply):
+        content = pack(reply)
+        if reply.answer == {}:
+            content["reply"]["answer"] = b"noise"
+        return content
+
+    spoil_site_3(monkeypatch, lambda reply: replace(reply, answer={}))
+    monkeypatch.setattr(wire, "pack_reply", garbled)
+    (absence,) = run(tmp_path, BAYES)[0].absences
+    assert (absence.site, absence.reason) == ("site-3", "sent a reply that cannot be read")
+
+
+def test_a_site_that_hangs_holds_up_nobody_even_on_one_core(tmp_path, monkeypatch):
+    without, released = run(tmp_path, BAYES, data=OTHERS)[1], threading.Event()
+    spoil_site_3(monkeypatch, lambda reply: released.wait() and reply)
+    try:
+        record, folder = run(tmp_path, BAYES, cores=1, deadline=3.0)
+    finally:
+        released.set()
+    assert [absence.site for absence in record.absences] == ["site-3"]
+    assert_same_model(folder, without)

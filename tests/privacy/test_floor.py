@@ -1,0 +1,56 @@
+import pytest
+from runs import BAYES, settings_of
+
+from flclassificationdata import shards
+from flsuite.flower.config import from_run_config, to_run_config
+from flsuite.holdings import load_dataset
+from flsuite.privacy.policy import Policy
+from flsuite.protocol import RefusalError
+from flsuite.site import Node
+
+FLOOR = {"least-sites": 4, "max-epsilon": 1.0}
+FINE = {"secagg": True, "quorum": 4, "privacy.epsilon": 1.0}
+
+
+def node(tmp_path, **changes):
+    return Node(settings_of(BAYES, **FINE | changes), 0, 5, Policy.of(FLOOR), tmp_path)
+
+
+def test_a_run_at_the_floor_is_served(tmp_path):
+    assert node(tmp_path).greet().sites == ["site-1"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"secagg": False}, "only under secure aggregation"),
+        ({"secagg": False, "mode": "local", "site": "site-1"}, "only under secure aggregation"),
+        ({"quorum": 3}, "at least 4 sites"),
+        ({"quorum": None, "data.sites": ["site-1", "site-2", "site-3"]}, "at least 4 sites"),
+        ({"privacy.epsilon": 1.01}, "at most epsilon 1 "),
+        ({"privacy.delta": 0.5}, "and delta 1e-05"),
+        ({"privacy.epsilon": None}, "does not keep to one"),
+        ({"privacy.repeatable": True}, "does not keep to one"),
+        ({"privacy.mechanism": "diffprivlib"}, "does not keep to one"),
+        ({"data.test_fraction": 0.9}, "holds out at most 0.25"),
+    ],
+)
+def test_no_study_setting_lowers_it(tmp_path, changes, message):
+    with pytest.raises(RefusalError, match=message):
+        node(tmp_path, **changes)
+
+
+def test_a_site_opens_no_path_that_a_study_names(tmp_path):
+    config = {"set": 'data.path="/nowhere/at/all"'}
+    settings = from_run_config(config, "naive-bayes", own_data=True)
+    with pytest.raises(RefusalError, match="reads only its own data"):
+        Node(settings, 0, 1, Policy.of({"site": "north", "path": str(tmp_path)}), tmp_path)
+
+
+def test_a_deployed_site_keeps_its_ledger_out_of_the_studys_folder(tmp_path):
+    settings = settings_of(BAYES, privacy={"epsilon": 1.0})
+    shards.write_for_site(tmp_path, load_dataset(settings), "site-2")
+    sent = from_run_config(to_run_config(settings, tmp_path), "naive-bayes", own_data=True)
+    policy = Policy.of({"site": "site-2", "path": str(tmp_path)})
+    assert Node(sent, 0, 1, policy, tmp_path).greet().holding.train_by_class is None
+    assert not policy.ledger(tmp_path, "site-2").is_relative_to(tmp_path)
