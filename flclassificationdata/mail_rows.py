@@ -24,7 +24,7 @@ def text_column(table: Table, among: Sequence[str], *, any_content: bool) -> str
     if usual and any_content:
         return usual[0]
     candidates = usual or (rest if len(rest) == 1 else [])
-    return next((name for name in candidates if _holds_sentences(table.column(name))), None)
+    return next((name for name in candidates if holds_sentences(table.column(name))), None)
 
 
 def rows_as_mail(table: Table, column: str | None) -> list[Mail]:
@@ -45,12 +45,10 @@ def rows_as_mail(table: Table, column: str | None) -> list[Mail]:
     ]
 
 
-def _holds_sentences(cells: list[Cell]) -> bool:
-    filled = [str(cell) for cell in cells if cell is not None]
+def holds_sentences(cells: list[Cell]) -> bool:
+    filled = [str(cell)[:200] for cell in cells if cell is not None]
     sample = filled[:: len(filled) // _SAMPLE_ROWS + 1]
-    words = sum(
-        word.isalpha() or not word.isascii() for t in sample for word in split_words(t[:200])
-    )
+    words = sum(word.isalpha() or not word.isascii() for word in split_words(" ".join(sample)))
     return bool(sample) and words >= 2 * len(sample)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from flclassificationdata.cache import State
 from flclassificationdata.columns import Column, declared_columns, remote_columns
 from flclassificationdata.errors import InputError
-from flclassificationdata.mail_rows import rows_as_mail, text_column
+from flclassificationdata.mail_rows import holds_sentences, rows_as_mail, text_column
 from flclassificationdata.names import header_key, listed, places_in, value_key
 from flclassificationdata.own.labels import number_rows
 from flclassificationdata.own.survey import survey
@@ -28,6 +28,7 @@ _LABEL_NAMES = (
 )
 _NO_LABEL = frozenset({"na", "n/a", "#n/a", "nan", "null", "?"})
 _MOST_FRACTIONS, _MOST_WHOLE_NUMBERS = 10, 50  # different ones, in a column of labels
+_NEARLY_ALL = 0.9
 
 
 def read_own_table(path: Path, settings: DataSettings) -> State:
@@ -54,7 +55,9 @@ def read_own_table(path: Path, settings: DataSettings) -> State:
     if text := _text(table, others, settings):
         if unread := [name for name in others if name != text and header_key(name) != "subject"]:
             notes.append(f"Read as mail, from the column '{text}'. Not read: {listed(unread)}.")
-        lines = list(map(word_line, rows_as_mail(table, text)))
+        read = [name for name in others if name not in unread]  # the labels may be named "subject"
+        rows = [list(row) for row in zip(*map(table.column, read), strict=True)]
+        lines = list(map(word_line, rows_as_mail(replace(table, columns=read, rows=rows), text)))
         meta, arrays = mail_rows(table.source, lines, labels, sites, settings, dropped, notes)
         return meta | {"label": label, "text": text}, arrays
 
@@ -136,9 +139,19 @@ def _text(table: Table, others: list[str], settings: DataSettings) -> str | None
     if settings.columns or settings.categories or settings.fill:
         return None
     found = text_column(table, others, any_content=settings.remote == "mail")
+    if not found and any(holds_sentences(table.column(name)) for name in others):
+        found = text_column(table, [n for n in others if _matters(table, n)], any_content=False)
     if found or not settings.remote:
         return found
     raise InputError(f"{table.source}: which column holds the mail? Name it in data.text.")
+
+
+def _matters(table: Table, name: str) -> bool:
+    """False for ids, dates and a few stray cells, beside which a column of text stands alone."""
+    cells = table.column(name)
+    if cells.count(None) > _NEARLY_ALL * len(cells):
+        return False
+    return holds_sentences(cells) or survey(name, cells)[1] is None
 
 
 def _features(

@@ -21,7 +21,7 @@ from flsuite.experiments.study import plan
 from flsuite.resolve import validated
 
 FILE_NAME = "study.toml"
-_MODELS = {"mail": "logistic", "table": "logistic"}
+_MODELS = {"mail": "logistic", "table": "forest"}
 _LEAST_ROWS_A_SITE = 20  # where rows are dealt
 
 _STUDY = """\
@@ -51,6 +51,10 @@ name = "federated"
 [[arms]]
 name = "private"
 privacy.{epsilon}"""
+_MAIL_STEPS = """\
+# For logistic regression on hashed words, which hardly moves at the default of 1.
+privacy.learning_rate = 10.0
+"""
 
 
 def write_study(
@@ -86,6 +90,8 @@ def write_study(
         data="".join(_data_lines(path, content, site, clients)),
         epsilon=_line("epsilon", epsilon),
     )
+    if (kind, model) == ("mail", "logistic"):
+        text += _MAIL_STEPS
     plan(tomllib.loads(text), {}, out)
     for finding in _findings(content, clients):
         note(printable(finding))

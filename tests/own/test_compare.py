@@ -71,7 +71,7 @@ def test_names_stay_text(tmp_path, write, patients):
     path = write(
         "<b>$^$.csv", [[names.get(c, c) for c in row] for row in patients if row[0] != "west"]
     )
-    study = study_of(path, out, [], site=names["clinic"])
+    study = study_of(path, out, [], site=names["clinic"], model="logistic")
     only_arms(study, "local", "federated")
     assert main(["run", str(study), "--out", str(out), "--set", "rounds=2"]) == 0
 

@@ -117,6 +117,23 @@ def test_a_table_of_mails_equals_the_folders(tmp_path, write, mails, load, conte
     assert contents(table) == contents(load(tmp_path / "tree", buckets=64))
 
 
+@pytest.mark.parametrize(
+    ("header", "kind"),
+    [
+        (["id", "tweet", "", "subject"], "mail"),
+        (["id", "message", "size", "subject"], "mail"),
+        (["id", "remark", "size", "subject"], "table"),
+    ],
+)
+def test_a_column_of_text_makes_a_table_mail_by_name_or_by_itself(write, load, header, kind):
+    rows = [[n, f"see you at {n}", n % 4 if header[2] else "", "ab"[n % 2]] for n in range(30)]
+    rows[0][2] = 7
+    path = write("a.csv", [header, *rows])
+    assert catalog.kind(DataSettings(path=str(path), label="subject")) == kind
+    if kind == "mail":  # four words: the label is no part of the mail
+        assert set(np.diff(load(path, label="subject").every_row().indptr)) == {4}
+
+
 def test_word_vectors_need_no_download(tmp_path, write, mails, load):
     write("ham", mails("ham", 20)), write("spam", mails("spam", 20))
     data = load(tmp_path, sequences=True)
