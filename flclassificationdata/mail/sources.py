@@ -62,7 +62,7 @@ def find_mail(path: Path) -> Iterator[Found | Skipped]:
     Content decides what a file is, since mail files end in anything from ".eml" to a checksum.
     """
     try:
-        yield from _folder(path, (), frozenset()) if path.is_dir() else _file(path, ())
+        yield from _folder(path, (), frozenset()) if path.is_dir() else _file(path, None)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
 
@@ -108,11 +108,12 @@ def _unwanted_member(name: str) -> str | None:
     return _unwanted_file(file)
 
 
-def _file(path: Path, place: Place) -> Iterator[Found | Skipped]:
+def _file(path: Path, place: Place | None) -> Iterator[Found | Skipped]:
+    """`place` is None for the path that the user named, whose own name says nothing."""
     with path.open("rb") as file:
         start = file.read(_START_BYTES)
         if path.suffix.lower() in _NOT_MAIL or not is_archive(path.name, start):
-            yield from _messages(start, file, str(path), place)
+            yield from _messages(start, file, str(path), place or ())
             return
     for name, stream in archive_entries(path):
         source = f"{path}/{name}"
@@ -126,10 +127,12 @@ def _file(path: Path, place: Place) -> Iterator[Found | Skipped]:
             yield from _messages(start, stream, source, _member_place(place, path, name))
 
 
-def _member_place(place: Place, archive: Path, name: str) -> Place:
+def _member_place(place: Place | None, archive: Path, name: str) -> Place:
+    own, folders = _within((), archive.name), _within((), *name.split("/")[:-1])
+    if place is None:
+        return folders
     if name == archive.stem:  # one compressed file, which stands where the archive does
         return place
-    own, folders = _within((), archive.name), _within((), *name.split("/")[:-1])
     return place + (folders if folders[:1] == own else own + folders)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flclassificationdata.cache import State
 from flclassificationdata.errors import InputError
+from flclassificationdata.files import is_hidden
 from flclassificationdata.mail import Skipped, parse_mail
 from flclassificationdata.mail.sources import Place, find_mail
 from flclassificationdata.names import places_in, value_key
@@ -39,7 +40,7 @@ def read_mailboxes(path: Path, settings: DataSettings) -> State:
     lines = list(in_order(_words, messages(), size=lambda message: len(message[0])))
     places = _outside_maildirs(places)
     counts = Counter(places)
-    start = _wrappers(counts, settings)
+    start = 0 if _has_several_folders(path) else _wrappers(counts, settings)
     has_sites = settings.folders == "sites"
     if settings.folders is None and not settings.remote:
         has_sites = _hold_the_same_names(counts, start, settings.classes)
@@ -69,19 +70,25 @@ def _words(message: tuple[bytes, str]) -> str:
 
 def _outside_maildirs(places: list[Place]) -> list[Place]:
     """Without a Maildir's `cur` and `new`. Beside `old`, though, `new` is a label."""
-    plain = {
+    distinct = set(places)
+    maildirs = {place[:-1] for place in distinct if place[-1:] == ("cur",)}
+    with_other_folders = {
         place[:level]
-        for place in set(places)
+        for place in distinct
         for level, name in enumerate(place)
-        if name not in _MAILDIR and place[level + 1 :][:1] not in [("cur",), ("new",)]
+        if name not in _MAILDIR
     }
-    plain -= {place[:-1] for place in set(places) if place[-1:] == ("cur",)}
-    outside = {
-        place: place[:-1]
-        for place in set(places)
-        if place and place[-1] in _MAILDIR and place[:-1] not in plain
-    }
-    return [outside.get(place, place) for place in places]
+    maildirs |= {place[:-1] for place in distinct} - with_other_folders
+    return [
+        place[:-1] if place and place[-1] in _MAILDIR and place[:-1] in maildirs else place
+        for place in places
+    ]
+
+
+def _has_several_folders(path: Path) -> bool:
+    """Then none of them is a mere wrapper, even if the others hold no mail."""
+    below = path.iterdir() if path.is_dir() else []
+    return sum(entry.is_dir() and not is_hidden(entry.name) for entry in below) > 1
 
 
 def _wrappers(counts: Counter[Place], settings: DataSettings) -> int:

@@ -78,6 +78,19 @@ def test_the_first_level_is_sites_or_labels(
     assert data.sites == (sites.split() or [f"site-{n}" for n in range(1, 6)])
 
 
+def test_an_archives_own_name_is_no_label(tmp_path, write, mails, load):
+    write("all/ham", mails("ham")), write("all/spam", mails("spam"))
+    archive = shutil.make_archive(tmp_path / "spam", "zip", tmp_path / "all")
+    assert load(archive, clients=2).schema.classes == ("ham", "spam")
+
+
+def test_an_empty_label_does_not_turn_subfolders_into_labels(tmp_path, write, mails, load):
+    write("ham/work", mails("ham")), write("ham/home", mails("news"))
+    (tmp_path / "spam").mkdir()
+    with pytest.raises(InputError, match="everything has the label 'ham'"):
+        load(tmp_path)
+
+
 def test_every_file_is_a_row_or_is_counted(tmp_path, write, mails, load):
     write("ham", [*mails("ham"), mails("ham")[0], b"", b"ok"])
     write("spam", mails("spam"))
