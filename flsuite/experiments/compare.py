@@ -51,6 +51,10 @@ name = "federated"
 [[arms]]
 name = "private"
 privacy.{epsilon}"""
+_MAIL_SMOOTHING = """\
+# On a few thousand mails, the default of 1 drowns the words of the rarer label.
+alpha = 0.01
+"""
 _MAIL_STEPS = """\
 # For logistic regression on hashed words, which hardly moves at the default of 1.
 privacy.learning_rate = 10.0
@@ -84,14 +88,14 @@ def write_study(
         )
 
     models = ["logistic", "naive-bayes", "forest", *(["lstm"] if kind == "mail" else [])]
+    smoothing = _MAIL_SMOOTHING if (kind, model) == ("mail", "naive-bayes") else ""
+    steps = _MAIL_STEPS if (kind, model) == ("mail", "logistic") else ""
     text = _STUDY.format(
         others=", ".join(other for other in models if other != model),
-        model=_line("name", model),
+        model=_line("name", model) + smoothing,
         data="".join(_data_lines(path, content, site, clients)),
-        epsilon=_line("epsilon", epsilon),
+        epsilon=_line("epsilon", epsilon) + steps,
     )
-    if (kind, model) == ("mail", "logistic"):
-        text += _MAIL_STEPS
     plan(tomllib.loads(text), {}, out)
     for finding in _findings(content, clients):
         note(printable(finding))
