@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flclassificationdata import catalog, features, own
-from flclassificationdata.cache import files_digest, joint_digest
 from flclassificationdata.columns import MixedColumns, remote_columns
 from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.encoders import HashedWords, MailEncoder, WordVectors
@@ -77,7 +76,6 @@ def prepare_site(
     else:
         table = features.vectors_from(vectors, progress)
         encoded = features.look_up_words(content, table, sequences=sequences)
-        digest = joint_digest([digest, files_digest([vectors])])
     return Dataset(
         name=source.name,
         digest=digest,

@@ -51,7 +51,7 @@ def federate(
         outcome = _ask(exchange, requests, layout, classes)
         history.add_scores(outcome)
         with CpuTimer() as aggregation:
-            present = _sound_trainers(outcome, trainers, step, layout)
+            present = _sound_trainers(outcome, trainers, step, layout, settings.secagg)
             if quorate := len(present) >= needed:
                 answers = (outcome.replies[site].answer or {} for site in present)
                 sums = outcome.total or add_up(answers, layout)
@@ -65,10 +65,12 @@ def federate(
             raise QuorumError(f"round {number} needs {needed}", outcome)
         if quorate and number >= 1:
             history.finish_round(number, classifier.coefficients(state.model))
-        if history.rounds or quorate:  # a run that has achieved nothing starts afresh
+        # A run that has achieved nothing starts afresh, unless it has spent some of its budget.
+        if history.rounds or quorate or plan.releases:
             checkpoint.save(number, state, history)
     if not history.rounds:
-        raise QuorumError(f"no round had {needed}", outcome)
+        spent = ", and its budget is spent: only another seed can ask again" * bool(plan.releases)
+        raise QuorumError(f"no round had {needed}{spent}", outcome)
 
     last = Question(classifier.rounds + 1, state.model)
     closing = _ask(exchange, _requests(last, [], scorers, FINAL_BINS), {}, classes)
@@ -104,12 +106,12 @@ def _requests(
 
 
 def _sound_trainers(
-    outcome: Outcome, trainers: Sequence[str], step: Step, layout: Mapping[str, Part]
+    outcome: Outcome, trainers: Sequence[str], step: Step, layout: Mapping[str, Part], secure: bool
 ) -> list[str]:
     """The trainers whose answers count, in a fixed order. Faulty answers become failures."""
     replied = [site for site in trainers if site in outcome.replies]
-    if outcome.total is not None:
-        return replied
+    if secure:
+        return [] if outcome.total is None else replied
     for site in replied:
         if (answer := outcome.replies[site].answer) is None:
             outcome.failures[site] = "sent no answer"

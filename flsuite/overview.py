@@ -9,7 +9,7 @@ from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.rows import Rows, pool
 from flsuite.holdings import contributors
 from flsuite.protocol import Greeting
-from flsuite.records import Box, Data, SiteData
+from flsuite.records import Box, Data, Round, SiteData, SiteRound
 from flsuite.settings import Settings
 
 _MOST_BOXES = 32
@@ -43,7 +43,10 @@ def overview(settings: Settings, data: Description, greetings: Sequence[Greeting
 
 
 def holding(settings: Settings, dataset: Dataset, site: str, *, sent: bool) -> SiteData:
-    """A site's counts. What is `sent` to a server leaves out what a secure sum would hide."""
+    """A site's counts. What is `sent` to a server comes before any budget is charged.
+
+    So it leaves out what a secure sum would hide, and what the scores will tell.
+    """
 
     def by_class(rows: Rows) -> list[int]:
         return [int(n) for n in np.bincount(rows.y, minlength=len(dataset.schema.classes))]
@@ -56,10 +59,18 @@ def holding(settings: Settings, dataset: Dataset, site: str, *, sent: bool) -> S
         rows_train=len(train),
         rows_test=len(test),
         train_by_class=None if hidden else by_class(train),
-        test_by_class=by_class(test),
+        test_by_class=[0] * len(dataset.schema.classes) if sent else by_class(test),
         data_bytes=train.nbytes + test.nbytes,
         digest=dataset.digest if sent else None,
     )
+
+
+def count_held_out(data: Data, rounds: Sequence[Round]) -> None:
+    """Fill in the held-out rows by class, from each site's last scores."""
+    for site in data.sites:
+        for entry in rounds:
+            if scores := entry.sites.get(site.name, SiteRound()).scores:
+                site.test_by_class = list(map(sum, scores.confusion))
 
 
 def _boxes(dataset: Dataset) -> list[Box]:

@@ -41,6 +41,7 @@ class Request:
     question: Question
     train: bool
     bins: int  # for the AUC's histogram; 0 asks for no scores
+    digest: str | None = None  # of the data that a deployed site had at first contact
 
 
 class Meters(BaseModel):

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Family, family, registered
+from flsuite.protocol import POOLED
 from flsuite.settings import FaultSettings, LinkSettings, ModelSettings, PrivacySettings, Settings
 
 _COMMON_PRIVACY_KEYS = ("mechanism", "epsilon", "delta", "sites_per_row", "repeatable")
@@ -58,14 +59,16 @@ def parse(flat: Mapping[str, Any]) -> Settings:
 
 
 def resolve(settings: Settings) -> Settings:
-    """Fill in the defaults, and refuse keys that do not go together. No data is read."""
+    """Fill in the defaults, and refuse keys that do not go together."""
     name = settings.model.name
     kind = family(name)
     settings = kind.adjust(settings.model_copy(update={"privacy": _privacy(settings, kind)}))
-    data = catalog.resolve(settings.data, features=kind.features[0])
-    if catalog.kind(data) not in kind.reads:
+    if (source := catalog.source_of(settings.data)).kind not in kind.reads:
         reads = " or ".join(kind.reads)
-        raise InputError(f"model {name!r} reads {reads}, and {data.name!r} is not {reads}")
+        raise InputError(f"model {name!r} reads {reads}, and {source.description}")
+    data = catalog.resolve(settings.data, features=kind.features[0])
+    if POOLED in catalog.site_names(data):
+        raise InputError(f"no site can be named {POOLED!r}, which stands for central training")
     if data.features is not None:
         _choose(f"data.features for {name}", data.features, kind.features)
     strategy = settings.strategy or kind.strategies[0]

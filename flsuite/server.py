@@ -11,7 +11,7 @@ from flsuite.classifier import family
 from flsuite.history import History
 from flsuite.holdings import at_server, contributors
 from flsuite.loop import federate
-from flsuite.overview import overview
+from flsuite.overview import count_held_out, overview
 from flsuite.plan import Plan
 from flsuite.privacy.guarantee import guarantee
 from flsuite.protocol import POOLED, Exchange, Greeting, RunError
@@ -94,6 +94,7 @@ def _train(
     with checkpoint.Checkpoint(folder, digests, durable=bool(plan.releases)) as saved:
         state = federate(plan, exchange, trainers, data.sites, history, saved)
 
+    count_held_out(record.data, record.rounds)
     path = folder / models.FILE_NAME
     models.save(path, settings.model, data.schema, data.encoder, state.model)
     model_bytes = sum(array.nbytes for array in state.model.values())

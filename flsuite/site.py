@@ -23,7 +23,8 @@ from flsuite.privacy.policy import Policy
 from flsuite.protocol import POOLED, Greeting, Meters, RefusalError, Reply, Request, RunError
 from flsuite.settings import Settings
 
-_SPLIT_KEYS = {"name", "split", "test_fraction", "validation", "clients", "partition", "alpha"}
+# The `data` keys that cannot change which rows are held out.
+_AFTER_THE_SPLIT = {"sites", "fraction", "features", "buckets", "dimensions", "vectors"}
 
 
 class Node:
@@ -68,6 +69,8 @@ class Node:
     def serve(self, request: Request) -> Reply:
         if request.site not in self.sites:
             raise RefusalError(f"this node does not serve {request.site}")
+        if request.digest not in (None, self.dataset.digest):  # its app has been restarted
+            raise RunError("its data has changed since the run began")
         if self._drops_out(request):
             raise RunError("dropped out, as faults.dropout asks")
         if request.bins and self.policy.lifetime:
@@ -126,15 +129,16 @@ class Node:
 
     def _ledger(self, site: str) -> Ledger:
         epsilon = self.plan.epsilon
-        split = self.settings.model_dump_json(include={"seed": True, "data": _SPLIT_KEYS})
-        run = run_name(self.settings, self.dataset.digest, read_files=not self.policy.path)
+        split = self.settings.data.model_dump_json(exclude=_AFTER_THE_SPLIT, exclude_defaults=True)
+        data = f"{self.dataset.digest} {self._shared_digest}"
+        run = run_name(self.settings, data, read_files=not self.policy.path)
         return Ledger(
             path=self.policy.ledger(self._results, site),
             run=f"{run}/{site}",
             rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
             budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
             lifetime=self.policy.lifetime,
-            split=f"{split} of the data {self.dataset.digest}",
+            split=f"seed {self.settings.seed} and {split} of the data {self.dataset.digest}",
         )
 
     def _training_rows(self, site: str) -> Rows:

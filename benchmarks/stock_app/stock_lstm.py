@@ -15,7 +15,8 @@ from flclassificationdata.encoders import load_encoder
 from flsuite.classifier import family
 from flsuite.resolve import parse, resolve
 
-server, client = ServerApp(), ClientApp()
+server = ServerApp()
+client = ClientApp()
 
 
 def lstm(data):

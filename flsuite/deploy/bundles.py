@@ -73,7 +73,8 @@ def write(folder: Path, sites: Sequence[str], host: str, port: int) -> None:
     keys.write_certificates(folder, server, [host, "localhost", "127.0.0.1", compose.SERVER])
     listed, secagg = tomli_w.dumps({"sites": list(sites)}), str(len(sites) > 1).lower()
     _write(server / "study.toml", _STUDY.format(port=LINK_PORT, secagg=secagg, sites=listed))
-    _write(server / "server.toml", tomli_w.dumps({"format": FORMAT, "port": port}))
+    own = {"format": FORMAT, "port": port, "interface": "[::]" if ":" in host else "0.0.0.0"}
+    _write(server / "server.toml", tomli_w.dumps(own))
     _write(server / "start.sh", _START.format(role="server"), 0o700)
 
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

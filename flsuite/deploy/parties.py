@@ -28,7 +28,7 @@ from flsuite.settings import LinkSettings
 class _ServerFile(Section):
     format: int
     port: int
-    interface: str = "0.0.0.0"
+    interface: str
     link_port: int = bundles.LINK_PORT
 
 

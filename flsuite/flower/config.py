@@ -19,7 +19,7 @@ def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     return {"out": str(out.absolute()), "set": ", ".join(pairs)}
 
 
-def from_run_config(config: Mapping[str, Any], model_name: str, *, own_data: bool) -> Settings:
+def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool = False) -> Settings:
     """The keys in `set` win over those that the app's pyproject.toml lists.
 
     Resolving settings may open the data that they name. A party with its `own_data` opens no

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from flwr.app import Message, MessageType, RecordDict
 from flwr.common.constant import ErrorCode
@@ -23,6 +24,7 @@ class GridExchange:
         # With one trainer there is nobody else to go on with.
         self.deadline = settings.deadline if settings.mode == "federated" else None
         self.nodes: dict[str, int] = {}  # by site
+        self._digests: dict[str, str | None] = {}
         self._no_shows: list[str] = []  # why nodes did not answer at first contact
 
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
@@ -60,7 +62,8 @@ class GridExchange:
         for request in requests:
             if request.site not in self.nodes:
                 outcome.failures[request.site] = f"was not there at the start: {self._why_absent}"
-        return [request for request in requests if request.site in self.nodes]
+        there = (request for request in requests if request.site in self.nodes)
+        return [replace(request, digest=self._digests.get(request.site)) for request in there]
 
     def send(self, messages: Mapping[str, Message], outcome: Outcome) -> dict[str, Message]:
         """The good replies, by site. Traffic and failures go into the outcome."""
@@ -105,7 +108,13 @@ class GridExchange:
                     raise RefusalError(f"a node could not start: {reply.error.reason}")
                 self._no_shows.append(f"a node could not start ({reply.error.reason})")
                 continue
-            greeting = wire.unpack_greeting(reply.content)
+            try:
+                greeting = wire.unpack_greeting(reply.content)
+            except wire.UNREADABLE:
+                self._no_shows.append("a node's greeting cannot be read")
+                continue
+            if greeting.holding:
+                self._digests[greeting.holding.name] = greeting.holding.digest
             for site in greeting.sites:
                 if site in self.nodes:
                     raise RunError(f"two nodes claim to serve {site}")

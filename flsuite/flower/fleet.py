@@ -1,6 +1,7 @@
 """A node's connection to the Fleet API, through Flower's own client and authentication."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from flwr.supercore.inflatable.inflatable_object import (
 )
 from flwr.supercore.inflatable.inflatable_utils import (
     ObjectPullError,
+    ObjectPushError,
     pull_and_inflate_object_from_tree,
     push_objects,
 )
@@ -34,6 +36,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 # The SuperLink takes a node for dead after two intervals of silence.
 _HEARTBEAT_S = HEARTBEAT_MIN_INTERVAL
+_SEEN_OFFLINE_S = 2.0  # so that a server stops waiting for the reply that was lost
 _FIRST_RETRY_S = 0.05  # a message is announced a moment before its content is there
 
 
@@ -50,6 +53,7 @@ def connect(
     with FleetHttpClient.from_server_address(address, False, ca.read_bytes(), [signer]) as client:
         with suppress(FileNotFoundError, ValueError, httpx.HTTPStatusError):
             client.DeactivateNode(api.DeactivateNodeRequest(node_id=int(memo.read_text())))
+            time.sleep(_SEEN_OFFLINE_S)
         public_key = public_key_to_bytes(key.public_key())
         request = api.ActivateNodeRequest(public_key=public_key, heartbeat_interval=_HEARTBEAT_S)
         try:
@@ -110,7 +114,8 @@ class Fleet:
         return None
 
     def send(self, reply: Message) -> None:
-        with _unless_ended(), no_object_id_recompute():
+        # An upload that took too long is lost, and the server will name this site as missing.
+        with _unless_ended(), suppress(ObjectPushError), no_object_id_recompute():
             reply.metadata.__dict__["_message_id"] = reply.object_id
             request = api.PushMessagesRequest(
                 node=self.node,

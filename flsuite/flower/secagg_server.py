@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
-from flwr.common import FitIns, Parameters, parameters_to_ndarrays
+from flwr.common import FitIns, Parameters, bytes_to_ndarray, parameters_to_ndarrays
+from flwr.common.secure_aggregation import secaggplus_constants as secagg
 from flwr.server import LegacyContext
 from flwr.server.workflow import SecAggPlusWorkflow
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
@@ -20,6 +21,13 @@ from flsuite.flower.exchange import GridExchange
 from flsuite.metering import CpuTimer
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.protocol import Outcome, Request, RunError
+
+_FIELDS = {
+    secagg.Stage.SETUP: (secagg.Key.PUBLIC_KEY_1, secagg.Key.PUBLIC_KEY_2),
+    secagg.Stage.SHARE_KEYS: (secagg.Key.DESTINATION_LIST, secagg.Key.CIPHERTEXT_LIST),
+    secagg.Stage.COLLECT_MASKED_VECTORS: (secagg.Key.MASKED_PARAMETERS,),
+    secagg.Stage.UNMASK: (secagg.Key.NODE_ID_LIST, secagg.Key.SHARE_LIST),
+}
 
 
 class SecureExchange(GridExchange):
@@ -36,13 +44,14 @@ class SecureExchange(GridExchange):
         masks.install()
         code = FixedPoint(layout, self.settings.max_rows)
         needed = self.settings.quorum_of(len(training))
+        size = sum(limits.size for limits in code.limits.values())
         with CpuTimer() as server, suppress(_TooFewError):
             total = None
             while total is None:
                 # Flower cannot unmask after a drop-out in the first two stages. No site has
                 # answered by then, so the round can start again without the one that left.
                 asked = {site: r for site, r in asked.items() if site not in outcome.failures}
-                total = _Attempt(self, asked, needed, outcome).run()
+                total = _Attempt(self, asked, size, needed, outcome).run()
             outcome.total = code.decode(total)
         outcome.server_cpu_s = server.seconds
         return outcome
@@ -56,8 +65,14 @@ class _Attempt:
     """One pass through the four stages. To Flower's workflow it is both Grid and strategy."""
 
     def __init__(
-        self, exchange: GridExchange, asked: dict[str, Request], needed: int, outcome: Outcome
+        self,
+        exchange: GridExchange,
+        asked: dict[str, Request],
+        size: int,
+        needed: int,
+        outcome: Outcome,
     ) -> None:
+        self.size = size
         self.exchange, self.asked, self.needed, self.outcome = exchange, asked, needed, outcome
         self.sites = {exchange.nodes[site]: site for site in asked}
         self.cpu_s = dict.fromkeys(asked, 0.0)
@@ -96,13 +111,29 @@ class _Attempt:
     def send_and_receive(self, messages: Iterable[Message], timeout: None) -> list[Message]:
         by_node = {message.metadata.dst_node_id: message for message in messages}
         in_order = {site: by_node[node] for node, site in self.sites.items() if node in by_node}
-        replies = self.exchange.send(in_order, self.outcome)
-        for site, message in replies.items():
-            reply = wire.unpack_reply(message.content)
+        sound = []
+        for site, message in self.exchange.send(in_order, self.outcome).items():
+            try:
+                reply = wire.unpack_reply(message.content)
+                self._check(in_order[site].content, message.content)
+            except (*wire.UNREADABLE, EOFError):
+                self.outcome.failures[site] = "sent a reply that cannot be read"
+                continue
+            sound.append(message)
             self.cpu_s[site] += reply.meters.train_cpu_s or 0
             if "request" in in_order[site].content:
                 self.outcome.replies[site] = reply
-        return list(replies.values())
+        return sound
+
+    def _check(self, asked: RecordDict, answered: RecordDict) -> None:
+        """Raise for a reply that would make Flower's workflow raise, for all sites."""
+        stage = str(asked[secagg.RECORD_KEY_CONFIGS][secagg.Key.STAGE])
+        fields = cast(dict[str, Any], answered[secagg.RECORD_KEY_CONFIGS])
+        values = [fields[key] for key in _FIELDS[stage]]
+        if stage == secagg.Stage.COLLECT_MASKED_VECTORS:
+            arrays = [(array.shape, array.dtype.kind) for array in map(bytes_to_ndarray, *values)]
+            if arrays != [((1,), "i"), ((self.size,), "i")]:  # Flower's weight, then the answer
+                raise ValueError(arrays)
 
     def configure_fit(self, _: int, parameters: Parameters, __: object) -> list[tuple[Any, FitIns]]:
         return [(SimpleNamespace(node_id=node), FitIns(parameters, {})) for node in self.sites]

@@ -35,6 +35,7 @@ from flsuite.protocol import RunError
 from flsuite.settings import LinkSettings
 
 _QUICKEST_S, _SLOWEST_S, _SLOWDOWN = 0.03, 0.5, 1.3  # of the polls for replies
+_CLAIMS = 3
 _PATIENCE_S = 5.0  # with a SuperLink that does not answer
 
 
@@ -72,13 +73,15 @@ def _start(link: LinkSettings, project: Path, config: Mapping[str, str]) -> str:
     )
     claim = runtime_pb2.AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP])
     with _client(ControlHttpClient, link) as control, _client(RuntimeHttpClient, link) as runtime:
-        run_id = control.StartRun(request).run_id
-        while (claimed := runtime.AcquireTask(claim)).token:
-            if claimed.task.run_id == run_id:
-                return str(claimed.token)
-            # Left by a command that was killed just as it started its run.
-            control.StopRun(control_pb2.StopRunRequest(run_id=claimed.task.run_id))
-        control.StopRun(control_pb2.StopRunRequest(run_id=run_id))
+        for _ in range(_CLAIMS):
+            run_id = control.StartRun(request).run_id
+            while (claimed := runtime.AcquireTask(claim)).token:
+                if claimed.task.run_id == run_id:
+                    return str(claimed.token)
+                # Left by a command that was killed, or one that starts now and will try again.
+                control.StopRun(control_pb2.StopRunRequest(run_id=claimed.task.run_id))
+            with suppress(httpx.HTTPStatusError):  # whoever took it has stopped it
+                control.StopRun(control_pb2.StopRunRequest(run_id=run_id))
     raise RunError(f"the SuperLink at {link.address} must be started with --isolation process")
 
 

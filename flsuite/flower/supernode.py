@@ -8,11 +8,13 @@ import logging
 import multiprocessing
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
 import httpx
+import psutil
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Context, Message, RecordDict
 from flwr.common.config import get_fused_config_from_dir
@@ -86,10 +88,12 @@ class _SuperNode:
     def _take(self, message: Message) -> None:
         run_id = message.metadata.run_id
         _identify(run_id, self.fleet.node.node_id)
-        if run_id in self.apps and self.apps[run_id].question:
-            _log.warning("the server has gone on without this site's reply: restarting its app")
-            self.apps.pop(run_id).end()
         try:
+            if (app := self.apps.get(run_id)) and app.question:
+                if not app.has_replied:  # starting it again would only take as long
+                    raise RunError("its app is still starting")
+                _log.warning("the server has gone on without this site's reply: restarting its app")
+                self.apps.pop(run_id).end()
             if run_id not in self.apps:
                 self._retire_ended()
                 self.apps[run_id] = self._start(run_id)
@@ -132,6 +136,7 @@ class _App:
         self.process.start()
         theirs.close()
         self.question: Message | None = None
+        self.has_replied = False
 
     def ask(self, message: Message) -> None:
         self.question = message
@@ -141,7 +146,7 @@ class _App:
             self.process.join()  # it has died, which `reply` will tell
 
     def reply(self) -> Message:
-        question, self.question = self.question, None
+        question, self.question, self.has_replied = self.question, None, True
         assert question is not None
         try:
             return _read(self.pipe)
@@ -151,6 +156,9 @@ class _App:
             return Message(wire.pack_error(death), reply_to=question)
 
     def end(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            for worker in psutil.Process(self.process.pid).children(recursive=True):
+                worker.kill()
         self.process.kill()
         self.process.join()
         self.pipe.close()

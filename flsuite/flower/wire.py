@@ -31,7 +31,7 @@ def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
     for request in requests:
         if request.question is not question:
             question, block = request.question, _pack(request.question.arrays)
-        header = json.dumps([request.site, request.question.round, request.bins])
+        header = json.dumps([request.site, request.question.round, request.bins, request.digest])
         fields = ConfigRecord({"header": header, "question": block})
         contents[request.site] = RecordDict({"request": fields})
     return contents
@@ -40,8 +40,8 @@ def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
 def unpack_request(content: RecordDict, *, train: bool) -> Request:
     """The message's type says whether to `train`, so no other type can draw an answer."""
     fields = cast(dict[str, Any], content["request"])
-    site, number, bins = json.loads(fields["header"])
-    return Request(site, Question(number, load(fields["question"])), train, bins)
+    site, number, bins, digest = json.loads(fields["header"])
+    return Request(site, Question(number, load(fields["question"])), train, bins, digest)
 
 
 def pack_reply(reply: Reply) -> RecordDict:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from platformdirs import user_state_path
 from pydantic import Field
 
-from flclassificationdata.dataset import Description
+from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
 from flclassificationdata.settings import Section
 from flsuite.privacy.ledger import Budget
@@ -28,7 +28,7 @@ class Policy(Section):
     least_sites: int | None = Field(None, ge=2)  # likewise, in a sum of at least so many sites
     max_epsilon: float | None = Field(None, gt=0)  # of one run
     max_delta: float = Field(1e-5, gt=0, lt=1)
-    max_held_out: float = Field(0.25, gt=0, le=1)  # with a budget: these rows' scores are exact
+    max_held_out: float = Field(0.25, gt=0, le=1)  # with any floor: these rows' scores are exact
     lifetime_epsilon: float | None = Field(None, gt=0)  # over all runs
     lifetime_delta: float = Field(1e-4, gt=0, lt=1)
     ledger_dir: str | None = None
@@ -47,7 +47,7 @@ class Policy(Section):
             raise InputError("a node's configuration needs both `site` and `path`, or neither")
         return policy
 
-    def check(self, settings: Settings, data: Description, epsilon: float | None) -> None:
+    def check(self, settings: Settings, data: Dataset, epsilon: float | None) -> None:
         """Refuse a run below the site's floor. `epsilon` is what the site itself has worked out."""
         if (self.secagg or self.least_sites) and not settings.secagg:
             raise RefusalError("this site answers only under secure aggregation: set secagg = true")
@@ -55,6 +55,10 @@ class Policy(Section):
             raise RefusalError(
                 f"this site needs a sum of at least {self.least_sites} sites: raise quorum"
             )
+        if self.secagg or self.least_sites or self.max_epsilon or self.lifetime:
+            held_out = sum(len(data.test(site)) - 1 for site in data.held)  # but for rounding
+            if held_out > self.max_held_out * data.every_row().shape[0]:
+                raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")
         if not (self.max_epsilon or self.lifetime):
             return
         budget = "a lifetime budget" if self.lifetime else "a largest epsilon"
@@ -67,8 +71,6 @@ class Policy(Section):
                 f"this site allows a run at most epsilon {self.max_epsilon:g} and delta "
                 f"{self.max_delta:g}"
             )
-        if (settings.data.test_fraction or 0) > self.max_held_out:
-            raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")
 
     @property
     def lifetime(self) -> Budget | None:

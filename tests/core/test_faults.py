@@ -9,6 +9,7 @@ from runs import BAYES, assert_same_model, run
 
 from flclassificationdata.scores import tally
 from flsuite.flower import wire
+from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.site import Node
 
 OTHERS = {"sites": ["site-1", "site-2", "site-4", "site-5"]}
@@ -62,6 +63,21 @@ def test_a_reply_that_cannot_be_read(tmp_path, monkeypatch):
     monkeypatch.setattr(wire, "pack_reply", garbled)
     (absence,) = run(tmp_path, BAYES)[0].absences
     assert (absence.site, absence.reason) == ("site-3", "sent a reply that cannot be read")
+
+
+def test_a_masked_answer_in_a_wrong_shape(tmp_path, monkeypatch):
+    without, encode = run(tmp_path, BAYES, data=OTHERS)[1], FixedPoint.encode
+
+    def too_short(code, answer):
+        return encode(code, answer)[: -1 if "short" in answer else None]
+
+    spoil_site_3(
+        monkeypatch, lambda reply: answering(short=0)(reply) if "sums" in reply.answer else reply
+    )
+    monkeypatch.setattr(FixedPoint, "encode", too_short)
+    record, folder = run(tmp_path, BAYES, secagg=True)
+    assert [absence.site for absence in record.absences] == ["site-3"]
+    assert_same_model(folder, without, atol=1e-4)
 
 
 def test_a_site_that_hangs_holds_up_nobody_even_on_one_core(tmp_path, monkeypatch):

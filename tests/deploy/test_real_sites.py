@@ -50,7 +50,9 @@ def stored_bytes(out):
 def test_offices_train_on_their_own_mail_and_use_the_model(offices, tmp_path, capsys):
     assert main(offices.arguments(tmp_path / "out", "model.alpha=0.01")) == 0
     record, folder = only_run(tmp_path / "out")
-    ours, our_folder = in_process(offices, tmp_path, "naive-bayes", secagg=True, **{"model.alpha": 0.01})
+    ours, our_folder = in_process(
+        offices, tmp_path, "naive-bayes", secagg=True, **{"model.alpha": 0.01}
+    )
     assert_same_model(folder, our_folder, atol=1e-9)
     assert record.encrypted
     assert record.scores == ours.scores

@@ -2,10 +2,11 @@ import pytest
 from runs import BAYES, settings_of
 
 from flclassificationdata import shards
+from flsuite.classifier import Question
 from flsuite.flower.config import from_run_config, to_run_config
 from flsuite.holdings import load_dataset
 from flsuite.privacy.policy import Policy
-from flsuite.protocol import RefusalError
+from flsuite.protocol import RefusalError, Request, RunError
 from flsuite.site import Node
 
 FLOOR = {"least-sites": 4, "max-epsilon": 1.0}
@@ -38,6 +39,39 @@ def test_a_run_at_the_floor_is_served(tmp_path):
 def test_no_study_setting_lowers_it(tmp_path, changes, message):
     with pytest.raises(RefusalError, match=message):
         node(tmp_path, **changes)
+
+
+def test_a_floor_of_masks_alone_limits_the_held_out_rows_too(tmp_path):
+    settings = settings_of(BAYES, secagg=True, data={"test_fraction": 0.9})
+    with pytest.raises(RefusalError, match="holds out at most"):
+        Node(settings, 0, 5, Policy.of({"secagg": True}), tmp_path)
+
+
+def real_site(tmp_path, label):
+    rows = [f"{n},{n % 2},{n % 3 % 2}" for n in range(60)]
+    (tmp_path / "t.csv").write_text("\n".join(["age,sick,smoker", *rows]))
+    data = {"remote": "table", "sites": ["a"], "classes": ["0", "1"], "columns": ["age"]}
+    settings = settings_of(
+        {"data": data | {"label": label}, "model": {"name": "naive-bayes"}, "privacy.epsilon": 0.1},
+        engine="deployment",
+        superlink={"address": "127.0.0.1:8000", "insecure": True},
+    )
+    config = {"site": "a", "path": str(tmp_path / "t.csv"), "ledger-dir": str(tmp_path)}
+    return Node(settings, 0, 1, Policy.of(config | {"lifetime-epsilon": 1.0}), tmp_path)
+
+
+def test_another_label_column_is_another_split(tmp_path):
+    survey = Request("a", Question(0, {}), train=True, bins=0)
+    real_site(tmp_path, "sick").serve(survey)
+    other = real_site(tmp_path, "smoker")
+    assert not any(other.greet().holding.test_by_class)
+    with pytest.raises(RefusalError, match="keeps to one split"):
+        other.serve(survey)
+
+
+def test_a_site_whose_data_changed_during_the_run_does_not_answer(tmp_path):
+    with pytest.raises(RunError, match="its data has changed"):
+        real_site(tmp_path, "sick").serve(Request("a", Question(0, {}), True, 0, "as it was"))
 
 
 def test_a_site_opens_no_path_that_a_study_names(tmp_path):
