@@ -24,7 +24,7 @@ from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.fab import Fab
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
-from flwr.supercore.retry import RetryInvoker, exponential
+from flwr.supercore.retry import RetryInvoker, constant, exponential
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
@@ -36,6 +36,7 @@ from flsuite.settings import LinkSettings
 
 _QUICKEST_S, _SLOWEST_S, _SLOWDOWN = 0.03, 0.5, 1.3  # of the polls for replies
 _CLAIMS = 3
+_STARTING_S = 30.0
 _PATIENCE_S = 5.0  # with a SuperLink that does not answer
 
 
@@ -53,6 +54,7 @@ def run_on(
 ) -> None:
     """Run the project to its end. `own` is the server's counterpart of a node's configuration."""
     with _reaching(link):
+        _await(link)
         token = _start(link, projects.folder(package), config)
     with closing(_Grid(link, token)) as grid, grid.task() as task:
         context, run = context_from_proto(task.context), run_from_proto(task.run)
@@ -62,6 +64,13 @@ def run_on(
         context.run_config = get_fused_config_from_dir(projects.folder(package), dict(config))
         context.node_config = dict(own)
         projects.apps(package).server(grid, context)
+
+
+def _await(link: LinkSettings) -> None:
+    """A SuperLink that was started a moment ago does not listen yet."""
+    retry = RetryInvoker(lambda: constant(0.5), httpx.ConnectError, None, _STARTING_S)
+    with _client(ControlHttpClient, link) as control:
+        retry.invoke(control.ListNodes, control_pb2.ListNodesRequest())
 
 
 def _start(link: LinkSettings, project: Path, config: Mapping[str, str]) -> str:
