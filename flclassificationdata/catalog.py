@@ -3,20 +3,24 @@
 Only `data.path` is read for this, once, since its kind and its sites are in its files.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from flclassificationdata import cache, own
 from flclassificationdata.columns import remote_columns
 from flclassificationdata.errors import InputError
-from flclassificationdata.names import check_once
+from flclassificationdata.files import printable_name
+from flclassificationdata.names import check_once, value_key
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.sources import Kind, Source, source_named
+from flclassificationdata.sources import CREDIT_PARTIES, Kind, Source, source_named
 
 DEFAULT_CLIENTS = 5
 _OWN_KEYS: dict[Kind, tuple[str, ...]] = {
     "mail": ("features", "vectors", "buckets", "dimensions"),
     "table": ("split", "columns", "categories", "fill"),
 }
+_PLACES = ("name", "path", "remote", "parties")
+_VERTICAL_KEYS = {*_PLACES, "id", "label", "classes", "fraction", "test_fraction", "validation"}
 _USER_KEYS = ("classes", "folders", "label", "site", "text", "categories", "fill")
 _PLURALS: dict[Kind, str] = {"mail": "mail", "table": "tables", "image": "images"}
 
@@ -27,6 +31,8 @@ def resolve(settings: DataSettings, *, features: str) -> DataSettings:
     `features` is the kind that the model prefers. It applies to mail whose settings name none.
     """
     source = source_of(settings)
+    if source.kind == "parties":
+        return _resolve_parties(settings, source)
     for owner, keys in _OWN_KEYS.items():
         for key in keys if owner != source.kind else ():
             _refuse(settings, key, f"applies to {_PLURALS[owner]} only, and {source.description}")
@@ -60,9 +66,11 @@ def resolve(settings: DataSettings, *, features: str) -> DataSettings:
 
 
 def source_of(settings: DataSettings) -> Source:
-    given = [f"data.{key}" for key in ("name", "path", "remote") if getattr(settings, key)]
+    given = [f"data.{key}" for key in _PLACES if getattr(settings, key)]
     if len(given) > 1:
         raise InputError(f"{given[0]} and {given[1]} both say where the data are. Remove one.")
+    if settings.id or settings.parties:
+        return _parties(settings)
     if settings.path is None and settings.remote is None:
         source = source_named(settings.name)
         for key in _USER_KEYS:
@@ -75,7 +83,7 @@ def source_of(settings: DataSettings) -> Source:
     )
 
 
-def kind(settings: DataSettings) -> Kind:
+def kind(settings: DataSettings) -> str:
     return source_of(settings).kind
 
 
@@ -93,6 +101,11 @@ def sites_per_row(settings: DataSettings) -> int:
 
 def digest(settings: DataSettings) -> str:
     """A hash of the content of every file that the rows depend on, wherever the files lie."""
+    if settings.parties:
+        for path in settings.parties:
+            if not Path(path).is_file():
+                raise InputError(f"data.parties: there is no file {path}")
+        return cache.files_digest(map(Path, settings.parties))
     paths = [] if settings.path or settings.remote else source_of(settings).paths()
     if settings.vectors is not None:
         if not Path(settings.vectors).is_file():
@@ -124,6 +137,39 @@ def _remote(settings: DataSettings) -> Source:
         classes=len(settings.classes or ()),
         sites=tuple(settings.sites or ()),
     )
+
+
+def _parties(settings: DataSettings) -> Source:
+    """Vertical data. Its sites are the parties, the label holder first."""
+    if settings.parties:
+        names = [printable_name(Path(path).stem) for path in settings.parties]
+        if len(set(map(value_key, names))) < len(names):
+            names = [f"party-{number}" for number, _ in enumerate(names, 1)]
+        return Source(" + ".join(names), "parties", "Your own data", sites=tuple(names))
+    if settings.name == "credit":
+        return replace(source_named("credit"), kind="parties", sites=tuple(CREDIT_PARTIES))
+    if settings.remote != "table":
+        raise InputError(
+            "A vertical study joins several parties' tables on data.id. Give data.parties, "
+            'data.name = "credit" or data.remote = "table", and a model that reads them.'
+        )
+    if len(settings.sites or ()) < 2 or not settings.classes:
+        raise InputError(
+            "data.remote needs data.classes, and data.sites with the label holder first."
+        )
+    check_once("data.sites", settings.sites or [])
+    sites = tuple(settings.sites or ())
+    return Source("the parties' tables", "parties", "The parties' own data", sites=sites)
+
+
+def _resolve_parties(settings: DataSettings, source: Source) -> DataSettings:
+    usable = _VERTICAL_KEYS - ({"label", "classes"} if settings.name else set())
+    if settings.sites == list(source.sites):
+        usable = usable | {"sites"}
+    for key in sorted(DataSettings.model_fields.keys() - usable):
+        _refuse(settings, key, f"has no effect here: {source.description}")
+    filled = {"sites": list(source.sites), "test_fraction": settings.test_fraction or 0.2}
+    return settings.model_copy(update=filled)
 
 
 def _is_dealt(settings: DataSettings) -> bool:

@@ -1,5 +1,9 @@
-"""The error that stands for a mistake in what the user supplied."""
+"""The errors that a user sees as one line, with no traceback."""
 
 
 class InputError(ValueError):
     """Bad input. The message is short, and names the file, key or row and the remedy."""
+
+
+class RunError(RuntimeError):
+    """The run cannot go on, for a reason that the message states."""

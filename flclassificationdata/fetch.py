@@ -68,23 +68,43 @@ def _chunks(download: Download, progress: Progress) -> Iterator[bytes]:
 
 
 def _unzip(download: Download, content: bytes) -> bytes:
+    member = _member(download, content, download.workbook or download.path.name)
+    if not download.workbook:
+        return member
+    from flclassificationdata.credit import workbook_to_csv
+
+    try:
+        return workbook_to_csv(member)
+    except ValueError as error:
+        raise _failure(download, f"its workbook cannot be read ({error})") from error
+
+
+def _member(download: Download, content: bytes, wanted: str) -> bytes:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for name in archive.namelist():
-                if PurePosixPath(name).name == download.path.name:
+                if PurePosixPath(name).name == wanted:
                     with archive.open(name) as member:
                         return member.read(_UNZIPPED_BYTES)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise _failure(download, "it is not a whole zip archive") from error
-    raise _failure(download, f"it lacks {download.path.name}")
+    raise _failure(download, f"it lacks {wanted}")
 
 
 def _fault(download: Download, path: Path) -> str | None:
     """Why the file at `path` is not the one wanted."""
     if download.checksum:
         algorithm, _, expected = download.checksum.partition(":")
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, algorithm).hexdigest()
+        if algorithm == "values":
+            from flclassificationdata.credit import values_digest
+
+            try:
+                found = values_digest(path)
+            except InputError as error:
+                return str(error)
+        else:
+            with path.open("rb") as file:
+                found = hashlib.file_digest(file, algorithm).hexdigest()
         return None if found == expected else f"its {algorithm} checksum is {found}, not {expected}"
     try:
         with zipfile.ZipFile(path) as archive:

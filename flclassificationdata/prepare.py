@@ -13,7 +13,7 @@ from flclassificationdata.rows import Array, Rows
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.sources import Source
 from flclassificationdata.spam_shares import draw_sites
-from flclassificationdata.split import equal_rows, split_rows
+from flclassificationdata.split import equal_rows, split_notes, split_rows
 
 
 def prepare(
@@ -92,11 +92,6 @@ def checked(settings: DataSettings, *, sequences: bool) -> DataSettings:
     return settings
 
 
-def split_notes(settings: DataSettings) -> list[str]:
-    note = "Scores are on validation rows, cut from the training rows, not on test rows."
-    return [note] if settings.validation else []
-
-
 def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, list[str]]:
     """The rows that stay on one side of the split, or else a note on those that do not."""
     groups = equal_rows(content.arrays["values"]) if settings.split else None
@@ -127,6 +122,10 @@ def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry
             from flclassificationdata.maternal import read_maternal
 
             return read_maternal()
+        if source.name == "credit":
+            from flclassificationdata.credit import read_credit
+
+            return read_credit()
         from flclassificationdata import enron
 
         return enron.read_raw() if source.name == "enron-raw" else enron.read_preprocessed()

@@ -9,10 +9,10 @@ from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.encoders import HashedWords, MailEncoder, WordVectors
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed
-from flclassificationdata.prepare import checked, split_groups, split_notes
+from flclassificationdata.prepare import checked, split_groups
 from flclassificationdata.rows import Rows
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.split import split_site
+from flclassificationdata.split import split_notes, split_site
 from flclassificationdata.text import EVERY_WORD, unpack_words
 
 

@@ -14,10 +14,12 @@ class Section(BaseModel):
 class DataSettings(Section):
     """Which rows a run uses, and how they become numbers. `None` asks for the data's default."""
 
-    # One of these three says where the rows are.
+    # One of these four says where the rows are.
     name: str | None = None
     path: str | None = Field(None, min_length=1)
     remote: Literal["mail", "table"] | None = None
+    parties: list[str] | None = Field(None, min_length=2)
+    id: str | None = Field(None, min_length=1)  # the column that joins the parties' tables
 
     classes: list[str] | None = Field(None, min_length=2)
     folders: Literal["sites", "labels"] | None = None  # what a mail folder's first level is

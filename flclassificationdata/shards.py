@@ -28,7 +28,7 @@ def is_shard(path: Path) -> bool:
 
 
 def write_for_server(folder: Path, dataset: Description) -> None:
-    settings, arrays = dataset.encoder.state()
+    settings, arrays = dataset.encoder.state() if isinstance(dataset, Dataset) else ({}, {})
     _write(folder, dataset, {"encoder": settings}, arrays)
 
 
@@ -63,11 +63,11 @@ def read_for_site(folder: Path) -> Dataset:
         x = arrays["values"]
     train, test = np.split(np.arange(len(labels)), [own["training"]])
     split = Split({own["site"]: train}, {own["site"]: test})
-    return Dataset(**public, _load_encoder=_no_encoder, _rows=Rows(x, labels), _split=split)
+    return Dataset(**public, _load_encoder=no_encoder, _rows=Rows(x, labels), _split=split)
 
 
-def _no_encoder() -> Encoder:
-    raise LookupError("only the server's shard holds the encoder")
+def no_encoder() -> Encoder:
+    raise LookupError("the encoder lies with another party")
 
 
 def _write(

@@ -18,9 +18,10 @@ class Download:
 
     place: str  # below the data directory
     url: str
-    checksum: str | None = None  # "algorithm:hex", of the file as it is stored
+    checksum: str | None = None  # "algorithm:hex" of the stored file, or "values:hex"
     members: tuple[str, ...] = ()  # what a zip with no checksum must hold
     zipped: bool = False  # the address gives a zip that holds the file
+    workbook: str | None = None  # or that holds this .xls, which is converted to the file
 
     @property
     def path(self) -> Path:
@@ -34,7 +35,7 @@ class Download:
 @dataclass(frozen=True)
 class Source:
     name: str
-    kind: Kind
+    kind: Kind | Literal["parties"]
     credit: str
     classes: int = 2
     sites: tuple[str, ...] = ()  # empty where the data have no sites of their own
@@ -47,8 +48,8 @@ class Source:
     @property
     def description(self) -> str:
         """What the data are, for a message."""
-        what = {"mail": "is mail", "table": "is a table", "image": "holds images"}[self.kind]
-        return f"'{self.name}' {what}"
+        what = {"mail": "is mail", "table": "is a table", "image": "holds images"}
+        return f"'{self.name}' " + what.get(self.kind, "is several parties' tables")
 
     def paths(self) -> list[Path]:
         """Every file that the rows depend on. Missing ones raise an error with the remedy."""
@@ -115,6 +116,13 @@ RAW_SPAM = {
     "SH": _enron("raw/spam/SH", "md5:5ab5360072b34bc290517ce0c13d0975"),
 }
 
+CREDIT_LABEL = "default.payment.next.month"
+CREDIT_PARTIES = {
+    "bank": ["LIMIT_BAL", "SEX", "EDUCATION", "MARRIAGE", "AGE"],
+    "billing": [*(f"PAY_{n}" for n in (0, 2, 3, 4, 5, 6)), *(f"BILL_AMT{n}" for n in range(1, 7))],
+    "payments": [f"PAY_AMT{n}" for n in range(1, 7)],
+}
+
 _ENRON_CREDIT = (
     'Enron-Spam: V. Metsis, I. Androutsopoulos and G. Paliouras, "Spam Filtering with Naive '
     'Bayes - Which Naive Bayes?", CEAS 2006'
@@ -165,6 +173,22 @@ SOURCES = {
                     "https://archive.ics.uci.edu/static/public/863/maternal+health+risk.zip",
                     "sha256:a1f7025719f84715096e0d1f95ae2e56b57809b9b15449e1836c96a7d976ae9b",
                     zipped=True,
+                ),
+            ),
+        ),
+        Source(
+            "credit",
+            "table",
+            "Default of Credit Card Clients: I-Cheng Yeh, UCI Machine Learning Repository, "
+            "CC BY 4.0",
+            downloads=(
+                Download(
+                    "credit-default/UCI_Credit_Card.csv",
+                    "https://archive.ics.uci.edu/static/public/350/"
+                    "default+of+credit+card+clients.zip",
+                    "values:730d9bfc35107067b8eaf866040ff21a567136f922b61eb8ad90e2520556a1ec",
+                    zipped=True,
+                    workbook="default of credit card clients.xls",
                 ),
             ),
         ),

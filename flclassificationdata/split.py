@@ -69,6 +69,11 @@ def split_site(
     return Split({site: _thin(rows, labels, site, settings, seed)}, {site: held_out})
 
 
+def split_notes(settings: DataSettings) -> list[str]:
+    note = "Scores are on validation rows, cut from the training rows, not on test rows."
+    return [note] if settings.validation else []
+
+
 def equal_rows(values: Array) -> Array:
     """A number for each row of a (rows, columns) array, which only equal rows share."""
     values = np.where(np.isnan(values), np.inf, values)  # empty cells are equal too

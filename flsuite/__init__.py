@@ -32,9 +32,6 @@ def predict(model: str | PathLike[str], *inputs: str | PathLike[str]) -> list[di
     """Do as `flsuite predict`, and return `source`, `label` and `confidence` for each input."""
     from flsuite import models
 
-    loaded = models.load(model)
-    return [
-        vars(prediction)
-        for path in inputs
-        for prediction in loaded.classify(Path(path), lambda note: print(note, file=sys.stderr))
-    ]
+    paths = list(map(Path, inputs))
+    predictions = models.load(model).classify_all(paths, lambda note: print(note, file=sys.stderr))
+    return list(map(vars, predictions))

@@ -131,7 +131,7 @@ class Family:
     classifier: str  # "module:name" of what takes settings and a schema, and gives a Classifier
     strategies: tuple[str, ...]  # the first is the default
     rounds: int
-    reads: tuple[str, ...]  # kinds of data: "mail", "table", "image"
+    reads: tuple[str, ...]  # kinds of data: "mail", "table", "image"; or "parties" alone
     features: tuple[str, ...]  # for mail; the first is the default
     sequences: bool = False  # whether it reads mail word by word
     # The privacy mechanisms that it takes, each with its own `privacy` keys and their defaults.
@@ -143,6 +143,11 @@ class Family:
     refine: Callable[[Settings, Dataset, Callable[[str], None]], Dataset] | None = None
     load_encoder: Callable[[Mapping[str, Any], Mapping[str, Array]], Encoder] = load_encoder
     files: Callable[[Settings], list[Path]] = lambda settings: []
+
+    @property
+    def vertical(self) -> bool:
+        """Whether `classifier` names a `flsuite.vertical.party.Party` instead."""
+        return "parties" in self.reads
 
     def build(self, settings: Settings, schema: Schema) -> Classifier[ModelSettings]:
         return cast(

@@ -59,6 +59,7 @@ class History:
     ) -> None:
         """Count a question's costs into the next full round: of a `skipped` one, only the times."""
         self._add_absences(number, outcome)
+        self._add_peaks(outcome)
         entry = self._open
         training = [0.0]
         for name, reply in outcome.replies.items():
@@ -89,13 +90,15 @@ class History:
         for site in self.rounds[-1].sites.values():  # a skipped last round may have scored it too
             site.scores = None
         self.add_scores(outcome)
-        self.wall_s = time.perf_counter() - self._start
+        self.stop()
         self._add_traffic(self.rounds[-1] if counts_as_traffic else None, outcome)
+
+    def stop(self) -> None:
+        self._wall_s = time.perf_counter() - self._start
 
     def add_scores(self, outcome: Outcome) -> None:
         """File the scores that an exchange brought under the latest round, which made the model."""
-        for reply in outcome.replies.values():
-            self._peaks[reply.meters.process] = reply.meters.process_peak_mb
+        self._add_peaks(outcome)
         tallies = {site: reply.tally for site, reply in outcome.replies.items() if reply.tally}
         if not tallies:
             return
@@ -111,26 +114,34 @@ class History:
             for score in ("accuracy", "precision", "recall", "f1")
         }
 
-    def totals(self, data: Data, model_bytes: int, file_bytes: int) -> Totals:
+    def totals(self, data: Data, model_bytes: int | None, file_bytes: int | None) -> Totals:
+        own = str(os.getpid())
         entries = [*self.rounds, self._open]
         visits = [site for entry in entries for site in entry.sites.values()]
         working = [site for site in visits if site.train_cpu_s is not None]
         scored = [site for site in self.rounds[-1].sites.values() if site.scores]
         scored_rows = [site.scores.rows for site in scored if site.scores]
+        speeds = [site.inference_us for site in scored]
         return Totals(
             rows_train=sum(site.rows_train for site in data.sites if site.trains),
             rows_test=sum(scored_rows),
             train_cpu_s=sum(site.train_cpu_s or 0 for site in visits),
             eval_cpu_s=sum(site.eval_cpu_s or 0 for site in visits),
             aggregate_cpu_s=sum(entry.aggregate_cpu_s for entry in entries),
-            wall_s=self.wall_s,
-            peak_rss_mb=sum((self._peaks | {str(os.getpid()): peak_rss_mb()}).values()),
+            wall_s=self._wall_s,
+            peak_rss_mb=sum(
+                (self._peaks | {own: max(self._peaks.get(own, 0), peak_rss_mb())}).values()
+            ),
             bytes_sent=_median(site.bytes_sent for site in working),
             bytes_received=_median(site.bytes_received for site in working),
             model_bytes=model_bytes,
             model_file_bytes=file_bytes,
-            inference_us=fmean([site.inference_us or 0 for site in scored], scored_rows),
+            inference_us=None if None in speeds else fmean([s or 0 for s in speeds], scored_rows),
         )
+
+    def _add_peaks(self, outcome: Outcome) -> None:
+        for reply in outcome.replies.values():
+            self._peaks[reply.meters.process] = reply.meters.process_peak_mb
 
     def _add_absences(self, number: int, outcome: Outcome, *, final: bool = False) -> None:
         for site, reason in outcome.failures.items():

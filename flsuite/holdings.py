@@ -5,10 +5,11 @@ only the path in its node configuration, and the server opens no rows.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from flclassificationdata import catalog, shards
+from flclassificationdata import catalog, parties, shards
 from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.errors import InputError
 from flclassificationdata.prepare import prepare
@@ -31,6 +32,8 @@ def at_server(settings: Settings, shard: Path | None, log: Callable[[str], None]
     kind = family(settings.model.name)
     if shard:
         return shards.read_for_server(shard, kind.load_encoder)
+    if kind.vertical:
+        return parties.describe(settings.data)
     if settings.data.remote:
         from flclassificationdata.remote import describe
 
@@ -65,7 +68,7 @@ def _own_data(settings: Settings, policy: Policy) -> tuple[Dataset, str]:
     if settings.data.vectors and not policy.vectors:
         raise RefusalError("the study uses data.vectors, and this site has no `vectors` file")
     vectors = policy.vectors if settings.data.vectors else None
-    try:
+    with kept_at_site():
         dataset = prepare_site(
             settings.data,
             settings.seed,
@@ -75,6 +78,13 @@ def _own_data(settings: Settings, policy: Policy) -> tuple[Dataset, str]:
             sequences=family(settings.model.name).sequences,
         )
         return dataset, catalog.digest(settings.data.model_copy(update={"vectors": vectors}))
-    except InputError as error:  # it may quote a file's name, a label or a cell
+
+
+@contextmanager
+def kept_at_site() -> Iterator[None]:
+    """Keeps a reader's error, which may quote a file's name, a label or a cell, from the server."""
+    try:
+        yield
+    except InputError as error:
         _log.error("%s", error)
         raise RefusalError("its data does not fit the study; the site's log says why") from None

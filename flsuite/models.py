@@ -4,27 +4,27 @@ The archive's `header` is JSON: the format's version, the `[model]` settings, th
 encoder's settings. Arrays named `model/...` are the parameters, and `encoder/...` the encoder's.
 """
 
-import json
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from flclassificationdata.encoders import Encoder
 from flclassificationdata.errors import InputError
-from flclassificationdata.files import atomic_write
 from flclassificationdata.inputs import read_inputs
 from flclassificationdata.rows import Schema
 from flclassificationdata.tables import Table
+from flsuite.archives import read_archive, reading, write_archive
 from flsuite.classifier import Arrays, Classifier, family
 from flsuite.resolve import flatten, parse
 from flsuite.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from flsuite.vertical.model import JointModel
 
 FORMAT = 1
 FILE_NAME = "model.npz"
@@ -42,6 +42,13 @@ class Model:
     classifier: Classifier[ModelSettings]
     encoder: Encoder
     parameters: Arrays
+
+    def classify_all(
+        self, paths: Sequence[Path], skipped: Callable[[str], None]
+    ) -> Iterator[Prediction]:
+        if not paths:
+            raise InputError("name the files to classify")
+        return (prediction for path in paths for prediction in self.classify(path, skipped))
 
     def classify(self, path: Path, skipped: Callable[[str], None]) -> Iterator[Prediction]:
         """A prediction for each mail or row at the path. `skipped` hears of all else there."""
@@ -68,39 +75,31 @@ def save(
         "schema": asdict(schema),
         "encoder": encoder_settings,
     }
-    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    arrays |= {f"model/{name}": array for name, array in parameters.items()}
+    arrays = {f"model/{name}": array for name, array in parameters.items()}
     arrays |= {f"encoder/{name}": array for name, array in encoder_arrays.items()}
-    with atomic_write(path) as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+    write_archive(path, header, arrays)
 
 
-def load(location: str | PathLike[str]) -> Model:
+def load(location: str | PathLike[str]) -> "Model | JointModel":
     """Open a model file, or the model in a run's folder."""
     path = Path(location)
     if path.is_dir():
         path /= FILE_NAME
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return _restore(path, dict(archive))
-    except InputError:
-        raise
-    except OSError as error:
-        hint = "`model_path` in summary.csv names each run's model"
-        raise InputError(f"cannot read {path}: {error.strerror}; {hint}") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a flsuite model, or it is damaged") from error
+    header, arrays = read_archive(path, FORMAT)
 
-
-def _restore(path: Path, arrays: Arrays) -> Model:
     def section(prefix: str) -> Arrays:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
-    header = json.loads(arrays["header"].tobytes())
-    if header["format"] > FORMAT:
-        raise InputError(f"{path} has format {header['format']}: upgrade flsuite to read it")
-    settings = parse(flatten({"model": header["model"]}))
-    schema = TypeAdapter(Schema).validate_python(header["schema"])
-    kind = family(settings.model.name)
-    encoder = kind.load_encoder(header["encoder"], section("encoder/"))
-    return Model(kind.build(settings, schema), encoder, section("model/"))
+    with reading(path):
+        if "party" in header:
+            raise InputError(f"{path} is one party's part: name the {FILE_NAME} of its run")
+        settings = parse(flatten({"model": header["model"]}))
+        kind = family(settings.model.name)
+        if kind.vertical:
+            from flsuite.vertical.model import JointModel
+
+            # All tables are then on one machine, so there is nobody to hide the ids from.
+            return JointModel(path, header, settings.model_copy(update={"mode": "central"}))
+        schema = TypeAdapter(Schema).validate_python(header["schema"])
+        encoder = kind.load_encoder(header["encoder"], section("encoder/"))
+        return Model(kind.build(settings, schema), encoder, section("model/"))

@@ -6,15 +6,12 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
+from flclassificationdata.errors import RunError as RunError
 from flclassificationdata.scores import Tally
 from flsuite.classifier import Arrays, Part, Question
-from flsuite.records import SiteData
+from flsuite.records import PartyData, SiteData
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
-
-
-class RunError(RuntimeError):
-    """The run cannot go on, for a reason that the message states."""
 
 
 class RefusalError(RunError):
@@ -25,12 +22,13 @@ class Greeting(BaseModel):
     """A node's answer at first contact."""
 
     code: str
-    data_digest: str  # of what it must have in common with the server
+    data_digest: str | None  # of what it must have in common with the server, if anything
     device: str
     sites: list[str]
     # From a deployed site, since its server has no rows to count:
     holding: SiteData | None = None
     dropped: dict[str, int] = {}
+    parties: list[PartyData] = []  # in a vertical run
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,17 @@ class SiteData(BaseModel):
     digest: str | None = None  # of a deployed site's own data
 
 
+class PartyData(BaseModel):
+    """A party of a vertical run."""
+
+    name: str
+    rows: int
+    features: int
+    data_bytes: int
+    dropped: dict[str, int]
+    digest: str
+
+
 class Data(BaseModel):
     name: str
     digest: str
@@ -87,6 +98,7 @@ class Data(BaseModel):
     sites: list[SiteData]
     columns: list[str] | None = None  # of a table
     boxes: list[Box] = []  # for a narrow table; none in a private run
+    parties: list[PartyData] = []  # of a vertical run, whose one site is the label holder
 
 
 class Totals(BaseModel):
@@ -99,8 +111,8 @@ class Totals(BaseModel):
     peak_rss_mb: float | None
     bytes_sent: float | None  # median for one site in one round
     bytes_received: float | None
-    model_bytes: int  # the trained parameters
-    model_file_bytes: int  # with all else that prediction needs
+    model_bytes: int | None  # the trained parameters
+    model_file_bytes: int | None  # with all else that prediction needs
     inference_us: float | None
 
 
@@ -157,6 +169,7 @@ class RunRecord(BaseModel):
     absences: list[Absence] = []
     resumed: list[int] = []  # the rounds after which the run went on from its checkpoint
     encrypted: bool = False
+    warning: str | None = None  # what must be shown wherever the run is
     privacy: Guarantee | None = None
     audit: Audit | None = None
     model_file: str | None = None  # in the run's folder

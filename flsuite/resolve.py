@@ -63,6 +63,8 @@ def resolve(settings: Settings) -> Settings:
     name = settings.model.name
     kind = family(name)
     settings = kind.adjust(settings.model_copy(update={"privacy": _privacy(settings, kind)}))
+    if kind.vertical:
+        settings = _vertical(settings)
     if (source := catalog.source_of(settings.data)).kind not in kind.reads:
         reads = " or ".join(kind.reads)
         raise InputError(f"model {name!r} reads {reads}, and {source.description}")
@@ -110,6 +112,19 @@ def _privacy(settings: Settings, kind: Family) -> PrivacySettings:
     for key in given.keys() - {*defaults, *_COMMON_PRIVACY_KEYS}:
         raise InputError(f"privacy.{key} has no effect on {model} with mechanism {mechanism!r}")
     return privacy.model_copy(update={**defaults, **given, "mechanism": mechanism})
+
+
+def _vertical(settings: Settings) -> Settings:
+    given = {"secagg": settings.secagg, "audit": settings.audit, "quorum": settings.quorum}
+    for key, value in (given | {"faults.dropout": settings.faults.dropout}).items():
+        if value:
+            raise InputError(f"{key} has no meaning for {settings.model.name}, which is vertical")
+    data = settings.data.model_copy(update={"id": settings.data.id or "id"})
+    holder = catalog.site_names(data)[0]
+    if settings.site not in (None, holder):
+        raise InputError(f"only the label holder, {holder}, can train alone")
+    site = holder if settings.mode == "local" else settings.site
+    return settings.model_copy(update={"data": data, "site": site})
 
 
 def _with_engine(settings: Settings) -> Settings:

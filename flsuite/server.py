@@ -48,7 +48,9 @@ def conduct(
     record = new_record(settings, folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        _train(settings, at_server(settings, shard, log), exchange, folder, record, log)
+        data = at_server(settings, shard, log)
+        train = _train_vertically if family(settings.model.name).vertical else _train
+        train(settings, data, exchange, folder, record, log)
         record.status = "complete"
     except BaseException as error:
         record.error = _describe(error)
@@ -83,14 +85,10 @@ def _train(
     record.data = overview(settings, data, greetings)
     digests = {site.name: site.digest or data.digest for site in record.data.sites}
 
-    def on_round(number: int) -> None:
-        (folder / PROGRESS_FILE).write_text(f"{number} {plan.classifier.rounds}")
-        log(f"round {number} of {plan.classifier.rounds} took {record.rounds[-1].wall_s:.2f} s")
-
     # The largest site goes first, so that sites which share cores finish close together.
     rows = {site.name: site.rows_train for site in record.data.sites}
     trainers = sorted(trainers, key=lambda site: -rows.get(site, 0))
-    history = History(record, on_round)
+    history = _history(record, plan.classifier.rounds, folder, log)
     with checkpoint.Checkpoint(folder, digests, durable=bool(plan.releases)) as saved:
         state = federate(plan, exchange, trainers, data.sites, history, saved)
 
@@ -106,6 +104,29 @@ def _train(
         record.audit = audit(plan, state.model, data, contributors(settings, data))
 
 
+def _train_vertically(
+    settings: Settings,
+    data: Description,
+    exchange: Exchange,
+    folder: Path,
+    record: RunRecord,
+    log: Callable[[str], None],
+) -> None:
+    from flsuite.vertical.server import train
+
+    greetings = _meet(exchange, data, [], record.versions["flsuite"])
+    history = _history(record, settings.rounds or 0, folder, log)
+    train(settings, data, exchange, greetings, folder, history, record)
+
+
+def _history(record: RunRecord, rounds: int, folder: Path, log: Callable[[str], None]) -> History:
+    def on_round(number: int) -> None:
+        (folder / PROGRESS_FILE).write_text(f"{number} {rounds}")
+        log(f"round {number} of {rounds} took {record.rounds[-1].wall_s:.2f} s")
+
+    return History(record, on_round)
+
+
 def _meet(exchange: Exchange, data: Description, trainers: list[str], code: str) -> list[Greeting]:
     """Make sure that the sites run the server's code, on the data that the server expects."""
     greetings = exchange.greet([*data.sites, *trainers])
@@ -113,7 +134,7 @@ def _meet(exchange: Exchange, data: Description, trainers: list[str], code: str)
         names = ", ".join(greeting.sites)
         if greeting.code != code:
             raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
-        if greeting.data_digest != data.digest:
+        if greeting.data_digest not in (None, data.digest):
             what = "the word vectors" if greeting.holding else data.name
             raise RunError(f"{names} holds another copy of {what} than the server")
     return greetings

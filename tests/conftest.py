@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -53,3 +54,9 @@ def tiny_enron(_tiny_enron_folder, monkeypatch):
 def ray_installed():
     if importlib.util.find_spec("ray") is None:
         skip_outside_ci("needs Ray: install the extra [simulation]")
+
+
+@pytest.fixture(scope="session")
+def nginx():
+    if not shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
+        skip_outside_ci("needs nginx")

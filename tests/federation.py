@@ -58,7 +58,7 @@ class Federation:
     def __init__(self, folder):
         self.folder, self.mail = folder / "federation", folder / "mail"
         self.port, self.link_port = processes.free_port(), processes.free_port()
-        self.processes = {}
+        self.processes, self.data = {}, {office: self.mail / office for office in OFFICES}
         arguments = ["--sites", ",".join(OFFICES), "--host", "127.0.0.1", "--port", str(self.port)]
         assert main(["deploy", "init", str(self.folder), *arguments]) == 0
         self.server, self.study = self.folder / "server", self.folder / "server" / "study.toml"
@@ -83,7 +83,7 @@ class Federation:
     def start_sites(self, *offices):
         for office in offices:
             bundle = self.folder / "sites" / office
-            self.start(office, *FLSUITE, "deploy", "site", bundle, "--data", self.mail / office)
+            self.start(office, *FLSUITE, "deploy", "site", bundle, "--data", self.data[office])
         for office in offices:
             log = self.log(office)
             until(lambda log=log: "connected" in log.read_text(), self.processes[office])

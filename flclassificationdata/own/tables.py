@@ -38,16 +38,13 @@ def read_own_table(path: Path, settings: DataSettings) -> State:
     table = read_table(path)
     if not table.rows:
         raise InputError(f"{path}: no rows below the header.")
-    label = _named(table, "data.label", settings.label or _obvious_label(table))
-    site = settings.site and _named(table, "data.site", settings.site)
+    dropped = Counter(table.skipped)
+    table, label = labelled(table, settings, dropped)
+    site = settings.site and column_named(table, "data.site", settings.site)
     if site == label:
         raise InputError(f"data.label and data.site are both the column '{label}'.")
-    dropped = Counter(table.skipped)
-    gaps = _NO_LABEL - set(map(value_key, settings.classes or []))
-    table = _without(table, label, gaps, "no label", dropped)
     if site:
-        table = _without(table, site, frozenset(), "no site", dropped)
-    _check_labels(table, label, settings)
+        table = without_gaps(table, site, frozenset(), "no site", dropped)
 
     labels, sites = table.column(label), table.column(site) if site else None
     others = [name for name in table.columns if name not in (label, site)]
@@ -69,7 +66,18 @@ def read_own_table(path: Path, settings: DataSettings) -> State:
     return meta, {"values": values, "labels": classes, "sites": homes}
 
 
-def _named(table: Table, key: str, name: str) -> str:
+def labelled(
+    table: Table, settings: DataSettings, dropped: Counter[str], also: tuple[str, ...] = ()
+) -> tuple[Table, str]:
+    """The rows that have a label, and its column, which may `also` have one of these names."""
+    label = column_named(table, "data.label", settings.label or _obvious_label(table, also))
+    gaps = _NO_LABEL - set(map(value_key, settings.classes or []))
+    table = without_gaps(table, label, gaps, "no label", dropped)
+    _check_labels(table, label, settings)
+    return table, label
+
+
+def column_named(table: Table, key: str, name: str) -> str:
     """The column as the table spells it."""
     spelled = {header_key(column): column for column in table.columns}
     if header_key(name) in spelled:
@@ -81,8 +89,10 @@ def _named(table: Table, key: str, name: str) -> str:
     )
 
 
-def _obvious_label(table: Table) -> str:
-    found = ([c for c in table.columns if header_key(c) in names] for names in _LABEL_NAMES)
+def _obvious_label(table: Table, also: tuple[str, ...]) -> str:
+    found = (
+        [c for c in table.columns if header_key(c) in names] for names in (*_LABEL_NAMES, also)
+    )
     if len(candidates := next(filter(None, found), [])) != 1:
         raise InputError(
             f"{table.source}: which column holds the labels? Name it with --label, or with "
@@ -91,7 +101,7 @@ def _obvious_label(table: Table) -> str:
     return candidates[0]
 
 
-def _without(
+def without_gaps(
     table: Table, name: str, gaps: frozenset[str], reason: str, dropped: Counter[str]
 ) -> Table:
     """Without the rows whose cell in this column is empty, or says that it is."""
@@ -133,7 +143,7 @@ def _check_listed(table: Table, name: str, cells: list[Cell], names: list[str], 
 def _text(table: Table, others: list[str], settings: DataSettings) -> str | None:
     """The column that makes the table mail."""
     if settings.text:
-        if (text := _named(table, "data.text", settings.text)) not in others:
+        if (text := column_named(table, "data.text", settings.text)) not in others:
             raise InputError(f"data.text: the column '{text}' holds the labels or the sites.")
         return text
     if settings.columns or settings.categories or settings.fill:
@@ -157,7 +167,7 @@ def _matters(table: Table, name: str) -> bool:
 def _features(
     table: Table, others: list[str], settings: DataSettings, notes: list[str]
 ) -> Sequence[Column]:
-    names = [_named(table, "data.columns", name) for name in settings.columns or others]
+    names = [column_named(table, "data.columns", name) for name in settings.columns or others]
     if taken := [name for name in names if name not in others]:
         raise InputError(f"data.columns: '{taken[0]}' holds the labels or the sites.")
     if settings.remote:

@@ -106,7 +106,7 @@ def serve_site(bundle: Path, data: Path | None, address: str | None, own_network
     policy = Policy.of(config)
     if policy.path is None:
         raise InputError(f"{bundle / 'site.toml'} must name the node's `site` and `path`")
-    for name in config.keys() & {"path", "vectors", "ledger-dir"}:
+    for name in config.keys() & {"path", "vectors", "new-rows", "ledger-dir"}:
         config[name] = str(place := (bundle / Path(str(config[name])).expanduser()).absolute())
         if name != "ledger-dir" and not place.exists():
             raise InputError(f"the site's {name}, {place}, does not exist")

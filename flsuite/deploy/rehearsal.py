@@ -15,30 +15,33 @@ from pathlib import Path
 from filelock import FileLock
 
 from flclassificationdata import shards
+from flclassificationdata.dataset import Dataset
 from flclassificationdata.files import cache_dir
+from flclassificationdata.parties import read_party, write_shard
 from flsuite import processes
 from flsuite.deploy import bundles, compose, parties
 from flsuite.flower import projects
 from flsuite.flower.config import to_run_config
-from flsuite.holdings import load_dataset
+from flsuite.holdings import at_server
 from flsuite.identity import run_name
 from flsuite.protocol import RunError
 from flsuite.records import run_folder
 from flsuite.settings import Settings
+from flsuite.vertical.model import collect, home
 
 
 def in_processes(settings: Settings, out: Path) -> None:
     from flsuite.flower.superlink import run_on
 
     port = processes.free_port()
-    with _stage(settings, out, port) as (stage, run, ledgers), ExitStack() as stack:
+    with _stage(settings, out, port) as (stage, run, states), ExitStack() as stack:
         server = stage / "server"
         stack.enter_context(parties.superlink(server, port))
         sites = []
-        for site, ledger in ledgers.items():
+        for site, state in states.items():
             bundle = stage / "sites" / site
             (bundle / "state").rmdir()
-            (bundle / "state").symlink_to(ledger)
+            (bundle / "state").symlink_to(state)
             command = [*processes.PYTHON, "flsuite", "deploy", "site", str(bundle)]
             sites.append(stack.enter_context(processes.running(command)))
         for process in sites:
@@ -52,10 +55,10 @@ def in_processes(settings: Settings, out: Path) -> None:
 
 
 def in_containers(settings: Settings, out: Path) -> None:
-    with _stage(settings, out, bundles.PORT) as (stage, run, ledgers):
-        sources = {f"sites/{site}/state": ledger for site, ledger in ledgers.items()}
+    with _stage(settings, out, bundles.PORT) as (stage, run, states):
+        sources = {f"sites/{site}/state": state for site, state in states.items()}
         sources["server/results"] = run_folder(out, run)
-        compose.write(stage, list(ledgers), bundles.PORT, sources)
+        compose.write(stage, list(states), bundles.PORT, sources)
         job = {
             "package": projects.package_of(settings.model.name),
             "config": to_run_config(settings, Path("/tmp/out")),
@@ -78,17 +81,21 @@ def in_containers(settings: Settings, out: Path) -> None:
 
 @contextmanager
 def _stage(settings: Settings, out: Path, port: int) -> Iterator[tuple[Path, str, dict[str, Path]]]:
-    """A folder of bundles with fresh keys, the run's name, and each site's folder for its ledger.
+    """A folder of bundles with fresh keys, the run's name, and each site's folder for its state.
 
     The folder's name follows from the run's, so that a second try finds what a killed one left.
     """
-    dataset = load_dataset(settings)
+    dataset = at_server(settings, None, lambda _: None)
     run = run_name(settings, dataset.digest)
     folder = run_folder(out.resolve(), run)
     stage = cache_dir() / "rehearsals" / f"flsuite-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
     names = dict(zip(dataset.sites, bundles.short_names(dataset.sites), strict=True))
-    ledgers = {short: out.resolve() / "ledgers" / short for short in names.values()}
-    for place in (folder, *ledgers.values()):
+    vertical = not isinstance(dataset, Dataset)
+    states = {
+        short: home(out.resolve(), number) if vertical else out.resolve() / "ledgers" / short
+        for number, short in enumerate(names.values())
+    }
+    for place in (folder, *states.values()):
         place.mkdir(parents=True, exist_ok=True)
     with FileLock(stage.with_suffix(".lock")):
         shutil.rmtree(stage, ignore_errors=True)
@@ -96,8 +103,14 @@ def _stage(settings: Settings, out: Path, port: int) -> Iterator[tuple[Path, str
         try:
             bundles.write(stage, dataset.sites, "127.0.0.1", port)
             shards.write_for_server(stage / "server" / "shard", dataset)
-            for site, short in names.items():
-                shards.write_for_site(stage / "sites" / short / "data", dataset, site)
-            yield stage, run, ledgers
+            for number, (site, short) in enumerate(names.items()):
+                place = stage / "sites" / short / "data"
+                if isinstance(dataset, Dataset):
+                    shards.write_for_site(place, dataset, site)
+                else:
+                    write_shard(place, read_party(settings.data, number))
+            yield stage, run, states
+            if vertical:
+                collect(folder)
         finally:
             shutil.rmtree(stage, ignore_errors=True)

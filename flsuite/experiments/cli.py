@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, RunError
 from flsuite import __version__
 
 
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
+    except (OSError, RunError) as error:
         print(f"flsuite: {error}", file=sys.stderr)
         return 1
     return status
@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = add("predict", "classify mail, table rows or images, as CSV on standard output")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
-    predict.add_argument("inputs", type=Path, nargs="+", metavar="INPUT")
+    predict.add_argument("inputs", type=Path, nargs="*", metavar="INPUT")
 
     data = add_group("data", "fetch or inspect data")
     fetch = add("fetch", "download a data set from its publisher, and verify it", data)

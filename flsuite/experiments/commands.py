@@ -1,6 +1,5 @@
 """What each command does. Results go to standard output; progress and notes to standard error."""
 
-import csv
 import io
 import json
 import sys
@@ -14,10 +13,10 @@ from rich.console import Console
 import flsuite
 from flclassificationdata.errors import InputError
 from flsuite import metering
-from flsuite.experiments import store
-from flsuite.experiments.spreadsheet import as_text
+from flsuite.experiments import engines, store
 from flsuite.experiments.study import parse_override, read_study
 from flsuite.records import is_done, run_folder
+from flsuite.spreadsheet import write_predictions
 
 DEMO = Path(__file__).with_name("demo.toml")
 
@@ -72,12 +71,12 @@ def report(folder: Path) -> int:
 
 
 def predict(model: Path, inputs: list[Path]) -> int:
+    if not inputs and engines.predict_at_sites(model):
+        _note("The predictions are with the label holder, in its state/predictions.csv")
+        return 0
     predictions = flsuite.predict(model, *inputs)
     _utf8_output()
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["source", "label", "confidence"])
-    for row in predictions:
-        writer.writerow([as_text(row["source"]), as_text(row["label"]), f"{row['confidence']:.6f}"])
+    write_predictions(predictions, sys.stdout)
     return 0
 
 

@@ -13,6 +13,8 @@ from flsuite.flower import projects
 from flsuite.flower.config import to_run_config
 from flsuite.identity import code_version
 from flsuite.processes import PYTHON
+from flsuite.records import RunRecord
+from flsuite.resolve import flatten, parse
 from flsuite.settings import Settings
 
 OFFLINE = [*PYTHON, "flsuite", "offline"]
@@ -57,6 +59,21 @@ def execute(settings: Settings, out: Path, cores: int) -> None:
 
         apps = projects.apps(package)
         run_in_process(apps.server, apps.client, config, nodes, cores)
+
+
+def predict_at_sites(location: Path) -> bool:
+    """If the model's parts lie at real sites, have them classify their new rows."""
+    from flsuite import models
+
+    model = models.load(location)
+    if isinstance(model, models.Model) or not model.header["at_sites"]:
+        return False
+    from flsuite.flower.superlink import run_on
+
+    settings = parse(flatten(RunRecord.load(model.path.parent).settings))
+    config = to_run_config(settings, Path()) | {"predict": model.header["token"]}
+    run_on(settings.superlink, projects.package_of(settings.model.name), config, {})
+    return True
 
 
 def _probe(command: list[str], context: str) -> str:

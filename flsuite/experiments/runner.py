@@ -13,10 +13,11 @@ from rich.progress import Progress
 
 from flclassificationdata import catalog
 from flsuite import records
+from flsuite.classifier import family
 from flsuite.experiments import engines, store
 from flsuite.experiments.report import write_report
 from flsuite.experiments.study import Planned
-from flsuite.holdings import load_dataset
+from flsuite.holdings import at_server
 from flsuite.identity import run_name
 from flsuite.processes import PYTHON
 from flsuite.server import PROGRESS_FILE, new_record
@@ -77,7 +78,7 @@ def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     task = progress.add_task("preparing data", total=len(distinct))
 
     def prepare(settings: Settings) -> None:
-        load_dataset(settings, lambda step: progress.update(task, description=step))
+        at_server(settings, None, lambda step: progress.update(task, description=step))
         progress.advance(task)
 
     pool = ThreadPoolExecutor(cores)
@@ -114,6 +115,8 @@ def _cores_for(settings: Settings, cores: int) -> int:
         return cores
     if settings.mode != "federated":
         return 1
+    if family(settings.model.name).vertical:  # each party spreads its cryptography over all
+        return cores
     return min(cores, len(settings.data.sites or catalog.site_names(settings.data)))
 
 
@@ -134,6 +137,7 @@ class _Worker:
         job: dict[str, object] = {"run": name, "settings": run.settings.model_dump()}
         job |= {"out": str(out.absolute()), "cores": cores}
         env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        env["LOKY_MAX_CPU_COUNT"] = str(cores)
         reader, self.lifeline = os.pipe()
         with (self.folder / _LOG_FILE).open("wb") as log:
             # In a group of its own, so that Ctrl-C reaches only this process, which then ends it.

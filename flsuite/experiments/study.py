@@ -12,7 +12,7 @@ from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
 from flsuite.settings import Settings
 
 # These are relative to the study file.
-_PATH_KEYS = ("data.path", "data.vectors", "model.weights_file", "superlink.ca")
+_PATH_KEYS = ("data.path", "data.parties", "data.vectors", "model.weights_file", "superlink.ca")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid, ServerApp
 
 from flclassificationdata.catalog import digest, site_names
+from flsuite.classifier import family
 from flsuite.flower import wire
 from flsuite.flower.config import from_run_config, results_folder
 from flsuite.flower.exchange import GridExchange
@@ -23,11 +24,12 @@ from flsuite.records import is_done, run_folder
 from flsuite.resolve import runs_of
 from flsuite.server import conduct
 from flsuite.site import Node
+from flsuite.vertical.node import PartyNode
 
 _log = logging.getLogger("flwr")  # the logger whose lines `flwr run --stream` shows
 
 # A process that serves many messages keeps the nodes of its current run, with their data.
-_nodes: dict[tuple[int, int], Node] = {}
+_nodes: dict[tuple[int, int], Node | PartyNode] = {}
 _nodes_lock = threading.Lock()
 
 
@@ -44,6 +46,11 @@ def server_app(model_name: str) -> ServerApp:
         shard = Path(str(context.node_config["path"])) if context.node_config else None
         wanted = from_run_config(context.run_config, model_name, own_data=bool(shard))
         out = results_folder(context.run_config)
+        if token := context.run_config.get("predict"):
+            from flsuite.vertical.server import predict
+
+            predict(GridExchange(grid, wanted), wanted.data.sites or [], str(token))
+            return
         for settings in runs_of(wanted):
             name = context.node_config.get("run") or run_name(settings, digest(settings.data))
             folder = run_folder(out, str(name))
@@ -59,7 +66,9 @@ def server_app(model_name: str) -> ServerApp:
 def client_app(model_name: str) -> ClientApp:
     app = ClientApp()
 
-    def handler(work: Callable[[Node, Message, Context], RecordDict]) -> ClientAppCallable:
+    def handler(
+        work: Callable[[Node | PartyNode, Message, Context], RecordDict],
+    ) -> ClientAppCallable:
         def handle(message: Message, context: Context) -> Message:
             try:
                 return Message(work(_node(context, model_name), message, context), reply_to=message)
@@ -79,22 +88,22 @@ def client_app(model_name: str) -> ClientApp:
     return app
 
 
-def _greet(node: Node, message: Message, context: Context) -> RecordDict:
+def _greet(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
     return wire.pack_greeting(node.greet())
 
 
-def _score(node: Node, message: Message, context: Context) -> RecordDict:
+def _score(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
     return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=False)))
 
 
-def _answer(node: Node, message: Message, context: Context) -> RecordDict:
+def _answer(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
     """The only way to an answer. Under secure aggregation, it leads through the masks."""
-    if node.settings.secagg:
+    if node.settings.secagg and isinstance(node, Node):
         return take_part(node, message, context)
     return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=True)))
 
 
-def _node(context: Context, model_name: str) -> Node:
+def _node(context: Context, model_name: str) -> Node | PartyNode:
     key = (context.run_id, context.node_id)
     with _nodes_lock:
         if key not in _nodes:
@@ -110,5 +119,6 @@ def _node(context: Context, model_name: str) -> Node:
                 raise _UninvitedError
             place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
             index, count = int(place["partition-id"]), int(place["num-partitions"])
-            _nodes[key] = Node(settings, index, count, policy, results)
+            kind = PartyNode if family(settings.model.name).vertical else Node
+            _nodes[key] = kind(settings, index, count, policy, results)
         return _nodes[key]

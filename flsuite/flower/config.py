@@ -11,6 +11,8 @@ from flsuite.classifier import registered
 from flsuite.resolve import flatten, parse, resolve
 from flsuite.settings import Settings
 
+_OWN_KEYS = ("out", "set", "predict")  # all others are settings
+
 
 def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     flat = flatten(settings.model_dump(exclude_none=True))
@@ -25,14 +27,12 @@ def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool =
     Resolving settings may open the data that they name. A party with its `own_data` opens no
     other, so it resolves only those of remote data; a rehearsal's come resolved.
     """
-    flat = {
-        key: value for key, value in config.items() if key not in ("out", "set") and value != ""
-    }
+    flat = {key: value for key, value in config.items() if key not in _OWN_KEYS and value != ""}
     try:
         given = flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
-    if given.keys() & {"data.path", "data.remote"}:
+    if given.keys() & {"data.path", "data.remote", "data.parties"}:
         flat.pop("data.name", None)
     settings = parse({"engine": "simulation", "model.name": model_name} | flat | given)
     if registered()[settings.model.name].module != registered()[model_name].module:

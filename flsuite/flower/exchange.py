@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from flwr.app import Message, MessageType, RecordDict
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from flsuite.classifier import Part
@@ -85,8 +84,6 @@ class GridExchange:
                 replies[site] = reply
             elif reply.error.code == wire.REFUSED:
                 raise RefusalError(f"{site} refused: {reply.error.reason}")
-            elif reply.error.code == ErrorCode.NODE_UNAVAILABLE:
-                outcome.failures[site] = "its node is offline"
             else:
                 outcome.failures[site] = str(reply.error.reason)
         return replies

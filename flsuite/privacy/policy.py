@@ -22,6 +22,7 @@ class Policy(Section):
     site: str | None = None
     path: str | None = None
     vectors: str | None = None
+    new_rows: str | None = None  # a table that a vertical model may classify
     own_network: bool = False  # whether all traffic on its interfaces is its own, as in a container
 
     secagg: bool = False  # answer only under secure aggregation
@@ -55,7 +56,7 @@ class Policy(Section):
             raise RefusalError(
                 f"this site needs a sum of at least {self.least_sites} sites: raise quorum"
             )
-        if self.secagg or self.least_sites or self.max_epsilon or self.lifetime:
+        if self.has_floor:
             held_out = sum(len(data.test(site)) - 1 for site in data.held)  # but for rounding
             if held_out > self.max_held_out * data.every_row().shape[0]:
                 raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")
@@ -71,6 +72,10 @@ class Policy(Section):
                 f"this site allows a run at most epsilon {self.max_epsilon:g} and delta "
                 f"{self.max_delta:g}"
             )
+
+    @property
+    def has_floor(self) -> bool:
+        return bool(self.secagg or self.least_sites or self.max_epsilon or self.lifetime)
 
     @property
     def lifetime(self) -> Budget | None:

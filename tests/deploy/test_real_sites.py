@@ -10,7 +10,6 @@ from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
-from conftest import skip_outside_ci
 from federation import FLSUITE, OFFICES, Federation, change_toml, only_run, rounds_done, until
 from flwr.proto.control_pb2 import ListRunsRequest
 from runs import assert_same_model, run
@@ -27,9 +26,7 @@ LOGISTIC = ("model.name=logistic", "secagg=false", "rounds=12")
 
 
 @pytest.fixture(scope="module")
-def offices(tmp_path_factory):
-    if not shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
-        skip_outside_ci("needs nginx")
+def offices(tmp_path_factory, nginx):
     federation = Federation(tmp_path_factory.mktemp("offices"))
     try:
         federation.start_server()

@@ -1,4 +1,4 @@
-"""What every classifier must do. A new one joins by adding a small study to `STUDIES`."""
+"""What every horizontal classifier must do. A new one adds a small study to `STUDIES`."""
 
 import csv
 import tomllib
@@ -17,7 +17,7 @@ from sklearn.metrics import confusion_matrix
 import flsuite
 from flclassificationdata.rows import pool
 from flsuite import models
-from flsuite.classifier import registered
+from flsuite.classifier import family, registered
 from flsuite.flower.config import from_run_config
 from flsuite.holdings import load_dataset
 
@@ -34,7 +34,7 @@ STUDIES = {
 }
 
 
-@pytest.fixture(scope="module", params=sorted(registered()))
+@pytest.fixture(scope="module", params=sorted(n for n in registered() if not family(n).vertical))
 def study(request, tmp_path_factory):
     folder, base = tmp_path_factory.mktemp("data"), STUDIES[request.param]
     write_tiny_enron(folder)

@@ -118,6 +118,13 @@ class Arm:
         return any(run.encrypted and run.settings.get("secagg") for run in self.runs)
 
     @property
+    def protection(self) -> str | None:
+        """What guards the exchange, or in a vertical arm that nothing does."""
+        if self.mode == "federated" and any(run.data and run.data.parties for run in self.runs):
+            return "Paillier" if all(run.encrypted for run in self.runs) else "PLAINTEXT"
+        return "SecAgg+" if self.secagg else None
+
+    @property
     def audited(self) -> bool:
         return any(run.audit for run in self.runs)
 

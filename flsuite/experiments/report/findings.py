@@ -62,11 +62,13 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
     if unscored := [f"“{arm.title}”" for arm in arms if not arm.runs]:
         notes.append(f"There is no score for {text.listed(unscored)}.")
     for arm in arms:
+        notes += {f"“{arm.title}”: {run.warning}" for run in arm.records if run.warning}
         if left_out := sorted({run.settings["seed"] for run in arm.complete} - arm.seeds.keys()):
             seeds = f"seed{'s' * (len(left_out) > 1)} {text.listed(map(str, left_out))}"
             notes.append(f"“{arm.title}” leaves out {seeds}, which not every site completed.")
         if arm.mode == "local" and arm.runs:
-            sites = len(arm.settings.get("data.sites") or arm.data.sites)
+            listed = None if arm.data.parties else arm.settings.get("data.sites")
+            sites = len(listed or arm.data.sites)
             if (trained := len(arm.runs_by_site)) < sites:
                 notes.append(f"“{arm.title}” covers only {trained} of {sites} sites.")
     notes += absences.warnings(arms)

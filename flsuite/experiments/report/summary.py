@@ -5,10 +5,10 @@ import io
 from typing import Any
 
 from flsuite.experiments.report import absences, text
-from flsuite.experiments.spreadsheet import as_text
 from flsuite.experiments.store import Entry, Results
 from flsuite.records import Guarantee, run_folder
 from flsuite.resolve import flatten
+from flsuite.spreadsheet import as_text
 
 IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
 FIGURES = (
@@ -23,7 +23,7 @@ EXTRAS = (
     *("error", "data", "strategy", "loss", "aggregate_cpu_s"),
     *("model_bytes", "model_file_bytes", "inference_us"),
     *("delta", "mechanism", "epsilon_unit", "epsilon_trusted", "epsilon_caveat"),
-    *("attack_tpr", "absences"),
+    *("attack_tpr", "absences", "warning"),
 )
 
 
@@ -62,6 +62,7 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
         "rounds": len(record.rounds),
         "encrypted": record.encrypted,
         "error": record.error,
+        "warning": record.warning,
         "data": record.data.name if record.data else settings.get("data.name"),
         "absences": absences.by_site(record) or None,
     }

@@ -105,13 +105,13 @@ def audit_table(arms: Sequence[Arm]) -> Table:
 
 def protection_table(arms: Sequence[Arm]) -> Table:
     """The terminal's: only the arms and the columns that have something to show."""
-    shown = [arm for arm in arms if arm.privacy or arm.secagg or arm.audited]
+    shown = [arm for arm in arms if arm.privacy or arm.protection or arm.audited]
     columns = _epsilons(shown, claimed="ε")
     if any(arm.audited for arm in shown):
         columns["Audit: ε ≥"] = guarantees.lower_bound
         columns["Attack AUC"] = lambda arm: text.fraction(arm.attack("attack_auc"), margin=False)
-    if any(arm.secagg for arm in shown):
-        columns["SecAgg+"] = lambda arm: "yes" if arm.secagg else "no"
+    if any(arm.protection for arm in shown):
+        columns["Exchange"] = lambda arm: arm.protection or "plain"
     return _by_arm(shown, columns, name="stem")
 
 

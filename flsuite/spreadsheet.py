@@ -1,5 +1,16 @@
 """Users' text in CSV files."""
 
+import csv
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+
+
+def write_predictions(predictions: Iterable[Mapping[str, Any]], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["source", "label", "confidence"])
+    for row in predictions:
+        writer.writerow([as_text(row["source"]), as_text(row["label"]), f"{row['confidence']:.6f}"])
+
 
 def as_text(value: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""

@@ -1,0 +1,41 @@
+"""SecureBoost (Cheng et al., arXiv:1901.08755): boosted trees on several parties' columns."""
+
+from pydantic import Field
+
+from flclassificationdata.errors import InputError
+from flsuite.classifier import Family
+from flsuite.settings import ModelSettings, Settings
+
+KEY_BITS = 2048
+
+
+class BoostSettings(ModelSettings):
+    trees: int = Field(25, ge=1)
+    depth: int = Field(3, ge=1, le=12)
+    bins: int = Field(32, ge=2, le=255)
+    learning_rate: float = Field(0.3, gt=0)
+    l2: float = Field(1.0, gt=0)  # on the leaves' values
+    min_child_weight: float = Field(1.0, gt=0)  # the least sum of Hessians in a leaf
+    subsample: float = Field(1.0, gt=0, le=1)  # the chance that a tree trains on a row
+    first_tree_local: bool = False  # whether the first tree has only the label holder's columns
+    encrypt: bool = True
+    key_bits: int = Field(KEY_BITS, ge=1024, le=8192, multiple_of=256)  # Paillier's
+
+
+def _adjust(settings: Settings) -> Settings:
+    options = BoostSettings.model_validate(settings.model.model_dump())
+    # Each site checks this for itself, so whoever starts a run cannot take the protection away.
+    if settings.data.remote and (not options.encrypt or options.key_bits < KEY_BITS):
+        raise InputError(f"real sites always encrypt, with keys of at least {KEY_BITS} bits")
+    return settings.model_copy(update={"rounds": options.trees})
+
+
+FAMILY = Family(
+    options=BoostSettings,
+    classifier="fl_secureboost.party:SecureBoost",
+    strategies=("secureboost",),
+    rounds=25,
+    reads=("parties",),
+    features=("columns",),
+    adjust=_adjust,
+)

@@ -1,0 +1,70 @@
+"""SecureBoost as the suite's vertical loop sees it."""
+
+from typing import cast
+
+import numpy as np
+
+from fl_secureboost import BoostSettings, holder, lookup, partner, prediction
+from fl_secureboost.matching import Matching
+from flsuite.classifier import Arrays
+from flsuite.vertical.party import Party, Post, Task, Turn
+
+_DONE = {"done": np.ones(1, bool)}
+
+
+class SecureBoost(Party):
+    def lead(self, task: int, inbox: Post) -> Turn:
+        if task == Task.MATCH:
+            return self._match(inbox)
+        if task == Task.PREDICT:
+            return prediction.lead(self, self._matching, inbox)
+        if task == Task.STORE:
+            self._store(holds_labels=True)
+            return Turn({} if inbox else dict.fromkeys(range(1, self.parties), _DONE))
+        return holder.Grower(self, self._options, task, self._encrypts).lead(inbox)
+
+    def follow(self, task: int, message: Arrays) -> Arrays:
+        if self._matching.concerns(message):
+            return self._matching.follow(message)
+        if task == Task.PREDICT:
+            return prediction.follow(self, self._matching, message)
+        if task == Task.MATCH:
+            x = self.table.x[self._matching.rows_at(message["places"])]
+            self.memory["rows"] = lookup.own_rows(x, message["training"], self._options.bins)
+        elif task == Task.STORE:
+            self._store(holds_labels=False)
+        else:
+            return partner.follow(self, self._options, task, message)
+        return _DONE
+
+    @property
+    def _options(self) -> BoostSettings:
+        return cast(BoostSettings, self.settings.model)
+
+    @property
+    def _encrypts(self) -> bool:
+        return self._options.encrypt and self.settings.mode == "federated"
+
+    @property
+    def _matching(self) -> Matching:
+        return Matching(self, private=self._encrypts or bool(self.settings.data.remote))
+
+    def _match(self, inbox: Post) -> Turn:
+        if not inbox or self._matching.concerns(inbox[1]):
+            outbox, places = self._matching.lead(inbox)
+            if places is not None:
+                outbox = holder.adopt(self, self._options, places, encrypts=self._encrypts)
+            if outbox:
+                return Turn(outbox)
+        return Turn(counts=tuple(self.memory["rows"]["counts"].tolist()))
+
+    def _store(self, *, holds_labels: bool) -> None:
+        """A run that was broken off here asks again."""
+        if not self.memory.part_path.exists():
+            names = (f"tree-{number}" for number in range(1, self._options.trees + 1))
+            unused = lookup.empty(self._options.depth)  # where a partner had no say
+            trees = [self.memory[n] if holds_labels or n in self.memory else unused for n in names]
+            part = {name: np.stack([tree[name] for tree in trees]) for name in trees[0]}
+            start = {"start": self.memory["rows"]["start"]} if holds_labels else {}
+            self.memory.store_part(part | start)
+        self.memory.clear()

@@ -1,0 +1,55 @@
+"""What a party keeps of one run, in a folder of its own: its working state, and then its part."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from flclassificationdata.files import atomic_write
+from flsuite.archives import read_archive, write_archive
+from flsuite.classifier import Arrays
+from flsuite.protocol import RunError
+
+PART_FORMAT = 1
+PART = "part.npz"
+_SUFFIX = ".safetensors"
+
+
+class Memory:
+    def __init__(self, folder: Path, header: dict[str, Any], part: Path | None = None) -> None:
+        """`header` says whose `part` of which model this is, and which columns it reads."""
+        self.folder, self.header, self.part_path = folder, header, part or folder / PART
+
+    def __setitem__(self, name: str, arrays: Arrays) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with atomic_write(self._path(name)) as file:
+            file.write(save({key: np.asarray(value, order="C") for key, value in arrays.items()}))
+
+    def __getitem__(self, name: str) -> Arrays:
+        try:
+            return load(self._path(name).read_bytes())
+        except FileNotFoundError:
+            raise RunError("it has lost its state of this run: start afresh elsewhere") from None
+
+    def __contains__(self, name: str) -> bool:
+        return self._path(name).exists()
+
+    def pop(self, name: str) -> Arrays:
+        arrays = self[name]
+        self._path(name).unlink()
+        return arrays
+
+    def clear(self) -> None:
+        """Forget keys, gradients and all else but the part."""
+        for path in self.folder.glob(f"*{_SUFFIX}"):
+            path.unlink()
+
+    def store_part(self, arrays: Arrays) -> None:
+        write_archive(self.part_path, {"format": PART_FORMAT} | self.header, arrays)
+
+    def part(self) -> Arrays:
+        return read_archive(self.part_path, PART_FORMAT)[1]
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}{_SUFFIX}"

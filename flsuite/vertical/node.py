@@ -1,0 +1,138 @@
+"""A party's side of a vertical run."""
+
+import io
+import logging
+import os
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flclassificationdata import catalog
+from flclassificationdata.files import atomic_write
+from flclassificationdata.parties import PartyTable, is_shard, read_party
+from flclassificationdata.scores import tally
+from flsuite.classifier import Arrays
+from flsuite.cores import workers_peak_mb
+from flsuite.holdings import kept_at_site
+from flsuite.identity import code_version
+from flsuite.metering import CpuTimer, NetworkCounter, parent_rss_mb, peak_rss_mb
+from flsuite.privacy.policy import Policy
+from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request
+from flsuite.records import PartyData
+from flsuite.settings import Settings
+from flsuite.spreadsheet import write_predictions
+from flsuite.vertical.memory import PART, Memory
+from flsuite.vertical.model import PREDICTIONS, home, open_part, verdicts
+from flsuite.vertical.party import Task, bundle, seat, unbundle
+
+_log = logging.getLogger("flwr")
+
+
+class PartyNode:
+    """Serves the parties of one Flower node: every `count`-th, or a deployed node's own."""
+
+    def __init__(
+        self, settings: Settings, index: int, count: int, policy: Policy, results: Path
+    ) -> None:
+        if policy.has_floor:
+            raise RefusalError(
+                "this site's floor asks for masks or noise, and this run has neither"
+            )
+        if not (settings.data.remote or policy.path is None or is_shard(Path(policy.path))):
+            raise RefusalError("this site reads only its own data: the study must set data.remote")
+        if settings.data.remote and policy.path is None:
+            raise RefusalError("data.remote needs `site` and `path` in each node's configuration")
+        self.settings, self.policy, self.results = settings, policy, results
+        self.names = settings.data.sites or []
+        self.tables = {
+            name: self._read(self.names.index(name))
+            for name in ([str(policy.site)] if policy.path else self.names[index::count])
+        }
+        self._network = NetworkCounter() if policy.own_network else None
+
+    def greet(self) -> Greeting:
+        return Greeting(
+            code=code_version(self.settings.model.name),
+            data_digest=None if self.policy.path else catalog.digest(self.settings.data),
+            device="cpu",
+            sites=list(self.tables),
+            parties=[
+                PartyData(
+                    name=name,
+                    rows=len(table.ids),
+                    features=table.x.shape[1],
+                    data_bytes=table.x.nbytes + table.labels.nbytes,
+                    dropped=table.dropped,
+                    digest=table.digest,
+                )
+                for name, table in self.tables.items()
+            ],
+        )
+
+    def serve(self, request: Request) -> Reply:
+        table, task = self.tables[request.site], request.question.round
+        arrays = dict(request.question.arrays)
+        token, number = arrays.pop("token").tobytes().decode(), self.names.index(request.site)
+        if not re.fullmatch(r"[0-9a-f]{32}", token):  # it names a folder
+            raise RefusalError("the run has no valid token")
+        if request.digest not in (None, table.digest):
+            raise RefusalError("its data has changed since the run began")
+        folder = Path(self.policy.ledger_dir or home(self.results, number)) / token
+        header: dict[str, Any] = {"token": token, "party": number, "id": self.settings.data.id}
+        header |= {"columns": list(map(asdict, table.columns)), "classes": table.classes}
+        if task == Task.PREDICT:
+            return Reply(self._predict(number, folder, arrays), None, Meters())
+
+        party = seat(self.settings, len(self.names), table, Memory(folder, header))
+        meters, counts = Meters(), None
+        with CpuTimer() as training:
+            turn = None if number else party.lead(task, unbundle(arrays))
+            answer = bundle(turn.outbox) if turn else party.follow(task, arrays)
+        meters.train_cpu_s = training.seconds + party.cores.cpu_s
+        if turn and turn.counts:
+            answer["counts"] = np.array(turn.counts)
+        if turn and turn.held_out:
+            with CpuTimer() as scoring:
+                counts = tally(*turn.held_out, request.bins)
+            meters.eval_cpu_s = scoring.seconds
+        self._meter(request.site, meters)
+        return Reply(answer, counts, meters)
+
+    def _predict(self, number: int, folder: Path, arrays: Arrays) -> Arrays:
+        """On the table that the site itself names. The result stays with the label holder."""
+        if self.policy.new_rows is None:
+            raise RefusalError("this site names no `new-rows` to classify")
+        with kept_at_site():
+            table = Path(self.policy.new_rows)
+            party = open_part(self.settings, self.names, folder / PART, table, folder)
+        if number:
+            return party.follow(Task.PREDICT, arrays)
+        turn = party.lead(Task.PREDICT, unbundle(arrays))
+        if not turn.outbox:
+            text = io.StringIO()
+            write_predictions(map(vars, verdicts(party, turn, self.names, _log.warning)), text)
+            with atomic_write(path := folder.parent / PREDICTIONS) as file:
+                file.write(text.getvalue().encode())
+            _log.info("the predictions are in %s", path)
+            party.memory.clear()
+        return bundle(turn.outbox)
+
+    def _meter(self, name: str, meters: Meters) -> None:
+        meters.process, meters.process_peak_mb = str(os.getpid()), peak_rss_mb() + workers_peak_mb()
+        if self.policy.path:
+            meters.process = name
+            meters.process_peak_mb = meters.site_peak_mb = meters.process_peak_mb + parent_rss_mb()
+        if self._network:
+            meters.network = self._network.lap()
+
+    def _read(self, number: int) -> PartyTable:
+        if self.policy.path is None:
+            return read_party(self.settings.data, number)
+        with kept_at_site():
+            table = read_party(self.settings.data, number, Path(self.policy.path))
+        for note in table.notes:
+            _log.warning("%s", note)
+        return table

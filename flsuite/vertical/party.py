@@ -1,0 +1,88 @@
+"""What a vertical classifier states, and how its parties talk."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from flclassificationdata.parties import PartyTable
+from flclassificationdata.rows import Array
+from flsuite.classifier import Arrays, family
+from flsuite.cores import Cores
+from flsuite.settings import Settings
+from flsuite.vertical.memory import Memory
+
+Post: TypeAlias = dict[int, Arrays]  # messages by partner; party 0 is the label holder
+
+
+class Task(IntEnum):
+    """What the parties work on. A positive number in its place is that round of training."""
+
+    MATCH = 0  # find the common ids, and hold some out
+    STORE = -1  # write each party's part of the model
+    PREDICT = -2  # classify the label holder's rows
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The label holder's move. The task is done when it has nothing to send."""
+
+    outbox: Post = field(default_factory=dict)
+    counts: tuple[int, int, int] | None = None  # after MATCH: common, training and held-out rows
+    # After a round: log-probabilities and labels of the held-out rows. They stay with the holder.
+    held_out: tuple[Array, Array] | None = None
+    # After PREDICT: log-probabilities, and how many of the ids each partner does not have.
+    predictions: tuple[Array, list[int]] | None = None
+
+
+@dataclass(frozen=True)
+class Party(ABC):
+    """Made anew for each message, since a node may be. All that lasts is in its `memory`."""
+
+    settings: Settings
+    parties: int
+    table: PartyTable
+    memory: Memory
+    cores: Cores = field(default_factory=Cores)
+
+    @abstractmethod
+    def lead(self, task: int, inbox: Post) -> Turn:
+        """The label holder's next move. An empty inbox starts the task, or starts it again."""
+
+    @abstractmethod
+    def follow(self, task: int, message: Arrays) -> Arrays:
+        """A partner's reply."""
+
+
+def seat(settings: Settings, parties: int, table: PartyTable, memory: Memory) -> Party:
+    kind = pkgutil.resolve_name(family(settings.model.name).classifier)
+    return cast(Party, kind(settings, parties, table, memory))
+
+
+def converse(lead: Callable[[Post], Post], deliver: Callable[[Post], Post]) -> None:
+    """Carry one task's messages back and forth."""
+    inbox: Post = {}
+    while outbox := lead(inbox):
+        inbox = deliver(outbox)
+
+
+def bundle(post: Post) -> Arrays:
+    return {f"{k}/{name}": array for k, arrays in post.items() for name, array in arrays.items()}
+
+
+def unbundle(arrays: Arrays) -> Post:
+    """The messages among the arrays."""
+    post: Post = {}
+    for key, array in sorted(arrays.items()):
+        partner, slash, name = key.partition("/")
+        if slash:
+            post.setdefault(int(partner), {})[name] = array
+    return post
+
+
+def as_array(text: str) -> Array:
+    return np.frombuffer(text.encode(), np.uint8)

@@ -1,0 +1,146 @@
+"""The server's side of a vertical run. It carries messages, and knows nothing of their meaning."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from flclassificationdata.dataset import Description
+from flsuite import models
+from flsuite.answers import fault_in_tally
+from flsuite.checkpoint import Checkpoint
+from flsuite.classifier import Arrays, Question, State
+from flsuite.history import History
+from flsuite.loop import CURVE_BINS, FINAL_BINS
+from flsuite.overview import count_held_out
+from flsuite.protocol import Exchange, Greeting, Outcome, Request, RunError
+from flsuite.records import Data, RunRecord, SiteData
+from flsuite.settings import Settings
+from flsuite.vertical import model
+from flsuite.vertical.party import Post, Task, as_array, bundle, converse, unbundle
+
+_PLAINTEXT = (
+    "PLAINTEXT: nothing was encrypted. Gradients, which give the labels away, and unblinded "
+    "hashes of all ids passed between the parties."
+)
+
+
+class Relay:
+    def __init__(
+        self,
+        exchange: Exchange,
+        names: Sequence[str],
+        common: Arrays,
+        on_exchange: Callable[[int, Outcome, float], None] = lambda *_: None,
+    ) -> None:
+        """Every message gets the arrays in `common`."""
+        self.exchange, self.names, self.common, self.tell = exchange, names, common, on_exchange
+
+    def carry_out(self, task: int, bins: int = 0) -> Outcome:
+        """Gives the exchange in which the label holder ended the task."""
+        last = Outcome()
+
+        def lead(inbox: Post) -> Post:
+            nonlocal last
+            last = self._ask(task, {0: bundle(inbox)}, bins)
+            return unbundle(last.replies[self.names[0]].answer or {})
+
+        def deliver(outbox: Post) -> Post:
+            replies = self._ask(task, outbox, 0).replies
+            return {k: replies[self.names[k]].answer or {} for k in outbox}
+
+        converse(lead, deliver)
+        return last
+
+    def _ask(self, task: int, post: Post, bins: int) -> Outcome:
+        start = time.perf_counter()
+        requests = [
+            Request(self.names[k], Question(task, arrays | self.common), train=True, bins=bins)
+            for k, arrays in post.items()
+        ]
+        outcome = self.exchange.ask(requests, {})
+        self.tell(task, outcome, time.perf_counter() - start)
+        if outcome.failures:  # nobody else has that party's columns
+            raise RunError("; ".join(f"{name}: {why}" for name, why in outcome.failures.items()))
+        return outcome
+
+
+def predict(exchange: Exchange, names: Sequence[str], token: str) -> None:
+    """Have real sites classify their new rows with their parts of a model."""
+    exchange.greet(names)
+    Relay(exchange, names, {"token": as_array(token)}).carry_out(Task.PREDICT)
+
+
+def train(
+    settings: Settings,
+    data: Description,
+    exchange: Exchange,
+    greetings: Sequence[Greeting],
+    folder: Path,
+    history: History,
+    record: RunRecord,
+) -> None:
+    told = {party.name: party for greeting in greetings for party in greeting.parties}
+    if missing := [name for name in data.sites if name not in told]:
+        raise RunError(f"a vertical run needs every party, and {', '.join(missing)} did not come")
+    federated, rounds, holder = settings.mode == "federated", settings.rounds or 0, data.sites[0]
+    record.encrypted = federated and getattr(settings.model, "encrypt", False)
+
+    def on_exchange(task: int, outcome: Outcome, wall_s: float) -> None:
+        if task != Task.STORE or outcome.failures:
+            history.add_exchange(task, outcome, 0, wall_s, skipped=False)
+
+    digests = {name: party.digest for name, party in told.items()}
+    with Checkpoint(folder, digests, durable=False) as checkpoint:
+        fresh = State({}, {"token": as_array(secrets.token_hex(16))})
+        done, state = checkpoint.restore(history) or (-1, fresh)
+        relay = Relay(exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
+        for task in range(done + 1, rounds + 1):
+            outcome = relay.carry_out(task, bins := FINAL_BINS if task == rounds else CURVE_BINS)
+            reply = outcome.replies[holder]
+            if task == Task.MATCH:
+                state.memory.update(reply.answer or {})
+            elif fault := fault_in_tally(reply.tally, len(data.schema.classes), bins):
+                raise RunError(f"{holder}: {fault}")
+            else:
+                history.finish_round(task, None)
+                history.add_scores(outcome)
+            checkpoint.save(task, state, history)
+        relay.carry_out(Task.STORE)
+    history.stop()
+
+    common, training, held_out = state.memory["counts"].tolist()
+    parties = [told[name] for name in data.sites]
+    sizes = ", ".join(f"{p.name} {p.features:,} of {p.rows:,} people" for p in parties)
+    notes = [f"{common:,} ids are common to all parties. Features: {sizes}.", *data.notes]
+    own = SiteData(
+        name=holder,
+        trains=True,
+        rows_train=training,
+        rows_test=held_out,
+        train_by_class=None,
+        test_by_class=[],
+        data_bytes=parties[0].data_bytes,
+    )
+    record.data = Data(
+        name=data.name,
+        digest=data.digest,
+        credit=data.credit,
+        notes=notes,
+        dropped={f"{p.name}: {why}": n for p in parties for why, n in p.dropped.items()}
+        | {f"{p.name}: id not at every party": p.rows - common for p in parties if p.rows > common},
+        classes=list(data.schema.classes),
+        sites=[own],
+        parties=parties,
+    )
+    count_held_out(record.data, record.rounds)
+    if federated and not record.encrypted:
+        record.warning = _PLAINTEXT
+
+    path = folder / models.FILE_NAME
+    model.save(path, settings, data, state.memory["token"].tobytes().decode())
+    file_bytes = None
+    if not (settings.deployed or settings.data.remote):
+        file_bytes = sum(file.stat().st_size for file in (path, *model.collect(folder)))
+    record.totals = history.totals(record.data, None, file_bytes)
+    record.model_file = path.name
