@@ -16,8 +16,8 @@ import numpy as np
 import phe
 
 from fl_secureboost import boosting, paillier
+from fl_secureboost.bignums import new_primes
 from fl_secureboost.matching import Matching
-from fl_secureboost.numbers import new_primes
 from fl_secureboost.party import SecureBoost
 from flclassificationdata.parties import PartyTable, read_party
 from flsuite.experiments.engines import execute

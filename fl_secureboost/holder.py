@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fl_secureboost import BoostSettings, boosting, lookup
+from fl_secureboost.bignums import from_rows, new_primes, to_rows
 from fl_secureboost.boosting import Splits
-from fl_secureboost.numbers import from_rows, new_primes, to_rows
 from fl_secureboost.sums import Packing
 from flclassificationdata.rows import Array
 from flclassificationdata.seeds import stream

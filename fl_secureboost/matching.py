@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fl_secureboost import signatures
-from fl_secureboost.numbers import from_rows, new_primes, to_rows
+from fl_secureboost.bignums import from_rows, new_primes, to_rows
 from flclassificationdata.rows import Array
 from flsuite.classifier import Arrays
 from flsuite.vertical.party import Party, Post

@@ -11,7 +11,7 @@ from functools import lru_cache
 import gmpy2
 from gmpy2 import mpz
 
-from fl_secureboost.numbers import Big, combine, from_rows, to_rows
+from fl_secureboost.bignums import Big, combine, from_rows, to_rows
 from flclassificationdata.rows import Array
 
 # The order of a base is checked against the primes up to here. It then fails to be a generator

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fl_secureboost import BoostSettings, boosting, lookup
+from fl_secureboost.bignums import from_rows
 from fl_secureboost.boosting import Splits
-from fl_secureboost.numbers import from_rows
 from fl_secureboost.sums import Packing
 from flclassificationdata.rows import Array
 from flsuite.classifier import Arrays

@@ -8,7 +8,7 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpz
 
-from fl_secureboost.numbers import Big, combine, from_rows, to_rows
+from fl_secureboost.bignums import Big, combine, from_rows, to_rows
 from flclassificationdata.rows import Array
 from flsuite.protocol import RunError
 

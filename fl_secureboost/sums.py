@@ -11,8 +11,8 @@ import gmpy2
 import numpy as np
 
 from fl_secureboost import paillier
+from fl_secureboost.bignums import Big
 from fl_secureboost.boosting import PRECISION
-from fl_secureboost.numbers import Big
 from flclassificationdata.rows import Array
 from flsuite.cores import Cores
 from flsuite.protocol import RefusalError

@@ -1,4 +1,5 @@
 import ast
+import sys
 from pathlib import Path
 
 import flsuite
@@ -26,3 +27,8 @@ def test_imports_run_one_way_and_only_one_package_touches_flower():
                 assert parts[0] != "flclassificationdata", path
             elif top == "flwr":
                 assert parts[:2] == ("flsuite", "flower"), path
+
+
+def test_no_module_of_a_flower_project_shadows_the_standard_library():
+    """Flower puts the project's folder on the path of Ray's processes."""
+    assert not {path.stem for path in ROOT.glob("fl_*/*.py")} & sys.stdlib_module_names

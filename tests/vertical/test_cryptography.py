@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from fl_secureboost import boosting, paillier, signatures
-from fl_secureboost.numbers import from_rows, new_primes, to_rows
+from fl_secureboost.bignums import from_rows, new_primes, to_rows
 from fl_secureboost.sums import Packing
 from flsuite.cores import Cores
 from flsuite.protocol import RefusalError, RunError
