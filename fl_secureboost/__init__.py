@@ -27,6 +27,12 @@ def _adjust(settings: Settings) -> Settings:
     # Each site checks this for itself, so whoever starts a run cannot take the protection away.
     if settings.data.remote and (not options.encrypt or options.key_bits < KEY_BITS):
         raise InputError(f"real sites always encrypt, with keys of at least {KEY_BITS} bits")
+    # The fewer rows a sum covers, and the finer its bins, the more it tells of each.
+    thin = options.subsample * settings.data.fraction < 0.5
+    if settings.data.remote and (options.depth > 6 or options.bins > 64 or thin):
+        raise InputError(
+            "real sites need depth <= 6, bins <= 64, and half of the rows in each tree"
+        )
     return settings.model_copy(update={"rounds": options.trees})
 
 

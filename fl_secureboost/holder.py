@@ -33,7 +33,8 @@ def adopt(party: Party, options: BoostSettings, places: Array, *, encrypts: bool
     # By id, so that no file's order changes the model.
     common = np.array(sorted(np.flatnonzero(shared), key=table.ids.__getitem__))
     everyone = settings.data.model_copy(update={"sites": None})
-    split = split_site(table.labels[common], "common", everyone, settings.seed, None)
+    # Not stratified: partners know the seed, and could read labels from which rows train.
+    split = split_site(np.zeros(len(common), int), "common", everyone, settings.seed, None)
     order, training = common, np.isin(np.arange(len(common)), split.train["common"])
     if settings.mode == "local":  # alone, it can also learn from people whom no partner knows
         order = np.r_[common, np.flatnonzero(~shared)]
@@ -41,6 +42,8 @@ def adopt(party: Party, options: BoostSettings, places: Array, *, encrypts: bool
         training = np.r_[training, extra < settings.data.fraction]
 
     labels = table.labels[order]
+    if len(np.unique(labels[training])) < 2:
+        raise RefusalError("the training rows that the parties have in common are all of one class")
     party.memory["rows"] = lookup.own_rows(table.x[order], training, options.bins) | {
         "labels": labels,
         "training": training,
@@ -109,13 +112,15 @@ class Grower:
 
     def _margins(self) -> Array:
         if self.number > 1:
-            return self.party.memory[f"margins-{(self.number - 1) % 2}"]["margins"]
+            return self.party.memory[f"margins-{self.number - 1}"]["margins"]
         return np.tile(self._rows["start"], (len(self._rows["labels"]), 1))
 
     def _plant(self) -> _Growth:
         labels, depth = self._rows["labels"], self.options.depth
         draws = stream(self.party.settings.seed, "subsample", self.number).random(len(labels))
         sampled = np.flatnonzero(self._rows["training"] & (draws < self.options.subsample))
+        if not len(sampled):
+            raise RefusalError(f"model.subsample leaves tree {self.number} no rows")
         return _Growth(
             nodes=np.ones(len(labels), np.int16),
             sampled=sampled,
@@ -188,7 +193,8 @@ class Grower:
         leaves = boosting.leaf_values(sums, self.options)
         margins, held_out = self._margins() + leaves[tree.nodes], self._rows["held_out"]
         # The last tree's margins stay too, in case the server asks for this tree again.
-        self.party.memory[f"margins-{self.number % 2}"] = {"margins": margins}
+        self.party.memory[f"margins-{self.number}"] = {"margins": margins}
+        self.party.memory.forget(f"margins-{self.number - 2}")
         kept = {name: vars(tree)[name] for name in ("owner", *lookup.empty(1))}
         self.party.memory[f"tree-{self.number}"] = kept | {"leaves": leaves}
         predictions = boosting.log_probabilities(margins[held_out])

@@ -153,9 +153,9 @@ def _parties(settings: DataSettings) -> Source:
             "A vertical study joins several parties' tables on data.id. Give data.parties, "
             'data.name = "credit" or data.remote = "table", and a model that reads them.'
         )
-    if len(settings.sites or ()) < 2 or not settings.classes:
+    if len(settings.sites or ()) < 2 or not settings.classes or not settings.label:
         raise InputError(
-            "data.remote needs data.classes, and data.sites with the label holder first."
+            "data.remote needs data.label, data.classes, and data.sites, the label holder first."
         )
     check_once("data.sites", settings.sites or [])
     sites = tuple(settings.sites or ())

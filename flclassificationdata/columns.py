@@ -17,6 +17,7 @@ from flclassificationdata.sources import Kind
 if TYPE_CHECKING:
     from flclassificationdata.tables import Table
 
+CATEGORY_ADVICE = " If the column holds categories, list them in data.categories."
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -52,8 +53,7 @@ class Column:
             _, line, cell = min(faults)  # a word first: it is why numbers beside it stayed text
             raise InputError(
                 f"{table.source}, row {line}: the column '{self.name}' holds {cell!r:.40}, where "
-                "a finite number is needed. Correct or empty the cell. If the column holds "
-                "categories, list them in data.categories."
+                f"a finite number is needed. Correct or empty the cell.{CATEGORY_ADVICE}"
             )
         return np.array(cells, np.float32)
 

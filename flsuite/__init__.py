@@ -23,8 +23,10 @@ def run(
 ) -> list[dict[str, Any]]:
     """Do as `flsuite run`, and return the rows of `summary.csv`, failed runs included."""
     from flsuite.experiments import commands, report
+    from flsuite.experiments.study import read_study
 
-    results = commands.run_study(Path(study), overrides or {}, Path(out), None)
+    plan = read_study(Path(study), overrides or {})
+    results = commands.run_plan(plan, Path(study).stem, Path(out), None)
     return report.summary_rows(results)
 
 

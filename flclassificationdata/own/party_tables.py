@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata.cache import State
-from flclassificationdata.columns import Column
+from flclassificationdata.columns import CATEGORY_ADVICE, Column
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import tidy_header
 from flclassificationdata.own.labels import number_rows
@@ -48,7 +48,7 @@ def read_party_table(
 
 def read_identified(path: Path, id_column: str) -> tuple[Table, list[str], Counter[str]]:
     """The rows that have an id, their ids, and the counts of the others."""
-    table = read_table(path)
+    table = read_table(path, verbatim=id_column)
     if not table.rows:
         raise InputError(f"{path}: no rows below the header.")
     name, dropped = column_named(table, "data.id", id_column), Counter(table.skipped)
@@ -67,10 +67,15 @@ def features(table: Table, columns: Sequence[Column]) -> Array:
     """Empty cells stay NaN: a tree learns where to send them."""
     parts = [np.zeros((len(table.rows), 0))]
     for column in columns:
-        values = column.values(table)
+        try:
+            values = column.values(table)
+        except InputError as error:  # a party's columns are its own, so no study describes them
+            raise InputError(str(error).removesuffix(CATEGORY_ADVICE)) from None
         parts += [values] if column.categories is None else column.features(values)
     return np.column_stack(parts).astype(np.float32)
 
 
 def _ids(table: Table, name: str) -> list[str]:
-    return [tidy_header(str(cell)) for cell in table.column(name)]
+    """Without stray spaces, and without the ".0" that a program adds to whole numbers."""
+    ids = (tidy_header(str(cell)) for cell in table.column(name))
+    return [key[:-2] if key.endswith(".0") and key[:-2].isdecimal() else key for key in ids]

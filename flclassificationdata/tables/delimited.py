@@ -17,7 +17,7 @@ _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often t
 _SAMPLE_ROWS = 200
 
 
-def read_delimited(data: bytes, source: str) -> Table:
+def read_delimited(data: bytes, source: str, verbatim: str | None) -> Table:
     text, charset = decode(data)
     if text.count("\0") > 1 + len(text) / 1000:
         raise InputError(f"{source}: not a text file. Save it as CSV or xlsx.")
@@ -31,7 +31,7 @@ def read_delimited(data: bytes, source: str) -> Table:
         separator, first = max(_SEPARATORS, key=lambda option: _evidence(lines, option)), 0
     # Semicolons are the sign of a country with decimal commas, where 1.234 may be a thousand.
     usual_mark = None if separator == ";" else "."
-    table = find_table(source, _records(lines, first, separator, source), usual_mark)
+    table = find_table(source, _records(lines, first, separator, source), usual_mark, verbatim)
     if not charset.startswith("utf"):
         table.notes.append(
             f"not Unicode, so read as {charset}; if letters look wrong, save as UTF-8"

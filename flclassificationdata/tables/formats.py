@@ -12,8 +12,11 @@ from flclassificationdata.tables.workbook import read_workbook
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".pq", ".xls", ".ods")
 
 
-def read_table(path: Path) -> Table:
-    """Read CSV, TSV, xlsx or Parquet. What is ambiguous raises InputError."""
+def read_table(path: Path, verbatim: str | None = None) -> Table:
+    """Read CSV, TSV, xlsx or Parquet. What is ambiguous raises InputError.
+
+    Text in the column named `verbatim` stays text: as ids, "1.10" and "1.1" are two people.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -24,7 +27,7 @@ def read_table(path: Path) -> Table:
             "Save it as xlsx or CSV."
         )
     if data.startswith(b"PK\x03\x04"):
-        return read_workbook(data, str(path))
+        return read_workbook(data, str(path), verbatim)
     if data.startswith(b"PAR1") and b"\0" in data:
         return read_parquet(data, str(path))
-    return read_delimited(data, str(path))
+    return read_delimited(data, str(path), verbatim)

@@ -22,7 +22,9 @@ _SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|suma|gesamt):?", re.IGNORECASE)
 
 
-def find_table(source: str, grid: Iterable[Record], usual_mark: str | None) -> Table:
+def find_table(
+    source: str, grid: Iterable[Record], usual_mark: str | None, verbatim: str | None
+) -> Table:
     """The table among the records. `usual_mark` is the decimal mark that the format suggests."""
     skipped: Counter[str] = Counter()
     records: list[Record] = []
@@ -63,7 +65,7 @@ def find_table(source: str, grid: Iterable[Record], usual_mark: str | None) -> T
     check_distinct(columns, f"{source}, line {header_line}")
     rows = [cells if len(cells) == len(kept) else [cells[i] for i in kept] for _, cells in body]
     table = Table(source, columns, rows, [line for line, _ in body])
-    convert_numbers(table, usual_mark)
+    convert_numbers(table, usual_mark, verbatim)
     if _begins_with_units(table):
         del rows[0], table.lines[0]
         skipped["row of units"] = 1

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key
 from flclassificationdata.tables.table import Cell, Table, number, quoted
 
 # Only in a column of numbers: elsewhere "NA" may be Namibia.
@@ -52,7 +53,7 @@ def is_missing(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, str) and cell.casefold() in _MISSING)
 
 
-def convert_numbers(table: Table, usual_mark: str | None) -> None:
+def convert_numbers(table: Table, usual_mark: str | None, verbatim: str | None) -> None:
     """Turn the text in columns of numbers into numbers, in place.
 
     "1.234" and "1,234" are settled by the other cells of the column, then by the other columns.
@@ -61,7 +62,9 @@ def convert_numbers(table: Table, usual_mark: str | None) -> None:
     # Columns that need the others wait; the rest are done at once, to hold few readings.
     waiting: list[_Column] = []
     marks: set[str] = set()
-    for position in range(len(table.columns)):
+    for position, name in enumerate(table.columns):
+        if verbatim and header_key(name) == header_key(verbatim):
+            continue
         if column := _survey(position, [row[position] for row in table.rows]):
             marks |= column.marks
             if column.marks:

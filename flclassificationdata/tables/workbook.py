@@ -13,7 +13,7 @@ from flclassificationdata.tables.layout import find_table
 from flclassificationdata.tables.table import Record, Table, to_cell
 
 
-def read_workbook(data: bytes, source: str) -> Table:
+def read_workbook(data: bytes, source: str, verbatim: str | None) -> Table:
     """The first visible sheet that holds a table."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -36,7 +36,7 @@ def read_workbook(data: bytes, source: str) -> Table:
     for _, cells in records:
         if cells:
             cells.extend([None] * (width - len(cells)))
-    table = find_table(source, records, usual_mark=".")
+    table = find_table(source, records, usual_mark=".", verbatim=verbatim)
     if others:
         table.skipped["other sheet"] = others
         table.notes.append(f"read the sheet {name!r}; to read another, move it to the front")

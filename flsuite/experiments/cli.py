@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         help="override a key in every arm",
     )
     run.add_argument("--dry-run", action="store_true", help="check the study and list its runs")
+    run.add_argument("--quick", action="store_true", help="a short trial: one seed, two rounds")
 
     compare = add("compare", "local, central, federated and private training on your own data")
     compare.add_argument("path", type=Path, metavar="PATH", help="a table, or a folder of mail")

@@ -3,7 +3,7 @@
 import io
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import flsuite
 from flclassificationdata.errors import InputError
 from flsuite import metering
 from flsuite.experiments import engines, store
-from flsuite.experiments.study import parse_override, read_study
+from flsuite.experiments.study import Planned, parse_override, read_study
 from flsuite.records import is_done, run_folder
 from flsuite.spreadsheet import write_predictions
 
@@ -22,23 +22,30 @@ DEMO = Path(__file__).with_name("demo.toml")
 
 
 def demo(out: Path | None, cores: int | None) -> int:
-    return run(DEMO, [], False, out, cores)
+    return run(DEMO, out, cores)
 
 
 def run(
-    study: Path, overrides: list[str], dry_run: bool, out: Path | None, cores: int | None
+    study: Path,
+    out: Path | None,
+    cores: int | None,
+    overrides: Sequence[str] = (),
+    dry_run: bool = False,
+    quick: bool = False,
 ) -> int:
-    changes = dict(map(parse_override, overrides))
-    out = out or Path("flsuite-results", study.stem)
+    plan = read_study(study, dict(map(parse_override, overrides)), quick=quick)
+    title = study.stem + "-quick" * quick
+    out = out or Path("flsuite-results", title)
     if not dry_run:
-        return _close(run_study(study, changes, out, cores))
+        return _close(run_plan(plan, title, out, cores))
 
     from flsuite.experiments import runner
 
-    plan = read_study(study, changes)
     for name, planned in zip(runner.name_runs(plan), plan, strict=True):
         state = "complete" if is_done(run_folder(out, name)) else "to do"
         print(f"{state:<9} {name}  {runner.caption(planned)}")
+        if planned.settings.mode == "federated":
+            print(f"    {engines.plain_command(planned.settings, out)}")
     return 0
 
 
@@ -46,19 +53,16 @@ def compare(path: Path, out: Path | None, cores: int | None, **choices: Any) -> 
     from flsuite.experiments.compare import write_study
 
     out = out or Path("flsuite-results", path.resolve().stem)
-    return run(write_study(path, out, _note, **choices), [], False, out, cores)
+    return run(write_study(path, out, _note, **choices), out, cores)
 
 
-def run_study(
-    study: Path, overrides: Mapping[str, Any], out: Path, cores: int | None
-) -> store.Results:
+def run_plan(plan: list[Planned], title: str, out: Path, cores: int | None) -> store.Results:
     from flsuite.experiments import runner
 
-    plan = read_study(study, overrides)
     if cores is not None and cores < 1:
         raise InputError("--cores must be at least 1")
     with _progress(bars.MofNCompleteColumn(), bars.TimeElapsedColumn()) as progress:
-        return runner.carry_out(plan, study.stem, out, cores or metering.cores(), progress)
+        return runner.carry_out(plan, title, out, cores or metering.cores(), progress)
 
 
 def report(folder: Path) -> int:

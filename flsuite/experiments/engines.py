@@ -1,6 +1,8 @@
 """Start one run on the engine that its settings name."""
 
+import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,6 +61,25 @@ def execute(settings: Settings, out: Path, cores: int) -> None:
 
         apps = projects.apps(package)
         run_in_process(apps.server, apps.client, config, nodes, cores)
+
+
+def plain_command(settings: Settings, out: Path) -> str:
+    """The `flwr run` that does the same, in Flower's simulation or on a SuperLink of the user's."""
+    project = projects.folder(projects.package_of(settings.model.name))
+    if settings.superlink.address:
+        before, after = [], ["CONNECTION"]
+    else:
+        nodes = f"num-supernodes={len(catalog.site_names(settings.data))}"
+        before, after = ["flsuite", "offline"], ["--federation-config", nodes]
+        settings = settings.model_copy(update={"engine": "simulation"})
+    config = to_run_config(settings, out).items()
+    pairs = " ".join(f"{key}={_quoted(value)}" for key, value in config)
+    return shlex.join([*before, "flwr", "run", str(project), *after, "--stream", "-c", pairs])
+
+
+def _quoted(value: str) -> str:
+    """`flwr run` ends a value at the next quote of its kind, and knows no escapes."""
+    return f"'{value}'" if "'" not in value else json.dumps(value).replace('\\"', "\\u0022")
 
 
 def predict_at_sites(location: Path) -> bool:

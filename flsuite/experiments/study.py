@@ -13,6 +13,7 @@ from flsuite.settings import Settings
 
 # These are relative to the study file.
 _PATH_KEYS = ("data.path", "data.parties", "data.vectors", "model.weights_file", "superlink.ca")
+_QUICK = {"seeds": [0], "rounds": 2}  # where a study's own `quick` keys are silent
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,11 @@ class Planned:
     settings: Settings
 
 
-def read_study(path: Path, overrides: Mapping[str, Any]) -> list[Planned]:
-    """Every run of the study. Overrides win over the top level and over the arms."""
+def read_study(path: Path, overrides: Mapping[str, Any], *, quick: bool = False) -> list[Planned]:
+    """Every run of the study. Overrides win over `quick` keys, and those over all others."""
     try:
         tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return plan(tree, overrides, path.parent)
+        return plan(tree, overrides, path.parent, quick)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeError as error:
@@ -48,7 +49,9 @@ def parse_override(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) -> list[Planned]:
+def plan(
+    tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool
+) -> list[Planned]:
     top = flatten(tree)
     arms = top.pop("arms", None)
     if arms in (None, []):
@@ -59,7 +62,9 @@ def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) ->
     runs: list[Planned] = []
     privacy_keys: set[str] = set()
     for number, arm in enumerate(arms, 1):
-        keys = _layer(folder, top, flatten(arm)) | _layer(Path(), flatten(overrides))
+        (ours, our_quick), (own, own_quick) = _part_quick(top), _part_quick(flatten(arm))
+        layers = [ours, own, *([_QUICK, our_quick, own_quick] if quick else [])]
+        keys = _layer(folder, *layers) | _layer(Path(), flatten(overrides))
         unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
         name = keys.pop("name", unnamed if not isinstance(keys.get("mode"), list) else "study")
         if not isinstance(name, str) or not name.strip():
@@ -75,6 +80,12 @@ def plan(tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path) ->
     if privacy_keys and not privacy_keys & {"privacy.epsilon", "privacy.mechanism"}:
         raise InputError(f"{min(privacy_keys)} has no effect without privacy.epsilon")
     return runs
+
+
+def _part_quick(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    quick = {key: value for key, value in keys.items() if key.startswith("quick.")}
+    usual = {key: value for key, value in keys.items() if key not in quick}
+    return usual, {key.removeprefix("quick."): value for key, value in quick.items()}
 
 
 def _layer(folder: Path, *tables: Mapping[str, Any]) -> dict[str, Any]:

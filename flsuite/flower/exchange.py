@@ -110,8 +110,8 @@ class GridExchange:
             except wire.UNREADABLE:
                 self._no_shows.append("a node's greeting cannot be read")
                 continue
-            if greeting.holding:
-                self._digests[greeting.holding.name] = greeting.holding.digest
+            for held in filter(None, (greeting.holding, *greeting.parties)):
+                self._digests[held.name] = held.digest
             for site in greeting.sites:
                 if site in self.nodes:
                     raise RunError(f"two nodes claim to serve {site}")

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key
 from flclassificationdata.settings import Section
 from flsuite.privacy.ledger import Budget
 from flsuite.protocol import RefusalError
@@ -22,6 +23,9 @@ class Policy(Section):
     site: str | None = None
     path: str | None = None
     vectors: str | None = None
+    # Its role in vertical runs, which it refuses without `id`. Only the label holder has `label`.
+    id: str | None = None
+    label: str | None = None
     new_rows: str | None = None  # a table that a vertical model may classify
     own_network: bool = False  # whether all traffic on its interfaces is its own, as in a container
 
@@ -72,6 +76,26 @@ class Policy(Section):
                 f"this site allows a run at most epsilon {self.max_epsilon:g} and delta "
                 f"{self.max_delta:g}"
             )
+
+    def check_vertical(self, settings: Settings) -> None:
+        """Whoever could choose the roles could make a label an ordinary feature, and read it."""
+        data = settings.data
+        if self.has_floor:
+            raise RefusalError(
+                "this site's floor asks for masks or noise, and this run has neither"
+            )
+        if not data.remote:
+            return
+        if self.id is None or header_key(self.id) != header_key(data.id or ""):
+            raise RefusalError("a vertical run needs data.id as `id` in the site's configuration")
+        holds_labels = (data.sites or [])[0] == self.site
+        if header_key(self.label or "") != (header_key(data.label or "?") if holds_labels else ""):
+            raise RefusalError(
+                "the first of data.sites, and no other, needs data.label as `label` in its "
+                "configuration"
+            )
+        if (data.test_fraction or 0) > self.max_held_out:
+            raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")
 
     @property
     def has_floor(self) -> bool:

@@ -37,12 +37,15 @@ class Memory:
 
     def pop(self, name: str) -> Arrays:
         arrays = self[name]
-        self._path(name).unlink()
+        self.forget(name)
         return arrays
+
+    def forget(self, name: str) -> None:
+        self._path(name).unlink(missing_ok=True)
 
     def clear(self) -> None:
         """Forget keys, gradients and all else but the part."""
-        for path in self.folder.glob(f"*{_SUFFIX}"):
+        for path in self.folder.glob(f"*{_SUFFIX}*"):  # half-written ones too
             path.unlink()
 
     def store_part(self, arrays: Arrays) -> None:

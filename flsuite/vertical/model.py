@@ -118,7 +118,7 @@ def verdicts(
     rows, unknown = turn.predictions
     for name, count in zip(names[1:], unknown, strict=True):
         if count:
-            note(f"{name} lacks {count:,} of the ids: its cells count as empty for them")
+            note(f"{name} lacks {count:,} of the ids: at its nodes they go the way of empty cells")
     for key, row in zip(holder.table.ids, rows, strict=True):
         label = holder.memory.header["classes"][row.argmax()]
         yield models.Prediction(key, label, float(np.exp(row.max())))

@@ -37,14 +37,9 @@ class PartyNode:
     def __init__(
         self, settings: Settings, index: int, count: int, policy: Policy, results: Path
     ) -> None:
-        if policy.has_floor:
-            raise RefusalError(
-                "this site's floor asks for masks or noise, and this run has neither"
-            )
+        policy.check_vertical(settings)
         if not (settings.data.remote or policy.path is None or is_shard(Path(policy.path))):
             raise RefusalError("this site reads only its own data: the study must set data.remote")
-        if settings.data.remote and policy.path is None:
-            raise RefusalError("data.remote needs `site` and `path` in each node's configuration")
         self.settings, self.policy, self.results = settings, policy, results
         self.names = settings.data.sites or []
         self.tables = {
@@ -80,9 +75,11 @@ class PartyNode:
             raise RefusalError("the run has no valid token")
         if request.digest not in (None, table.digest):
             raise RefusalError("its data has changed since the run began")
-        folder = Path(self.policy.ledger_dir or home(self.results, number)) / token
+        own = self.policy.ledger(self.results, request.site).parent  # no study chooses it
+        folder = (own if self.policy.path else home(self.results, number)) / token
         header: dict[str, Any] = {"token": token, "party": number, "id": self.settings.data.id}
         header |= {"columns": list(map(asdict, table.columns)), "classes": table.classes}
+        header["parties"] = self.names
         if task == Task.PREDICT:
             return Reply(self._predict(number, folder, arrays), None, Meters())
 
@@ -108,6 +105,8 @@ class PartyNode:
         with kept_at_site():
             table = Path(self.policy.new_rows)
             party = open_part(self.settings, self.names, folder / PART, table, folder)
+        if party.memory.header["parties"] != self.names:
+            raise RefusalError("its part belongs to a model of other parties")
         if number:
             return party.follow(Task.PREDICT, arrays)
         turn = party.lead(Task.PREDICT, unbundle(arrays))
@@ -115,6 +114,7 @@ class PartyNode:
             text = io.StringIO()
             write_predictions(map(vars, verdicts(party, turn, self.names, _log.warning)), text)
             with atomic_write(path := folder.parent / PREDICTIONS) as file:
+                Path(file.name).chmod(0o600)
                 file.write(text.getvalue().encode())
             _log.info("the predictions are in %s", path)
             party.memory.clear()

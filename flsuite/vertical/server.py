@@ -91,7 +91,7 @@ def train(
             history.add_exchange(task, outcome, 0, wall_s, skipped=False)
 
     digests = {name: party.digest for name, party in told.items()}
-    with Checkpoint(folder, digests, durable=False) as checkpoint:
+    with Checkpoint(folder, digests, durable=True) as checkpoint:
         fresh = State({}, {"token": as_array(secrets.token_hex(16))})
         done, state = checkpoint.restore(history) or (-1, fresh)
         relay = Relay(exchange, data.sites, {"token": state.memory["token"]}, on_exchange)

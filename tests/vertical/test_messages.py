@@ -14,6 +14,7 @@ import flsuite
 from fl_secureboost.party import SecureBoost
 from flsuite.flower.inprocess import InProcessGrid
 from flsuite.vertical.memory import Memory
+from flsuite.vertical.party import Task, as_array
 
 # All that may travel. None of it is a float, and the docs say what each tells.
 ALLOWED = {
@@ -99,6 +100,33 @@ def test_no_message_holds_a_label_gradient_id_value_or_threshold(tmp_path, monke
 def test_the_same_search_finds_what_plaintext_mode_gives_away(tmp_path, monkeypatch):
     found = leaks_of(tmp_path, monkeypatch, encrypt=False)[0]
     assert found == {"hashed id", "gradient", "pairs", "plain sums"}
+
+
+def test_and_what_a_careless_partner_would(tmp_path, monkeypatch):
+    follow = SecureBoost.follow
+
+    def careless(party, task, message):
+        text = f"{party.table.ids[0]} class-1 shop_a"
+        extra = {"done": as_array(text), "size": party.table.x.astype(np.float64)}
+        return follow(party, task, message) | (extra if task == Task.STORE else {})
+
+    monkeypatch.setattr(SecureBoost, "follow", careless)
+    assert leaks_of(tmp_path, monkeypatch)[0] == {"id", "label", "column name", "value", "size"}
+
+
+def test_which_rows_train_does_not_depend_on_the_labels(tmp_path, monkeypatch):
+    follow, told = SecureBoost.follow, []
+
+    def overheard(party, task, message):
+        told.extend(message[name].tolist() for name in ("training", "sampled") if name in message)
+        return follow(party, task, message)
+
+    monkeypatch.setattr(SecureBoost, "follow", overheard)
+    for classes in (2, 3):  # the same people, with other labels
+        paths = write_parties(tmp_path, partners=1, classes=classes)[0]
+        run(tmp_path, study_of(paths, trees=1, subsample=0.5, encrypt=False))
+    assert len(told) == 4
+    assert told[:2] == told[2:]
 
 
 @pytest.mark.parametrize("encrypt", [True, False])

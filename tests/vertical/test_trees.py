@@ -14,7 +14,7 @@ from flclassificationdata.split import split_site
 
 def split_of(labels, study):
     data = settings_of(study).data.model_copy(update={"sites": None})
-    split = split_site(labels, "common", data, 0, None)
+    split = split_site(0 * labels, "common", data, 0, None)
     return split.train["common"], split.test["common"]
 
 

@@ -12,8 +12,10 @@ from runs import run, settings_of
 
 import flsuite
 from fl_secureboost.party import SecureBoost
+from flclassificationdata.parties import read_new_rows
 from flsuite.experiments.cli import main
 from flsuite.experiments.engines import execute
+from flsuite.privacy.policy import Policy
 from flsuite.protocol import RunError
 from flsuite.vertical.party import Task
 
@@ -118,14 +120,42 @@ def test_prediction_answers_for_every_id_and_checks_its_parts(tmp_path, paths, c
         flsuite.predict(folder, *paths)
 
 
+@pytest.mark.parametrize(
+    ("config", "changes", "message"),
+    [
+        ({}, {}, "needs data.id as `id`"),
+        ({"id": "id"}, {}, "needs data.label as `label`"),
+        ({"id": "id", "label": "outcome"}, {"data.label": "bank_a"}, "needs data.label as"),
+        ({"id": "id", "label": "outcome"}, {"data.sites": ["shop", "bank"]}, "and no other"),
+        ({"id": "id", "label": "outcome"}, {"data.test_fraction": 0.9}, "holds out at most"),
+        ({"id": "id", "label": "outcome", "max-epsilon": 1.0}, {}, "masks or noise"),
+    ],
+)
+def test_a_real_party_chooses_its_own_role(config, changes, message):
+    data = {"remote": "table", "sites": ["bank", "shop"], "classes": ["a", "b"], "label": "outcome"}
+    link = {"address": "127.0.0.1:8000", "insecure": True}
+    study = {"data": data, "model.name": "secureboost", "engine": "deployment", "superlink": link}
+    policy = Policy.of({"site": "bank", "path": "bank.csv"} | config)
+    with pytest.raises(RunError, match=message):
+        policy.check_vertical(settings_of(study, **changes))
+
+
+def test_ids_are_text_even_if_they_look_like_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("id,x\n1.10,1\n1.1,2\n12e3,3\n+49 30,4\n 7.0 ,5\nNA,6\n")
+    ids = read_new_rows(tmp_path / "t.csv", "ID", []).ids
+    assert ids == ["1.10", "1.1", "12e3", "+49 30", "7", "NA"]
+
+
 def test_real_parties_train_and_predict_with_nothing_at_the_server(tmp_path, paths, nginx):
     federation, out = Federation(tmp_path), tmp_path / "out"
     study = study_of(paths, trees=2, depth=2, key_bits=2048)
     data = {"remote": "table", "sites": OFFICES, "classes": ["class-0", "class-1"]}
+    data["label"] = "outcome"
     own = {"data": data, "model": study["model"], "secagg": False}
     change_toml(federation.study, lambda content: content.update(own))
     for office, path in zip(OFFICES, paths, strict=True):
-        federation.data[office], new = path, {"new-rows": path}
+        federation.data[office], new = path, {"new-rows": path, "id": "id"}
+        new |= {"label": "outcome"} if office == "north" else {}
         site = federation.folder / "sites" / office / "site.toml"
         change_toml(site, lambda content, new=new: content["node"].update(new))
     assert main(federation.arguments(out, "model.encrypt=false")) == 2
