@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="override a key in every arm",
+        help="override a key in every arm, or as PATTERN:KEY in the arms whose names match",
     )
     run.add_argument("--dry-run", action="store_true", help="check the study and list its runs")
     run.add_argument("--quick", action="store_true", help="a short trial: one seed, two rounds")

@@ -74,7 +74,11 @@ def plain_command(settings: Settings, out: Path) -> str:
         settings = settings.model_copy(update={"engine": "simulation"})
     config = to_run_config(settings, out).items()
     pairs = " ".join(f"{key}={_quoted(value)}" for key, value in config)
-    return shlex.join([*before, "flwr", "run", str(project), *after, "--stream", "-c", pairs])
+    # Both are right, but the shell's own way to quote a quote is hard to read.
+    text = (
+        shlex.quote(pairs) if set(pairs) & set("$`\\!") else json.dumps(pairs, ensure_ascii=False)
+    )
+    return f"{shlex.join([*before, 'flwr', 'run', str(project), *after, '--stream'])} -c {text}"
 
 
 def _quoted(value: str) -> str:

@@ -4,6 +4,7 @@ import itertools
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -61,10 +62,12 @@ def plan(
 
     runs: list[Planned] = []
     privacy_keys: set[str] = set()
+    matched: set[str] = set()
     for number, arm in enumerate(arms, 1):
         (ours, our_quick), (own, own_quick) = _part_quick(top), _part_quick(flatten(arm))
         layers = [ours, own, *([_QUICK, our_quick, own_quick] if quick else [])]
-        keys = _layer(folder, *layers) | _layer(Path(), flatten(overrides))
+        scoped = _scoped(flatten(overrides), str(arm.get("name", "")), matched)
+        keys = _layer(folder, *layers) | _layer(Path(), *scoped)
         unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
         name = keys.pop("name", unnamed if not isinstance(keys.get("mode"), list) else "study")
         if not isinstance(name, str) or not name.strip():
@@ -76,10 +79,22 @@ def plan(
             runs += _unfold(name, keys)
         except InputError as error:
             raise InputError(f"arm {name!r}: {error}" if arm else str(error)) from None
+    for key in {key for key in flatten(overrides) if ":" in key} - matched:
+        raise InputError(f"--set {key}: no arm's name matches")
     # A baseline arm may inherit privacy keys, but a study in which no arm uses them is a slip.
     if privacy_keys and not privacy_keys & {"privacy.epsilon", "privacy.mechanism"}:
         raise InputError(f"{min(privacy_keys)} has no effect without privacy.epsilon")
     return runs
+
+
+def _scoped(overrides: Mapping[str, Any], arm: str, matched: set[str]) -> list[dict[str, Any]]:
+    """The overrides for all arms, then those written `PATTERN:KEY` that match this one."""
+    own = {k for k in overrides if ":" in k and fnmatchcase(arm, k.rpartition(":")[0])}
+    matched |= own
+    return [
+        {key: value for key, value in overrides.items() if ":" not in key},
+        {key.rpartition(":")[2]: value for key, value in overrides.items() if key in own},
+    ]
 
 
 def _part_quick(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
