@@ -1,16 +1,17 @@
-"""One SecureBoost tree beside the textbook's on `phe`, then Paillier's and id matching's speeds.
+"""One SecureBoost tree beside the textbook's on `phe`, with encryption speeds; or id matching.
 
 Both grow a tree of depth 3 with 32 bins on the same training rows of `credit`, with 2,048-bit keys
-and all cores. The argument is the share of the rows to train on (default 1).
+and all cores.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import util
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import phe
@@ -31,8 +32,9 @@ assert phe.util.HAVE_GMP
 
 
 def our_tree(settings) -> tuple[float, int]:
-    """The second tree's seconds, as the first round also matches the ids; and the rows."""
-    with tempfile.TemporaryDirectory() as out:
+    """The last tree's seconds, all exchanges included, and its rows. Matching is timed below."""
+    unblinded = property(lambda party: Matching(party, private=False))
+    with tempfile.TemporaryDirectory() as out, patch.object(SecureBoost, "_matching", unblinded):
         execute(settings, Path(out), cores())
         record = RunRecord.load(*Path(out).glob("runs/*"))
     return record.rounds[1].wall_s, record.totals.rows_train
@@ -123,16 +125,21 @@ def matching_speed(settings, count: int) -> None:
 
 
 def main() -> None:
-    share = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
-    study = {"data.name": "credit", "data.fraction": share, "model.name": "secureboost"}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["tree", "matching"])
+    parser.add_argument("--share", type=float, default=1.0, help="of the training rows")
+    options = parser.parse_args()
+    study = {"data.name": "credit", "data.fraction": options.share, "model.name": "secureboost"}
     settings = resolve(parse(study | {"model.trees": 2}))
     print(hardware(), flush=True)
+    if options.part == "matching":
+        for count in (10_000, 100_000):
+            matching_speed(settings, count)
+        return
     ours, rows = our_tree(settings)
     theirs = textbook_tree(settings, rows)
     print(f"a tree on {rows:,} rows: {ours:.1f} s, textbook {theirs:.1f} s, {theirs / ours:.1f} x")
     encryption_speeds()
-    for count in (10_000, 100_000):
-        matching_speed(settings, count)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ likewise for q. So is a generator's power with a uniform exponent of full length
 
 import secrets
 from functools import lru_cache
+from operator import getitem
 
 import gmpy2
 from gmpy2 import mpz
@@ -17,7 +18,9 @@ from flclassificationdata.rows import Array
 # The order of a base is checked against the primes up to here. It then fails to be a generator
 # with a chance below 1e-4, and even so it generates a group of about 1,000 bits.
 _CHECKED_PRIMES = 2**20
-_MANY = 1000  # encryptions, which pay for tables of 60 MB
+_MANY = 1000  # encryptions, which pay for tables of 100 MB
+
+_Table = list[list[tuple[Big, Big]]]
 
 
 def encrypt(p: Big, q: Big, messages: list[int]) -> Array:
@@ -27,15 +30,26 @@ def encrypt(p: Big, q: Big, messages: list[int]) -> Array:
     q_inverse, tables = gmpy2.invert(squares[1], squares[0]), _tables(p, q, window)
     ciphertexts = []
     for message in messages:
-        plain, halves = 1 + message * n, []
-        for prime, square, table in zip((p, q), squares, tables, strict=True):
-            half = plain % square
-            digits = gmpy2.unpack(mpz(secrets.randbelow(int(prime - 1))), window)
-            for powers, digit in zip(table, digits, strict=False):
-                half = half * powers[digit] % square
-            halves.append(half)
-        ciphertexts.append(combine(halves[0], halves[1], *squares, q_inverse))
+        # 1 + m n is 1 + p (m q), and likewise for q.
+        at_p, at_q = _masked(p, message * q, tables[0]), _masked(q, message * p, tables[1])
+        ciphertexts.append(combine(at_p, at_q, *squares, q_inverse))
     return to_rows(ciphertexts, n * n)
+
+
+def _masked(prime: Big, excess: Big, table: _Table) -> Big:
+    """(1 + prime excess) times a random power of the generator, modulo the prime's square.
+
+    A table's entry x (1 + prime t) is kept as (x, t). The t's then only add up, and the x's are
+    short enough to be taken two at a time.
+    """
+    square, product = prime * prime, mpz(1)
+    exponent = mpz(secrets.randbelow(int(prime - 1)))
+    digits = gmpy2.unpack(exponent, len(table[0]).bit_length() - 1)
+    entries = [*map(getitem, table, digits), (1, 0)]
+    for (x, t), (y, u) in zip(entries[::2], entries[1::2], strict=False):
+        product = product * (x * y) % square
+        excess += t + u
+    return product * (1 + prime * (excess % prime)) % square
 
 
 def decrypt(p: Big, q: Big, ciphertexts: Array) -> list[Big]:
@@ -74,18 +88,20 @@ def pack(n: Big, groups: list[list[Big]], bits: int) -> Array:
 
 
 @lru_cache(maxsize=1)
-def _tables(p: Big, q: Big, window: int) -> list[list[list[Big]]]:
+def _tables(p: Big, q: Big, window: int) -> list[_Table]:
     """For each prime, `table[i][d]` is a generator to the power of d times 2^(i window)."""
     tables = []
     for prime in (p, q):
-        square, table = prime * prime, []
+        square, table = prime * prime, _Table()
         base = gmpy2.powmod(_primitive_root(prime), prime, square)
         for _ in range(0, prime.bit_length(), window):
-            powers = [mpz(1)]
-            while len(powers) < 2**window:
-                powers.append(powers[-1] * base % square)
-            table.append(powers)
-            base = powers[-1] * base % square
+            table.append([])
+            power, inverse, step_back = mpz(1), mpz(1), gmpy2.invert(base, prime)
+            for _ in range(2**window):
+                high, low = divmod(power, prime)
+                table[-1].append((low, high * inverse % prime))
+                power, inverse = power * base % square, inverse * step_back % prime
+            base = power
         tables.append(table)
     return tables
 

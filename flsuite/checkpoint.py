@@ -15,6 +15,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from flsuite.classifier import State
+from flsuite.databases import begin
 from flsuite.history import History
 from flsuite.protocol import RunError
 from flsuite.records import Round
@@ -41,14 +42,7 @@ class Checkpoint:
             book.execute("PRAGMA journal_mode = WAL")
             book.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with book:
-                book.execute("BEGIN IMMEDIATE")
-                (version,) = book.execute("PRAGMA user_version").fetchone()
-                if version > FORMAT:
-                    raise RunError(f"{self.path} has format {version}: upgrade flsuite to read it")
-                if version == 0:
-                    for table in _TABLES:
-                        book.execute(f"CREATE TABLE {table}")
-                    book.execute(f"PRAGMA user_version = {FORMAT}")
+                begin(book, self.path, FORMAT, _TABLES)
 
     def __enter__(self) -> Self:
         return self

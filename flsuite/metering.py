@@ -37,26 +37,6 @@ def peak_rss_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def parent_rss_mb() -> float:
-    """What the process that started this one holds now."""
-    return float(psutil.Process(os.getppid()).memory_info().rss / 1e6)
-
-
-class NetworkCounter:
-    """Bytes on all network interfaces but loopback, as the kernel counts them."""
-
-    def __init__(self) -> None:
-        self._last = 0, 0
-        self.lap()
-
-    def lap(self) -> tuple[int, int]:
-        """Sent and received since the last lap."""
-        cards = [card for name, card in psutil.net_io_counters(pernic=True).items() if name != "lo"]
-        sent, received = self._last
-        self._last = sum(c.bytes_sent for c in cards), sum(c.bytes_recv for c in cards)
-        return self._last[0] - sent, self._last[1] - received
-
-
 def cores() -> int:
     """The cores that this process may use."""
     if sys.platform == "linux":

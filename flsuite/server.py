@@ -4,21 +4,20 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from flclassificationdata.dataset import Dataset, Description
+from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
 from flsuite import checkpoint, identity, metering, models
 from flsuite.classifier import family
-from flsuite.history import History
 from flsuite.holdings import at_server, contributors
+from flsuite.job import PROGRESS_FILE, Job
 from flsuite.loop import federate
 from flsuite.overview import count_held_out, overview
 from flsuite.plan import Plan
 from flsuite.privacy.guarantee import guarantee
-from flsuite.protocol import POOLED, Exchange, Greeting, RunError
+from flsuite.protocol import POOLED, Exchange, RunError
 from flsuite.records import RunRecord
 from flsuite.settings import Settings
-
-PROGRESS_FILE = "progress"  # "rounds done, rounds in all", for whoever watches the run's folder
+from flsuite.vertical import server as vertical
 
 
 def new_record(settings: Settings, folder: Path) -> RunRecord:
@@ -48,9 +47,8 @@ def conduct(
     record = new_record(settings, folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        data = at_server(settings, shard, log)
-        train = _train_vertically if family(settings.model.name).vertical else _train
-        train(settings, data, exchange, folder, record, log)
+        job = Job(settings, at_server(settings, shard, log), exchange, folder, record, log)
+        (vertical.train if family(settings.model.name).vertical else _train)(job)
         record.status = "complete"
     except BaseException as error:
         record.error = _describe(error)
@@ -68,29 +66,21 @@ def _describe(error: BaseException) -> str:
     return str(error) if own else f"{type(error).__name__}: {error}"
 
 
-def _train(
-    settings: Settings,
-    data: Description,
-    exchange: Exchange,
-    folder: Path,
-    record: RunRecord,
-    log: Callable[[str], None],
-) -> None:
+def _train(job: Job) -> None:
+    settings, data, folder, record = job.settings, job.data, job.folder, job.record
     plan = Plan(family(settings.model.name).build(settings, data.schema))
     record.privacy = guarantee(plan, data)
     record.encrypted = settings.secagg
     trainers = [POOLED] if settings.mode == "central" else contributors(settings, data)
-    greetings = _meet(exchange, data, trainers, record.versions["flsuite"])
-    record.hardware["device"] = ", ".join(sorted({greeting.device for greeting in greetings}))
-    record.data = overview(settings, data, greetings)
+    record.data = overview(settings, data, job.meet(trainers))
     digests = {site.name: site.digest or data.digest for site in record.data.sites}
 
     # The largest site goes first, so that sites which share cores finish close together.
     rows = {site.name: site.rows_train for site in record.data.sites}
     trainers = sorted(trainers, key=lambda site: -rows.get(site, 0))
-    history = _history(record, plan.classifier.rounds, folder, log)
+    history = job.history(plan.classifier.rounds)
     with checkpoint.Checkpoint(folder, digests, durable=bool(plan.releases)) as saved:
-        state = federate(plan, exchange, trainers, data.sites, history, saved)
+        state = federate(plan, job.exchange, trainers, data.sites, history, saved)
 
     count_held_out(record.data, record.rounds)
     path = folder / models.FILE_NAME
@@ -102,39 +92,3 @@ def _train(
         from flsuite.audit.attack import audit
 
         record.audit = audit(plan, state.model, data, contributors(settings, data))
-
-
-def _train_vertically(
-    settings: Settings,
-    data: Description,
-    exchange: Exchange,
-    folder: Path,
-    record: RunRecord,
-    log: Callable[[str], None],
-) -> None:
-    from flsuite.vertical.server import train
-
-    greetings = _meet(exchange, data, [], record.versions["flsuite"])
-    history = _history(record, settings.rounds or 0, folder, log)
-    train(settings, data, exchange, greetings, folder, history, record)
-
-
-def _history(record: RunRecord, rounds: int, folder: Path, log: Callable[[str], None]) -> History:
-    def on_round(number: int) -> None:
-        (folder / PROGRESS_FILE).write_text(f"{number} {rounds}")
-        log(f"round {number} of {rounds} took {record.rounds[-1].wall_s:.2f} s")
-
-    return History(record, on_round)
-
-
-def _meet(exchange: Exchange, data: Description, trainers: list[str], code: str) -> list[Greeting]:
-    """Make sure that the sites run the server's code, on the data that the server expects."""
-    greetings = exchange.greet([*data.sites, *trainers])
-    for greeting in greetings:
-        names = ", ".join(greeting.sites)
-        if greeting.code != code:
-            raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
-        if greeting.data_digest not in (None, data.digest):
-            what = "the word vectors" if greeting.holding else data.name
-            raise RunError(f"{names} holds another copy of {what} than the server")
-    return greetings

@@ -1,7 +1,6 @@
 """A site's side of a run: it scores the model that it is sent, then answers the question."""
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,10 @@ from flclassificationdata.seeds import stream
 from flsuite.answers import fault_in
 from flsuite.audit.canaries import plant
 from flsuite.classifier import Arrays, Part, Question, family
+from flsuite.footprint import Footprint
 from flsuite.holdings import at_site
 from flsuite.identity import code_version, run_name
-from flsuite.metering import CpuTimer, NetworkCounter, parent_rss_mb, peak_rss_mb
+from flsuite.metering import CpuTimer
 from flsuite.overview import holding
 from flsuite.plan import Plan
 from flsuite.privacy.ledger import Budget, Ledger
@@ -47,7 +47,7 @@ class Node:
             self.sites = [*self.sites, POOLED]
         self._results = results
         policy.check(settings, self.dataset, self.plan.epsilon)
-        self._network = NetworkCounter() if policy.own_network else None
+        self._footprint = Footprint(policy)
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         threadpool_limits(1)
 
@@ -78,7 +78,8 @@ class Node:
         meters = Meters()
         counts = self._score(request, meters) if request.bins else None
         answer = self._answer(request.site, request.question, meters) if request.train else None
-        self._meter_process(request, meters)
+        if self.policy.path or request.question.round >= self.classifier.rounds:
+            self._footprint.fill(meters)  # where sites share a process, its peak can wait
         return Reply(answer, counts, meters)
 
     def _drops_out(self, request: Request) -> bool:
@@ -86,15 +87,6 @@ class Node:
         if not chance or not request.train or number < 1:
             return False
         return stream(self.settings.seed, "dropout", request.site, number).random() < chance
-
-    def _meter_process(self, request: Request, meters: Meters) -> None:
-        if self.policy.path:  # the parent is the SuperNode, or its executor
-            meters.process = request.site
-            meters.process_peak_mb = meters.site_peak_mb = peak_rss_mb() + parent_rss_mb()
-        elif request.question.round >= self.classifier.rounds:  # a high-water mark can wait
-            meters.process, meters.process_peak_mb = str(os.getpid()), peak_rss_mb()
-        if self._network:
-            meters.network = self._network.lap()
 
     def _score(self, request: Request, meters: Meters) -> Tally:
         rows = self.dataset.test(request.site)

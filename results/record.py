@@ -5,7 +5,6 @@ The arguments go to the scenario's script. The notebooks read the results with `
 
 import gzip
 import json
-import re
 import shlex
 import shutil
 import subprocess
@@ -77,10 +76,9 @@ def where(results: Results) -> str:
     first = results.entries[0].record
     machine, versions = first.hardware, first.versions
     return (
-        f"Run on {first.started[:10]} on {machine['cores']} cores of an {machine['cpu']} with "
-        f"{machine['memory_gb']} GB and no GPU, with flsuite {versions['flsuite'].partition('+')[0]}, "
-        f"Python {versions['python']} and PyTorch {versions['torch']}. "
-        f"Data: {re.sub(r'[.]$', '', first.data.credit)}."
+        f"Run on {first.started[:10]} on an {machine['cpu']} with {machine['cores']} cores, "
+        f"{machine['memory_gb']} GB and no GPU, with flsuite {versions['flsuite']}, Python "
+        f"{versions['python']} and PyTorch {versions['torch']}. Data: {first.data.credit}."
     )
 
 

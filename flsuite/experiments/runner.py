@@ -19,8 +19,9 @@ from flsuite.experiments.report import write_report
 from flsuite.experiments.study import Planned
 from flsuite.holdings import at_server
 from flsuite.identity import run_name
+from flsuite.job import PROGRESS_FILE
 from flsuite.processes import PYTHON
-from flsuite.server import PROGRESS_FILE, new_record
+from flsuite.server import new_record
 from flsuite.settings import Settings
 
 _LOG_FILE = "log.txt"

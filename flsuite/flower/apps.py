@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -25,11 +26,14 @@ from flsuite.resolve import runs_of
 from flsuite.server import conduct
 from flsuite.site import Node
 from flsuite.vertical.node import PartyNode
+from flsuite.vertical.server import predict
 
 _log = logging.getLogger("flwr")  # the logger whose lines `flwr run --stream` shows
 
+_Node: TypeAlias = Node | PartyNode
+
 # A process that serves many messages keeps the nodes of its current run, with their data.
-_nodes: dict[tuple[int, int], Node | PartyNode] = {}
+_nodes: dict[tuple[int, int], _Node] = {}
 _nodes_lock = threading.Lock()
 
 
@@ -47,8 +51,6 @@ def server_app(model_name: str) -> ServerApp:
         wanted = from_run_config(context.run_config, model_name, own_data=bool(shard))
         out = results_folder(context.run_config)
         if token := context.run_config.get("predict"):
-            from flsuite.vertical.server import predict
-
             predict(GridExchange(grid, wanted), wanted.data.sites or [], str(token))
             return
         for settings in runs_of(wanted):
@@ -67,7 +69,7 @@ def client_app(model_name: str) -> ClientApp:
     app = ClientApp()
 
     def handler(
-        work: Callable[[Node | PartyNode, Message, Context], RecordDict],
+        work: Callable[[_Node, Message, Context], RecordDict],
     ) -> ClientAppCallable:
         def handle(message: Message, context: Context) -> Message:
             try:
@@ -88,22 +90,22 @@ def client_app(model_name: str) -> ClientApp:
     return app
 
 
-def _greet(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
+def _greet(node: _Node, message: Message, context: Context) -> RecordDict:
     return wire.pack_greeting(node.greet())
 
 
-def _score(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
+def _score(node: _Node, message: Message, context: Context) -> RecordDict:
     return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=False)))
 
 
-def _answer(node: Node | PartyNode, message: Message, context: Context) -> RecordDict:
+def _answer(node: _Node, message: Message, context: Context) -> RecordDict:
     """The only way to an answer. Under secure aggregation, it leads through the masks."""
     if node.settings.secagg and isinstance(node, Node):
         return take_part(node, message, context)
     return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=True)))
 
 
-def _node(context: Context, model_name: str) -> Node | PartyNode:
+def _node(context: Context, model_name: str) -> _Node:
     key = (context.run_id, context.node_id)
     with _nodes_lock:
         if key not in _nodes:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from flsuite.classifier import Arrays, Question
+from flsuite.databases import begin
 from flsuite.protocol import RefusalError
 
 FORMAT = 1
@@ -92,14 +93,7 @@ class Ledger:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch(mode=0o600)
             with closing(sqlite3.connect(self.path, timeout=60)) as book, book:
-                book.execute("BEGIN IMMEDIATE")
-                (version,) = book.execute("PRAGMA user_version").fetchone()
-                if version > FORMAT:
-                    raise RefusalError(f"{self.path} has format {version}: upgrade flsuite")
-                if version == 0:
-                    for table in _TABLES:
-                        book.execute(f"CREATE TABLE {table}")
-                    book.execute(f"PRAGMA user_version = {FORMAT}")
+                begin(book, self.path, FORMAT, _TABLES)
                 yield book
         except (OSError, sqlite3.Error) as error:
             raise RefusalError(f"cannot keep the privacy ledger {self.path}: {error}") from error

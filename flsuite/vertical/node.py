@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import re
 from dataclasses import asdict
 from pathlib import Path
@@ -15,10 +14,10 @@ from flclassificationdata.files import atomic_write
 from flclassificationdata.parties import PartyTable, is_shard, read_party
 from flclassificationdata.scores import tally
 from flsuite.classifier import Arrays
-from flsuite.cores import workers_peak_mb
+from flsuite.footprint import Footprint
 from flsuite.holdings import kept_at_site
 from flsuite.identity import code_version
-from flsuite.metering import CpuTimer, NetworkCounter, parent_rss_mb, peak_rss_mb
+from flsuite.metering import CpuTimer
 from flsuite.privacy.policy import Policy
 from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request
 from flsuite.records import PartyData
@@ -46,7 +45,7 @@ class PartyNode:
             name: self._read(self.names.index(name))
             for name in ([str(policy.site)] if policy.path else self.names[index::count])
         }
-        self._network = NetworkCounter() if policy.own_network else None
+        self._footprint = Footprint(policy)
 
     def greet(self) -> Greeting:
         return Greeting(
@@ -95,7 +94,7 @@ class PartyNode:
             with CpuTimer() as scoring:
                 counts = tally(*turn.held_out, request.bins)
             meters.eval_cpu_s = scoring.seconds
-        self._meter(request.site, meters)
+        self._footprint.fill(meters)
         return Reply(answer, counts, meters)
 
     def _predict(self, number: int, folder: Path, arrays: Arrays) -> Arrays:
@@ -119,14 +118,6 @@ class PartyNode:
             _log.info("the predictions are in %s", path)
             party.memory.clear()
         return bundle(turn.outbox)
-
-    def _meter(self, name: str, meters: Meters) -> None:
-        meters.process, meters.process_peak_mb = str(os.getpid()), peak_rss_mb() + workers_peak_mb()
-        if self.policy.path:
-            meters.process = name
-            meters.process_peak_mb = meters.site_peak_mb = meters.process_peak_mb + parent_rss_mb()
-        if self._network:
-            meters.network = self._network.lap()
 
     def _read(self, number: int) -> PartyTable:
         if self.policy.path is None:

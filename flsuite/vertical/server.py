@@ -3,19 +3,17 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from flclassificationdata.dataset import Description
 from flsuite import models
 from flsuite.answers import fault_in_tally
 from flsuite.checkpoint import Checkpoint
 from flsuite.classifier import Arrays, Question, State
-from flsuite.history import History
+from flsuite.job import Job
 from flsuite.loop import CURVE_BINS, FINAL_BINS
 from flsuite.overview import count_held_out
-from flsuite.protocol import Exchange, Greeting, Outcome, Request, RunError
-from flsuite.records import Data, RunRecord, SiteData
-from flsuite.settings import Settings
+from flsuite.protocol import Exchange, Outcome, Request, RunError
+from flsuite.records import Data, PartyData, SiteData
 from flsuite.vertical import model
 from flsuite.vertical.party import Post, Task, as_array, bundle, converse, unbundle
 
@@ -71,20 +69,15 @@ def predict(exchange: Exchange, names: Sequence[str], token: str) -> None:
     Relay(exchange, names, {"token": as_array(token)}).carry_out(Task.PREDICT)
 
 
-def train(
-    settings: Settings,
-    data: Description,
-    exchange: Exchange,
-    greetings: Sequence[Greeting],
-    folder: Path,
-    history: History,
-    record: RunRecord,
-) -> None:
-    told = {party.name: party for greeting in greetings for party in greeting.parties}
+def train(job: Job) -> None:
+    settings, data, folder, record = job.settings, job.data, job.folder, job.record
+    told = {party.name: party for greeting in job.meet() for party in greeting.parties}
     if missing := [name for name in data.sites if name not in told]:
         raise RunError(f"a vertical run needs every party, and {', '.join(missing)} did not come")
     federated, rounds, holder = settings.mode == "federated", settings.rounds or 0, data.sites[0]
     record.encrypted = federated and getattr(settings.model, "encrypt", False)
+    record.warning = _PLAINTEXT if federated and not record.encrypted else None
+    history = job.history(rounds)
 
     def on_exchange(task: int, outcome: Outcome, wall_s: float) -> None:
         if task != Task.STORE or outcome.failures:
@@ -94,7 +87,7 @@ def train(
     with Checkpoint(folder, digests, durable=True) as checkpoint:
         fresh = State({}, {"token": as_array(secrets.token_hex(16))})
         done, state = checkpoint.restore(history) or (-1, fresh)
-        relay = Relay(exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
+        relay = Relay(job.exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
         for task in range(done + 1, rounds + 1):
             outcome = relay.carry_out(task, bins := FINAL_BINS if task == rounds else CURVE_BINS)
             reply = outcome.replies[holder]
@@ -109,12 +102,24 @@ def train(
         relay.carry_out(Task.STORE)
     history.stop()
 
-    common, training, held_out = state.memory["counts"].tolist()
-    parties = [told[name] for name in data.sites]
+    record.data = _overview(data, [told[n] for n in data.sites], state.memory["counts"].tolist())
+    count_held_out(record.data, record.rounds)
+
+    path = folder / models.FILE_NAME
+    model.save(path, settings, data, state.memory["token"].tobytes().decode())
+    file_bytes = None
+    if not (settings.deployed or settings.data.remote):
+        file_bytes = sum(file.stat().st_size for file in (path, *model.collect(folder)))
+    record.totals = history.totals(record.data, None, file_bytes)
+    record.model_file = path.name
+
+
+def _overview(data: Description, parties: list[PartyData], counts: list[int]) -> Data:
+    common, training, held_out = counts
     sizes = ", ".join(f"{p.name} {p.features:,} of {p.rows:,} people" for p in parties)
     notes = [f"{common:,} ids are common to all parties. Features: {sizes}.", *data.notes]
     own = SiteData(
-        name=holder,
+        name=parties[0].name,
         trains=True,
         rows_train=training,
         rows_test=held_out,
@@ -122,7 +127,7 @@ def train(
         test_by_class=[],
         data_bytes=parties[0].data_bytes,
     )
-    record.data = Data(
+    return Data(
         name=data.name,
         digest=data.digest,
         credit=data.credit,
@@ -133,14 +138,3 @@ def train(
         sites=[own],
         parties=parties,
     )
-    count_held_out(record.data, record.rounds)
-    if federated and not record.encrypted:
-        record.warning = _PLAINTEXT
-
-    path = folder / models.FILE_NAME
-    model.save(path, settings, data, state.memory["token"].tobytes().decode())
-    file_bytes = None
-    if not (settings.deployed or settings.data.remote):
-        file_bytes = sum(file.stat().st_size for file in (path, *model.collect(folder)))
-    record.totals = history.totals(record.data, None, file_bytes)
-    record.model_file = path.name

@@ -10,6 +10,7 @@ PRIVACY, SECAGG = "privacy", "secure aggregation"
 DROPOUT = "faults.dropout"
 # Each mode may be tuned by itself and still be the same model. A finding names the difference.
 _TUNING = {"model.learning_rate", "model.schedule", "model.batch_size", "model.epochs"}
+_TUNING |= {"model.encrypt", "model.key_bits"}  # they change no tree
 _SUBJECT = ("data.", "model.")
 
 

@@ -1,0 +1,85 @@
+"""Where a study's rows are: built in, in the user's files, at real sites, or with parties."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from flclassificationdata import own
+from flclassificationdata.columns import remote_columns
+from flclassificationdata.errors import InputError
+from flclassificationdata.files import printable_name
+from flclassificationdata.names import check_once, value_key
+from flclassificationdata.settings import DataSettings
+from flclassificationdata.sources import CREDIT_PARTIES, Source, source_named
+
+PLACES = ("name", "path", "remote", "parties")
+_USER_KEYS = ("classes", "folders", "label", "site", "text", "categories", "fill")
+
+
+def source_of(settings: DataSettings) -> Source:
+    given = [f"data.{key}" for key in PLACES if getattr(settings, key)]
+    if len(given) > 1:
+        raise InputError(f"{given[0]} and {given[1]} both say where the data are. Remove one.")
+    if settings.id or settings.parties:
+        return _parties(settings)
+    if settings.path is None and settings.remote is None:
+        source = source_named(settings.name)
+        for key in _USER_KEYS:
+            refuse(settings, key, f"applies to your own data, and '{source.name}' is built in")
+        return source
+    check_once("data.classes", settings.classes or [])
+    check_once("data.columns", settings.columns or [])
+    return (
+        _remote(settings) if settings.path is None else own.outline(Path(settings.path), settings)
+    )
+
+
+def _remote(settings: DataSettings) -> Source:
+    assert settings.remote is not None
+    needed = {"sites": "the names of all sites", "classes": "all labels"}
+    if settings.remote == "table":
+        needed |= {"label": "the column of labels", "columns": "the columns to learn from"}
+        refuse(settings, "text", 'makes a table mail, so it needs data.remote = "mail"')
+    for key, what in needed.items():
+        if getattr(settings, key) is None:
+            raise InputError(f"data.remote needs data.{key}, {what}: the server sees no rows.")
+    for key in ("clients", "partition", "site", "folders"):
+        refuse(settings, key, "cannot go with data.remote, where each site brings its own rows")
+    check_once("data.sites", settings.sites or [])
+    if settings.remote == "table":
+        remote_columns(settings)
+    return Source(
+        "the sites' mail" if settings.remote == "mail" else "the sites' tables",
+        settings.remote,
+        credit="The sites' own data",
+        classes=len(settings.classes or ()),
+        sites=tuple(settings.sites or ()),
+    )
+
+
+def _parties(settings: DataSettings) -> Source:
+    """Vertical data. Its sites are the parties, the label holder first."""
+    if settings.parties:
+        names = [printable_name(Path(path).stem) for path in settings.parties]
+        if len(set(map(value_key, names))) < len(names):
+            names = [f"party-{number}" for number, _ in enumerate(names, 1)]
+        return Source(" + ".join(names), "parties", "Your own data", sites=tuple(names))
+    if settings.name == "credit":
+        return replace(source_named("credit"), kind="parties", sites=tuple(CREDIT_PARTIES))
+    if settings.remote != "table":
+        raise InputError(
+            "A vertical study joins several parties' tables on data.id. Give data.parties, "
+            'data.name = "credit" or data.remote = "table", and a model that reads them.'
+        )
+    if len(settings.sites or ()) < 2 or not settings.classes or not settings.label:
+        raise InputError(
+            "data.remote needs data.label, data.classes, and data.sites, the label holder first."
+        )
+    check_once("data.sites", settings.sites or [])
+    sites = tuple(settings.sites or ())
+    return Source("the parties' tables", "parties", "The parties' own data", sites=sites)
+
+
+def refuse(settings: DataSettings, key: str, reason: str) -> None:
+    """Refuse a key that is set but would have no effect."""
+    if getattr(settings, key) != DataSettings.model_fields[key].default:
+        raise InputError(f"data.{key} {reason}.")
