@@ -45,7 +45,7 @@ def _masked(prime: Big, excess: Big, table: _Table) -> Big:
     square, product = prime * prime, mpz(1)
     exponent = mpz(secrets.randbelow(int(prime - 1)))
     digits = gmpy2.unpack(exponent, len(table[0]).bit_length() - 1)
-    entries = [*map(getitem, table, digits), (1, 0)]
+    entries: list[Big] = [*map(getitem, table, digits), (1, 0)]
     for (x, t), (y, u) in zip(entries[::2], entries[1::2], strict=False):
         product = product * (x * y) % square
         excess += t + u

@@ -19,7 +19,7 @@ _COLUMNS = [name for names in CREDIT_PARTIES.values() for name in names]
 
 def read_credit() -> State:
     """All parties' columns as one table."""
-    table = read_table(*source_named("credit").paths())
+    table = read_table(source_named("credit").paths()[0])
     values = Columns((*_COLUMNS, CREDIT_LABEL)).encode(table)
     if not np.isin(values[:, -1], (0, 1)).all():
         raise InputError(f"{table.source}: the column '{CREDIT_LABEL}' must hold 0 or 1.")

@@ -35,7 +35,7 @@ _CLASSES = ["low risk", "mid risk", "high risk"]
 
 def read_maternal() -> State:
     """Classes, columns and bounds; `values`, (rows, 6) float32; `labels` and `sites`."""
-    table = read_table(*source_named("maternal").paths())
+    table = read_table(source_named("maternal").paths()[0])
     if not table.rows:
         raise InputError(f"{table.source}: no rows below the header.")
     values = Columns(tuple(_RANGES)).encode(table)

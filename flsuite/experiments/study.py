@@ -51,7 +51,7 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 
 def plan(
-    tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool
+    tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool = False
 ) -> list[Planned]:
     top = flatten(tree)
     arms = top.pop("arms", None)
