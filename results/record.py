@@ -59,7 +59,7 @@ def is_forest(arm: Arm) -> bool:
 
 def slim(record: RunRecord) -> dict:
     """Without paths, and with only as much of the middle rounds as the curves need."""
-    content = record.model_dump(exclude_none=True)
+    content = {"format": record.format} | record.model_dump(exclude_defaults=True)
     settings = record.model_dump(include={"settings"})["settings"]
     if parties := settings["data"]["parties"]:
         settings["data"]["parties"] = [Path(path).name for path in parties]

@@ -16,8 +16,10 @@ _OWN_KEYS = ("out", "set", "predict")  # all others are settings
 
 def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     flat = flatten(settings.model_dump(exclude_none=True, exclude_defaults=True))
-    # An app has its own default engine, and a classifier's defaults may depend on its other keys.
-    flat |= flatten(settings.model_dump(include={"engine", "model"}, exclude_none=True))
+    # An app has defaults of its own, and a classifier's may depend on its other keys.
+    flat |= flatten(
+        settings.model_dump(include={"seed", "mode", "engine", "model"}, exclude_none=True)
+    )
     # JSON's strings, numbers and lists of them are also TOML.
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flat.items())
     return {"out": str(out.absolute()), "set": ", ".join(pairs)}
