@@ -91,8 +91,8 @@ def test_each_guarantee_is_spelled_out_once_wherever_its_epsilon_is(study, repor
 def test_the_closing_table_shows_privacy_within_80_columns(study):
     shown = printed(study)
     assert max(map(len, shown.splitlines())) <= 80
-    assert re.search(r"update +1 +2,342 +1\.5 +0\.550 +no\b", shown)
-    assert re.search(r"private +– +0\.1 +0\.05 +0\.520 +yes\b", shown)
+    assert re.search(r"update +1 +2,342 +1\.5 +0\.550 +plain\b", shown)
+    assert re.search(r"private +– +0\.1 +0\.05 +0\.520 +SecAgg\+", shown)
 
 
 def test_a_study_without_privacy_shows_none(tmp_path):
