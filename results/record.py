@@ -17,6 +17,7 @@ from flsuite.experiments.report.arms import Arm, arms_of
 from flsuite.experiments.report.findings import caveats, findings
 from flsuite.experiments.report.guarantees import claim
 from flsuite.experiments.report.summary import summary_csv
+from flsuite.experiments.report.tables import site_costs_table
 from flsuite.experiments.store import Entry, Label, Results, load_results
 from flsuite.records import RunRecord
 
@@ -49,6 +50,9 @@ def keep(out: Path, name: str, command: str) -> None:
     pictures = [f"![{file.removesuffix('.png').replace('-', ' ')}]({file})" for file in drawn]
     notes = [finding.score for finding in findings(arms)] + caveats(results, arms)
     parts = [f"# {name}", f"```sh\n{command}\n```", where(results), table(arms), *notes, *pictures]
+    for arm in (arm for arm in arms if arm.settings["engine"] == "docker"):
+        costs = site_costs_table(arm)
+        parts += [f"## Each container of {arm.title}", markdown(costs.head, costs.rows)]
     (folder / "README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
@@ -97,8 +101,11 @@ def table(arms: list[Arm]) -> str:
         "Sent": lambda arm: text.size(arm.total("bytes_sent")),
         "Received": lambda arm: text.size(arm.total("bytes_received")),
     }
-    rows = [columns, ["---"] * len(columns), *([f(arm) for f in columns.values()] for arm in arms)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(list(columns), [[show(arm) for show in columns.values()] for arm in arms])
+
+
+def markdown(head: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
 
 def main(name: str, scenario: str, *arguments: str) -> None:
