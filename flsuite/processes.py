@@ -1,4 +1,7 @@
-"""Helper processes that do not outlive the one that started them."""
+"""Helper processes that do not outlive the one that started them.
+
+`flsuite offline` uses this before it unshares, so it must import nothing that starts a thread.
+"""
 
 import ctypes
 import os
@@ -12,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flsuite.protocol import RunError
+from flclassificationdata.errors import RunError
 
 PYTHON = [sys.executable, "-P", "-m"]  # -P: a folder in the working directory shadows no package
 
@@ -32,12 +35,15 @@ def exit_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
 
 
+def search_path() -> str:
+    """Flower starts its helpers by name, also from an environment that was never activated."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+
+
 @contextmanager
 def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """The command runs until the block ends."""
-    # Flower starts its helpers by name, also from an environment that was never activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    options["env"] = os.environ | {"PATH": path} | options.get("env", {})
+    options["env"] = os.environ | {"PATH": search_path()} | options.get("env", {})
     if sys.platform == "linux":
         options["preexec_fn"] = end_with_parent
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)

@@ -1,13 +1,11 @@
 """What `flsuite deploy` does."""
 
 import shlex
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from flsuite.deploy import bundles, compose, parties
 from flsuite.processes import exit_on_sigterm
-from flsuite.protocol import RunError
 
 
 def init(folder: Path, sites: str, host: str, port: int) -> int:
@@ -38,9 +36,6 @@ def _serve(work: Callable[[], None]) -> int:
     exit_on_sigterm()
     try:
         work()
-    except RunError as error:
-        print(f"flsuite: {error}", file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return 130
     return 0

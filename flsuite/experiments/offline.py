@@ -6,12 +6,10 @@ SuperLink behind. This module imports little: only a process with one thread can
 
 import ctypes
 import os
-import signal
 import socket
 import struct
 import subprocess
 import sys
-import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +17,7 @@ import psutil
 
 from flclassificationdata.errors import InputError
 from flsuite.flower import ENVIRONMENT
+from flsuite.processes import exit_on_sigterm, search_path
 
 _OVERRIDE = "FLSUITE_ALLOW_RAY_NETWORK"
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
@@ -32,12 +31,10 @@ def run_offline(command: list[str]) -> int:
         _leave_network()
     if sys.platform == "linux":  # detached processes then stay this one's descendants
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    # Flower starts its helpers by name, also from an environment that was never activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    exit_on_sigterm()
     try:
         status = subprocess.Popen(
-            command, env=ENVIRONMENT | dict(os.environ) | {"PATH": path}
+            command, env=ENVIRONMENT | dict(os.environ) | {"PATH": search_path()}
         ).wait()
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
