@@ -179,7 +179,7 @@ class Arm:
 
         The extremes come first: where a seed deals rows to sites, the sites' means are all alike.
         """
-        if self.mode != "local" or not self.runs:
+        if self.mode != "local" or len(self.runs_by_site) < 2:
             return None
         return fmean(self.scores("f1", min).values()), fmean(self.scores("f1", max).values())
 
