@@ -17,7 +17,6 @@ from flclassificationdata.sources import Kind
 if TYPE_CHECKING:
     from flclassificationdata.tables import Table
 
-CATEGORY_ADVICE = " If the column holds categories, list them in data.categories."
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -36,7 +35,8 @@ class Column:
             return [f"{self.name} = {category}" for category in self.categories]
         return [self.name, f"{self.name} is empty"] if self.marks_gaps else [self.name]
 
-    def values(self, table: "Table") -> Array:
+    def values(self, table: "Table", advice: str = "") -> Array:
+        """`advice` ends the error for a cell that is no number."""
         from flclassificationdata.tables.numbers import is_missing, is_number
 
         cells = table.column(self.name)
@@ -53,7 +53,7 @@ class Column:
             _, line, cell = min(faults)  # a word first: it is why numbers beside it stayed text
             raise InputError(
                 f"{table.source}, row {line}: the column '{self.name}' holds {cell!r:.40}, where "
-                f"a finite number is needed. Correct or empty the cell.{CATEGORY_ADVICE}"
+                f"a finite number is needed. Correct or empty the cell.{advice}"
             )
         return np.array(cells, np.float32)
 

@@ -16,13 +16,18 @@ from flsuite.settings import Settings
 _LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk", "dp-accounting")
 
 
+def package_folder(package: str) -> Path:
+    """Where a package is installed, found without importing it."""
+    spec = util.find_spec(package)
+    return Path(str(spec and spec.origin)).parent
+
+
 @cache
 def code_version(model_name: str) -> str:
     """The release, and a digest of the source that decides this classifier's results."""
     digest = hashlib.sha256()
     for package in ("flclassificationdata", "flsuite", registered()[model_name].module):
-        spec = util.find_spec(package)
-        folder = Path(str(spec and spec.origin)).parent
+        folder = package_folder(package)
         for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.py")):
             if not name.startswith("experiments/"):
                 digest.update((folder / name).read_bytes().replace(b"\r\n", b"\n"))

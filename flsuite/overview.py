@@ -68,9 +68,10 @@ def holding(settings: Settings, dataset: Dataset, site: str, *, sent: bool) -> S
 def count_held_out(data: Data, rounds: Sequence[Round]) -> None:
     """Fill in the held-out rows by class, from each site's last scores."""
     for site in data.sites:
-        for entry in rounds:
+        for entry in reversed(rounds):
             if scores := entry.sites.get(site.name, SiteRound()).scores:
                 site.test_by_class = list(map(sum, scores.confusion))
+                break
 
 
 def _boxes(dataset: Dataset) -> list[Box]:

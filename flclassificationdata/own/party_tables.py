@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata.cache import State
-from flclassificationdata.columns import CATEGORY_ADVICE, Column
+from flclassificationdata.columns import Column
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import tidy_header
 from flclassificationdata.own.labels import number_rows
@@ -67,10 +67,7 @@ def features(table: Table, columns: Sequence[Column]) -> Array:
     """Empty cells stay NaN: a tree learns where to send them."""
     parts = [np.zeros((len(table.rows), 0))]
     for column in columns:
-        try:
-            values = column.values(table)
-        except InputError as error:  # a party's columns are its own, so no study describes them
-            raise InputError(str(error).removesuffix(CATEGORY_ADVICE)) from None
+        values = column.values(table)
         parts += [values] if column.categories is None else column.features(values)
     return np.column_stack(parts).astype(np.float32)
 

@@ -198,4 +198,4 @@ def _values(table: Table, column: Column) -> Array:
     if column.categories is not None:
         cells = table.column(column.name)
         _check_listed(table, column.name, cells, column.categories, "data.categories")
-    return column.values(table)
+    return column.values(table, " If the column holds categories, list them in data.categories.")

@@ -13,7 +13,7 @@ from flclassificationdata import catalog
 from flclassificationdata.errors import InputError
 from flsuite.flower import projects
 from flsuite.flower.config import to_run_config
-from flsuite.identity import code_version
+from flsuite.identity import code_version, package_folder
 from flsuite.processes import PYTHON
 from flsuite.records import RunRecord
 from flsuite.resolve import flatten, parse
@@ -55,7 +55,7 @@ def execute(settings: Settings, out: Path, cores: int) -> None:
     elif settings.engine == "simulation":
         from flsuite.flower.simulation import run_simulation
 
-        run_simulation(projects.folder(package), config, nodes, cores)
+        run_simulation(package_folder(package), config, nodes, cores)
     else:
         from flsuite.flower.inprocess import run_in_process
 
@@ -65,7 +65,7 @@ def execute(settings: Settings, out: Path, cores: int) -> None:
 
 def plain_command(settings: Settings, out: Path) -> str:
     """The `flwr run` that does the same, in Flower's simulation or on a SuperLink of the user's."""
-    project = projects.folder(projects.package_of(settings.model.name))
+    project = package_folder(projects.package_of(settings.model.name))
     if settings.superlink.address:
         before, after = [], ["CONNECTION"]
     else:

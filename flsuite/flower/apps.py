@@ -25,12 +25,13 @@ from flsuite.records import is_done, run_folder
 from flsuite.resolve import runs_of
 from flsuite.server import conduct
 from flsuite.site import Node
+from flsuite.vertical.new_rows import NewRowsNode
 from flsuite.vertical.node import PartyNode
 from flsuite.vertical.server import predict
 
 _log = logging.getLogger("flwr")  # the logger whose lines `flwr run --stream` shows
 
-_Node: TypeAlias = Node | PartyNode
+_Node: TypeAlias = Node | PartyNode | NewRowsNode
 
 # A process that serves many messages keeps the nodes of its current run, with their data.
 _nodes: dict[tuple[int, int], _Node] = {}
@@ -50,8 +51,8 @@ def server_app(model_name: str) -> ServerApp:
         shard = Path(str(context.node_config["path"])) if context.node_config else None
         wanted = from_run_config(context.run_config, model_name, own_data=bool(shard))
         out = results_folder(context.run_config)
-        if token := context.run_config.get("predict"):
-            predict(GridExchange(grid, wanted), wanted.data.sites or [], str(token))
+        if context.run_config.get("predict"):
+            predict(GridExchange(grid, wanted), wanted.data.sites or [])
             return
         for settings in runs_of(wanted):
             name = context.node_config.get("run") or run_name(settings, digest(settings.data))
@@ -111,16 +112,19 @@ def _node(context: Context, model_name: str) -> _Node:
         if key not in _nodes:
             for other in [other for other in _nodes if other[0] != context.run_id]:
                 del _nodes[other]
-            policy, results = Policy.of(context.node_config), results_folder(context.run_config)
-            settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
-            if (
-                policy.path
-                and settings.data.remote
-                and policy.site not in site_names(settings.data)
-            ):
-                raise _UninvitedError
-            place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
-            index, count = int(place["partition-id"]), int(place["num-partitions"])
-            kind = PartyNode if family(settings.model.name).vertical else Node
-            _nodes[key] = kind(settings, index, count, policy, results)
+            _nodes[key] = _new_node(context, model_name)
         return _nodes[key]
+
+
+def _new_node(context: Context, model_name: str) -> _Node:
+    policy, results = Policy.of(context.node_config), results_folder(context.run_config)
+    settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
+    if policy.path and settings.data.remote and policy.site not in site_names(settings.data):
+        raise _UninvitedError
+    place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
+    index, count = int(place["partition-id"]), int(place["num-partitions"])
+    if not family(settings.model.name).vertical:
+        return Node(settings, index, count, policy, results)
+    if token := context.run_config.get("predict"):
+        return NewRowsNode(settings, str(token), policy)
+    return PartyNode(settings, index, count, policy, results)

@@ -1,19 +1,14 @@
 """The installed Flower projects."""
 
-from importlib import import_module, util
-from pathlib import Path
+from importlib import import_module
 from types import ModuleType
 
 from flsuite.classifier import registered
+from flsuite.identity import package_folder
 
 
 def package_of(model_name: str) -> str:
     return registered()[model_name].module
-
-
-def folder(package: str) -> Path:
-    spec = util.find_spec(package)
-    return Path(str(spec and spec.origin)).parent
 
 
 def apps(package: str) -> ModuleType:
@@ -26,4 +21,4 @@ def by_id() -> dict[str, str]:
     from flwr.common.config import get_metadata_from_config, get_project_config
 
     packages = {point.module for point in registered().values()}
-    return {get_metadata_from_config(get_project_config(folder(p)))[0]: p for p in packages}
+    return {get_metadata_from_config(get_project_config(package_folder(p)))[0]: p for p in packages}

@@ -31,6 +31,7 @@ from flwr.superlink.grid import HttpGrid
 
 from flclassificationdata.errors import InputError
 from flsuite.flower import projects
+from flsuite.identity import package_folder
 from flsuite.protocol import RunError
 from flsuite.settings import LinkSettings
 
@@ -55,13 +56,13 @@ def run_on(
     """Run the project to its end. `own` is the server's counterpart of a node's configuration."""
     with _reaching(link):
         _await(link)
-        token = _start(link, projects.folder(package), config)
+        token = _start(link, package_folder(package), config)
     with closing(_Grid(link, token)) as grid, grid.task() as task:
         context, run = context_from_proto(task.context), run_from_proto(task.run)
         TaskIdentity.run_id, TaskIdentity.node_id = run.run_id, context.node_id
         TaskIdentity.task_id = task.task_id
         grid.set_run(run)
-        context.run_config = get_fused_config_from_dir(projects.folder(package), dict(config))
+        context.run_config = get_fused_config_from_dir(package_folder(package), dict(config))
         context.node_config = dict(own)
         projects.apps(package).server(grid, context)
 

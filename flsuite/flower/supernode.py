@@ -24,6 +24,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from flsuite.flower import projects, wire
 from flsuite.flower.fleet import Fleet, NotAdmittedError, connect
+from flsuite.identity import package_folder
 from flsuite.processes import end_with_parent
 from flsuite.protocol import RefusalError, RunError
 
@@ -108,7 +109,7 @@ class _SuperNode:
         if (package := self.installed.get(run.fab_id)) is None:
             raise RefusalError("this site runs only the apps that are installed with its flsuite")
         try:
-            settings = get_fused_config_from_dir(projects.folder(package), run.override_config)
+            settings = get_fused_config_from_dir(package_folder(package), run.override_config)
         except ValueError:
             raise RefusalError(f"the run has settings that {package} does not take") from None
         _log.info("run %d: %s with %s", run_id, package, run.override_config)

@@ -105,8 +105,13 @@ class Policy(Section):
     def lifetime(self) -> Budget | None:
         return Budget(self.lifetime_epsilon, self.lifetime_delta) if self.lifetime_epsilon else None
 
+    @property
+    def state(self) -> Path:
+        """The folder of what the site keeps. No study chooses it."""
+        return Path(self.ledger_dir or user_state_path("flsuite"))
+
     def ledger(self, results: Path, site: str) -> Path:
         """A study names its results folder and its sites, so a node's own ledger uses neither."""
         if self.ledger_dir or self.lifetime or self.path:
-            return Path(self.ledger_dir or user_state_path("flsuite")) / "ledger.sqlite"
+            return self.state / "ledger.sqlite"
         return results / "ledgers" / f"{quote(site, safe='')}.sqlite"

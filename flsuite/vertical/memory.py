@@ -1,5 +1,6 @@
 """What a party keeps of one run, in a folder of its own: its working state, and then its part."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,18 @@ from safetensors.numpy import load, save
 from flclassificationdata.files import atomic_write
 from flsuite.archives import read_archive, write_archive
 from flsuite.classifier import Arrays
-from flsuite.protocol import RunError
+from flsuite.protocol import RefusalError, RunError
 
 PART_FORMAT = 1
 PART = "part.npz"
 _SUFFIX = ".safetensors"
+
+
+def folder_of(home: Path, token: str) -> Path:
+    """A run's folder at a party. The token comes from the server, so it may be anything."""
+    if not re.fullmatch(r"[0-9a-f]{32}", token):
+        raise RefusalError("the run has no valid token")
+    return home / token
 
 
 class Memory:

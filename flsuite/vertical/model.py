@@ -23,8 +23,6 @@ from flsuite.settings import Settings
 from flsuite.vertical.memory import PART, PART_FORMAT, Memory
 from flsuite.vertical.party import Party, Post, Task, Turn, converse, seat
 
-PREDICTIONS = "predictions.csv"  # in the state folder of a real label holder
-
 
 def home(results: Path, number: int) -> Path:
     """Where a party of an experiment keeps its runs."""

@@ -1,8 +1,6 @@
 """A party's side of a vertical run."""
 
-import io
 import logging
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from flclassificationdata import catalog
-from flclassificationdata.files import atomic_write
 from flclassificationdata.parties import PartyTable, is_shard, read_party
 from flclassificationdata.scores import tally
-from flsuite.classifier import Arrays
 from flsuite.footprint import Footprint
 from flsuite.holdings import kept_at_site
 from flsuite.identity import code_version
@@ -22,9 +18,8 @@ from flsuite.privacy.policy import Policy
 from flsuite.protocol import Greeting, Meters, RefusalError, Reply, Request
 from flsuite.records import PartyData
 from flsuite.settings import Settings
-from flsuite.spreadsheet import write_predictions
-from flsuite.vertical.memory import PART, Memory
-from flsuite.vertical.model import PREDICTIONS, home, open_part, verdicts
+from flsuite.vertical.memory import Memory, folder_of
+from flsuite.vertical.model import home
 from flsuite.vertical.party import Task, bundle, seat, unbundle
 
 _log = logging.getLogger("flwr")
@@ -70,19 +65,16 @@ class PartyNode:
         table, task = self.tables[request.site], request.question.round
         arrays = dict(request.question.arrays)
         token, number = arrays.pop("token").tobytes().decode(), self.names.index(request.site)
-        if not re.fullmatch(r"[0-9a-f]{32}", token):  # it names a folder
-            raise RefusalError("the run has no valid token")
+        if task == Task.PREDICT:
+            raise RefusalError("training rows are never classified")
         if request.digest not in (None, table.digest):
             raise RefusalError("its data has changed since the run began")
-        own = self.policy.ledger(self.results, request.site).parent  # no study chooses it
-        folder = (own if self.policy.path else home(self.results, number)) / token
+        own = self.policy.state if self.policy.path else home(self.results, number)
         header: dict[str, Any] = {"token": token, "party": number, "id": self.settings.data.id}
         header |= {"columns": list(map(asdict, table.columns)), "classes": table.classes}
         header["parties"] = self.names
-        if task == Task.PREDICT:
-            return Reply(self._predict(number, folder, arrays), None, Meters())
 
-        party = seat(self.settings, len(self.names), table, Memory(folder, header))
+        party = seat(self.settings, len(self.names), table, Memory(folder_of(own, token), header))
         meters, counts = Meters(), None
         with CpuTimer() as training:
             turn = None if number else party.lead(task, unbundle(arrays))
@@ -96,28 +88,6 @@ class PartyNode:
             meters.eval_cpu_s = scoring.seconds
         self._footprint.fill(meters)
         return Reply(answer, counts, meters)
-
-    def _predict(self, number: int, folder: Path, arrays: Arrays) -> Arrays:
-        """On the table that the site itself names. The result stays with the label holder."""
-        if self.policy.new_rows is None:
-            raise RefusalError("this site names no `new-rows` to classify")
-        with kept_at_site():
-            table = Path(self.policy.new_rows)
-            party = open_part(self.settings, self.names, folder / PART, table, folder)
-        if party.memory.header["parties"] != self.names:
-            raise RefusalError("its part belongs to a model of other parties")
-        if number:
-            return party.follow(Task.PREDICT, arrays)
-        turn = party.lead(Task.PREDICT, unbundle(arrays))
-        if not turn.outbox:
-            text = io.StringIO()
-            write_predictions(map(vars, verdicts(party, turn, self.names, _log.warning)), text)
-            with atomic_write(path := folder.parent / PREDICTIONS) as file:
-                Path(file.name).chmod(0o600)
-                file.write(text.getvalue().encode())
-            _log.info("the predictions are in %s", path)
-            party.memory.clear()
-        return bundle(turn.outbox)
 
     def _read(self, number: int) -> PartyTable:
         if self.policy.path is None:

@@ -63,10 +63,10 @@ class Relay:
         return outcome
 
 
-def predict(exchange: Exchange, names: Sequence[str], token: str) -> None:
+def predict(exchange: Exchange, names: Sequence[str]) -> None:
     """Have real sites classify their new rows with their parts of a model."""
     exchange.greet(names)
-    Relay(exchange, names, {"token": as_array(token)}).carry_out(Task.PREDICT)
+    Relay(exchange, names, {}).carry_out(Task.PREDICT)
 
 
 def train(job: Job) -> None:

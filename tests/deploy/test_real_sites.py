@@ -19,6 +19,7 @@ from flsuite.deploy import keys, parties
 from flsuite.experiments.cli import main
 from flsuite.flower import projects, superlink
 from flsuite.flower.config import to_run_config
+from flsuite.identity import package_folder
 from flsuite.protocol import RunError
 from flsuite.resolve import parse, resolve
 
@@ -110,7 +111,7 @@ def test_no_run_can_be_started_through_the_published_port(offices, tmp_path):
 def test_a_site_runs_no_code_that_comes_with_a_run(offices, tmp_path, monkeypatch):
     shipped, mark = tmp_path / "shipped", tmp_path / "it-ran"
     shipped.mkdir()
-    project = (projects.folder("fl_naivebayes") / "pyproject.toml").read_text()
+    project = (package_folder("fl_naivebayes") / "pyproject.toml").read_text()
     project = project.replace("fl-naivebayes", "shipped").replace("fl_naivebayes.app", "app")
     (shipped / "pyproject.toml").write_text(project)
     (shipped / "app.py").write_text(f"open({str(mark)!r}, 'w')\nserver = client = None\n")

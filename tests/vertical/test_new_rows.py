@@ -1,0 +1,52 @@
+import os
+import shutil
+
+import pytest
+from party_fixtures import study_of, write_parties
+from runs import run, settings_of
+
+from flsuite.classifier import Question
+from flsuite.privacy.policy import Policy
+from flsuite.protocol import RefusalError, Request
+from flsuite.vertical.new_rows import NewRowsNode
+from flsuite.vertical.party import Task
+
+TOKEN = "0" * 32
+REMOTE = {
+    "data": {"remote": "table", "sites": ["bank", "shop"], "classes": ["class-0", "class-1"]},
+    "data.label": "outcome",
+    "model.name": "secureboost",
+    "engine": "deployment",
+    "superlink": {"address": "127.0.0.1:8000", "insecure": True},
+}
+
+
+@pytest.fixture
+def bank(tmp_path):
+    """The configuration of a label holder that has its part, and its training table no longer."""
+    paths = write_parties(tmp_path, partners=1)[0]
+    folder = run(tmp_path, study_of(paths), mode="central")[1]
+    (tmp_path / TOKEN).mkdir()
+    shutil.copy(folder / "part-0.npz", tmp_path / TOKEN / "part.npz")
+    role = {"site": "bank", "path": "gone.csv", "id": "id", "label": "outcome"}
+    return role | {"new-rows": paths[0], "ledger-dir": str(tmp_path)}
+
+
+def test_a_party_refuses_to_go_on_with_other_rows_than_it_began_with(bank):
+    def node():  # as a stock SuperNode makes one for each message
+        return NewRowsNode(settings_of(REMOTE), TOKEN, Policy.of(bank))
+
+    (own,) = node().greet().parties
+    request = Request("bank", Question(Task.PREDICT, {}), True, 0, own.digest)
+    assert list(node().serve(request).answer) == ["1/offer"]
+    os.utime(bank["new-rows"], (0, 0))
+    with pytest.raises(RefusalError, match="have changed"):
+        node().serve(request)
+
+
+def test_a_party_classifies_only_what_it_offers_with_a_part_of_its_own(bank):
+    with pytest.raises(RefusalError, match="no valid token"):
+        NewRowsNode(settings_of(REMOTE), f"./{TOKEN}", Policy.of(bank))
+    del bank["new-rows"]
+    with pytest.raises(RefusalError, match="names no `new-rows`"):
+        NewRowsNode(settings_of(REMOTE), TOKEN, Policy.of(bank))
