@@ -16,7 +16,7 @@ import tomli_w
 
 from flclassificationdata import shards
 from flsuite import processes
-from flsuite.deploy import bundles, keys, parties
+from flsuite.deploy import bundles, keys, serving
 from flsuite.experiments.engines import execute
 from flsuite.flower import superlink
 from flsuite.holdings import load_dataset
@@ -39,7 +39,7 @@ def stock(folder: Path) -> list[float]:
     server = folder / "server"
     bundles.write(folder, dataset.sites, "127.0.0.1", port)
     shards.write_for_server(server / "shard", dataset)
-    link = parties.link_to(server, port)
+    link = serving.link_to(server, port)
     connection = {"own": {"address": link.address, "root-certificates": link.ca}, "default": "own"}
     (folder / "config.toml").write_text(tomli_w.dumps({"superlink": connection}))
     os.environ["FLWR_HOME"] = str(folder)

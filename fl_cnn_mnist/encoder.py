@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 from fl_cnn_mnist.settings import CnnSettings
 from fl_cnn_mnist.store import stored_features, stored_weights
 from flclassificationdata import encoders
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.rows import Array, Features, Schema
 from flclassificationdata.sources import Kind
@@ -26,7 +26,7 @@ class Backbone:
 
         return features(self.name, self.arrays, self.size, encoders.Pixels().encode(inputs))
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         return {"kind": "backbone", "name": self.name, "size": self.size}, self.arrays
 
 

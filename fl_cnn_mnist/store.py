@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 
 from fl_cnn_mnist.settings import RANDOM, CnnSettings, weights_file
-from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.cache import Entry, Stored, cached, files_digest
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.rows import Array
 
@@ -18,7 +18,7 @@ def stored_weights(
     if options.frozen or options.weights != RANDOM:
         seed = 0  # so that all seeds share a frozen backbone's features
 
-    def build() -> State:
+    def build() -> Stored:
         progress(f"Getting the weights of {options.name}")
         from fl_cnn_mnist.weights import obtain
 
@@ -34,7 +34,7 @@ def stored_features(
 ) -> Array:
     """The backbone's output for every image of the data set."""
 
-    def build() -> State:
+    def build() -> Stored:
         pixels = dataset.every_row()
 
         def done(rows: int) -> None:

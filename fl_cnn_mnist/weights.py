@@ -16,7 +16,7 @@ from torchvision.models import get_model_weights
 
 from fl_cnn_mnist.architectures import last_layer, random_state, skeleton, torchvision_name
 from fl_cnn_mnist.settings import RANDOM, CnnSettings, alternatives
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Arrays
@@ -28,7 +28,7 @@ class _UnusableError(Exception):
     """Why the weights cannot be had."""
 
 
-def obtain(options: CnnSettings, seed: int) -> State:
+def obtain(options: CnnSettings, seed: int) -> Stored:
     """The backbone's state, with its `origin` in words and the `sha256` of its values."""
     name, wanted = options.name, options.weights_file or str(options.weights)
     try:

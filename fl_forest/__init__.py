@@ -13,7 +13,7 @@ _MOST_PRIVATE_LEAVES = 2**22
 
 
 class ForestSettings(ModelSettings):
-    # These stay None in resolved settings, so that a private arm is the same model as its twin.
+    # These two stay None in resolved settings, so that a private arm is the same model as its twin.
     trees: int | None = Field(None, ge=1, le=10_000)
     depth: int | None = Field(None, ge=1, le=100)
 

@@ -7,7 +7,7 @@ import numpy as np
 from fl_logreg import LogisticSettings
 from flclassificationdata.rows import Array, Rows, Schema
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Part, Question, State, Total
+from flsuite.classifier import Answer, Part, Question, State, Step, Total
 from flsuite.linear import LinearClassifier
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import Settings
@@ -54,6 +54,9 @@ class NoisyWeights(Logistic):
         rng = stream(self.settings.seed, "server noise", question.round)
         weights = state.model["weights"] + self._noise(len(state.model["weights"]), rng)
         return State(state.model | {"weights": weights.astype(np.float32)}, state.memory)
+
+    def without_noise(self) -> Step:
+        return Logistic(self.settings, self.schema)
 
     def _noise(self, count: int, rng: np.random.Generator) -> Array:
         entropy = Entropy(self.settings.privacy, rng)

@@ -5,8 +5,7 @@ from typing import cast
 import numpy as np
 from torch import Tensor, nn
 
-from fl_lstm import LstmSettings, backprop
-from fl_lstm.gradients import mail_gradients
+from fl_lstm import LstmSettings, gradients_cpu, gradients_gpu
 from flclassificationdata.rows import Array, Rows, Sequences
 from flsuite.gradient import clip_and_add
 from flsuite.networks import NetworkClassifier, one_thread
@@ -63,7 +62,7 @@ class Lstm(NetworkClassifier[LstmSettings]):
         with one_thread(), np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(rows), _PACKED_BATCH):
                 batch = rows.take(order[start : start + _PACKED_BATCH])
-                gradients = backprop.mail_gradients(
+                gradients = gradients_cpu.mail_gradients(
                     parameters, batch.x, batch.y, self.options.tokens
                 )
                 total += clip_and_add(gradients, clip)
@@ -71,7 +70,7 @@ class Lstm(NetworkClassifier[LstmSettings]):
 
     def row_gradients(self, network: nn.Module, inputs: list[Tensor], labels: Tensor) -> Tensor:
         own, (words, shares) = cast(Network, network), inputs
-        return mail_gradients(own.lstm, own.head, words, shares, labels)
+        return gradients_gpu.mail_gradients(own.lstm, own.head, words, shares, labels)
 
     def inputs(self, x: Sequences, index: Array) -> tuple[Array, Array]:
         starts = x.offsets[index]

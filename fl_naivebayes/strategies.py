@@ -59,7 +59,7 @@ class Averaged(Classifier[BayesSettings]):
         return Answer({"counts": counts, "weight": weight} | weighted)
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        model = state.model | {"prior": total["counts"] / total["counts"].sum()}
+        model = {"prior": total["counts"] / total["counts"].sum()}
         weight = total["weight"][:, None]
         for name in self.bayes.parameter_limits(question):
             # A class that no site has gets ones, and a prior of 0.
@@ -80,6 +80,13 @@ class Diffprivlib(Averaged):
     @property
     def rounds(self) -> int:
         return self.settings.rounds or 1
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        """A survey's range stays in the model: later rounds and prediction clip to it too."""
+        return State(state.model | super().update(state, question, total).model)
+
+    def without_noise(self) -> Step:
+        return Averaged(self.bayes)
 
     def fit(self, question: Question, rows: Rows, rng: np.random.Generator) -> tuple[Array, Arrays]:
         from diffprivlib import BudgetAccountant

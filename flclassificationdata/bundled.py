@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 
 # With the range that the documentation gives for every column. A pixel of `digits` counts the
 # inked points of a 4 x 4 block.
@@ -16,7 +16,7 @@ _TABLES: dict[str, tuple[Callable[[], Any], dict[str, float]]] = {
 }
 
 
-def read_bundled(name: str) -> State:
+def read_bundled(name: str) -> Stored:
     """Classes, columns and bounds; `values`, (rows, columns) float32; `labels` and `sites`."""
     load, bounds = _TABLES[name]
     table = load()

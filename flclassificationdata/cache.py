@@ -18,10 +18,18 @@ from flclassificationdata.files import atomic_write, cache_dir, is_hidden, is_ma
 from flclassificationdata.rows import Array
 
 # What JSON can hold, and arrays by name. Neither needs pickle.
-State: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
+Stored: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
 
 _LIBRARIES = (
-    *("beautifulsoup4", "charset-normalizer", "lxml", "mail-parser", "regex"),
+    *(
+        "beautifulsoup4",
+        "charset-normalizer",
+        "lxml",
+        "mail-parser",
+        "openpyxl",
+        "pyarrow",
+        "regex",
+    ),
     *("gensim", "nltk", "numpy", "scikit-learn", "scipy"),
 )
 _LARGE_FILE_BYTES = 2**25
@@ -34,7 +42,7 @@ class Entry:
     arrays: dict[str, Array]  # mapped: only what is read takes memory, and writes stay private
 
 
-def cached(stage: str, inputs: object, build: Callable[[], State]) -> Entry:
+def cached(stage: str, inputs: object, build: Callable[[], Stored]) -> Entry:
     """The result of `build`, which runs only if no process has run it for these inputs yet.
 
     `inputs` is JSON-able and must name everything but code that the result depends on.
@@ -80,7 +88,7 @@ def tree_digest(root: Path) -> str:
     if not root.is_dir():
         return files_digest([root])
 
-    def read() -> State:
+    def read() -> Stored:
         digest = hashlib.sha256()
         for name, file in _walk(root, "", frozenset()):
             digest.update(f"{name!a} {file and _file_digest(Path(file))}\n".encode())
@@ -122,7 +130,7 @@ def _read(key: str, folder: Path) -> Entry:
     return Entry(key, meta, arrays)
 
 
-def _write(folder: Path, state: State) -> None:
+def _write(folder: Path, state: Stored) -> None:
     meta, arrays = state
     shutil.rmtree(folder, ignore_errors=True)
     for name, array in arrays.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from flclassificationdata import cache, own
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import check_once, places_in
 from flclassificationdata.origins import PLACES, refuse
 from flclassificationdata.origins import source_of as source_of
 from flclassificationdata.settings import DataSettings
@@ -52,12 +53,8 @@ def resolve(settings: DataSettings, *, features: str) -> DataSettings:
         defaults |= {"clients": len(names), "partition": _partition(settings)}
     if _partition(settings) == "label-pairs":
         _check_pairs(source, len(names))
-    for site in settings.sites or []:
-        if site not in names:
-            listed = ", ".join(names) if len(names) <= 10 else f"{names[0]} to {names[-1]}"
-            raise InputError(f"data.sites: there is no site '{site}'. The sites are {listed}.")
-        if settings.sites and settings.sites.count(site) > 1:
-            raise InputError(f"data.sites names '{site}' more than once.")
+    if settings.sites:
+        defaults["sites"] = _as_spelled(settings.sites, names)
     return DataSettings.model_validate(settings.model_dump() | defaults)
 
 
@@ -77,8 +74,11 @@ def sites_per_row(settings: DataSettings) -> int:
     return 2 if _partition(settings) == "label-pairs" else 1
 
 
-def digest(settings: DataSettings) -> str:
-    """A hash of the content of every file that the rows depend on, wherever the files lie."""
+def digest(settings: DataSettings, *, of_path: str | None = None) -> str:
+    """A hash of the content of every file that the rows depend on, wherever the files lie.
+
+    Whoever has just read `data.path` gives its hash, and spares a second walk over its files.
+    """
     if settings.parties:
         for path in settings.parties:
             if not Path(path).is_file():
@@ -91,7 +91,9 @@ def digest(settings: DataSettings) -> str:
         paths.append(Path(settings.vectors))
     if settings.path is None:
         return cache.files_digest(paths)
-    return cache.joint_digest([own.digest(Path(settings.path)), cache.files_digest(paths)])
+    return cache.joint_digest(
+        [of_path or own.digest(Path(settings.path)), cache.files_digest(paths)]
+    )
 
 
 def _resolve_parties(settings: DataSettings, source: Source) -> DataSettings:
@@ -102,6 +104,17 @@ def _resolve_parties(settings: DataSettings, source: Source) -> DataSettings:
         refuse(settings, key, f"has no effect here: {source.description}")
     filled = {"sites": list(source.sites), "test_fraction": settings.test_fraction or 0.2}
     return settings.model_copy(update=filled)
+
+
+def _as_spelled(sites: list[str], names: list[str]) -> list[str]:
+    check_once("data.sites", sites)
+    places = places_in(names, sites)
+    if -1 in places:
+        known = ", ".join(names) if len(names) <= 10 else f"{names[0]} to {names[-1]}"
+        raise InputError(
+            f"data.sites: there is no site '{sites[places.index(-1)]}'. The sites are {known}."
+        )
+    return [names[place] for place in places]
 
 
 def _is_dealt(settings: DataSettings) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_once, header_key, listed, places_in, tidy_header
 from flclassificationdata.rows import Array, Schema
@@ -39,11 +39,11 @@ class Column:
         """`advice` ends the error for a cell that is no number."""
         from flclassificationdata.tables.numbers import is_missing, is_number
 
-        cells = table.column(self.name)
         if self.categories is not None:
+            cells = table.keeping(self.name, self.categories).column(self.name)
             places = np.array(places_in(self.categories, cells), np.float32)
             return np.where(places < 0, np.float32(np.nan), places)
-        cells = [None if is_missing(cell) else cell for cell in cells]
+        cells = [None if is_missing(cell) else cell for cell in table.column(self.name)]
         faults = [
             (is_number(cell), line, cell)
             for cell, line in zip(cells, table.lines, strict=True)
@@ -93,7 +93,7 @@ class MixedColumns:
         names = tuple(name for column in self.columns for name in column.feature_names)
         return Schema(classes, "dense", len(names), names)
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         return {"kind": "mixed", "columns": [asdict(column) for column in self.columns]}, {}
 
     @classmethod

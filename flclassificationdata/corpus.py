@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail
 from flclassificationdata.parallel import in_order
-from flclassificationdata.text import Texts, Tokeniser, split_words
+from flclassificationdata.text import Texts, Tokeniser, mail_words
 
 MIN_WORDS = 10
 
@@ -32,7 +32,7 @@ class _Dropped:
     reason: str
 
 
-def build_corpus(messages: Sequence[Message], parse: Parser, tokeniser: Tokeniser) -> State:
+def build_corpus(messages: Sequence[Message], parse: Parser, tokeniser: Tokeniser) -> Stored:
     """Tokenise on all cores, then drop short mails and all but the first of equal ones.
 
     Returns the counts of dropped mails by reason, and the arrays of the `Texts` and the
@@ -61,7 +61,7 @@ def _tokenise(message: Message, parse: Parser, tokeniser: Tokeniser) -> str | _D
         mail = parse(message.raw, message.source)
     except InputError:
         return _Dropped("too large or too deeply nested")
-    words = split_words(mail.subject) + split_words(mail.text)
+    words = mail_words(mail)
     if len(words) < MIN_WORDS:
         return _Dropped(f"under {MIN_WORDS} words")
     return " ".join(tokeniser(words)) or _Dropped("no word left after filtering")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata.cache import State
-from flclassificationdata.encoders import Columns
+from flclassificationdata.cache import Stored
+from flclassificationdata.encoders import NumericColumns
 from flclassificationdata.errors import InputError
 from flclassificationdata.sources import CREDIT_LABEL, CREDIT_PARTIES, source_named
 from flclassificationdata.tables import read_table
@@ -17,10 +17,10 @@ CLASSES = ["0", "1"]  # 1 for a default in the next month
 _COLUMNS = [name for names in CREDIT_PARTIES.values() for name in names]
 
 
-def read_credit() -> State:
+def read_credit() -> Stored:
     """All parties' columns as one table."""
     table = read_table(source_named("credit").paths()[0])
-    values = Columns((*_COLUMNS, CREDIT_LABEL)).encode(table)
+    values = NumericColumns((*_COLUMNS, CREDIT_LABEL)).encode(table)
     if not np.isin(values[:, -1], (0, 1)).all():
         raise InputError(f"{table.source}: the column '{CREDIT_LABEL}' must hold 0 or 1.")
     labels = values[:, -1].astype(np.int64)
@@ -44,5 +44,5 @@ def workbook_to_csv(content: bytes) -> bytes:
 
 def values_digest(path: Path) -> str:
     """A hash of the table's numbers, which is the same however a conversion spelt them."""
-    values = Columns(("ID", *_COLUMNS, CREDIT_LABEL)).encode(read_table(path))
+    values = NumericColumns(("ID", *_COLUMNS, CREDIT_LABEL)).encode(read_table(path))
     return hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()

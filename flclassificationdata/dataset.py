@@ -35,6 +35,8 @@ class Dataset(Description):
 
     _rows: Rows = field(repr=False)
     _split: Split = field(repr=False)
+    # At a real site: a hash of the rows as read, which no name or stray file changes. Never sent.
+    rows_digest: str | None = None
 
     @property
     def held(self) -> list[str]:

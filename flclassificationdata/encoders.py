@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from scipy import sparse
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.columns import FLOAT32_MAX, MixedColumns
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Features, Schema, Sequences
 from flclassificationdata.sources import Kind
-from flclassificationdata.text import Texts, Tokeniser, pack_words, split_words, unpack_words
+from flclassificationdata.text import Texts, Tokeniser, mail_words, pack_words, unpack_words
 
 if TYPE_CHECKING:
     from flclassificationdata.images import Picture
@@ -30,7 +30,7 @@ class Encoder(Protocol):
     def encode(self, inputs: Any) -> Features:
         """A row of features for each `Mail` or `Picture` of a list, or each row of a `Table`."""
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         """What `load_encoder` takes."""
 
 
@@ -42,11 +42,10 @@ class MailEncoder(ABC):
 
     def encode(self, inputs: "Sequence[Mail] | Table") -> Features:
         if not isinstance(inputs, Sequence):
-            from flclassificationdata.mail_rows import rows_as_mail
+            from flclassificationdata.table_mail import rows_as_mail
 
             inputs = rows_as_mail(inputs, self.column)
-        words = (split_words(mail.subject) + split_words(mail.text) for mail in inputs)
-        return self.features(Texts.of(map(self.tokeniser, words)))
+        return self.features(Texts.of(self.tokeniser(mail_words(mail)) for mail in inputs))
 
     @abstractmethod
     def features(self, texts: Texts) -> Features:
@@ -56,7 +55,7 @@ class MailEncoder(ABC):
     def schema(self, classes: tuple[str, ...]) -> Schema: ...
 
     @abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> Stored: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +83,7 @@ class HashedWords(MailEncoder):
     def schema(self, classes: tuple[str, ...]) -> Schema:
         return Schema(classes, "sparse", self.buckets, norm=1.0)
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         meta = {"kind": "hashed", "buckets": self.buckets, "column": self.column}
         return meta, self.tokeniser.arrays()
 
@@ -130,14 +129,14 @@ class WordVectors(MailEncoder):
             usual_high=tuple((centre + spread).tolist()),
         )
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         arrays = {"words": pack_words(self.words), "vectors": self.vectors}
         meta = {"kind": "word2vec", "sequences": self.sequences, "column": self.column}
         return meta, arrays | self.tokeniser.within(self.words).arrays()
 
 
 @dataclass(frozen=True)
-class Columns:
+class NumericColumns:
     """Numeric columns of a table, picked by name."""
 
     reads: ClassVar[Kind] = "table"
@@ -157,7 +156,7 @@ class Columns:
             values[:, column] = cells
         return values
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         return {"kind": "columns", "names": list(self.names)}, {}
 
 
@@ -170,7 +169,7 @@ class Pixels:
     def encode(self, inputs: Sequence["Picture"]) -> Features:
         return np.stack([picture.pixels.ravel() for picture in inputs])
 
-    def state(self) -> State:
+    def state(self) -> Stored:
         return {"kind": "pixels"}, {}
 
 
@@ -178,17 +177,17 @@ def load_encoder(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encode
     """The encoder whose `state` this is. It reads no file."""
     match meta.get("kind"):
         case "columns":
-            return Columns(tuple(meta["names"]))
+            return NumericColumns(tuple(meta["names"]))
         case "mixed":
             return MixedColumns.load(meta)
         case "pixels":
             return Pixels()
         case "hashed":
-            return HashedWords(Tokeniser.load(arrays), meta["buckets"], column=meta.get("column"))
+            return HashedWords(Tokeniser.load(arrays), meta["buckets"], column=meta["column"])
         case "word2vec":
             words, vectors = unpack_words(arrays["words"]), arrays["vectors"]
             return WordVectors(
-                Tokeniser.load(arrays), words, vectors, meta["sequences"], column=meta.get("column")
+                Tokeniser.load(arrays), words, vectors, meta["sequences"], column=meta["column"]
             )
     raise InputError(f"This version of flsuite knows no encoding {meta.get('kind')!r}.")
 

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.corpus import Message, build_corpus
 from flclassificationdata.errors import InputError
 from flclassificationdata.lexicon import english_tokeniser
@@ -12,7 +12,7 @@ from flclassificationdata.sources import ENRON, RAW_HAM, RAW_SPAM, Download
 CLASSES = ("ham", "spam")
 
 
-def read_preprocessed() -> State:
+def read_preprocessed() -> Stored:
     """The corpus, with a site for each of the six archives."""
     messages = []
     for site, archive in enumerate(ENRON.values()):
@@ -28,7 +28,7 @@ def read_preprocessed() -> State:
     return meta | {"classes": CLASSES}, arrays
 
 
-def read_raw() -> State:
+def read_raw() -> Stored:
     """The corpus by archive: `sites` counts through the six owners, then the three spam sources."""
     messages = [
         Message(name, raw, int(site >= len(RAW_HAM)), site)

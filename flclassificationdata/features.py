@@ -5,26 +5,24 @@ import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.cache import Entry, Stored, cached, files_digest
 from flclassificationdata.columns import Column, MixedColumns, declared_columns
 from flclassificationdata.encoders import (
-    Columns,
     Encoder,
     HashedWords,
     MailEncoder,
+    NumericColumns,
     Pixels,
     WordVectors,
 )
 from flclassificationdata.errors import InputError
-from flclassificationdata.names import header_key, listed, places_in
-from flclassificationdata.rows import Array, Features, Schema, Sequences
+from flclassificationdata.names import header_key, listed, places_in, suggestion
+from flclassificationdata.rows import Array, Features, Schema, from_arrays, to_arrays
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.text import Texts, Tokeniser, pack_words, unpack_words
 
@@ -50,7 +48,7 @@ def encode_table(table: Entry, chosen: list[str] | None) -> Encoded:
         bounds["norm"] = float(np.linalg.norm(np.abs([bounds["low"], bounds["high"]]).max(axis=0)))
     schema = Schema(tuple(table.meta["classes"]), "dense", len(columns), columns, **bounds)
     x = values.take(positions, axis=1) if chosen else values
-    return Encoded(x, schema, functools.partial(Columns, columns))
+    return Encoded(x, schema, functools.partial(NumericColumns, columns))
 
 
 def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encoded:
@@ -58,7 +56,7 @@ def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encod
     found = MixedColumns.load(table.meta).columns
     declared = declared_columns(settings, [column.name for column in found])
 
-    def build() -> State:
+    def build() -> Stored:
         columns: list[Column] = []
         values = []
         for column, own in zip(found, table.arrays["values"].T, strict=True):
@@ -88,7 +86,7 @@ def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encod
 def encode_declared(table: Entry) -> Encoded:
     """A real site's table, whose columns the settings describe in full."""
 
-    def build() -> State:
+    def build() -> Stored:
         encoder = MixedColumns.load(table.meta)
         return encoder.state()[0], {"values": encoder.features(list(table.arrays["values"].T))}
 
@@ -107,15 +105,12 @@ def hash_words(corpus: Entry, buckets: int, progress: Callable[[str], None]) -> 
     def encoder() -> MailEncoder:
         return HashedWords(Tokeniser.load(corpus.arrays), buckets, column=corpus.meta.get("text"))
 
-    def build() -> State:
+    def build() -> Stored:
         progress("Hashing words")
         return _encode(corpus, encoder())
 
     entry = cached("hashed", [corpus.key, buckets], build)
-    schema = _schema(entry)
-    parts = tuple(entry.arrays[name] for name in ("data", "indices", "indptr"))
-    x = sparse.csr_array(parts, shape=(len(corpus.arrays["labels"]), buckets))
-    return Encoded(x, schema, encoder)
+    return _decode(entry, {}, encoder)
 
 
 def look_up_words(corpus: Entry, table: Entry, *, sequences: bool) -> Encoded:
@@ -129,9 +124,7 @@ def look_up_words(corpus: Entry, table: Entry, *, sequences: bool) -> Encoded:
 
     stage = "sequences" if sequences else "means"
     entry = cached(stage, [corpus.key, table.key], lambda: _encode(corpus, encoder()))
-    arrays = entry.arrays
-    x = Sequences(arrays["tokens"], arrays["offsets"], vectors) if sequences else arrays["values"]
-    return Encoded(x, _schema(entry), encoder)
+    return _decode(entry, {"vectors": vectors}, encoder)
 
 
 def word_vectors(
@@ -141,7 +134,7 @@ def word_vectors(
     if settings.vectors is not None:
         return vectors_from(Path(settings.vectors), progress)
 
-    def build() -> State:
+    def build() -> Stored:
         from flclassificationdata.word2vec import train_vectors
 
         progress(f"Training word vectors on {len(rows):,} mails")
@@ -152,7 +145,7 @@ def word_vectors(
 
 
 def vectors_from(path: Path, progress: Callable[[str], None]) -> Entry:
-    def build() -> State:
+    def build() -> Stored:
         from flclassificationdata.vector_files import read_vectors
 
         progress(f"Reading {path.name}")
@@ -178,10 +171,8 @@ def _positions(chosen: list[str], names: list[str]) -> list[int]:
     positions: list[int] = []
     for name in chosen:
         if header_key(name) not in keys:
-            close = get_close_matches(header_key(name), keys, n=1)
-            hint = f" Did you mean '{names[keys.index(close[0])]}'?" if close else ""
             raise InputError(
-                f"data.columns: there is no feature '{name}'.{hint} "
+                f"data.columns: there is no feature '{name}'.{suggestion(name, names)} "
                 f"The features are {listed(names)}."
             )
         if (position := keys.index(header_key(name))) in positions:
@@ -190,18 +181,14 @@ def _positions(chosen: list[str], names: list[str]) -> list[int]:
     return positions
 
 
-def _encode(corpus: Entry, encoder: MailEncoder) -> State:
+def _encode(corpus: Entry, encoder: MailEncoder) -> Stored:
     x = encoder.features(Texts.load(corpus.arrays))
-    meta = dataclasses.asdict(encoder.schema(tuple(corpus.meta["classes"])))
-    if isinstance(x, Sequences):
-        return meta, {"tokens": x.tokens, "offsets": x.offsets}
-    if sparse.issparse(x):
-        return meta, {"data": x.data, "indices": x.indices, "indptr": x.indptr}
-    return meta, {"values": x}
+    return dataclasses.asdict(encoder.schema(tuple(corpus.meta["classes"]))), to_arrays(x)
 
 
-def _schema(entry: Entry) -> Schema:
+def _decode(entry: Entry, shared: dict[str, Array], encoder: Callable[[], Encoder]) -> Encoded:
     fields: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in entry.meta.items()
     }
-    return Schema(**fields)
+    schema = Schema(**fields)
+    return Encoded(from_arrays(entry.arrays | shared, schema), schema, encoder)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import printable_name
 from flclassificationdata.mail import Mail, read_mail
+from flclassificationdata.names import listed
 from flclassificationdata.sources import Kind
 from flclassificationdata.tables import TABLE_SUFFIXES, Table, read_table
 
@@ -57,9 +58,7 @@ def _table(path: Path, skipped: Report) -> Table:
         skipped(f"{table.source}: {note}")
     for reason, count in table.skipped.items():
         skipped(f"{table.source}: skipped {count}: {reason}")
-    if not table.rows:
-        raise InputError(f"{path}: no rows below the header.")
-    return table
+    return table.filled()
 
 
 def _mails(path: Path, skipped: Report) -> Iterator[Mail]:
@@ -72,7 +71,7 @@ def _mails(path: Path, skipped: Report) -> Iterator[Mail]:
         else:
             left_out[item.reason].append(printable_name(item.source))
     for reason, sources in left_out.items():
-        skipped(f"skipped {len(sources)}: {reason} ({_some(sources)})")
+        skipped(f"skipped {len(sources)}: {reason} ({listed(sources, 3)})")
     if not found:
         why = f" (skipped: {'; '.join(left_out)})" if left_out else ""
         raise InputError(f"{path}: holds no mail{why}.")
@@ -89,12 +88,8 @@ def _pictures(path: Path, skipped: Report) -> "list[Picture]":
         else:
             remarks[item.text].append(printable_name(item.source))
     for text, sources in remarks.items():
-        skipped(f"{len(sources)} {text} ({_some(sources)})")
+        skipped(f"{len(sources)} {text} ({listed(sources, 3)})")
     if not pictures:
         why = f" ({'; '.join(remarks)})" if remarks else ""
         raise InputError(f"{path}: this model reads images, and there are none{why}.")
     return pictures
-
-
-def _some(sources: list[str]) -> str:
-    return ", ".join(sources[:3]) + (", ..." if len(sources) > 3 else "")

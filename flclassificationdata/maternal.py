@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flclassificationdata.cache import State
-from flclassificationdata.encoders import Columns
+from flclassificationdata.cache import Stored
+from flclassificationdata.encoders import NumericColumns
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key
 from flclassificationdata.sources import source_named
@@ -33,12 +33,10 @@ _LABEL = "RiskLevel"
 _CLASSES = ["low risk", "mid risk", "high risk"]
 
 
-def read_maternal() -> State:
+def read_maternal() -> Stored:
     """Classes, columns and bounds; `values`, (rows, 6) float32; `labels` and `sites`."""
-    table = read_table(source_named("maternal").paths()[0])
-    if not table.rows:
-        raise InputError(f"{table.source}: no rows below the header.")
-    values = Columns(tuple(_RANGES)).encode(table)
+    table = read_table(source_named("maternal").paths()[0]).filled()
+    values = NumericColumns(tuple(_RANGES)).encode(table)
     for column, (name, (low, *_, high)) in zip(values.T, _RANGES.items(), strict=True):
         if len(outside := np.flatnonzero((column < low) | (column > high))):
             raise InputError(
@@ -46,16 +44,12 @@ def read_maternal() -> State:
                 f"{column[outside[0]]:g}, outside its range of {low} to {high}."
             )
 
-    headers = [header_key(name) for name in table.columns]
-    if header_key(_LABEL) not in headers:
-        raise InputError(f"{table.source} lacks the column '{_LABEL}'.")
-    position = headers.index(header_key(_LABEL))
     labels = np.empty(len(values), np.int64)
-    for number, row in enumerate(table.rows):
-        if (level := header_key(str(row[position]))) not in _CLASSES:
+    for number, cell in enumerate(table.column(_LABEL)):
+        if (level := header_key(str(cell))) not in _CLASSES:
             raise InputError(
                 f"{table.source}, row {table.lines[number]}: the column '{_LABEL}' holds "
-                f"{quoted(row[position] or '')}, not one of {', '.join(_CLASSES)}."
+                f"{quoted(cell or '')}, not one of {', '.join(_CLASSES)}."
             )
         labels[number] = _CLASSES.index(level)
 

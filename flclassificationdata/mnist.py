@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.idx import read_idx
 from flclassificationdata.rows import Array
@@ -14,7 +14,7 @@ SIDE = 28  # pixels
 _CLASSES = [str(digit) for digit in range(10)]
 
 
-def read_mnist() -> State:
+def read_mnist() -> Stored:
     """`values`, (images, 784) uint8; `labels` and `sites`; `official_test`, true for test images.
 
     The training images come first, and both parts are in the order of their files.

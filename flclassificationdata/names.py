@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 from flclassificationdata.errors import InputError
 
@@ -51,6 +52,13 @@ def check_once(key: str, names: Sequence[str]) -> None:
         if value_key(name) in seen:
             raise InputError(f"{key} names '{name}' more than once.")
         seen.add(value_key(name))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """For an error: the known name that is close to a mistyped one, if any is."""
+    spelled = {header_key(each): each for each in known}
+    close = get_close_matches(header_key(name), spelled, n=1)
+    return f" Did you mean '{spelled[close[0]]}'?" if close else ""
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:

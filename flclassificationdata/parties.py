@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.cache import Entry, Stored, cached, files_digest
 from flclassificationdata.catalog import digest, source_of
 from flclassificationdata.columns import Column
 from flclassificationdata.dataset import Description
@@ -36,7 +36,7 @@ class PartyTable:
 def read_party(settings: DataSettings, number: int, path: Path | None = None) -> PartyTable:
     """Party 0 holds the labels. A deployed party gives its own `path`, and opens no other."""
     chosen = None
-    if path is not None and is_shard(path):
+    if path is not None and is_party_shard(path):
         arrays = dict(np.load(path / _SHARD))
         return _table(Entry("", json.loads(arrays.pop("meta").tobytes()), arrays))
     if path is None and settings.parties:
@@ -47,7 +47,7 @@ def read_party(settings: DataSettings, number: int, path: Path | None = None) ->
         settings = settings.model_copy(update={"label": CREDIT_LABEL})
     content = files_digest([path])
 
-    def build() -> State:
+    def build() -> Stored:
         from flclassificationdata.own.party_tables import read_party_table
 
         meta, arrays = read_party_table(path, settings, chosen, holds_labels=number == 0)
@@ -66,11 +66,11 @@ def read_new_rows(path: Path, id_column: str, columns: list[Column]) -> PartyTab
     return PartyTable(ids, columns, x, no_labels, [], dict(+dropped), table.notes, "")
 
 
-def is_shard(path: Path) -> bool:
+def is_party_shard(path: Path) -> bool:
     return (path / _SHARD).is_file()
 
 
-def write_shard(folder: Path, table: PartyTable) -> None:
+def write_party_shard(folder: Path, table: PartyTable) -> None:
     """One party's share of a rehearsed deployment."""
     meta: dict[str, Any] = vars(table) | {"columns": list(map(asdict, table.columns))}
     x, labels = meta.pop("x"), meta.pop("labels")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata import catalog, features, own
-from flclassificationdata.cache import Entry, State, cached, files_digest
+from flclassificationdata.cache import Entry, Stored, cached, files_digest
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Rows
@@ -33,7 +33,8 @@ def prepare(
     # First, so that the checks see the files as they are now, and `progress` hears of the reading.
     content = own.read(Path(settings.path), settings, progress) if settings.path else None
     settings = checked(settings, sequences=sequences)
-    source, digest = catalog.source_of(settings), catalog.digest(settings)
+    source = catalog.source_of(settings)
+    digest = catalog.digest(settings, of_path=content.meta["digest"] if content else None)
     if content is None:
         # The tokens do not depend on a vector file, so its hash stays out of their key.
         key = files_digest(source.paths()) if settings.vectors else digest
@@ -94,8 +95,14 @@ def checked(settings: DataSettings, *, sequences: bool) -> DataSettings:
 
 def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, list[str]]:
     """The rows that stay on one side of the split, or else a note on those that do not."""
-    groups = equal_rows(content.arrays["values"]) if settings.split else None
-    if groups is None or settings.split == "grouped":
+    if not settings.split:
+        return None, []
+
+    def build() -> Stored:
+        return {}, {"groups": equal_rows(content.arrays["values"])}
+
+    groups = cached("groups", content.key, build).arrays["groups"]
+    if settings.split == "grouped":
         return groups, []
     repeats = len(groups) - groups.max() - 1
     note = (
@@ -108,7 +115,7 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
 def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry:
     """The part that no seed or setting changes. The readers are imported only if they run."""
 
-    def build() -> State:
+    def build() -> Stored:
         progress(f"Reading {source.name}")
         if source.bundled:
             from flclassificationdata.bundled import read_bundled

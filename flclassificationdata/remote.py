@@ -1,9 +1,11 @@
 """Data that lie at real sites. The schema and the encoder follow from the settings alone."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
 from flclassificationdata import catalog, features, own
+from flclassificationdata.cache import Entry, joint_digest
 from flclassificationdata.columns import MixedColumns, remote_columns
 from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.encoders import HashedWords, MailEncoder, WordVectors
@@ -89,4 +91,12 @@ def prepare_site(
         _rows=Rows(encoded.x, labels),
         _split=split_site(labels, site, settings, seed, groups),
         _load_encoder=encoded.load_encoder,
+        rows_digest=_rows_digest(content),
+    )
+
+
+def _rows_digest(content: Entry) -> str:
+    names = [name for name in ("ids", "offsets", "values", "labels") if name in content.arrays]
+    return joint_digest(
+        hashlib.sha256(content.arrays[name].tobytes()).hexdigest() for name in names
     )

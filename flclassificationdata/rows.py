@@ -1,6 +1,6 @@
 """Labelled rows in memory, in the three forms that classifiers read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -54,13 +54,26 @@ class Rows:
     @property
     def nbytes(self) -> int:
         """Size in memory, without the word vectors that all rows share."""
-        if isinstance(self.x, Sequences):
-            parts = [self.x.tokens, self.x.offsets]
-        elif sparse.issparse(self.x):
-            parts = [self.x.data, self.x.indices, self.x.indptr]
-        else:
-            parts = [self.x]
-        return sum(part.nbytes for part in [*parts, self.y])
+        return sum(part.nbytes for part in [*to_arrays(self.x).values(), self.y])
+
+
+def to_arrays(x: Features) -> dict[str, Array]:
+    """The arrays that the features consist of, without the word vectors."""
+    if isinstance(x, Sequences):
+        return {"tokens": x.tokens, "offsets": x.offsets}
+    if sparse.issparse(x):
+        return {"data": x.data, "indices": x.indices, "indptr": x.indptr}
+    return {"values": x}
+
+
+def from_arrays(arrays: Mapping[str, Array], schema: "Schema") -> Features:
+    """Sequences need `vectors` among the arrays again."""
+    if schema.form == "sequences":
+        return Sequences(arrays["tokens"], arrays["offsets"], arrays["vectors"])
+    if schema.form == "sparse":
+        parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        return sparse.csr_array(parts, shape=(len(arrays["indptr"]) - 1, schema.width))
+    return arrays["values"]
 
 
 def pool(parts: Sequence[Rows]) -> Rows:

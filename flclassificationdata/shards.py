@@ -12,11 +12,18 @@ from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
-from scipy import sparse
 
 from flclassificationdata.dataset import Dataset, Description
 from flclassificationdata.encoders import Encoder
-from flclassificationdata.rows import Array, Features, Rows, Schema, Sequences, pool
+from flclassificationdata.rows import (
+    Array,
+    Rows,
+    Schema,
+    Sequences,
+    from_arrays,
+    pool,
+    to_arrays,
+)
 from flclassificationdata.split import Split
 
 _INDEX = "shard.json"
@@ -35,12 +42,7 @@ def write_for_server(folder: Path, dataset: Description) -> None:
 def write_for_site(folder: Path, dataset: Dataset, site: str) -> None:
     train = dataset.train(site)
     rows = pool([train, dataset.test(site)])
-    if isinstance(rows.x, Sequences):
-        arrays = vars(rows.x)
-    elif sparse.issparse(rows.x):
-        arrays = {"data": rows.x.data, "indices": rows.x.indices, "indptr": rows.x.indptr}
-    else:
-        arrays = {"values": rows.x}
+    arrays = vars(rows.x) if isinstance(rows.x, Sequences) else to_arrays(rows.x)
     _write(folder, dataset, {"site": site, "training": len(train)}, arrays | {"labels": rows.y})
 
 
@@ -53,14 +55,7 @@ def read_for_server(
 
 def read_for_site(folder: Path) -> Dataset:
     public, own, arrays = _read(folder)
-    labels, schema = arrays.pop("labels"), public["schema"]
-    if schema.form == "sequences":
-        x: Features = Sequences(**arrays)
-    elif schema.form == "sparse":
-        parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        x = sparse.csr_array(parts, shape=(len(labels), schema.width))
-    else:
-        x = arrays["values"]
+    labels, x = arrays["labels"], from_arrays(arrays, public["schema"])
     train, test = np.split(np.arange(len(labels)), [own["training"]])
     split = Split({own["site"]: train}, {own["site"]: test})
     return Dataset(**public, _load_encoder=no_encoder, _rows=Rows(x, labels), _split=split)

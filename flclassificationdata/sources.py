@@ -2,12 +2,12 @@
 
 import importlib.util
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeAlias
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import data_dir
+from flclassificationdata.names import suggestion
 
 Kind: TypeAlias = Literal["mail", "table", "image"]
 
@@ -216,7 +216,7 @@ def source_named(name: str | None) -> Source:
     if name is None:
         raise InputError(f"data.name is missing, or data.path for your own data. {known}")
     if name not in SOURCES:
-        close = get_close_matches(name.lower(), SOURCES, n=1)
-        hint = f" Did you mean '{close[0]}'?" if close else ""
-        raise InputError(f"data.name: there is no data set '{name}'.{hint} {known}")
+        raise InputError(
+            f"data.name: there is no data set '{name}'.{suggestion(name, SOURCES)} {known}"
+        )
     return SOURCES[name]

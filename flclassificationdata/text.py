@@ -5,12 +5,15 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import regex  # type: ignore[import-untyped]
 
 from flclassificationdata.rows import Array
+
+if TYPE_CHECKING:
+    from flclassificationdata.mail import Mail
 
 MIN_LETTERS = 3
 
@@ -34,6 +37,11 @@ def split_words(text: str) -> list[str]:
         return list(_ASCII_WORD.findall(text.lower()))
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).lower()
     return list(_WORD.findall(_UNSPACED_RUN.sub(lambda run: _pairs(run[0]), text)))
+
+
+def mail_words(mail: "Mail") -> list[str]:
+    """All that a model reads of a mail, in training and in prediction."""
+    return split_words(mail.subject) + split_words(mail.text)
 
 
 def _pairs(run: str) -> str:
@@ -84,7 +92,7 @@ class Tokeniser:
     def load(cls, arrays: Mapping[str, Array]) -> Self:
         pairs = unpack_words(arrays["lemmas"])
         lemmas = dict(zip(pairs[::2], pairs[1::2], strict=True))
-        plain_only = "plain_only" not in arrays or bool(arrays["plain_only"][0])
+        plain_only = bool(arrays["plain_only"][0])
         return cls(frozenset(unpack_words(arrays["stop_words"])), lemmas, plain_only)
 
 

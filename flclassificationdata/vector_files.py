@@ -11,7 +11,7 @@ from gensim.models import KeyedVectors
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
-from flclassificationdata.text import is_plain_word, split_words
+from flclassificationdata.text import split_words
 
 _HEADER = re.compile(rb"(\d+) (\d+)\s*")  # words and width
 _NUMBER = re.compile(rb"-?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -29,8 +29,7 @@ def read_vectors(path: Path) -> tuple[list[str], Array]:
             if not np.isfinite(vector).all():
                 raise ValueError(f"the vector of {entry!r:.40} is not finite")
             word = entry.lower()
-            usable = is_plain_word(word) and split_words(word) == [word]
-            if usable and (word == entry or word not in table):
+            if split_words(word) == [word] and (word == entry or word not in table):
                 table[word] = vector
     except (ValueError, EOFError, OSError, MemoryError, zlib.error) as error:
         raise InputError(

@@ -89,6 +89,10 @@ class Step(ABC):
     def update(self, state: State, question: Question, total: Total) -> State:
         """The server's next state."""
 
+    def without_noise(self) -> "Step":
+        """The step as an attacker would run it on rows that they know."""
+        return self
+
 
 class Classifier(Step, Generic[Options]):
     """The mathematics of one model: the step of its rounds, its start and its prediction."""

@@ -124,13 +124,14 @@ class Node:
         split = self.settings.data.model_dump_json(exclude=_AFTER_THE_SPLIT, exclude_defaults=True)
         data = f"{self.dataset.digest} {self._shared_digest}"
         run = run_name(self.settings, data, read_files=not self.policy.path)
+        rows = self.dataset.rows_digest or self.dataset.digest
         return Ledger(
             path=self.policy.ledger(self._results, site),
             run=f"{run}/{site}",
             rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
             budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
             lifetime=self.policy.lifetime,
-            split=f"seed {self.settings.seed} and {split} of the data {self.dataset.digest}",
+            split=f"seed {self.settings.seed} and {split} of the data {rows}",
         )
 
     def _training_rows(self, site: str) -> Rows:

@@ -26,7 +26,7 @@ _SUFFIXES = (".tar", ".tgz", ".tbz2", ".txz", ".zip", ".gz", ".bz2", ".xz")
 _DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 # A member's name and content. Links and devices have no content.
-Entry = tuple[str, IO[bytes] | None]
+Member = tuple[str, IO[bytes] | None]
 
 
 def is_archive(name: str, start: bytes) -> bool:
@@ -52,7 +52,7 @@ def read_message(stream: IO[bytes], source: str, start: bytes = b"") -> bytes:
     return b"".join(chunks)
 
 
-def archive_entries(path: Path) -> Iterator[Entry]:
+def archive_entries(path: Path) -> Iterator[Member]:
     """Every member but folders. Each stream is valid until the next is asked for."""
     try:
         file = path.open("rb")
@@ -121,7 +121,7 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from error
 
 
-def _tar_entries(stream: IO[bytes], path: Path) -> Iterator[Entry]:
+def _tar_entries(stream: IO[bytes], path: Path) -> Iterator[Member]:
     packed, declared = path.stat().st_size, 0
     with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictHeader) as archive:
         for member in archive:
@@ -136,7 +136,7 @@ def _tar_entries(stream: IO[bytes], path: Path) -> Iterator[Entry]:
         pass
 
 
-def _zip_entries(file: IO[bytes], path: Path) -> Iterator[Entry]:
+def _zip_entries(file: IO[bytes], path: Path) -> Iterator[Member]:
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         # zipfile reads no more than the declared sizes.

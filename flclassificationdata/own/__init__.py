@@ -7,7 +7,7 @@ An entry's meta holds `kind`, `classes`, `sites` (none where the data have none)
 from collections.abc import Callable
 from pathlib import Path
 
-from flclassificationdata.cache import Entry, State, cached, stamp, tree_digest
+from flclassificationdata.cache import Entry, Stored, cached, stamp, tree_digest
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import printable_name
 from flclassificationdata.settings import DataSettings
@@ -26,7 +26,7 @@ def read(
 ) -> Entry:
     """What the path holds. No seed or split changes it."""
 
-    def build() -> State:
+    def build() -> Stored:
         from flclassificationdata.inputs import is_table
         from flclassificationdata.own.mailboxes import read_mailboxes
         from flclassificationdata.own.tables import read_own_table

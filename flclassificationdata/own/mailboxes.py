@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.files import is_hidden
 from flclassificationdata.mail import Skipped, parse_mail
-from flclassificationdata.mail.sources import Place, find_mail
+from flclassificationdata.mail.finding import Place, find_mail
 from flclassificationdata.names import places_in, value_key
 from flclassificationdata.own.texts import mail_rows, word_line
 from flclassificationdata.parallel import in_order
@@ -18,7 +18,7 @@ _TABLE_KEYS = ("site", "columns", "categories", "fill")
 _MAILDIR = ("cur", "new")
 
 
-def read_mailboxes(path: Path, settings: DataSettings) -> State:
+def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
     # At real sites the same settings serve one site's folders and another's table.
     for key in _TABLE_KEYS if settings.remote else (*_TABLE_KEYS, "label", "text"):
         if getattr(settings, key) is not None:

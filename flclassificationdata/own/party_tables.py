@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.columns import Column
 from flclassificationdata.errors import InputError
-from flclassificationdata.names import tidy_header
+from flclassificationdata.names import header_key, tidy_header
 from flclassificationdata.own.labels import number_rows
 from flclassificationdata.own.survey import survey
 from flclassificationdata.own.tables import column_named, labelled, without_gaps
@@ -22,7 +22,7 @@ from flclassificationdata.tables.table import quoted
 
 def read_party_table(
     path: Path, settings: DataSettings, chosen: Sequence[str] | None, *, holds_labels: bool
-) -> State:
+) -> Stored:
     """The `chosen` columns, or else all that can be learnt from."""
     table, _, dropped = read_identified(path, str(settings.id))
     id_column = column_named(table, "data.id", str(settings.id))
@@ -35,6 +35,8 @@ def read_party_table(
     columns, notes = [], list(table.notes)
     for name in chosen or [name for name in table.columns if name not in (id_column, label)]:
         column, doubt = survey(name, table.column(name))
+        if header_key(name) == header_key(settings.label or "label"):
+            doubt = "may be a copy of the labels"
         if doubt and not chosen:
             notes.append(f"The column '{name}' is left out: it {doubt}.")
         else:
@@ -48,9 +50,7 @@ def read_party_table(
 
 def read_identified(path: Path, id_column: str) -> tuple[Table, list[str], Counter[str]]:
     """The rows that have an id, their ids, and the counts of the others."""
-    table = read_table(path, verbatim=id_column)
-    if not table.rows:
-        raise InputError(f"{path}: no rows below the header.")
+    table = read_table(path, verbatim=id_column).filled()
     name, dropped = column_named(table, "data.id", id_column), Counter(table.skipped)
     table = without_gaps(table, name, frozenset(), "no id", dropped)
     ids, lines = _ids(table, name), dict[str, int]()

@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.columns import Column, declared_columns, remote_columns
 from flclassificationdata.errors import InputError
-from flclassificationdata.mail_rows import holds_sentences, rows_as_mail, text_column
-from flclassificationdata.names import header_key, listed, places_in, value_key
+from flclassificationdata.names import header_key, listed, places_in, suggestion, value_key
 from flclassificationdata.own.labels import number_rows
 from flclassificationdata.own.survey import survey
 from flclassificationdata.own.texts import mail_rows, word_line
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
+from flclassificationdata.table_mail import holds_sentences, rows_as_mail, text_column
 from flclassificationdata.tables import Cell, Table, read_table
 from flclassificationdata.tables.table import quoted
 
@@ -31,13 +30,11 @@ _MOST_FRACTIONS, _MOST_WHOLE_NUMBERS = 10, 50  # different ones, in a column of 
 _NEARLY_ALL = 0.9
 
 
-def read_own_table(path: Path, settings: DataSettings) -> State:
+def read_own_table(path: Path, settings: DataSettings) -> Stored:
     """`meta` also names the `label` column, and the `text` column or the feature `columns`."""
     if settings.folders:
         raise InputError(f"data.folders is for folders of mail, and {path} is a table.")
-    table = read_table(path)
-    if not table.rows:
-        raise InputError(f"{path}: no rows below the header.")
+    table = read_table(path).filled()
     dropped = Counter(table.skipped)
     table, label = labelled(table, settings, dropped)
     site = settings.site and column_named(table, "data.site", settings.site)
@@ -71,6 +68,7 @@ def labelled(
 ) -> tuple[Table, str]:
     """The rows that have a label, and its column, which may `also` have one of these names."""
     label = column_named(table, "data.label", settings.label or _obvious_label(table, also))
+    table = table.keeping(label, settings.classes or [])
     gaps = _NO_LABEL - set(map(value_key, settings.classes or []))
     table = without_gaps(table, label, gaps, "no label", dropped)
     _check_labels(table, label, settings)
@@ -82,8 +80,7 @@ def column_named(table: Table, key: str, name: str) -> str:
     spelled = {header_key(column): column for column in table.columns}
     if header_key(name) in spelled:
         return spelled[header_key(name)]
-    close = get_close_matches(header_key(name), spelled, n=1)
-    hint = f" Did you mean '{spelled[close[0]]}'?" if close else ""
+    hint = suggestion(name, table.columns)
     raise InputError(
         f"{key}: {table.source} has no column '{name}'.{hint} It has: {listed(table.columns)}."
     )

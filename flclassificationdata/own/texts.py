@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flclassificationdata.cache import State
+from flclassificationdata.cache import Stored
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail
 from flclassificationdata.own.labels import number_rows
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.text import EVERY_WORD, Texts, split_words
+from flclassificationdata.text import EVERY_WORD, Texts, mail_words
 
 
 def word_line(mail: Mail) -> str:
     """The mail's words as one string, which is far cheaper to send and keep than a list."""
-    return " ".join(split_words(mail.subject) + split_words(mail.text))
+    return " ".join(mail_words(mail))
 
 
 def mail_rows(
@@ -26,7 +26,7 @@ def mail_rows(
     settings: DataSettings,
     dropped: Counter[str],
     notes: list[str],
-) -> State:
+) -> Stored:
     """Leave out mails with no word, and repeats, which would be tested on after training.
 
     Rows are ordered by their words, so that no file name or way of packing changes the split.

@@ -79,5 +79,12 @@ def _records(lines: list[str], first: int, separator: str, source: str) -> Itera
                     f"{source}, line {start + 1}: a quote in {quoted(lines[start].strip())} is "
                     'never closed. Close it, and write a quote inside a quoted cell as "".'
                 )
+            cells = list(map(_unquoted, cells))
         yield start + 1, list(map(text_cell, cells))
         start = end
+
+
+def _unquoted(text: str) -> str:
+    """A cell that is well quoted, in a row where another is not."""
+    inner = re.fullmatch(r' *"((?:[^"]++|"")*+)"\s*', text)
+    return inner[1].replace('""', '"') if inner else text

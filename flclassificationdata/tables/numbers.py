@@ -89,8 +89,11 @@ def _survey(position: int, cells: list[Cell]) -> _Column | None:
     numbers = sum(cell in readings or isinstance(cell, int | float) for cell in cells)
     if numbers <= sum(cell in words for cell in cells):
         return None
-    if len({reading.unit for reading in readings.values()} - {""}) > 1:
+    if len(units := {reading.unit for reading in readings.values()} - {""}) > 1:
         return None  # dollars and euros are not one scale
+    bare = (reading for reading in readings.values() if not reading.unit)
+    if "%" in units and any(abs(reading.point or reading.comma or 0) > 1 for reading in bare):
+        return None  # nor are 45% and 50
     marks = {"." for reading in readings.values() if reading.comma is None}
     marks |= {"," for reading in readings.values() if reading.point is None}
     return _Column(position, readings, frozenset(marks))
@@ -103,7 +106,9 @@ def _convert(table: Table, column: _Column, marks: Iterable[str], usual: str | N
         if not isinstance(text, str):
             continue
         if (reading := column.readings.get(text)) is None:
-            row[column.position] = None if text.casefold() in _MISSING else text
+            if text.casefold() in _MISSING:
+                row[column.position] = None
+                table.blanked.setdefault(column.position, {})[line] = text
             continue
         point, comma, _ = reading
         if point is None or comma is None or point == comma:

@@ -78,17 +78,19 @@ def _holds_table(sheet: Any) -> bool:
 def _check_formulas(data: bytes, name: str, records: list[Record], source: str) -> None:
     """A workbook written by a script holds formulas without results. They would read as empty."""
     with _open(data, values=False) as formulas, _open(data, values=True) as results:
-        uncomputed = [
+        uncomputed = {
             (line, position)
             for (line, cells), row in zip(records, _rows(formulas[name]), strict=True)
             for position, value in enumerate(row)
             if str(value).startswith("=") and (position >= len(cells) or cells[position] is None)
-        ]
+        }
         # A formula may also have computed an empty text, and then its cell has the type "str".
-        if uncomputed:
-            line, position = uncomputed[0]
-            if results[name].cell(line, position + 1).data_type != "str":
-                raise InputError(
-                    f"{source}, row {line}, column {position + 1}: a formula with no stored "
-                    "result. Open the workbook in a spreadsheet program and save it."
-                )
+        results[name].reset_dimensions()
+        for line, row in enumerate(results[name].iter_rows() if uncomputed else (), 1):
+            uncomputed -= {(line, at) for at, cell in enumerate(row) if cell.data_type == "str"}
+    if uncomputed:
+        line, position = min(uncomputed)
+        raise InputError(
+            f"{source}, row {line}, column {position + 1}: a formula with no stored "
+            "result. Open the workbook in a spreadsheet program and save it."
+        )

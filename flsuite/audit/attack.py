@@ -14,7 +14,6 @@ from flsuite.audit.canaries import plant
 from flsuite.classifier import Arrays, Total
 from flsuite.linear import LinearClassifier
 from flsuite.plan import Plan
-from flsuite.privacy.mechanisms import without_noise
 from flsuite.protocol import RunError
 from flsuite.records import Audit
 
@@ -80,7 +79,7 @@ def _reference(plan: Plan, sites: Sequence[Rows]) -> Arrays:
     state = plan.classifier.start(rng)
     for number, step in plan.steps.items():
         question = step.question(state, number)
-        layout, exact = step.layout(question), without_noise(step)
+        layout, exact = step.layout(question), step.without_noise()
         sums = add_up((exact.answer(question, rows, rng).arrays for rows in sites), layout)
-        state = step.update(state, question, Total.of(sums, layout, len(sites)))
+        state = exact.update(state, question, Total.of(sums, layout, len(sites)))
     return state.model

@@ -10,7 +10,9 @@ from pathlib import Path
 import tomli_w
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import check_once
 from flsuite.deploy import compose, keys
+from flsuite.protocol import POOLED
 
 FORMAT = 1
 PORT = 8443  # the proxy's, for the sites
@@ -101,8 +103,9 @@ def short_names(sites: Sequence[str]) -> list[str]:
 def _check(folder: Path, sites: Sequence[str], host: str, port: int) -> None:
     if not sites or not all(sites):
         raise InputError("--sites takes names with commas between, such as north,south")
-    if repeated := [site for site in sites if sites.count(site) > 1]:
-        raise InputError(f"--sites names {repeated[0]!r} twice")
+    check_once("--sites", sites)
+    if POOLED in sites:
+        raise InputError(f"--sites: {POOLED!r} stands for central training, so no site can have it")
     if not 1024 <= port <= 65535 or port == LINK_PORT:
         raise InputError(f"--port must be from 1024 to 65535, and not the SuperLink's {LINK_PORT}")
     try:

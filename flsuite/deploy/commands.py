@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from flsuite.deploy import bundles, compose, parties
+from flsuite.deploy import bundles, compose, serving
 from flsuite.processes import exit_on_sigterm
 
 
@@ -25,11 +25,11 @@ def init(folder: Path, sites: str, host: str, port: int) -> int:
 
 
 def server(bundle: Path) -> int:
-    return _serve(lambda: parties.serve_federation(bundle))
+    return _serve(lambda: serving.serve_federation(bundle))
 
 
 def site(bundle: Path, data: Path | None, superlink: str | None, own_network: bool) -> int:
-    return _serve(lambda: parties.serve_site(bundle, data, superlink, own_network))
+    return _serve(lambda: serving.serve_site(bundle, data, superlink, own_network))
 
 
 def _serve(work: Callable[[], None]) -> int:

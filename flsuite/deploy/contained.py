@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from flsuite import processes
-from flsuite.deploy import bundles, parties
+from flsuite.deploy import bundles, serving
 from flsuite.flower.superlink import run_on
 from flsuite.records import run_folder
 
@@ -18,7 +18,7 @@ def main() -> None:
     folder.symlink_to(bundle / "results")
     processes.await_port(bundles.PORT, None, "the server")
     own = {"path": str(bundle / "shard"), "run": job["run"]}
-    run_on(parties.link_to(bundle, bundles.LINK_PORT), job["package"], job["config"], own)
+    run_on(serving.link_to(bundle, bundles.LINK_PORT), job["package"], job["config"], own)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ from filelock import FileLock
 from flclassificationdata import shards
 from flclassificationdata.dataset import Dataset
 from flclassificationdata.files import cache_dir
-from flclassificationdata.parties import read_party, write_shard
+from flclassificationdata.parties import read_party, write_party_shard
 from flsuite import processes
-from flsuite.deploy import bundles, compose, parties
+from flsuite.deploy import bundles, compose, serving
 from flsuite.flower import projects
 from flsuite.flower.config import to_run_config
 from flsuite.holdings import at_server
@@ -36,7 +36,7 @@ def in_processes(settings: Settings, out: Path) -> None:
     port = processes.free_port()
     with _stage(settings, out, port) as (stage, run, states), ExitStack() as stack:
         server = stage / "server"
-        stack.enter_context(parties.superlink(server, port))
+        stack.enter_context(serving.superlink(server, port))
         sites = []
         for site, state in states.items():
             bundle = stage / "sites" / site
@@ -47,7 +47,7 @@ def in_processes(settings: Settings, out: Path) -> None:
         for process in sites:
             stack.callback(process.terminate)  # all at once, not one after another
         run_on(
-            parties.link_to(server, port),
+            serving.link_to(server, port),
             projects.package_of(settings.model.name),
             to_run_config(settings, out),
             {"path": str(server / "shard"), "run": run},
@@ -108,7 +108,7 @@ def _stage(settings: Settings, out: Path, port: int) -> Iterator[tuple[Path, str
                 if isinstance(dataset, Dataset):
                     shards.write_for_site(place, dataset, site)
                 else:
-                    write_shard(place, read_party(settings.data, number))
+                    write_party_shard(place, read_party(settings.data, number))
             yield stage, run, states
             if vertical:
                 collect(folder)

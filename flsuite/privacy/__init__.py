@@ -1,1 +1,1 @@
-"""Differential privacy and secure sums. docs/privacy.md states the threat model."""
+"""Differential privacy and secure sums. docs/threat-model.md says what they protect."""

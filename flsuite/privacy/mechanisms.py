@@ -26,6 +26,9 @@ class _Wrapper(Step):
     def update(self, state: State, question: Question, total: Total) -> State:
         return self.inner.update(state, question, total)
 
+    def without_noise(self) -> Step:
+        return self.inner
+
 
 class NoisySums(_Wrapper):
     """The Gaussian mechanism on sums over rows. It protects one row, added or removed.
@@ -90,6 +93,9 @@ class DpSgd(_Wrapper):
             change -= self._scale(question) * (total + entropy.normal(self.deviation, start.shape))
         return Answer({"change": change.astype(np.float32), "rows": np.array([len(rows)])})
 
+    def without_noise(self) -> Step:
+        return DpSgd(self.classifier, multiplier=0)
+
     def _scale(self, question: Question) -> float:
         rate = self.privacy.value("learning_rate") * self.classifier.decay(question.round)
         return rate / self.sampling_rate
@@ -121,10 +127,3 @@ class NoisyUpdate(_Wrapper):
         update *= clip_factors(np.asarray(np.linalg.norm(update)), self.clip)
         update += Entropy(self.privacy, rng).normal(self.deviation, update.shape)
         return Answer(exact | {"change": (len(rows) * update).astype(np.float32)})
-
-
-def without_noise(step: Step) -> Step:
-    """The step as an attacker would run it on rows that they know."""
-    if isinstance(step, DpSgd):
-        return DpSgd(step.classifier, multiplier=0)
-    return step.inner if isinstance(step, _Wrapper) else step

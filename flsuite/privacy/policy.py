@@ -50,6 +50,11 @@ class Policy(Section):
         policy: Policy = validated(cls, {known[k]: v for k, v in given.items()}, "the node's ")
         if (policy.site is None) != (policy.path is None):
             raise InputError("a node's configuration needs both `site` and `path`, or neither")
+        for scope in ("max", "lifetime"):
+            if f"{scope}-delta" in given and f"{scope}-epsilon" not in given:
+                raise InputError(
+                    f"the node's `{scope}-delta` has no effect without `{scope}-epsilon`"
+                )
         return policy
 
     def check(self, settings: Settings, data: Dataset, epsilon: float | None) -> None:

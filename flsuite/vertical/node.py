@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flclassificationdata import catalog
-from flclassificationdata.parties import PartyTable, is_shard, read_party
+from flclassificationdata.parties import PartyTable, is_party_shard, read_party
 from flclassificationdata.scores import tally
 from flsuite.footprint import Footprint
 from flsuite.holdings import kept_at_site
@@ -32,7 +32,7 @@ class PartyNode:
         self, settings: Settings, index: int, count: int, policy: Policy, results: Path
     ) -> None:
         policy.check_vertical(settings)
-        if not (settings.data.remote or policy.path is None or is_shard(Path(policy.path))):
+        if not (settings.data.remote or policy.path is None or is_party_shard(Path(policy.path))):
             raise RefusalError("this site reads only its own data: the study must set data.remote")
         self.settings, self.policy, self.results = settings, policy, results
         self.names = settings.data.sites or []

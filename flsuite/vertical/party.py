@@ -75,13 +75,13 @@ def bundle(post: Post) -> Arrays:
 
 
 def unbundle(arrays: Arrays) -> Post:
-    """The messages among the arrays."""
+    """The messages among the arrays, in the order of the parties."""
     post: Post = {}
     for key, array in sorted(arrays.items()):
         partner, slash, name = key.partition("/")
         if slash:
             post.setdefault(int(partner), {})[name] = array
-    return post
+    return dict(sorted(post.items()))
 
 
 def as_array(text: str) -> Array:

@@ -72,3 +72,11 @@ def test_a_local_model_never_predicts_a_class_that_its_site_lacks(tmp_path, stra
     assert np.array(record.scores.confusion)[:, lacking].sum() == 0
     assert record.totals.rows_train == record.data.sites[0].rows_train
     assert record.totals.rows_test == sum(site.rows_test for site in record.data.sites)
+
+
+def test_masks_do_not_change_what_the_averaged_model_predicts(tmp_path):
+    study = BAYES | {"data": {"name": "breast-cancer"}, "strategy": "fedbayes-average"}
+    plain, masked = (models.load(run(tmp_path, study, secagg=on)[1]) for on in (False, True))
+    far = 50 * load_dataset(settings_of(study)).every_row()[:5]
+    expected, found = (m.classifier.predict(m.parameters, far) for m in (plain, masked))
+    np.testing.assert_allclose(found, expected, rtol=0.01)

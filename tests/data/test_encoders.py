@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from flclassificationdata.encoders import Columns, HashedWords, WordVectors, load_encoder
+from flclassificationdata.encoders import HashedWords, NumericColumns, WordVectors, load_encoder
 from flclassificationdata.errors import InputError
 from flclassificationdata.mail import Mail
 from flclassificationdata.tables import Table
@@ -68,7 +68,7 @@ def test_word_vectors_equal_a_plain_look_up_and_keep_their_bounds(texts, table):
 
 def test_columns_are_picked_by_name():
     table = Table("t.csv", ["id", " MEAN area ", "Age"], [["a", 1.5, 30], ["b", 2, 40]], [2, 3])
-    x = saved_and_loaded(Columns(("age", "mean area"))).encode(table)
+    x = saved_and_loaded(NumericColumns(("age", "mean area"))).encode(table)
     np.testing.assert_array_equal(x, np.float32([[30, 1.5], [40, 2]]), strict=True)
 
 
@@ -85,7 +85,7 @@ def test_columns_are_picked_by_name():
 )
 def test_a_bad_table_is_named_with_column_and_row(columns, cell, message):
     with pytest.raises(InputError, match=message):
-        Columns(("age",)).encode(Table("t.csv", columns, [[1, 2], [3, cell]], [5, 7]))
+        NumericColumns(("age",)).encode(Table("t.csv", columns, [[1, 2], [3, cell]], [5, 7]))
 
 
 def test_an_unknown_encoding_is_refused():

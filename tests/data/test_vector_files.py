@@ -35,7 +35,7 @@ def test_keeps_the_entries_that_tokens_can_match(tmp_path):
     )
     (tmp_path / "v.txt").write_bytes(lines.encode())
     words, vectors = read_vectors(tmp_path / "v.txt")
-    assert dict(zip(words, vectors[:, 0], strict=True)) == {"paris": 1, "offer": 3}
+    assert dict(zip(words, vectors[:, 0], strict=True)) == {"paris": 1, "offer": 3, "of": 7}
 
 
 @pytest.mark.parametrize(

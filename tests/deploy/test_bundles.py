@@ -62,7 +62,8 @@ def test_any_site_name_stays_text(tmp_path):
     ("arguments", "message"),
     [
         (["a,,b"], "commas between"),
-        (["a,a"], "'a' twice"),
+        (["a,A"], "'A' more than once"),
+        (["a,pooled"], "stands for central training"),
         (["a", "--host", "x;y"], "host name"),
         (["a", "--port", "8000"], "--port"),
     ],

@@ -15,7 +15,7 @@ from flwr.proto.control_pb2 import ListRunsRequest
 from runs import assert_same_model, run
 
 from flsuite import processes
-from flsuite.deploy import keys, parties
+from flsuite.deploy import keys, serving
 from flsuite.experiments.cli import main
 from flsuite.flower import projects, superlink
 from flsuite.flower.config import to_run_config
@@ -118,7 +118,7 @@ def test_a_site_runs_no_code_that_comes_with_a_run(offices, tmp_path, monkeypatc
     monkeypatch.setattr(projects, "folder", lambda _: shipped)
 
     settings = resolve(parse({"data.name": "digits", "model.name": "naive-bayes"}))
-    link = parties.link_to(offices.server, offices.link_port)
+    link = serving.link_to(offices.server, offices.link_port)
     with pytest.raises(RunError, match="only the apps that are installed"):
         superlink.run_on(link, "fl_naivebayes", to_run_config(settings, tmp_path), {})
     assert not mark.exists()

@@ -9,7 +9,7 @@ from runs import run
 
 from flclassificationdata.columns import Column, MixedColumns
 from flclassificationdata.errors import InputError
-from flclassificationdata.tables import Table
+from flclassificationdata.tables import Table, read_table
 from flsuite import models
 
 
@@ -138,3 +138,19 @@ def test_every_classifier_learns_and_its_file_predicts(tmp_path, write, patients
     answers = [row.label for row in models.load(folder).classify(new, print)]
     assert len(answers) == 2
     assert private or answers == ["ill", "well"]
+
+
+def test_a_listed_word_among_numbers_is_no_gap(write, load):
+    words = ["none", "1", "2"]
+    path = write(
+        "t.csv", [["doses", "label"], *([words[(n + 1) % 3], words[n // 20]] for n in range(60))]
+    )
+    data = load(path, classes=words, categories=[f"doses={word}" for word in words])
+    assert not data.dropped
+    np.testing.assert_array_equal(data.every_row(), np.eye(3)[np.arange(1, 61) % 3])
+    np.testing.assert_array_equal(data.encoder.encode(read_table(path)), data.every_row())
+    assert load(path).dropped == {"no label": 20}
+
+
+def test_a_study_may_spell_a_site_in_another_case(write, patients, load):
+    assert load(write("t.csv", patients), site="clinic", sites=["North"]).trainers == ["north"]

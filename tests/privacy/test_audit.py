@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from runs import BAYES, run, settings_of
+from runs import BAYES, plan_of, run, settings_of
 from scipy import special, stats
 
+from flsuite.audit.attack import _reference
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
 from flsuite.holdings import load_dataset
@@ -62,3 +63,14 @@ def test_it_refutes_the_claim_only_when_the_noise_is_out(
     assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower < 1
     monkeypatch.setattr(Entropy, "normal", lambda self, deviation, shape: np.zeros(shape))
     assert run(tmp_path, study, privacy=privacy)[0].audit.epsilon_lower > 1
+
+
+@pytest.mark.parametrize(
+    ("model", "mechanism"),
+    [("logistic", "laplace"), ("naive-bayes", "record"), ("naive-bayes", "diffprivlib")],
+)
+def test_the_attackers_own_model_has_no_noise(model, mechanism):
+    study = {"data.name": "digits", "model.name": model, "rounds": 2}
+    dataset = load_dataset(settings_of(study))
+    plan = plan_of(study, dataset.schema, privacy={"epsilon": 1.0, "mechanism": mechanism})
+    np.testing.assert_equal(*(_reference(plan, [dataset.train("site-1")]) for _ in range(2)))

@@ -2,6 +2,7 @@ import pytest
 from runs import BAYES, settings_of
 
 from flclassificationdata import shards
+from flclassificationdata.errors import InputError
 from flsuite.classifier import Question
 from flsuite.flower.config import from_run_config, to_run_config
 from flsuite.holdings import load_dataset
@@ -47,9 +48,9 @@ def test_a_floor_of_masks_alone_limits_the_held_out_rows_too(tmp_path):
         Node(settings, 0, 5, Policy.of({"secagg": True}), tmp_path)
 
 
-def real_site(tmp_path, label):
+def real_site(tmp_path, label, newline="\n"):
     rows = [f"{n},{n % 2},{n % 3 % 2}" for n in range(60)]
-    (tmp_path / "t.csv").write_text("\n".join(["age,sick,smoker", *rows]))
+    (tmp_path / "t.csv").write_text(newline.join(["age,sick,smoker", *rows]))
     data = {"remote": "table", "sites": ["a"], "classes": ["0", "1"], "columns": ["age"]}
     settings = settings_of(
         {"data": data | {"label": label}, "model": {"name": "naive-bayes"}, "privacy.epsilon": 0.1},
@@ -67,6 +68,18 @@ def test_another_label_column_is_another_split(tmp_path):
     assert not any(other.greet().holding.test_by_class)
     with pytest.raises(RefusalError, match="keeps to one split"):
         other.serve(survey)
+
+
+def test_the_same_rows_in_another_file_are_the_same_split(tmp_path):
+    survey = Request("a", Question(0, {}), train=True, bins=0)
+    assert real_site(tmp_path, "sick").serve(survey).answer
+    assert real_site(tmp_path, "sick", newline="\r\n").serve(survey).answer
+
+
+@pytest.mark.parametrize("scope", ["max", "lifetime"])
+def test_a_delta_that_would_protect_nothing_is_refused(scope):
+    with pytest.raises(InputError, match=f"no effect without `{scope}-epsilon`"):
+        Policy.of({f"{scope}-delta": 1e-6})
 
 
 def test_a_site_whose_data_changed_during_the_run_does_not_answer(tmp_path):

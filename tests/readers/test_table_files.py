@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import zipfile
 from decimal import Decimal
 
 import openpyxl
@@ -228,3 +229,27 @@ def test_a_real_table_equals_pyarrows_reading(real_data):
     assert [dict(zip(table.columns, r, strict=True)) for r in table.rows] == read_csv(
         path
     ).to_pylist()
+
+
+def test_a_stray_quote_leaves_the_other_cells_of_its_row_alone(read):
+    table = read('"label","text"\n"spam","say \\"win\\" now"\n"ham","a ""b"""\n')
+    assert table.rows == [["spam", '"say \\"win\\" now"'], ["ham", 'a "b"']]
+
+
+@pytest.mark.parametrize(("bare", "cells"), [("50", ["45%", "50"]), ("0.5", [0.45, 0.5])])
+def test_percentages_are_numbers_only_beside_fractions(read, bare, cells):
+    assert read(f"name,share\na,45%\nb,{bare}\n").column("share") == cells
+
+
+def test_a_formula_that_gave_empty_text_does_not_excuse_a_later_one_with_no_result(read):
+    def with_empty_result(rows):
+        file = io.BytesIO()
+        with zipfile.ZipFile(io.BytesIO(workbook(rows))) as old, zipfile.ZipFile(file, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b'<c r="B2">', b'<c r="B2" t="str">'))
+        return file.getvalue()
+
+    rows = [["a", "b"], [1, '=""'], [2, 3]]
+    assert read(with_empty_result(rows)).rows == [[1, None], [2, 3]]
+    with pytest.raises(InputError, match="row 4, column 2: a formula with no stored result"):
+        read(with_empty_result([*rows, [3, "=1+1"]]))

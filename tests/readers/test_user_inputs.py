@@ -7,7 +7,7 @@ import pytest
 from flclassificationdata.errors import InputError
 from flclassificationdata.inputs import is_table, read_inputs, show
 from flclassificationdata.mail import Mail
-from flclassificationdata.mail_rows import rows_as_mail
+from flclassificationdata.table_mail import rows_as_mail
 
 
 def test_show_a_table(tmp_path):

@@ -114,3 +114,19 @@ def test_on_the_real_credit_table_it_matches_scikit_learn(tmp_path, real_data):
     print(f"AUC {ours:.4f}, scikit-learn {reference:.4f}, alone {alone:.4f}")
     assert ours == pytest.approx(reference, abs=0.005)
     assert ours > alone + 0.03
+
+
+def test_each_of_a_dozen_parties_is_asked_for_its_own_column(tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 12)).round(3)
+    paths = [tmp_path / f"p{party}.csv" for party in range(12)]
+    for party, path in enumerate(paths):
+        rows = [f"{person(n)},{row[party]},{int(row[2] > 0)}" for n, row in enumerate(x)]
+        path.write_text("\n".join([f"id,x{party},label", *rows]))
+    record, folder = run(tmp_path, study_of(list(map(str, paths)), encrypt=False, depth=1))
+    assert [k for k in range(12) if (np.load(folder / f"part-{k}.npz")["feature"] >= 0).any()] == [
+        2
+    ]
+    assert record.scores.accuracy > 0.9
+    assert (
+        "p1: The column 'label' is left out: it may be a copy of the labels." in record.data.notes
+    )
