@@ -43,5 +43,6 @@ FAMILY = Family(
     rounds=25,
     reads=("parties",),
     features=("columns",),
+    quick={"model.trees": 2},
     adjust=_adjust,
 )

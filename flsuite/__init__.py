@@ -35,5 +35,8 @@ def predict(model: str | PathLike[str], *inputs: str | PathLike[str]) -> list[di
     from flsuite import models
 
     paths = list(map(Path, inputs))
+    for path in paths:  # as when a shell's pattern matches two runs
+        if path.name == models.FILE_NAME or (path / models.FILE_NAME).exists():
+            raise InputError(f"{model} and {path} are both models: name one, and then the inputs")
     predictions = models.load(model).classify_all(paths, lambda note: print(note, file=sys.stderr))
     return list(map(vars, predictions))

@@ -40,7 +40,7 @@ def reading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except OSError as error:
-        hint = "`model_path` in summary.csv names each run's model"
+        hint = "a run's model is its results folder followed by `model_path` from summary.csv"
         raise InputError(f"cannot read {path}: {error.strerror}; {hint}") from error
     except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a flsuite model, or it is damaged") from error

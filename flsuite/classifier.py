@@ -140,6 +140,7 @@ class Family:
     sequences: bool = False  # whether it reads mail word by word
     # The privacy mechanisms that it takes, each with its own `privacy` keys and their defaults.
     mechanisms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    quick: Mapping[str, Any] = field(default_factory=dict)  # for `--quick`, if `rounds` won't do
     # Sets defaults that depend on other keys, and refuses what the classifier cannot combine.
     adjust: Callable[[Settings], Settings] = lambda settings: settings
     # For a classifier that computes features of its own once: the data as it reads them (given a

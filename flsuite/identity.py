@@ -11,7 +11,7 @@ from pathlib import Path
 from flclassificationdata.cache import files_digest
 from flsuite import __version__
 from flsuite.classifier import family, registered
-from flsuite.settings import Settings
+from flsuite.settings import PrivacySettings, Settings
 
 _LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn", "gensim", "nltk", "dp-accounting")
 
@@ -49,5 +49,12 @@ def run_name(settings: Settings, data_digest: str, *, read_files: bool = True) -
     identity += [code_version(settings.model.name), *(files_digest([path]) for path in files)]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     site = re.sub(r"[^A-Za-z0-9]+", "-", settings.site or "").strip("-")[:24]
-    words = [settings.model.name, settings.mode, site, f"seed{settings.seed}", digest[:12]]
-    return "-".join(filter(None, words))
+    words = [settings.model.name, settings.mode, site, _privacy_word(settings.privacy)]
+    return "-".join(filter(None, [*words, f"seed{settings.seed}", digest[:12]]))
+
+
+def _privacy_word(privacy: PrivacySettings) -> str | None:
+    """So that nobody takes one model for the other. Only an epsilon that holds is named."""
+    if privacy.mechanism != "record":
+        return privacy.mechanism
+    return "repeatable" if privacy.repeatable else f"epsilon{privacy.epsilon:g}"

@@ -32,7 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"flsuite: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("flsuite: interrupted; finished runs are kept", file=sys.stderr)
+        print(
+            "flsuite: interrupted; give the same command again to go on from here", file=sys.stderr
+        )
         return 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -71,11 +73,19 @@ def _parser() -> argparse.ArgumentParser:
         help="override a key in every arm, or as PATTERN:KEY in the arms whose names match",
     )
     run.add_argument("--dry-run", action="store_true", help="check the study and list its runs")
-    run.add_argument("--quick", action="store_true", help="a short trial: one seed, two rounds")
+    run.add_argument(
+        "--quick",
+        action="store_true",
+        help="a short trial: one seed and two rounds, where the model allows",
+    )
 
     compare = add("compare", "local, central, federated and private training on your own data")
     compare.add_argument("path", type=Path, metavar="PATH", help="a table, or a folder of mail")
-    compare.add_argument("--model", metavar="M", help="the classifier (default: by the data)")
+    compare.add_argument(
+        "--model",
+        metavar="M",
+        help="logistic (the default for mail), forest (for a table), naive-bayes, or for mail lstm",
+    )
     compare.add_argument("--label", metavar="COL", help="a table's column of labels")
     compare.add_argument(
         "--site", metavar="COL", help="a table's column that names each row's site"
@@ -94,11 +104,17 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = add("predict", "classify mail, table rows or images, as CSV on standard output")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
-    predict.add_argument("inputs", type=Path, nargs="*", metavar="INPUT")
+    predict.add_argument(
+        "inputs",
+        type=Path,
+        nargs="*",
+        metavar="INPUT",
+        help="files or folders; for a vertical model, a table from each party",
+    )
 
     data = add_group("data", "fetch or inspect data")
     fetch = add("fetch", "download a data set from its publisher, and verify it", data)
-    fetch.add_argument("name", metavar="NAME")
+    fetch.add_argument("name", metavar="NAME", help="enron, enron-raw, mnist, maternal or credit")
     show = add("show", "print what the suite reads from mail or a table, as JSON Lines", data)
     show.add_argument("path", type=Path, metavar="PATH")
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,10 +35,12 @@ def run(
     quick: bool = False,
 ) -> int:
     plan = read_study(study, dict(map(parse_override, overrides)), quick=quick)
-    title = study.stem + "-quick" * quick
-    out = out or Path("flsuite-results", title)
+    title, out = _place(study, out, quick)
     if not dry_run:
-        return _close(run_plan(plan, title, out, cores))
+        status = _close(run_plan(plan, title, out, cores))
+        if quick:
+            print("This was a quick trial. Its scores say nothing of those of the whole study.")
+        return status
 
     from flsuite.experiments import runner
 
@@ -53,7 +56,13 @@ def compare(path: Path, out: Path | None, cores: int | None, **choices: Any) -> 
     from flsuite.experiments.compare import write_study
 
     out = out or Path("flsuite-results", path.resolve().stem)
-    return run(write_study(path, out, _note, **choices), out, cores)
+    status = run(write_study(path, out, _note, **choices), out, cores)
+    for entry in store.load_results(out).entries:
+        settings = entry.record.settings
+        if (settings["mode"], settings["seed"]) == ("federated", 0) and entry.record.model_file:
+            model = shlex.quote(str(run_folder(out, entry.label.run)))
+            print(f"Use the {entry.label.arm} model: flsuite predict {model} INPUT")
+    return status
 
 
 def run_plan(plan: list[Planned], title: str, out: Path, cores: int | None) -> store.Results:
@@ -108,6 +117,18 @@ def show(path: Path) -> int:
     for item in inputs.show(path, _note):
         print(json.dumps(item, allow_nan=False))
     return 0
+
+
+def _place(study: Path, out: Path | None, quick: bool) -> tuple[str, Path]:
+    """The title and the results folder. A study that lies among its results goes on there."""
+    home = study.resolve().parent
+    if study.name == store.STUDY and not quick:
+        if out is None and (home / store.INDEX).exists():
+            out = study.parent
+        if out and out.resolve() == home:
+            return home.name, out
+    title = study.stem + "-quick" * quick
+    return title, out or Path("flsuite-results", title)
 
 
 def _close(results: store.Results) -> int:

@@ -16,16 +16,17 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.files import atomic_write, printable_name
 from flclassificationdata.names import listed
 from flclassificationdata.settings import DataSettings
+from flsuite.classifier import registered
 from flsuite.experiments.report.text import counted, printable
+from flsuite.experiments.store import STUDY
 from flsuite.experiments.study import plan
 from flsuite.resolve import validated
 
-FILE_NAME = "study.toml"
 _MODELS = {"mail": "logistic", "table": "forest"}
 _LEAST_ROWS_A_SITE = 20  # where rows are dealt
 
 _STUDY = """\
-# Written by `flsuite compare`. After an edit, run it with `flsuite run`, and the same --out.
+# Written by `flsuite compare`. After an edit, run it with `flsuite run`.
 seeds = [0, 1, 2]
 
 [model]
@@ -88,6 +89,8 @@ def write_study(
         )
 
     models = ["logistic", "naive-bayes", "forest", *(["lstm"] if kind == "mail" else [])]
+    if model not in registered():
+        raise InputError(f"--model cannot be {model!r}: choose from {', '.join(models)}")
     smoothing = _MAIL_SMOOTHING if (kind, model) == ("mail", "naive-bayes") else ""
     steps = _MAIL_STEPS if (kind, model) == ("mail", "logistic") else ""
     text = _STUDY.format(
@@ -99,9 +102,9 @@ def write_study(
     plan(tomllib.loads(text), {}, out)
     for finding in _findings(content, clients):
         note(printable(finding))
-    _save(out / FILE_NAME, text.encode(), note)
-    note(f"Model: {model}. The study is saved as {out / FILE_NAME}")
-    return out / FILE_NAME
+    _save(out / STUDY, text.encode(), note)
+    note(f"Model: {model}. The study is saved as {out / STUDY}")
+    return out / STUDY
 
 
 def _line(key: str, value: Any) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 from rich.progress import Progress
 
-from flclassificationdata import catalog
+from flclassificationdata import catalog, parties
 from flsuite import records
 from flsuite.classifier import family
 from flsuite.experiments import engines, store
@@ -30,10 +30,12 @@ _POLL_S = 0.05
 
 
 def name_runs(plan: list[Planned]) -> list[str]:
-    """Each run's name. This reads the data's files, so it also finds out if they are missing."""
+    """Each run's name. This reads the data's files, so it also finds out what they lack."""
     digests: dict[str, str] = {}
     for run in plan:
         if (key := run.settings.data.model_dump_json()) not in digests:
+            if family(run.settings.model.name).vertical:
+                parties.describe(run.settings.data)  # other tables were read for their sites
             digests[key] = catalog.digest(run.settings.data)
     return [run_name(run.settings, digests[run.settings.data.model_dump_json()]) for run in plan]
 

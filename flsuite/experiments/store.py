@@ -16,6 +16,7 @@ from flsuite.records import RunRecord, run_folder
 
 FORMAT = 1
 INDEX = "study.json"
+STUDY = "study.toml"  # where `flsuite compare` has written one
 
 
 class Label(BaseModel):
@@ -59,6 +60,8 @@ def write_index(folder: Path, index: Index) -> None:
 def load_results(folder: Path) -> Results:
     """The runs that the index lists, or all runs where plain `flwr run` left no index."""
     stored = {path.parent.name for path in folder.glob(f"runs/*/{records.FILE_NAME}")}
+    if not stored and (folder / INDEX).exists():
+        raise InputError(f"no run in {folder} has finished: run its study again to go on")
     if not stored:
         raise InputError(f"{folder} holds no runs: name the folder that `flsuite run` wrote")
     if (folder / INDEX).exists():

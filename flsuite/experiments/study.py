@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from flclassificationdata.errors import InputError
+from flsuite.classifier import family, registered
 from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
 from flsuite.settings import Settings
 
 # These are relative to the study file.
 _PATH_KEYS = ("data.path", "data.parties", "data.vectors", "model.weights_file", "superlink.ca")
-_QUICK = {"seeds": [0], "rounds": 2}  # where a study's own `quick` keys are silent
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,12 @@ def plan(
     matched: set[str] = set()
     for number, arm in enumerate(arms, 1):
         (ours, our_quick), (own, own_quick) = _part_quick(top), _part_quick(flatten(arm))
-        layers = [ours, own, *([_QUICK, our_quick, own_quick] if quick else [])]
-        scoped = _scoped(flatten(overrides), str(arm.get("name", "")), matched)
-        keys = _layer(folder, *layers) | _layer(Path(), *scoped)
+        scoped = _layer(Path(), *_scoped(flatten(overrides), str(arm.get("name", "")), matched))
+        keys = _layer(folder, ours, own) | scoped
+        if quick:
+            keys |= (
+                _layer(folder, _quick_keys(keys.get("model.name")), our_quick, own_quick) | scoped
+            )
         unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
         name = keys.pop("name", unnamed if not isinstance(keys.get("mode"), list) else "study")
         if not isinstance(name, str) or not name.strip():
@@ -95,6 +98,12 @@ def _scoped(overrides: Mapping[str, Any], arm: str, matched: set[str]) -> list[d
         {key: value for key, value in overrides.items() if ":" not in key},
         {key.rpartition(":")[2]: value for key, value in overrides.items() if key in own},
     ]
+
+
+def _quick_keys(model: object) -> dict[str, Any]:
+    """Those that apply where a study's own `quick` keys are silent."""
+    known = isinstance(model, str) and model in registered()
+    return {"seeds": [0], "rounds": 2, **(family(str(model)).quick if known else {})}
 
 
 def _part_quick(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -53,6 +53,7 @@ def test_an_edited_study_is_kept(tmp_path, write, patients):
         (["--label", "weight"], "continuous"),
         (["--label", "state", "--site", "town"], "no column 'town'"),
         (["--label", "state", "--model", "lstm"], "reads mail"),
+        (["--label", "state", "--model", "tree"], "--model cannot be 'tree': choose from logistic"),
         (["--label", "state", "--epsilon", "0"], "epsilon"),
     ],
 )
@@ -62,6 +63,24 @@ def test_bad_input_exits_2_and_saves_nothing(tmp_path, write, patients, capsys, 
     assert main(["compare", str(path), "--out", str(out), *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not out.exists()
+
+
+def test_a_saved_study_goes_on_in_its_folder_and_its_models_are_told_apart(
+    tmp_path, write, patients, capsys, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    path, out = write("a.csv", patients), tmp_path / "clinics"
+    study = study_of(path, out, [], site="clinic", model="naive-bayes")
+    only_arms(study, "federated", "private")
+    assert main(["run", str(study), "--out", str(out)]) == 0
+    assert "<h1>clinics</h1>" in (out / "report.html").read_text("utf-8")
+    assert main(["run", str(study)]) == 0
+    assert "2 of 2 runs are complete already" in capsys.readouterr().err
+
+    (plain,) = out.glob("runs/naive-bayes-federated-seed0-*")
+    (private,) = out.glob("runs/naive-bayes-federated-epsilon1-seed0-*")
+    assert main(["predict", str(plain), str(private), str(path)]) == 2
+    assert "are both models" in capsys.readouterr().err
 
 
 def test_names_stay_text(tmp_path, write, patients):

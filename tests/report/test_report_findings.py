@@ -87,7 +87,13 @@ def test_differences_are_paired_by_seed():
         (
             [0.91, 0.89],
             {},
-            "0.50 ± 19.06 points above central training, which is within seed noise.",
+            "0.50 ± 19.06 points above central training, which is within seed noise (add seeds: "
+            "so much noise can hide a large gap).",
+        ),
+        (
+            [0.901, 0.91],
+            {},
+            "0.05 ± 0.64 points below central training, which is within seed noise.",
         ),
         ([0.90, 0.91], {}, "It matches central training."),
         ([0.95], {}, "one seed cannot tell that from noise, on the 1 seed in common."),

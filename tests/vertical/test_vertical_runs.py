@@ -15,6 +15,7 @@ from fl_secureboost.party import SecureBoost
 from flclassificationdata.parties import read_new_rows
 from flsuite.experiments.cli import main
 from flsuite.experiments.engines import execute
+from flsuite.experiments.study import read_study
 from flsuite.privacy.policy import Policy
 from flsuite.protocol import RunError
 from flsuite.vertical.party import Task
@@ -43,7 +44,9 @@ def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
     assert central["auc"] == federated["auc"] == quick["auc"] != local["auc"]
     assert int(federated["bytes_received"]) > 4 * int(quick["bytes_received"])
     assert float(federated["train_cpu_s"]) > float(quick["train_cpu_s"])
-    assert "PLAINTEXT" in capsys.readouterr().out
+    said = " ".join(capsys.readouterr().out.split())
+    for phrase in ("PLAINTEXT", "ids are common to all parties", "the label holder's own model"):
+        assert phrase in said
     assert "<mark>PLAINTEXT</mark>" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
@@ -176,3 +179,10 @@ def test_real_parties_train_and_predict_with_nothing_at_the_server(tmp_path, pat
     assert [(row["source"], row["label"]) for row in csv.DictReader(io.StringIO(text))] == [
         (row["source"], row["label"]) for row in expected
     ]
+
+
+def test_a_trial_grows_two_trees_and_a_dry_run_finds_a_wrong_column(tmp_path, paths, capsys):
+    (study := tmp_path / "study.toml").write_text(tomli_w.dumps(study_of(paths, trees=40)))
+    assert [planned.settings.rounds for planned in read_study(study, {}, quick=True)] == [2]
+    assert main(["run", str(study), "--dry-run", "--set", "data.label=outcom"]) == 2
+    assert "Did you mean 'outcome'?" in capsys.readouterr().err

@@ -118,9 +118,13 @@ class Arm:
         return any(run.encrypted and run.settings.get("secagg") for run in self.runs)
 
     @property
+    def vertical(self) -> bool:
+        return any(run.data and run.data.parties for run in self.runs)
+
+    @property
     def protection(self) -> str | None:
         """What guards the exchange, or in a vertical arm that nothing does."""
-        if self.mode == "federated" and any(run.data and run.data.parties for run in self.runs):
+        if self.mode == "federated" and self.vertical:
             return "Paillier" if all(run.encrypted for run in self.runs) else "PLAINTEXT"
         return "SecAgg+" if self.secagg else None
 
@@ -165,6 +169,14 @@ class Arm:
         elif name == "peak_rss_mb":
             over_sites = max
         return mean(self.by_seed(lambda run: getattr(run.totals, name), over_sites).values())
+
+    def at_site(self, site: str, over_rounds: Combine, name: str) -> float | None:
+        """A field of one site's `SiteRound`, as the mean over seeds."""
+        by_run = (
+            measured(getattr(entry.sites.get(site), name, None) for entry in run.rounds)
+            for run in self.runs_at(site)
+        )
+        return mean(over_rounds(values) for values in by_run if values)
 
     def alone(self) -> dict[str, float]:
         """For a local arm, the F1 of each site's model on all held-out rows: a mean over seeds."""

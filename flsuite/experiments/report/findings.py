@@ -2,6 +2,8 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
+from statistics import median
 
 from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, grouped
@@ -22,6 +24,7 @@ from flsuite.experiments.store import Results
 from flsuite.records import RunRecord
 
 _TIE = 0.00005  # a difference that prints as 0.00 points
+_WIDE = 0.03  # a margin beyond which "within seed noise" would mislead by itself
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
             seeds = f"seed{'s' * (len(left_out) > 1)} {text.listed(map(str, left_out))}"
             notes.append(f"“{arm.title}” leaves out {seeds}, which not every site completed.")
         if arm.mode == "local" and arm.runs:
-            listed = None if arm.data.parties else arm.settings.get("data.sites")
+            listed = None if arm.vertical else arm.settings.get("data.sites")
             sites = len(listed or arm.data.sites)
             if (trained := len(arm.runs_by_site)) < sites:
                 notes.append(f"“{arm.title}” covers only {trained} of {sites} sites.")
@@ -108,7 +111,8 @@ def _federation(arm: Arm, arms: list[Arm]) -> Finding | None:
     if not (local or central):
         return None
     sentences = [f"{_called(arm, 'Federated training')} {_reaches(arm)}."]
-    for other, kind in ((local, "the average site training alone"), (central, "central training")):
+    alone = "the label holder's own model" if arm.vertical else "the average site training alone"
+    for other, kind in ((local, alone), (central, "central training")):
         if other:
             sentences.append(f"It {_gap(arm, other, _called(other, kind))}{_also(arm, other)}.")
     if local and local.seeds.keys() == arm.seeds.keys():
@@ -168,6 +172,7 @@ def _gap(arm: Arm, other: Arm, whom: str) -> str:
             sentence += ", though one seed cannot tell that from noise"
         elif abs(gap.mean) <= gap.margin:
             sentence += ", which is within seed noise"
+            sentence += " (add seeds: so much noise can hide a large gap)" * (gap.margin > _WIDE)
     if arm.seeds.keys() != other.seeds.keys():
         sentence += (
             f", on the {text.counted(len(arm.seeds.keys() & other.seeds), 'seed')} in common"
@@ -191,9 +196,12 @@ def _cost(arm: Arm, central: Arm | None) -> str:
     sentence = f"Training takes {text.seconds(arm.total('train_cpu_s'))} of CPU over all sites"
     if central:
         sentence += f", against {text.seconds(central.total('train_cpu_s'))} centrally"
-    sent, received = arm.total("bytes_sent"), arm.total("bytes_received")
+    who, traffic = "a site", arm.total
+    if arm.vertical:  # the median over parties would hide the one that sends the most
+        who, traffic = "the label holder", partial(arm.at_site, arm.sites[0], median)
+    sent, received = traffic("bytes_sent"), traffic("bytes_received")
     if sent is not None and received is not None:
-        sentence += f"; a site sends {text.size(sent)} and receives {text.size(received)} a round"
+        sentence += f"; {who} sends {text.size(sent)} and receives {text.size(received)} a round"
     return f"{sentence}."
 
 

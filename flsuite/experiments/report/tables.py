@@ -8,7 +8,7 @@ from statistics import median
 from flsuite.experiments.report import absences, guarantees, text
 from flsuite.experiments.report.arms import Arm, Combine, grouped
 from flsuite.experiments.report.comparisons import difference, without_dropouts, without_privacy
-from flsuite.experiments.report.estimates import mean, measured
+from flsuite.experiments.report.estimates import mean
 from flsuite.experiments.report.text import Show
 from flsuite.records import Data, RunRecord
 from flsuite.resolve import flatten
@@ -156,7 +156,7 @@ def site_costs_table(arm: Arm) -> Table:
         [
             site,
             *map(text.percent, scores[site]),
-            *_site_costs(arm.runs_at(site), site),
+            *(show(arm.at_site(site, how, name)) for name, (_, how, show) in _SITE_COSTS.items()),
             text.size(mean(described.data_bytes for described in data.get(site, ()))),
         ]
         for site in sites
@@ -248,12 +248,3 @@ def _a_round(name: str, over_sites: Combine) -> Cell:
 def _site_score(arm: Arm, site: str, name: str) -> float | None:
     finals = (run.rounds[-1].sites.get(site) for run in arm.runs_at(site))
     return mean(getattr(final.scores, name) for final in finals if final and final.scores)
-
-
-def _site_costs(runs: list[RunRecord], site: str) -> list[str]:
-    visits = [[r.sites[site] for r in run.rounds if site in r.sites] for run in runs]
-    cells = []
-    for name, (_, over_rounds, show) in _SITE_COSTS.items():
-        by_run = (measured(getattr(visit, name) for visit in run) for run in visits)
-        cells.append(show(mean(over_rounds(values) for values in by_run if values)))
-    return cells

@@ -30,7 +30,10 @@ def closing_table(results: Results) -> RenderableType:
         parts.append(Text(_legend(arms), style="dim"))
     for name, group in data_sets.items():
         parts += _protection(name, group)
-    parts += [Text(f"\n{finding.score}") for finding in findings(arms)[:_MOST]]
+        if vertical := [arm for arm in group if arm.vertical]:
+            parts.append(Text(f"\n{text.printable(vertical[0].data.notes[0])}"))  # the common ids
+    found = [finding.score for finding in findings(arms)]
+    parts += [Text(f"\n{line}") for line in _first(found, "comparisons")]
     missed = [
         text.shorten(f"{run}: {site} missed {rounds}: {why}", 400)
         for run, site, rounds, why in absences.listing(arms)
