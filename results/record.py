@@ -9,7 +9,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from flsuite.experiments.report import figures, text
@@ -26,20 +25,28 @@ RUNS = "runs.json.gz"
 
 
 def load(name: str) -> list[Arm]:
+    return arms_of(recorded(name))
+
+
+def recorded(name: str) -> Results:
     stored = json.loads(gzip.decompress((HERE / name / RUNS).read_bytes()))
     entries = [Entry(Label(**label), RunRecord(**record)) for label, record in stored]
-    return arms_of(Results(HERE / name, name, entries, 0, 0))
+    return Results(HERE / name, name, entries, 0, 0)
 
 
-def keep(out: Path, name: str, command: str) -> None:
+def keep(out: Path, name: str) -> None:
     """Scenarios may share `out`, so that a run which several need is done once."""
-    results, folder = replace(load_results(out), superseded=0), HERE / name
+    results, folder = load_results(out), HERE / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "summary.csv").write_text(summary_csv(results), encoding="utf-8", newline="")
     stored = [[entry.label.model_dump(), slim(entry.record)] for entry in results.entries]
     (folder / RUNS).write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
 
+
+def write_page(name: str, command: str) -> None:
+    """The folder's README and pictures, from nothing but the runs that are kept there."""
+    results, folder = recorded(name), HERE / name
     arms, drawn = arms_of(results), {}
     if lines := [arm for arm in arms if len(arm.runs[0].rounds) > 1 and not is_forest(arm)]:
         drawn["f1-by-round.png"] = figures.curve_figure(lines[: figures.MOST_LINES])
@@ -68,7 +75,7 @@ def slim(record: RunRecord) -> dict:
     if parties := settings["data"]["parties"]:
         settings["data"]["parties"] = [Path(path).name for path in parties]
     content["settings"] = settings
-    whole = record.settings["seed"] == 0
+    whole = record.settings["seed"] == 0 or record.settings["engine"] == "docker"
     for entry in content["rounds"][1:-1]:
         entry["sites"] = entry["sites"] if whole and len(entry["sites"]) <= 10 else {}
         for holder in (entry, *entry["sites"].values()):
@@ -111,7 +118,8 @@ def markdown(head: list[str], rows: list[list[str]]) -> str:
 def main(name: str, scenario: str, *arguments: str) -> None:
     script, out = f"scenarios/{scenario}.sh", Path("flsuite-results/recorded").absolute()
     subprocess.run([HERE.parent / script, *arguments, "--out", out], check=True)
-    keep(out, name, shlex.join([script, *arguments]))
+    keep(out, name)
+    write_page(name, shlex.join([script, *arguments]))
 
 
 if __name__ == "__main__":
