@@ -96,7 +96,10 @@ def prepare_site(
 
 
 def _rows_digest(content: Entry) -> str:
-    names = [name for name in ("ids", "offsets", "values", "labels") if name in content.arrays]
-    return joint_digest(
-        hashlib.sha256(content.arrays[name].tobytes()).hexdigest() for name in names
-    )
+    arrays = content.arrays
+    parts = [
+        arrays[key].tobytes() for key in ("ids", "offsets", "values", "labels") if key in arrays
+    ]
+    if "words" in arrays:  # unpacked, since builds of zlib pack differently
+        parts.append(" ".join(unpack_words(arrays["words"])).encode())
+    return joint_digest(hashlib.sha256(part).hexdigest() for part in parts)

@@ -13,6 +13,13 @@ from flsuite.settings import Settings
 PROGRESS_FILE = "progress"  # "rounds done, rounds in all", for whoever watches the run's folder
 
 
+def check_code(greetings: Sequence[Greeting], code: str) -> None:
+    for greeting in greetings:
+        if greeting.code != code:
+            names = ", ".join(greeting.sites)
+            raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
+
+
 @dataclass(frozen=True)
 class Job:
     settings: Settings
@@ -25,11 +32,9 @@ class Job:
     def meet(self, others: Sequence[str] = ()) -> list[Greeting]:
         """Make sure that the sites run the server's code, on the data that the server expects."""
         greetings = self.exchange.greet([*self.data.sites, *others])
-        code = self.record.versions["flsuite"]
+        check_code(greetings, self.record.versions["flsuite"])
         for greeting in greetings:
             names = ", ".join(greeting.sites)
-            if greeting.code != code:
-                raise RunError(f"{names} runs flsuite {greeting.code}, and the server runs {code}")
             if greeting.data_digest not in (None, self.data.digest):
                 what = "the word vectors" if self.settings.data.remote else self.data.name
                 raise RunError(f"{names} holds another copy of {what} than the server")

@@ -88,6 +88,17 @@ _BY_ENGINE = {
 }
 
 
-def methods(engine: str) -> dict[str, str]:
+_VERTICAL = {
+    "train_cpu_s": "CPU time of the party's thread, and of the worker processes that do its "
+    "cryptography.",
+    "aggregate_cpu_s": "CPU time of the server's thread while it passes the parties' messages on.",
+}
+
+
+def methods(engine: str, *, vertical: bool) -> dict[str, str]:
     """How each figure is taken on an engine."""
-    return _METHODS | _BY_ENGINE[engine]
+    texts = _METHODS | _BY_ENGINE[engine]
+    if vertical:
+        texts |= _VERTICAL
+        texts["peak_rss_mb"] += " The parties' worker processes are added."
+    return texts

@@ -17,7 +17,7 @@ from torch.optim.adam import adam
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Features, Rows, Schema
 from flsuite.classifier import Arrays
-from flsuite.gradient import GradientClassifier, Options, clip_factors
+from flsuite.gradient import GradientClassifier, Options, clip_and_add
 from flsuite.protocol import RefusalError
 from flsuite.settings import Settings
 
@@ -94,10 +94,7 @@ class NetworkClassifier(GradientClassifier[Options]):
             labels = torch.tensor(rows.y, device=self.device)
             for index in self.batches(rows.x, _PER_ROW_BATCH, None) if len(rows) else ():
                 gradients = self.row_gradients(network, self.tensors(rows.x, index), labels[index])
-                exact = gradients.cpu().numpy().astype(np.float64)
-                # Failing on a gradient that overflows would tell, without noise, of that one row.
-                exact[~np.isfinite(exact).all(axis=1)] = 0
-                total += clip_factors(np.sqrt(np.einsum("rw,rw->r", exact, exact)), clip) @ exact
+                total += clip_and_add(gradients.cpu().numpy(), clip)
         return total
 
     def predict(self, model: Arrays, x: Features) -> Array:

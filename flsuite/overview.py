@@ -26,7 +26,12 @@ def overview(settings: Settings, data: Description, greetings: Sequence[Greeting
         told = {
             greeting.holding.name: greeting.holding for greeting in greetings if greeting.holding
         }
-        sites = [told[name] for name in data.sites if name in told]
+        training = contributors(settings, data)  # under `flwr run`, a site does not know its turn
+        sites = [
+            told[name].model_copy(update={"trains": name in training})
+            for name in data.sites
+            if name in told
+        ]
         if settings.data.remote:
             dropped = dict(sum((Counter(greeting.dropped) for greeting in greetings), Counter()))
     return Data(

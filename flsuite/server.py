@@ -29,7 +29,7 @@ def new_record(settings: Settings, folder: Path) -> RunRecord:
         settings=settings.model_dump(),
         versions=identity.versions(settings.model.name),
         hardware=metering.hardware(),
-        methods=metering.methods(settings.engine),
+        methods=metering.methods(settings.engine, vertical=family(settings.model.name).vertical),
     )
 
 

@@ -124,7 +124,9 @@ class Node:
         split = self.settings.data.model_dump_json(exclude=_AFTER_THE_SPLIT, exclude_defaults=True)
         data = f"{self.dataset.digest} {self._shared_digest}"
         run = run_name(self.settings, data, read_files=not self.policy.path)
-        rows = self.dataset.rows_digest or self.dataset.digest
+        rows = self.dataset.digest
+        if self.dataset.rows_digest:  # a real site, whose name seeds its split too
+            rows = f"{self.dataset.rows_digest} at {site}"
         return Ledger(
             path=self.policy.ledger(self._results, site),
             run=f"{run}/{site}",

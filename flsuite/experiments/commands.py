@@ -13,7 +13,6 @@ from rich.console import Console
 
 import flsuite
 from flclassificationdata.errors import InputError
-from flsuite import metering
 from flsuite.experiments import engines, store
 from flsuite.experiments.study import Planned, parse_override, read_study
 from flsuite.records import is_done, run_folder
@@ -66,12 +65,14 @@ def compare(path: Path, out: Path | None, cores: int | None, **choices: Any) -> 
 
 
 def run_plan(plan: list[Planned], title: str, out: Path, cores: int | None) -> store.Results:
+    from joblib import cpu_count  # it heeds a container's quota
+
     from flsuite.experiments import runner
 
     if cores is not None and cores < 1:
         raise InputError("--cores must be at least 1")
     with _progress(bars.MofNCompleteColumn(), bars.TimeElapsedColumn()) as progress:
-        return runner.carry_out(plan, title, out, cores or metering.cores(), progress)
+        return runner.carry_out(plan, title, out, cores or cpu_count(), progress)
 
 
 def report(folder: Path) -> int:

@@ -100,10 +100,12 @@ def _scoped(overrides: Mapping[str, Any], arm: str, matched: set[str]) -> list[d
     ]
 
 
-def _quick_keys(model: object) -> dict[str, Any]:
+def _quick_keys(model: Any) -> dict[str, Any]:
     """Those that apply where a study's own `quick` keys are silent."""
-    known = isinstance(model, str) and model in registered()
-    return {"seeds": [0], "rounds": 2, **(family(str(model)).quick if known else {})}
+    keys: dict[str, Any] = {"seeds": [0], "rounds": 2}
+    for name in model if isinstance(model, list) else [model]:
+        keys |= family(name).quick if name in list(registered()) else {}
+    return keys
 
 
 def _part_quick(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

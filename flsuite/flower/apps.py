@@ -11,10 +11,10 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.serverapp import Grid, ServerApp
 
-from flclassificationdata.catalog import digest, site_names
+from flclassificationdata.catalog import digest
 from flsuite.classifier import family
 from flsuite.flower import wire
-from flsuite.flower.config import from_run_config, results_folder
+from flsuite.flower.config import from_run_config, results_folder, study_keys
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.secagg_server import SecureExchange
 from flsuite.flower.secagg_site import take_part
@@ -52,7 +52,7 @@ def server_app(model_name: str) -> ServerApp:
         wanted = from_run_config(context.run_config, model_name, own_data=bool(shard))
         out = results_folder(context.run_config)
         if context.run_config.get("predict"):
-            predict(GridExchange(grid, wanted), wanted.data.sites or [])
+            predict(GridExchange(grid, wanted), wanted)
             return
         for settings in runs_of(wanted):
             name = context.node_config.get("run") or run_name(settings, digest(settings.data))
@@ -117,10 +117,12 @@ def _node(context: Context, model_name: str) -> _Node:
 
 
 def _new_node(context: Context, model_name: str) -> _Node:
+    # Before any check: what is wrong with a site that is not wanted must not end the run.
+    keys, site = study_keys(context.run_config), context.node_config.get("site")
+    if site and keys.get("data.remote") and site not in keys.get("data.sites", [site]):
+        raise _UninvitedError
     policy, results = Policy.of(context.node_config), results_folder(context.run_config)
     settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
-    if policy.path and settings.data.remote and policy.site not in site_names(settings.data):
-        raise _UninvitedError
     place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
     index, count = int(place["partition-id"]), int(place["num-partitions"])
     if not family(settings.model.name).vertical:

@@ -25,12 +25,8 @@ def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     return {"out": str(out.absolute()), "set": ", ".join(pairs)}
 
 
-def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool = False) -> Settings:
-    """The keys in `set` win over those that the app's pyproject.toml lists.
-
-    Resolving settings may open the data that they name. A party with its `own_data` opens no
-    other, so it resolves only those of remote data; a rehearsal's come resolved.
-    """
+def study_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Not checked yet. The keys in `set` win over those that the app's pyproject.toml lists."""
     flat = {key: value for key, value in config.items() if key not in _OWN_KEYS and value != ""}
     try:
         given = flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
@@ -38,7 +34,16 @@ def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool =
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
     if given.keys() & {"data.path", "data.remote", "data.parties"}:
         flat.pop("data.name", None)
-    settings = parse({"engine": "simulation", "model.name": model_name} | flat | given)
+    return flat | given
+
+
+def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool = False) -> Settings:
+    """Resolving settings may open the data that they name.
+
+    A party with its `own_data` opens no other, so it resolves only those of remote data; a
+    rehearsal's come resolved.
+    """
+    settings = parse({"engine": "simulation", "model.name": model_name} | study_keys(config))
     if registered()[settings.model.name].module != registered()[model_name].module:
         raise InputError(f"this app trains {model_name}, not {settings.model.name}")
     return settings if own_data and not settings.data.remote else resolve(settings)

@@ -7,6 +7,7 @@ and the settings that decided its held-out rows.
 
 import hashlib
 import io
+import logging
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -26,6 +27,8 @@ _TABLES = (
     "answers (run TEXT, round INTEGER, question TEXT, answer BLOB, PRIMARY KEY (run, round))",
 )
 _ROUNDING = 1 + 1e-12  # ten runs of 0.1 fit a budget of 1
+
+_log = logging.getLogger("flwr")
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,11 @@ class Ledger:
         if other := book.execute(
             "SELECT split FROM runs WHERE split != ?", [self.split]
         ).fetchone():
-            raise RefusalError(f"a site with a lifetime budget keeps to one split: {other[0]}")
+            _log.error("this site keeps to the split with %s", other[0])  # it holds a hash of rows
+            raise RefusalError(
+                "a site with a lifetime budget keeps to one split: its name, its rows, the seed "
+                "and the data keys must be those of its first run, which its log names"
+            )
         if max(epsilon / limit.epsilon, delta / limit.delta) > _ROUNDING:
             raise RefusalError(
                 f"this run would bring the site to epsilon {epsilon:g} and delta {delta:g}, past "

@@ -65,7 +65,7 @@ class Policy(Section):
             raise RefusalError(
                 f"this site needs a sum of at least {self.least_sites} sites: raise quorum"
             )
-        if self.has_floor:
+        if self.has_floor or "max_held_out" in self.model_fields_set:
             held_out = sum(len(data.test(site)) - 1 for site in data.held)  # but for rounding
             if held_out > self.max_held_out * data.every_row().shape[0]:
                 raise RefusalError(f"this site holds out at most {self.max_held_out:g} of its rows")

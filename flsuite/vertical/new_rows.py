@@ -28,12 +28,14 @@ class NewRowsNode:
         policy.check_vertical(settings)
         self.settings, self.policy, self.names = settings, policy, settings.data.sites or []
         folder, table = folder_of(policy.state, token), Path(policy.new_rows)
+        # No hash of the contents: the server could guess a table of a few rows from one.
+        self._stamp = _stamp(table)
         with kept_at_site():
             self.party = open_part(settings, self.names, folder / PART, table, folder)
         if self.party.memory.header["parties"] != self.names:
             raise RefusalError("its part belongs to a model of other parties")
-        # No hash of the contents: the server could guess a table of a few rows from one.
-        self._stamp = str(table.stat().st_mtime_ns)
+        if _stamp(table) != self._stamp:
+            raise RefusalError("its `new-rows` changed while it read them")
 
     def greet(self) -> Greeting:
         name = str(self.policy.site)
@@ -61,3 +63,7 @@ class NewRowsNode:
             file.write(text.getvalue().encode())
         _log.info("the predictions are in %s", path)
         self.party.memory.clear()
+
+
+def _stamp(table: Path) -> str:
+    return str(table.exists() and table.stat().st_mtime_ns)

@@ -9,11 +9,14 @@ from flsuite import models
 from flsuite.answers import fault_in_tally
 from flsuite.checkpoint import Checkpoint
 from flsuite.classifier import Arrays, Question, State
-from flsuite.job import Job
+from flsuite.identity import code_version
+from flsuite.job import Job, check_code
 from flsuite.loop import CURVE_BINS, FINAL_BINS
+from flsuite.metering import CpuTimer
 from flsuite.overview import count_held_out
 from flsuite.protocol import Exchange, Outcome, Request, RunError
 from flsuite.records import Data, PartyData, SiteData
+from flsuite.settings import Settings
 from flsuite.vertical import model
 from flsuite.vertical.party import Post, Task, as_array, bundle, converse, unbundle
 
@@ -56,16 +59,19 @@ class Relay:
             Request(self.names[k], Question(task, arrays | self.common), train=True, bins=bins)
             for k, arrays in post.items()
         ]
-        outcome = self.exchange.ask(requests, {})
+        with CpuTimer() as carrying:
+            outcome = self.exchange.ask(requests, {})
+        outcome.server_cpu_s = carrying.seconds
         self.tell(task, outcome, time.perf_counter() - start)
         if outcome.failures:  # nobody else has that party's columns
             raise RunError("; ".join(f"{name}: {why}" for name, why in outcome.failures.items()))
         return outcome
 
 
-def predict(exchange: Exchange, names: Sequence[str]) -> None:
+def predict(exchange: Exchange, settings: Settings) -> None:
     """Have real sites classify their new rows with their parts of a model."""
-    exchange.greet(names)
+    names = settings.data.sites or []
+    check_code(exchange.greet(names), code_version(settings.model.name))
     Relay(exchange, names, {}).carry_out(Task.PREDICT)
 
 
@@ -81,7 +87,7 @@ def train(job: Job) -> None:
 
     def on_exchange(task: int, outcome: Outcome, wall_s: float) -> None:
         if task != Task.STORE or outcome.failures:
-            history.add_exchange(task, outcome, 0, wall_s, skipped=False)
+            history.add_exchange(task, outcome, outcome.server_cpu_s, wall_s, skipped=False)
 
     digests = {name: party.digest for name, party in told.items()}
     with Checkpoint(folder, digests, durable=True) as checkpoint:

@@ -101,3 +101,19 @@ assert not sys.modules.keys() & set(large)
 def test_settings_are_checked_without_data(keys, message):
     with pytest.raises(InputError, match=message):
         catalog.resolve(DataSettings(**keys), features="hashed")
+
+
+def test_the_digest_of_a_sites_rows_follows_their_words_and_not_their_files(tmp_path, write):
+    def digest(folder, first):
+        for label in ("ham", "spam"):
+            write(
+                f"{folder}/{label}",
+                [f"Subject: {label} {first + n}\n\n".encode() for n in range(9)],
+            )
+        site = prepare_site(
+            DataSettings(**MAIL), 0, "south", tmp_path / folder, None, sequences=False
+        )
+        return site.rows_digest
+
+    write("tidied/ham/.DS_Store", b"x")
+    assert digest("plain", 100) == digest("tidied", 100) != digest("other", 102)

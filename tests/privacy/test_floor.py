@@ -1,9 +1,13 @@
 import pytest
+from flwr.app import Context, Message, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
 from runs import BAYES, settings_of
 
 from flclassificationdata import shards
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Question
+from flsuite.flower import wire
+from flsuite.flower.apps import client_app
 from flsuite.flower.config import from_run_config, to_run_config
 from flsuite.holdings import load_dataset
 from flsuite.privacy.policy import Policy
@@ -42,22 +46,23 @@ def test_no_study_setting_lowers_it(tmp_path, changes, message):
         node(tmp_path, **changes)
 
 
-def test_a_floor_of_masks_alone_limits_the_held_out_rows_too(tmp_path):
+@pytest.mark.parametrize("config", [{"secagg": True}, {"max-held-out": 0.5}])
+def test_masks_or_the_limit_alone_limit_the_held_out_rows_too(tmp_path, config):
     settings = settings_of(BAYES, secagg=True, data={"test_fraction": 0.9})
     with pytest.raises(RefusalError, match="holds out at most"):
-        Node(settings, 0, 5, Policy.of({"secagg": True}), tmp_path)
+        Node(settings, 0, 5, Policy.of(config), tmp_path)
 
 
-def real_site(tmp_path, label, newline="\n"):
+def real_site(tmp_path, label, newline="\n", name="a"):
     rows = [f"{n},{n % 2},{n % 3 % 2}" for n in range(60)]
     (tmp_path / "t.csv").write_text(newline.join(["age,sick,smoker", *rows]))
-    data = {"remote": "table", "sites": ["a"], "classes": ["0", "1"], "columns": ["age"]}
+    data = {"remote": "table", "sites": [name], "classes": ["0", "1"], "columns": ["age"]}
     settings = settings_of(
         {"data": data | {"label": label}, "model": {"name": "naive-bayes"}, "privacy.epsilon": 0.1},
         engine="deployment",
         superlink={"address": "127.0.0.1:8000", "insecure": True},
     )
-    config = {"site": "a", "path": str(tmp_path / "t.csv"), "ledger-dir": str(tmp_path)}
+    config = {"site": name, "path": str(tmp_path / "t.csv"), "ledger-dir": str(tmp_path)}
     return Node(settings, 0, 1, Policy.of(config | {"lifetime-epsilon": 1.0}), tmp_path)
 
 
@@ -68,6 +73,14 @@ def test_another_label_column_is_another_split(tmp_path):
     assert not any(other.greet().holding.test_by_class)
     with pytest.raises(RefusalError, match="keeps to one split"):
         other.serve(survey)
+
+
+def test_another_name_is_another_split_and_the_server_hears_no_hash(tmp_path):
+    first = real_site(tmp_path, "sick")
+    first.serve(Request("a", Question(0, {}), train=True, bins=0))
+    with pytest.raises(RefusalError, match="keeps to one split") as refusal:
+        real_site(tmp_path, "sick", name="b").serve(Request("b", Question(0, {}), True, 0))
+    assert first.dataset.rows_digest[:8] not in str(refusal.value)
 
 
 def test_the_same_rows_in_another_file_are_the_same_split(tmp_path):
@@ -101,3 +114,15 @@ def test_a_deployed_site_keeps_its_ledger_out_of_the_studys_folder(tmp_path):
     policy = Policy.of({"site": "site-2", "path": str(tmp_path)})
     assert Node(sent, 0, 1, policy, tmp_path).greet().holding.train_by_class is None
     assert not policy.ledger(tmp_path, "site-2").is_relative_to(tmp_path)
+
+
+def test_a_site_that_is_not_listed_stays_out_even_of_a_study_that_it_cannot_read():
+    config = {"set": 'data.remote="mail", data.sites=["north"], key.of_a_later_release=1'}
+
+    def greeting(site):
+        context = Context(1, len(site), {"site": site, "path": "mail"}, RecordDict(), config)
+        TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = 1, 1, 1
+        return client_app("naive-bayes")(Message(RecordDict(), len(site), "query"), context)
+
+    assert "unknown key" in greeting("north").error.reason
+    assert wire.unpack_greeting(greeting("west").content).sites == []
