@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from flclassificationdata.dataset import Dataset
 from flclassificationdata.rows import Rows, pool
 from flclassificationdata.scores import Tally, tally
 from flclassificationdata.seeds import stream
@@ -36,10 +37,22 @@ class Node:
     """
 
     def __init__(
-        self, settings: Settings, index: int, count: int, policy: Policy, results: Path
+        self,
+        settings: Settings,
+        index: int,
+        count: int,
+        policy: Policy,
+        results: Path,
+        sibling: "Node | None" = None,
     ) -> None:
+        """A `sibling` serves the same run in this process. An experiment's nodes share its data."""
         self.settings, self.policy = settings, policy
-        self.dataset, self._shared_digest = at_site(settings, policy)
+        self._held: tuple[Dataset, str] = (
+            sibling._held
+            if sibling and not (policy.path or sibling.policy.path)
+            else at_site(settings, policy)
+        )
+        self.dataset, self._shared_digest = self._held
         self.classifier = family(settings.model.name).build(settings, self.dataset.schema)
         self.plan = Plan(self.classifier)
         self.sites = self.dataset.held[index::count]

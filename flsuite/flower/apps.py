@@ -126,7 +126,8 @@ def _new_node(context: Context, model_name: str) -> _Node:
     place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config
     index, count = int(place["partition-id"]), int(place["num-partitions"])
     if not family(settings.model.name).vertical:
-        return Node(settings, index, count, policy, results)
+        sibling = next((node for node in _nodes.values() if isinstance(node, Node)), None)
+        return Node(settings, index, count, policy, results, sibling)
     if token := context.run_config.get("predict"):
         return NewRowsNode(settings, str(token), policy)
     return PartyNode(settings, index, count, policy, results)

@@ -8,7 +8,7 @@ from fl_naivebayes.model import Gaussian
 from flclassificationdata.rows import pool
 from flsuite import models, site
 from flsuite.classifier import Answer, Classifier, Family, Part, Question, State
-from flsuite.holdings import load_dataset
+from flsuite.holdings import at_site, load_dataset
 from flsuite.protocol import RunError
 from flsuite.records import RunRecord
 
@@ -102,3 +102,12 @@ def test_a_site_with_other_code_is_refused_at_first_contact(tmp_path, monkeypatc
     monkeypatch.setattr(site, "code_version", lambda _: "0.0.1+abc")
     with pytest.raises(RunError, match=r"runs flsuite 0\.0\.1\+abc"):
         run(tmp_path, BAYES)
+
+
+def test_the_sites_of_an_experiment_open_the_data_once_between_them(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(
+        "flsuite.site.at_site", lambda *given: opened.append(given) or at_site(*given)
+    )
+    assert len(run(tmp_path, BAYES)[0].data.sites) == 5
+    assert len(opened) == 1
