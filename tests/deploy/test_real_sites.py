@@ -17,7 +17,7 @@ from runs import assert_same_model, run
 from flsuite import processes
 from flsuite.deploy import keys, serving
 from flsuite.experiments.cli import main
-from flsuite.flower import projects, superlink
+from flsuite.flower import superlink
 from flsuite.flower.config import to_run_config
 from flsuite.identity import package_folder
 from flsuite.protocol import RunError
@@ -115,7 +115,7 @@ def test_a_site_runs_no_code_that_comes_with_a_run(offices, tmp_path, monkeypatc
     project = project.replace("fl-naivebayes", "shipped").replace("fl_naivebayes.app", "app")
     (shipped / "pyproject.toml").write_text(project)
     (shipped / "app.py").write_text(f"open({str(mark)!r}, 'w')\nserver = client = None\n")
-    monkeypatch.setattr(projects, "folder", lambda _: shipped)
+    monkeypatch.setattr(superlink, "package_folder", lambda _: shipped)
 
     settings = resolve(parse({"data.name": "digits", "model.name": "naive-bayes"}))
     link = serving.link_to(offices.server, offices.link_port)
