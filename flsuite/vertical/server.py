@@ -122,8 +122,8 @@ def train(job: Job) -> None:
 
 def _overview(data: Description, parties: list[PartyData], counts: list[int]) -> Data:
     common, training, held_out = counts
-    sizes = ", ".join(f"{p.name} {p.features:,} of {p.rows:,} people" for p in parties)
-    notes = [f"{common:,} ids are common to all parties. Features: {sizes}.", *data.notes]
+    sizes = "; ".join(f"{p.name}: {p.rows:,} rows, {p.features:,} features" for p in parties)
+    notes = [f"{common:,} ids are common to all parties ({sizes}).", *data.notes]
     own = SiteData(
         name=parties[0].name,
         trains=True,
