@@ -7,7 +7,7 @@ of the history as JSON, and the server's arrays as safetensors. A write that fai
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -36,13 +36,15 @@ class Checkpoint:
         question that it has sent. Other runs can do a few rounds again, and spare the disk's wait.
         """
         self.path, self._digests = folder / FILE_NAME, digests
-        with self._guard():
+        with self._guard(), ExitStack() as on_failure:
             self._book = book = sqlite3.connect(self.path, timeout=0)
+            on_failure.callback(book.close)  # or a file that is refused would stay locked
             book.execute("PRAGMA locking_mode = EXCLUSIVE")  # held until it is closed
             book.execute("PRAGMA journal_mode = WAL")
             book.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with book:
                 begin(book, self.path, FORMAT, _TABLES)
+            on_failure.pop_all()
 
     def __enter__(self) -> Self:
         return self

@@ -111,7 +111,8 @@ def test_a_checkpoint_is_refused_if_it_is_newer_damaged_in_use_or_of_other_data(
             execute(settings, tmp_path, 2)
     with closing(sqlite3.connect(path)) as book:
         book.execute("PRAGMA user_version = 99")
-    with pytest.raises(RunError, match="upgrade flsuite"):
+    # The error is kept, so that no garbage collection can release a lock that was left behind.
+    with pytest.raises(RunError, match="upgrade flsuite") as _kept:
         execute(settings, tmp_path, 2)
     path.write_bytes(b"no database" * 100)
     with pytest.raises(RunError, match="is damaged"):
