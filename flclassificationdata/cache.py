@@ -21,15 +21,8 @@ from flclassificationdata.rows import Array
 Stored: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
 
 _LIBRARIES = (
-    *(
-        "beautifulsoup4",
-        "charset-normalizer",
-        "lxml",
-        "mail-parser",
-        "openpyxl",
-        "pyarrow",
-        "regex",
-    ),
+    *("beautifulsoup4", "charset-normalizer", "lxml", "mail-parser", "regex"),
+    *("openpyxl", "pyarrow"),
     *("gensim", "nltk", "numpy", "scikit-learn", "scipy"),
 )
 _LARGE_FILE_BYTES = 2**25

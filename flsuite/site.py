@@ -36,6 +36,9 @@ class Node:
     node is the one site that its configuration names.
     """
 
+    dataset: Dataset
+    _shared_digest: str
+
     def __init__(
         self,
         settings: Settings,
@@ -47,12 +50,10 @@ class Node:
     ) -> None:
         """A `sibling` serves the same run in this process. An experiment's nodes share its data."""
         self.settings, self.policy = settings, policy
-        self._held: tuple[Dataset, str] = (
-            sibling._held
-            if sibling and not (policy.path or sibling.policy.path)
-            else at_site(settings, policy)
-        )
-        self.dataset, self._shared_digest = self._held
+        if sibling and not (policy.path or sibling.policy.path):
+            self.dataset, self._shared_digest = sibling.dataset, sibling._shared_digest
+        else:
+            self.dataset, self._shared_digest = at_site(settings, policy)
         self.classifier = family(settings.model.name).build(settings, self.dataset.schema)
         self.plan = Plan(self.classifier)
         self.sites = self.dataset.held[index::count]

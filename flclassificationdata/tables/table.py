@@ -42,6 +42,8 @@ class Table:
         position, keys = self._position(name), set(map(value_key, words))
         blanked = self.blanked.get(position, {})
         back = {line: word for line, word in blanked.items() if value_key(word) in keys}
+        if not back:
+            return self
         rows = [
             [*row[:position], back[line], *row[position + 1 :]] if line in back else row
             for line, row in zip(self.lines, self.rows, strict=True)

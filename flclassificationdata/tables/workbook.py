@@ -64,9 +64,9 @@ def _chosen_sheet(data: bytes) -> tuple[str, list[Record], int]:
         return chosen.title, records, len(used) - 1
 
 
-def _rows(sheet: Any) -> Any:
+def _rows(sheet: Any, values_only: bool = True) -> Any:
     sheet.reset_dimensions()  # some programs state them wrongly
-    return sheet.iter_rows(values_only=True)
+    return sheet.iter_rows(values_only=values_only)
 
 
 def _holds_table(sheet: Any) -> bool:
@@ -85,8 +85,9 @@ def _check_formulas(data: bytes, name: str, records: list[Record], source: str) 
             if str(value).startswith("=") and (position >= len(cells) or cells[position] is None)
         }
         # A formula may also have computed an empty text, and then its cell has the type "str".
-        results[name].reset_dimensions()
-        for line, row in enumerate(results[name].iter_rows() if uncomputed else (), 1):
+        for line, row in enumerate(
+            _rows(results[name], values_only=False) if uncomputed else (), 1
+        ):
             uncomputed -= {(line, at) for at, cell in enumerate(row) if cell.data_type == "str"}
     if uncomputed:
         line, position = min(uncomputed)

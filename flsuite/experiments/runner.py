@@ -33,10 +33,10 @@ def name_runs(plan: list[Planned]) -> list[str]:
     """Each run's name. This reads the data's files, so it also finds out what they lack."""
     digests: dict[str, str] = {}
     for run in plan:
-        if (key := run.settings.data.model_dump_json()) not in digests:
-            if family(run.settings.model.name).vertical:
-                parties.describe(run.settings.data)  # other tables were read for their sites
-            digests[key] = catalog.digest(run.settings.data)
+        data, vertical = run.settings.data, family(run.settings.model.name).vertical
+        if (key := data.model_dump_json()) not in digests:
+            # Resolving the settings has checked any other table, but not the parties'.
+            digests[key] = parties.describe(data).digest if vertical else catalog.digest(data)
     return [run_name(run.settings, digests[run.settings.data.model_dump_json()]) for run in plan]
 
 

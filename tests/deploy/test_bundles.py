@@ -62,6 +62,7 @@ def test_any_site_name_stays_text(tmp_path):
     ("arguments", "message"),
     [
         (["a,,b"], "commas between"),
+        (["a,a"], "'a' more than once"),
         (["a,A"], "'A' more than once"),
         (["a,pooled"], "stands for central training"),
         (["a", "--host", "x;y"], "host name"),
