@@ -87,5 +87,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean '{spelled[close[0]]}'?" if close else ""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def listed(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")

@@ -1,7 +1,7 @@
 """A user's columns as features: numbers with their gaps filled, and a feature for each category."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -203,13 +203,22 @@ def missing_codes(settings: DataSettings, names: Sequence[str]) -> dict[str, lis
     return _by_column("data.missing", settings.missing, names)
 
 
+def entries_for(entries: Sequence[str] | None, names: Sequence[str]) -> list[str]:
+    """The "COLUMN=VALUE" entries that are for one of these columns."""
+    known = set(map(header_key, names))
+    return [entry for entry in entries or [] if _cuts(entry, known)]
+
+
+def _cuts(entry: str, known: Container[str]) -> list[int]:
+    return [i for i, char in enumerate(entry) if char == "=" and header_key(entry[:i]) in known]
+
+
 def _by_column(key: str, entries: list[str] | None, names: Sequence[str]) -> dict[str, list[str]]:
     """The values in "COLUMN=VALUE" entries. Either side may hold "=": the longest column wins."""
     known = {header_key(name): name for name in names}
     values: dict[str, list[str]] = {}
     for entry in entries or []:
-        cuts = [i for i, char in enumerate(entry) if char == "=" and header_key(entry[:i]) in known]
-        if not cuts:
+        if not (cuts := _cuts(entry, known)):
             raise InputError(
                 f"{key}: '{entry}' is not COLUMN=VALUE for one of the columns: {listed(names)}."
             )

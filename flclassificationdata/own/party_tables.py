@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column, check_features, missing_codes
+from flclassificationdata.features.columns import Column, check_features, entries_for, missing_codes
 from flclassificationdata.names import header_key, tidy_header
 from flclassificationdata.own.checks.table import column_warnings
 from flclassificationdata.own.labels import number_rows
@@ -34,7 +34,7 @@ def read_party_table(
     """The `chosen` columns, or else all that can be learnt from."""
     table, dropped, codes = _mended_table(path, settings, reading)
     id_column = column_named(table, "data.id", str(settings.id))
-    entries = party_entries(settings, table.columns)
+    entries = entries_for(settings.missing, table.columns)
     excluded, retyped = _spelled(table, settings.exclude), _spelled(table, settings.categorical)
     label, classes, labels = None, [], np.zeros(0, np.int64)
     if holds_labels:
@@ -74,23 +74,13 @@ def party_columns(path: Path, settings: DataSettings, reading: Reading) -> list[
     return choose_columns(table, names, settings, retyped, codes, None).columns
 
 
-def party_entries(settings: DataSettings, columns: Sequence[str]) -> list[str]:
-    """Each "COLUMN=CODE" for one of these columns. The study's keys name those of all parties."""
-    keys = set(map(header_key, columns))
-    return [
-        entry
-        for entry in settings.missing or []
-        if any(char == "=" and header_key(entry[:cut]) in keys for cut, char in enumerate(entry))
-    ]
-
-
 def _mended_table(
     path: Path, settings: DataSettings, reading: Reading
 ) -> tuple[Table, Counter[str], dict[str, list[str]]]:
     """Also the counts of the rows that were left out, and the codes for gaps by column."""
 
     def codes(names: Sequence[str]) -> dict[str, list[str]]:
-        own = settings.model_copy(update={"missing": party_entries(settings, names)})
+        own = settings.model_copy(update={"missing": entries_for(settings.missing, names)})
         return missing_codes(own, names)
 
     mends = reading.changing(list(reading.columns))

@@ -98,8 +98,7 @@ def prepare_site(
     elif vectors is None or not vectors.exists():
         raise InputError(f"The study uses word vectors, and the site '{site}' has no file of them.")
 
-    content = _fitting(path, undated(settings) if whole_file else settings, reading, progress)
-    split = _split(site, content, split_draws(content, settings, seed), settings)
+    content, split = _read_and_split(settings, seed, site, path, reading, whole_file, progress)
     if source.kind == "table":
         encoded = encode_declared(content)
     elif vectors is None:
@@ -150,8 +149,8 @@ def held_out_as(
     """
     settings = _resolved(settings, sequences=False)
     check_site(settings, site)
-    content = _fitting(path, undated(settings) if whole_file else settings, reading)
-    rows = _split(site, content, split_draws(content, settings, seed), settings).test[site]
+    content, split = _read_and_split(settings, seed, site, path, reading, whole_file)
+    rows = split.test[site]
     return Rows(encoded_as(encoder, content, rows), content.arrays["labels"][rows])
 
 
@@ -187,16 +186,19 @@ def _split(site: str, content: Entry, draws: Draws, settings: DataSettings) -> S
     return Split({site: train}, {site: test}, stable=True)
 
 
-def _fitting(
-    path: Path,
+def _read_and_split(
     settings: DataSettings,
+    seed: int,
+    site: str,
+    path: Path,
     reading: Reading,
+    whole_file: bool,
     progress: Callable[[str], None] = lambda step: None,
-) -> Entry:
-    content = entries.read(path, settings, reading, progress)
+) -> tuple[Entry, Split]:
+    content = entries.read(path, undated(settings) if whole_file else settings, reading, progress)
     if misfits := content.meta["misfits"]:
         raise InputError("\n".join(misfits))
-    return content
+    return content, _split(site, content, split_draws(content, settings, seed), settings)
 
 
 def _rows_digest(content: Entry) -> str:

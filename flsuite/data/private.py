@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-import numpy as np
-
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.private_columns import Candidates, Chooser
@@ -43,9 +41,8 @@ def data_keys(settings: Settings, progress: Callable[[str], None]) -> DataSettin
     if content.meta.get("shape", [1])[0] != 3:
         return data
     x = content.arrays["values"]
-    if 2 * np.count_nonzero([(each == each[0]).all() for each in x.reshape(len(x), 3, -1)]) > len(
-        x
-    ):
+    colourless = sum((each == each[0]).all() for each in x.reshape(len(x), 3, -1))
+    if 2 * colourless > len(x):
         with suppress(InputError):  # arrays are used as they are, and take no such key
             own.read(Path(data.path), grey := data.model_copy(update={"colour": False}), progress)
             return grey

@@ -17,6 +17,7 @@ from flsuite.settings import POOLED
 FORMAT = 1
 PORT = 8443  # the proxy's, for the sites
 LINK_PORT = 8000  # the SuperLink's own, on loopback
+LEAST_SHARING = 3  # sites; of two, each would know all of the noise but the other's share
 
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,40}", re.IGNORECASE | re.ASCII)
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", re.IGNORECASE | re.ASCII)
@@ -46,7 +47,7 @@ def write(folder: Path, sites: Sequence[str], host: str, port: int) -> None:
         part.mkdir(mode=0o700)
     keys.write_certificates(folder, server, [host, "localhost", "127.0.0.1", compose.SERVER])
     listed = tomli_w.dumps({"sites": list(sites)})
-    noise = first_files.SHARED_NOISE if len(sites) > 2 else ""  # of two, each knows the other's
+    noise = first_files.SHARED_NOISE if len(sites) >= LEAST_SHARING else ""
     for name, study in first_files.STUDIES.items():
         _write(server / name, study.format(file=name, port=LINK_PORT, noise=noise, sites=listed))
     own = {"format": FORMAT, "port": port, "interface": "[::]" if ":" in host else "0.0.0.0"}

@@ -18,8 +18,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, value_key
 from flclassificationdata.storage.files import atomic_write
 from flsuite.deploy import bundles, compose, first_files, keys
-from flsuite.system.formats import check_format
-from flsuite.system.toml_files import read_toml
+from flsuite.system.toml_files import read_toml, read_versioned_toml
 
 NODES, BARRED, RENEWED = "nodes", "barred", "renewed"
 _SITES_KEY = re.compile(r"""^sites *= *\[(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\s,])*\]""", re.MULTILINE)
@@ -30,8 +29,7 @@ def server_of(folder: Path) -> Path:
     path = folder / "server" / "server.toml"
     if not path.exists():
         raise InputError(f"{folder} has no server/server.toml: name the folder of `deploy init`")
-    if isinstance(version := read_toml(path).get("format"), int):
-        check_format(path, version, bundles.FORMAT)
+    read_versioned_toml(path, bundles.FORMAT)
     return path.parent
 
 

@@ -23,8 +23,7 @@ from flsuite.site.identity import own_key
 from flsuite.site.listed_code import check_listed
 from flsuite.site.policy import Policy
 from flsuite.system import processes
-from flsuite.system.formats import check_format
-from flsuite.system.toml_files import read_toml
+from flsuite.system.toml_files import read_versioned_toml
 
 
 class _ServerFile(Section):
@@ -120,8 +119,6 @@ def link_of(bundle: Path) -> LinkSettings:
 
 
 def _read(bundle: Path) -> _ServerFile:
-    content = read_toml(path := bundle / "server.toml")
-    if isinstance(version := content.get("format"), int):
-        check_format(path, version, bundles.FORMAT)
+    content = read_versioned_toml(path := bundle / "server.toml", bundles.FORMAT)
     checked: _ServerFile = validated(_ServerFile, content, f"{path}: ")
     return checked

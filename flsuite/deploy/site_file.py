@@ -12,8 +12,7 @@ from flclassificationdata.storage.files import atomic_write
 from flsuite.resolve import validated
 from flsuite.site.policy import RETIRED, Policy
 from flsuite.store.records import read_versioned
-from flsuite.system.formats import check_format
-from flsuite.system.toml_files import read_toml
+from flsuite.system.toml_files import read_versioned_toml
 
 FORMAT = 2
 NAME = "site.toml"
@@ -59,9 +58,7 @@ class _Started(BaseModel):
 
 
 def read(bundle: Path) -> SiteFile:
-    content = read_toml(path := bundle / NAME)
-    if isinstance(version := content.get("format"), int):
-        check_format(path, version, FORMAT)
+    content = read_versioned_toml(path := bundle / NAME, FORMAT)
     own: SiteFile = validated(SiteFile, content, f"{path}: ")
     if "site" not in own.node:
         raise InputError(f"{path} must name the node's `site`")

@@ -8,20 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column, declared_columns, missing_codes
+from flclassificationdata.features.columns import Column, declared_columns, entries_for
 from flclassificationdata.names import listed
 from flclassificationdata.resolve import positive_class, site_names
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
-from flsuite.deploy.bundles import LINK_PORT
+from flsuite.deploy.bundles import LEAST_SHARING, LINK_PORT
 from flsuite.experiments.selection import Keys
 from flsuite.experiments.study_draft import PRIVATE, SHARED, Draft
 
 FILE_NAME = "real-sites.toml"
 
 _LEAST_PERSONS = 10  # of a category that is named
-_LEAST_SHARING = 3  # sites; of two, each would know all of the noise but the other's share
 _HEAD = (
     "Written by `flsuite compare`. Copy it into the server's folder from `flsuite deploy init`, "
     "and run it there with `flsuite run`. Every site and the model will see all that it names."
@@ -55,7 +54,7 @@ def study_text(draft: Draft, data: DataSettings, content: Entry) -> str:
         raise InputError("real sites hold mail or tables")
     sites = data.sites or site_names(data)
     given = draft.top | draft.arms[PRIVATE]
-    if len(sites) >= _LEAST_SHARING:
+    if len(sites) >= LEAST_SHARING:
         shared = draft.arms.get(SHARED, {})
         given |= {
             key: shared[key] for key in ("privacy.noise", "privacy.colluders") if key in shared
@@ -121,13 +120,6 @@ def _keys_of(columns: list[Column], data: DataSettings, label: str) -> Keys:
     keys = {
         "data.columns": [column.name for column in columns],
         "data.categories": [f"{c.name}={each}" for c in columns for each in c.categories or []],
-        "data.missing": [entry for entry in dict.fromkeys(entries) if _is_of(entry, names)],
+        "data.missing": entries_for(list(dict.fromkeys(entries)), names),
     }
     return {key: value for key, value in keys.items() if value}
-
-
-def _is_of(entry: str, names: list[str]) -> bool:
-    try:
-        return bool(missing_codes(DataSettings(missing=[entry]), names))
-    except InputError:
-        return False

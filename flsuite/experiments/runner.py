@@ -221,11 +221,7 @@ class _Worker:
 
     def start(self, spawner: Spawner, *, fork: bool = True) -> Process:
         self.folder.mkdir(parents=True, exist_ok=True)
-        for stale in (
-            records.FILE_NAME,
-            PROGRESS_FILE,
-            WAITING_FILE,
-        ):  # of an earlier try that failed
+        for stale in (records.FILE_NAME, PROGRESS_FILE, WAITING_FILE):  # of a try that failed
             (self.folder / stale).unlink(missing_ok=True)
         self.process = spawner.start(self.run, self.folder, self.cores, fork=fork)
         return self.process

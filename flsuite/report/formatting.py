@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
+from flclassificationdata.names import counted as counted
 from flsuite.report.estimates import Estimate
 from flsuite.system.user_code import shown
 
@@ -33,10 +34,6 @@ def shorten(text: str, width: int) -> str:
 
 def setting(value: Any) -> str:
     return str(shown(value)) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

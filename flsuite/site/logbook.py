@@ -29,7 +29,6 @@ class Sent(NamedTuple):
     """All messages of one kind in one run."""
 
     first: str
-    last: str
     server: str
     approval: str
     run: str
@@ -59,7 +58,7 @@ class Logbook:
         same = "server, approval, run, kind, how"
         with self._transaction() as book:
             found = book.execute(
-                f"SELECT min(time), max(time), {same}, count(*), sum(bytes) FROM sent "
+                f"SELECT min(time), {same}, count(*), sum(bytes) FROM sent "
                 f"GROUP BY date(time), {same} ORDER BY min(rowid)"
             )
             return [Sent(*row) for row in found]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flclassificationdata.errors import InputError
+from flsuite.system.formats import check_format
 
 _BACKSLASHES = (
     "between double quotes, backslashes begin escapes. Write the path with forward slashes, or "
@@ -49,6 +50,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         if re.search(r"[\b\t\n\f\r]", value):  # "data\new.csv" is valid TOML, with a line break
             raise InputError(f"{path}: {key} reads as {value!r}, because {_BACKSLASHES}")
     return tree
+
+
+def read_versioned_toml(path: Path, known: int) -> dict[str, Any]:
+    """Refuses a `format` above `known`. Any other fault in that key is the caller's to name."""
+    content = read_toml(path)
+    if isinstance(version := content.get("format"), int):
+        check_format(path, version, known)
+    return content
 
 
 def _cause(line: str, error: str) -> str | None:

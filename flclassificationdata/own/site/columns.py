@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flclassificationdata.features.columns import Column, missing_codes
-from flclassificationdata.names import header_key, listed
+from flclassificationdata.names import counted, header_key, listed
 from flclassificationdata.own.checks.table import person_warnings
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.mends import Mend, Reading
@@ -24,7 +24,6 @@ from flclassificationdata.own.site.misfits import (
     NUMBER,
     Misfits,
     commonest,
-    counted,
     examples,
     filled,
 )

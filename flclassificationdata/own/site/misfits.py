@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from flclassificationdata.names import header_key
+from flclassificationdata.names import counted, header_key
 from flclassificationdata.own.checks import some
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.own.site import guesses
@@ -80,7 +80,3 @@ def filled(recode: Mapping[str, str | None], blank: str) -> dict[str, str]:
 def examples(cells: Counter[str], first: str) -> str:
     shown = [f"{quoted(cell)} ({count:,})" for cell, count in cells.most_common()]
     return f"{some(shown)}, first {first}" if first else some(shown)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.features.columns import entries_for
 from flclassificationdata.own.mends import Form, Reading
-from flclassificationdata.own.party_tables import party_columns, party_entries, read_party_table
+from flclassificationdata.own.party_tables import party_columns, read_party_table
 from flclassificationdata.own.site.columns import Columns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
 from flclassificationdata.own.site.misfits import Misfits
@@ -17,7 +18,7 @@ def party_fit(
 ) -> Stored:
     """An entry with no rows: `read_party` reads those."""
     ids, label = str(settings.id), str(settings.label)
-    own = settings.model_copy(update={"missing": party_entries(settings, [label])})
+    own = settings.model_copy(update={"missing": entries_for(settings.missing, [label])})
     levels = label_reader(own, reading, label, [label])
     files = Files(path, settings, reading, has_label(levels, [reading.mend(label).name or label]))
     for file in files.all:  # a party finds its columns anew, and with them their notations

@@ -16,9 +16,7 @@ class Case:
     real: bool  # whether sites kept rows of their own, of which the server had no copy
     unit: Literal["row", "person", "client"]
     exact_figures: bool  # whether counts, scores, the hash and meters left as they are
-    current: (
-        bool  # whether it is from after release 0.2.0: real sites approve, and scoring is a sum
-    )
+    current: bool  # from after release 0.2.0: real sites approve, and scoring is a sum
 
     @classmethod
     def of(cls, record: RunRecord) -> Self:
