@@ -19,7 +19,7 @@ _PERIOD_KEYS = ("since", "test_since", "before")
 _USER_KEYS = (
     *("classes", "folders", "label", "site", "text", "categories", "fill"),
     *("person", "relabel", "exclude", "categorical", "missing", "image_size", "colour"),
-    "time",
+    *("time", "convert", "as_is"),
 )
 
 

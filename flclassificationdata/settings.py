@@ -74,6 +74,8 @@ class DataSettings(Section):
     exclude: list[str] | None = Field(None, min_length=1)
     categorical: list[str] | None = Field(None, min_length=1)
     missing: list[str] | None = Field(None, min_length=1)  # each "COLUMN=CODE"
+    convert: list[str] | None = Field(None, min_length=1)  # a site's units or codes
+    as_is: list[str] | None = Field(None, min_length=1)  # columns, whatever the checks find
 
     image_size: int | None = Field(None, ge=2, le=256)  # the side to which pictures are scaled
     colour: bool | None = None  # by default, if any picture has some
