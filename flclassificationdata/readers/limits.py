@@ -1,6 +1,7 @@
 """The most that the readers accept. docs/inputs.md and docs/mail-inputs.md state the same."""
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.limits import MOST_COLUMNS, check_limit
 
 MAIL_BYTES = 150 << 20  # the largest message that Microsoft 365 can be set to carry
 MIME_DEPTH = 100  # a forwarded message adds two levels
@@ -9,6 +10,10 @@ MIME_PARTS = 10_000
 # Mail shrinks to between a half and a twentieth. Any archive may expand to the allowance.
 EXPANSION_RATIO = 200
 EXPANSION_ALLOWANCE = 256 << 20
+
+MOST_CELLS = 500_000_000  # 4 GB as numbers
+_CELL_BYTES, _ROW_BYTES = 8, 40  # in memory; a row's are those of its line number
+_KEEP_LESS = "Keep only the rows and columns that are needed."
 
 
 def check_mail_size(size: int, source: str) -> None:
@@ -19,9 +24,31 @@ def check_mail_size(size: int, source: str) -> None:
         )
 
 
+def most_expanded(packed: int) -> int:
+    """The bytes that a file of this size may become."""
+    return max(EXPANSION_ALLOWANCE, EXPANSION_RATIO * packed)
+
+
 def check_expansion(expanded: int, packed: int, source: str) -> None:
-    if expanded > max(EXPANSION_ALLOWANCE, EXPANSION_RATIO * packed):
+    if expanded > most_expanded(packed):
         raise InputError(
             f"{source}: expands to more than {EXPANSION_RATIO} times its size, the limit for "
             "an archive. If you trust it, unpack it and name what it holds."
+        )
+
+
+def check_cells(rows: int, columns: int, packed: int, source: str, text: int = 0) -> None:
+    """Refuse a table before it is made, if it is too large, or too large for its file.
+
+    The file has `packed` bytes, and the table's cells hold `text` bytes of text.
+    """
+    check_limit(source, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
+    shape = f"{rows:,} rows of {columns:,} columns"
+    check_limit(source, rows * columns, f"cells ({shape})", MOST_CELLS, _KEEP_LESS)
+    size = rows * (_ROW_BYTES + _CELL_BYTES * columns) + text
+    if size > most_expanded(packed):
+        raise InputError(
+            f"{source}: its {shape} expand to at least {size >> 20:,} MiB. The limit is "
+            f"{EXPANSION_RATIO} times the file's size, or {EXPANSION_ALLOWANCE >> 20} MiB if that "
+            f"is more. {_KEEP_LESS} If you trust the file, save it as plain CSV."
         )
