@@ -107,7 +107,7 @@ class HistogramBoosting(Boosting):
         self.check(asked)
         known = self._progress.get(site.name)
         if not (known and known.fits(rows.x, asked)):
-            known = Progress.of(rows.x, asked, self.columns, self._keys)
+            known = Progress.of(rows, asked, self.columns, self._keys)
         grown, growing = (some_trees(asked, s) for s in (slice(-batch), slice(-batch, None)))
         self._progress[site.name] = known = known.at(grown, growing, stage.level)
         assert known.nodes is not None

@@ -10,7 +10,7 @@ import numpy as np
 
 from fl_boosting.columns import Columns
 from fl_boosting.trees import BY_TREE, added, descend, some_trees
-from flclassificationdata.rows import Array, Arrays
+from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.learning.bins import as_float32
 from flsuite.learning.row_hashes import row_hashes
 
@@ -28,10 +28,11 @@ class Progress:
     nodes: Array | None = None  # (growing trees, rows) at that level
 
     @classmethod
-    def of(cls, x: Array, model: Arrays, columns: Columns, keys: Array) -> "Progress":
+    def of(cls, rows: Rows, model: Arrays, columns: Columns, keys: Array) -> "Progress":
         none, edges = some_trees(model, slice(0)), model["edges"]
-        bins, lots = columns.binned(x, edges), row_hashes(as_float32(x), keys) / 2.0**64
-        return cls(x, edges, bins, lots, none, added(none, bins), none)
+        bins = columns.binned(rows.x, edges)
+        lots = row_hashes(as_float32(rows.x), keys, rows.persons) / 2.0**64
+        return cls(rows.x, edges, bins, lots, none, added(none, bins), none)
 
     def fits(self, x: Array, model: Arrays) -> bool:
         return np.array_equal(self.edges, model["edges"]) and np.array_equal(self.x, x)

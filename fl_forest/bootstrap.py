@@ -1,8 +1,8 @@
 """How often each tree draws a row: Poisson(1), as in online bagging (Oza and Russell, 2001).
 
-The draw follows from the row's features, not from its site or position. So every round finds the
-same sample again, and the sites' samples together are that of the pooled rows. The label has no
-part in it, so that equal rows keep their class shares.
+The draw follows from the row's person or features, not from its site or position. So every round
+finds the same sample again, the sites' samples together are that of the pooled rows, and no person
+is both in and out of a bag. The label has no part in it, so equal rows keep their class shares.
 """
 
 import numpy as np
@@ -18,12 +18,12 @@ MOST_DRAWS = int(_DRAWS[-1])
 
 
 class Bootstrap:
-    def __init__(self, seed: int, trees: int, x: Array) -> None:
+    def __init__(self, seed: int, trees: int, x: Array, persons: Array | None = None) -> None:
         """For (rows, width) float32 features."""
         rng = stream(seed, "bootstrap")
         keys = rng.integers(2**64, size=1 + x.shape[1] + trees, dtype=np.uint64) | np.uint64(1)
         for_rows, self._by_tree = np.split(keys, [1 + x.shape[1]])
-        self._hashes = row_hashes(x, for_rows)
+        self._hashes = row_hashes(x, for_rows, persons)
 
     def draws(self, trees: slice) -> Array:
         """(trees, rows) uint32."""

@@ -98,7 +98,7 @@ class HistogramForest(Forest):
         """Add each row that a tree drew to the histograms of the open leaf that it reaches."""
         x = as_float32(rows.x)
         bins = binned(x, asked["edges"]).ravel()
-        sample = Bootstrap(self.settings.seed, self.trees, x)
+        sample = Bootstrap(self.settings.seed, self.trees, x, rows.persons)
         places = np.full(len(asked["jump"]), -1)
         places[asked["open"]] = np.arange(len(asked["open"]))
         by_candidate = np.ascontiguousarray(asked["candidates"].T)

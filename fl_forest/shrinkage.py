@@ -56,7 +56,7 @@ class ShrunkForest(HistogramForest):
 
     def _out_of_bag_errors(self, model: Arrays, rows: Rows) -> Array:
         x = as_float32(rows.x)
-        sample, reached = Bootstrap(self.settings.seed, self.trees, x), []
+        sample, reached = Bootstrap(self.settings.seed, self.trees, x, rows.persons), []
         for tree, root in enumerate(model["roots"]):
             unseen = np.flatnonzero(sample.draws(slice(tree, tree + 1))[0] == 0)
             reached.append((unseen, descend(model, x, np.full(len(unseen), root), unseen)))

@@ -50,12 +50,15 @@ Features: TypeAlias = Any
 class Rows:
     x: Features
     y: Array  # (rows,) int64, positions in `Schema.classes`
+    # (rows,) uint64: a hash of each row's person, or 0. A model's own splits keep those together.
+    persons: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, index: Array) -> "Rows":
-        return Rows(self.x[index], self.y[index])
+        persons = None if self.persons is None else self.persons[index]
+        return Rows(self.x[index], self.y[index], persons)
 
     @property
     def nbytes(self) -> int:
@@ -96,7 +99,11 @@ def pool(parts: Sequence[Rows]) -> Rows:
         x = sparse.vstack(xs, format="csr")
     else:
         x = np.concatenate(xs)
-    return Rows(x, np.concatenate([part.y for part in parts]))
+    persons = None
+    if any(part.persons is not None for part in parts):
+        own = (np.zeros(len(p), np.uint64) if p.persons is None else p.persons for p in parts)
+        persons = np.concatenate(list(own))
+    return Rows(x, np.concatenate([part.y for part in parts]), persons)
 
 
 @dataclass(frozen=True)

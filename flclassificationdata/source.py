@@ -51,6 +51,8 @@ class Source:
     test_fraction: float | None = 0.2  # the default; None where the publisher fixes the test rows
     downloads: tuple[Download, ...] = ()
     sites_per_person: int = 1  # the most sites that hold rows of one `data.person`
+    person: str | None = None  # the `data.person` that the rows call for
+    has_copies: bool = False  # whether more rows are equal than chance explains
     bundled: str | None = None  # the file that scikit-learn ships
 
     @property

@@ -103,6 +103,6 @@ class Dataset(Description):
             self,
             schema=schema,
             notes=[*self.notes, *notes],
-            _rows=Rows(x, self._rows.y),
+            _rows=replace(self._rows, x=x),
             _load_encoder=load_encoder,
         )

@@ -36,7 +36,7 @@ def write_for_site(folder: Path, dataset: Dataset, site: str) -> None:
     rows = pool([train, dataset.test(site)])
     arrays = vars(rows.x) if isinstance(rows.x, Sequences) else to_arrays(rows.x)
     if (persons := dataset.persons(site)) is not None:
-        arrays = arrays | {"persons": persons}
+        arrays = arrays | {"persons": persons, "person_hashes": rows.persons}
     _write(folder, dataset, {"site": site, "training": len(train)}, arrays | {"labels": rows.y})
 
 
@@ -55,7 +55,7 @@ def read_for_site(folder: Path) -> Dataset:
     return Dataset(
         **public,
         _load_encoder=no_encoder,
-        _rows=Rows(x, labels),
+        _rows=Rows(x, labels, arrays.get("person_hashes")),
         _split=split,
         _persons=arrays.get("persons"),
     )

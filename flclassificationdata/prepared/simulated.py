@@ -133,7 +133,7 @@ def prepare(
         positive=positive_class(settings, encoded.schema.classes, labels[sites >= 0]),
         stable_split=split.stable and splits_stably(settings),
         _persons=persons,
-        _rows=Rows(encoded.x, labels),
+        _rows=Rows(encoded.x, labels, content.arrays.get("person_hashes")),
         _split=split,
         _load_encoder=encoded.load_encoder,
     )
