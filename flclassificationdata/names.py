@@ -14,6 +14,7 @@ from flclassificationdata.rows import Array
 
 _DECIMAL = re.compile(r"-?\d+\.\d+", re.ASCII)
 _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_QUOTES = "'\"“”‘’ "
 
 
 def header_key(name: str) -> str:
@@ -36,6 +37,12 @@ def value_key(value: object) -> str:
     return key.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(key) else key
 
 
+def bare_key(value: object) -> str:
+    """As `value_key`, without quotes around it or a stray mark at its end."""
+    key = value_key(value)
+    return value_key(key.strip(_QUOTES).rstrip(".,;:" + _QUOTES)) or key
+
+
 def name_hashes(names: Iterable[str]) -> Array:
     """A uint64 for each name, the same on every machine."""
     digests = (blake2b(n.encode(errors="surrogatepass"), digest_size=8).digest() for n in names)
@@ -52,9 +59,15 @@ def distinct(values: Iterable[object]) -> list[str]:
 
 
 def places_in(names: Sequence[str], values: Sequence[object]) -> list[int]:
-    """The position of each value among the names, or -1. None has no place."""
+    """The position of each value among the names, or -1. None has no place.
+
+    A value that is not among them takes the place of one that differs by a stray mark.
+    """
     places = {value_key(name): place for place, name in enumerate(names)}
     found = {value: places.get(value_key(value), -1) for value in set(values) - {None}}
+    if lost := [value for value, place in found.items() if place < 0]:
+        bare = {bare_key(name): place for place, name in enumerate(names)} | places
+        found |= {value: bare.get(bare_key(value), -1) for value in lost}
     return [found.get(value, -1) for value in values]
 
 

@@ -65,6 +65,8 @@ def _remote(settings: DataSettings) -> Source:
             raise InputError(f"data.remote needs data.{key}, {what}: the server sees no rows.")
     for key in ("clients", "partition", "partitioner", "site", "folders"):
         refuse(settings, key, "cannot go with data.remote, where each site brings its own rows")
+    why = "cannot go with data.remote: each site converts its own columns in its site.toml"
+    refuse(settings, "convert", why)
     check_once("data.sites", settings.sites or [])
     for entry in settings.relabel or []:
         relabel_readings(entry)

@@ -57,6 +57,8 @@ def read(
         classes=len(entry.meta["classes"]),
         sites=tuple(entry.meta["sites"]),
         sites_per_person=entry.meta.get("sites_per_person", 1),
+        person=entry.meta.get("person"),
+        has_copies=entry.meta.get("has_copies", False),
         test_fraction=None if "official_test" in entry.arrays else Source.test_fraction,
     )
     return entry

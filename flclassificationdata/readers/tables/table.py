@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -26,6 +26,15 @@ Cell: TypeAlias = float | int | str | None
 Verbatim: TypeAlias = str | Callable[[str], bool] | None
 EXACT = 2**53  # float64 holds every whole number below this
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"} | dict.fromkeys("0bfvZ", "")
+
+
+class Codebook(TypedDict):
+    """What a file states of a column's codes. A saved model keeps it."""
+
+    labels: dict[str, str]  # by code, each different
+    named: bool  # whether codes read as their labels; a scale's stay numbers
+    gaps: list[str]  # the codes that are empty cells
+    ranges: list[list[float]]  # and those from a low to a high end that are
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +51,12 @@ class Table:
     files: dict[int, str] = field(default_factory=dict)
     marks: frozenset[str] = frozenset()  # the decimal marks that its columns of numbers prove
     usual_mark: str | None = "."  # the one that its format suggests
+    codebooks: dict[str, Codebook] = field(default_factory=dict)  # by column
+    units: dict[str, str] = field(default_factory=dict)  # by column, a sign on most of its numbers
+    # Numbers such as 1.250 that nothing in the file settles. A column has them as under a decimal
+    # point, and here they are as under a decimal comma: by column and by line.
+    doubts: dict[str, dict[int, float]] = field(default_factory=dict)
+    encodings: tuple[str, ...] = ()  # that read its files, if they are text
 
     @classmethod
     def of_rows(
@@ -167,6 +182,10 @@ def to_cell(value: object) -> Cell:
             return "TRUE" if value else "FALSE"
         case None | int():
             return value
+        case Decimal() if value.is_finite() and value == value.to_integral_value():
+            return int(value)
+        case datetime.timedelta():
+            return number(value.total_seconds())
         case float() | Decimal():
             if math.isnan(value):
                 return None
