@@ -236,7 +236,7 @@ REFUSED = [
     ("a.sql", "INSERT INTO b (x) VALUES (now());", None, "no plain value"),
     ("a.txt", " a | b\n---+---\n 1 | x+\n   | y\n", None, "line 3: a cell goes on"),
     ("a.json", "[1]", None, "seems to be JSON. Tables are read from CSV"),
-    ("a.dta", b"\0\1\2\3" * 50 + bytes(range(256)), None, "seems to be a statistics program's"),
+    ("a.rds", b"\0\1\2\3" * 50 + bytes(range(256)), None, "seems to be a statistics program's"),
     ("a.dat", b"\0\1\2\3" * 50 + bytes(range(256)), None, "seems to be binary data"),
 ]
 

@@ -193,7 +193,7 @@ def test_typed_cells_become_what_csv_would_hold(read):
         ("5.1,3.5,x\n4.9,3.0,y\n", "line 1: the header holds numbers"),
         ("Sizes, May\nname,size\nx,1\ny,2\n", "line 2: 'size' stands above"),
         (bytes(range(256)) * 4, "not a text file"),
-        (b"\xd0\xcf\x11\xe0 old", "Save it as xlsx or CSV"),
+        (b"\xd0\xcf\x11\xe0 old", "as xlsx or CSV"),
         (workbook([COLUMNS, *ROWS])[:-50], "not a readable xlsx"),
         (workbook([["a", "b"], [1, "=A2*2"]]), "row 2, column 2: a formula"),
         (parquet_file({"a": [1]})[:-5], "not a readable Parquet"),

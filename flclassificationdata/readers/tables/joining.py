@@ -10,6 +10,7 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed, value_key
+from flclassificationdata.readers.tables.codebooks import in_common
 from flclassificationdata.readers.tables.numbers import is_missing
 from flclassificationdata.readers.tables.table import Table, to_array, to_cells
 from flclassificationdata.rows import Array
@@ -47,6 +48,10 @@ def joined(source: str, tables: Sequence[Table]) -> Table:
     spelled: dict[str, str] = {}
     for table in tables:
         spelled |= {header_key(n): n for n in table.columns if header_key(n) not in spelled}
+    codebooks = {}
+    coded = (n for table in tables for n in table.codebooks if table.spelling(n))
+    for name in dict.fromkeys(spelled[header_key(n)] for n in coded):
+        tables, codebooks[name] = in_common(tables, name)
     starts = [0, *accumulate(max(table.lines) for table in tables[:-1])]
     placed = list(zip(starts, tables, strict=True))
     lines = [start + line for start, table in placed for line in table.lines]
@@ -68,7 +73,12 @@ def joined(source: str, tables: Sequence[Table]) -> Table:
         skipped=dict(sum((Counter(table.skipped) for table in tables), Counter())),
         notes=[f"{PurePath(t.source).name}: {note}" for t in tables for note in t.notes],
         blanked=blanked,
-        files={start: table.source for start, table in placed},
+        files={
+            start + inner: file
+            for start, table in placed
+            for inner, file in (table.files or {0: table.source}).items()
+        },
+        codebooks={name: book for name, book in codebooks.items() if book},
     )
 
 

@@ -5,54 +5,189 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import tidy_header
-from flclassificationdata.readers.decoding import decode
+from flclassificationdata.readers.limits import check_cells, most_expanded
 from flclassificationdata.readers.tables.table import (
     EXACT,
+    Cell,
     Table,
     check_distinct,
-    check_width,
-    to_array,
     to_cell,
+    to_cells,
 )
+from flclassificationdata.readers.tables.typed import date_cells, of_distinct, of_numbers
 from flclassificationdata.rows import Array
 
+_SHORT = 100  # bytes. A category takes no more room for standing in many rows; a text is read anew
+_TEXT_COPIES = 2  # Arrow's and Python's
+_LEAST_BATCH = 16
+_IN_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, OverflowError)
 
-def read_parquet(data: bytes, source: str, encoding: str | None) -> Table:
+
+def read_parquet(data: bytes, source: str, encoding: str | None, packed: int = 0) -> Table:
+    """`packed` is the size on disk, if the file lay in an archive."""
+    try:
+        file = _File(data, source, packed or len(data))
+        stored = file.columns()
+        names = [tidy_header(name) or f"column {n}" for n, name in enumerate(stored, 1)]
+        check_distinct(names, source)
+        arrays = [_array(stored.pop(name), name in file.factors, encoding) for name in list(stored)]
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{source}: not a readable Parquet file ({error})") from error
+    return Table(source, names, arrays, list(range(1, len(arrays[0]) + 1)) if names else [])
+
+
+def stated_size(data: bytes) -> tuple[int, int]:
+    """The rows and columns that the footer states. A damaged file has none."""
     from pyarrow import parquet
 
-    names: list[str] = []
-    arrays: list[Array] = []
     try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        check_width(file.metadata.num_columns, source)
-        stored = file.read()
-        for name, column in zip(stored.column_names, stored.columns, strict=True):
-            if re.fullmatch(r"__index_level_\d+__", name):  # pandas' row numbers
-                continue
-            if pa.types.is_nested(column.type):
+        footer = parquet.read_metadata(pa.BufferReader(data))
+    except _DAMAGE:
+        return 0, 0
+    return footer.num_rows, footer.num_columns
+
+
+class _File:
+    """Refuses by the footer what is too large, and counts its text while it reads."""
+
+    def __init__(self, data: bytes, source: str, packed: int) -> None:
+        from pyarrow import parquet
+
+        self.source, self.packed, self.text = source, packed, 0
+        footer = parquet.read_metadata(pa.BufferReader(data))
+        groups = list(map(footer.row_group, range(footer.num_row_groups)))
+        self.rows = max(footer.num_rows, sum(group.num_rows for group in groups))
+        self.width = footer.num_columns
+        self._count(0)
+        schema = footer.schema.to_arrow_schema()
+        for field in schema:
+            if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
                 raise InputError(
-                    f"{source}: column {name!r} holds {column.type}. "
+                    f"{source}: column {field.name!r} holds {field.type}. "
                     "Drop it, or spread it over columns of single values."
                 )
-            names.append(tidy_header(name))
-            arrays.append(_array(column, encoding))
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{source}: not a readable Parquet file ({error})") from error
-    check_distinct(names, source)
-    return Table(source, names, arrays, list(range(1, len(stored) + 1)) if names else [])
+        check_distinct(schema.names, source)
+        # Without pandas' row numbers.
+        self.names = [n for n in schema.names if not re.fullmatch(r"__index_level_\d+__", n)]
+        described = (schema.pandas_metadata or {}).get("columns", [])
+        self.factors = {c["field_name"] for c in described if c["pandas_type"] == "categorical"}
+        # A text stored as its difference from the last may be as long as all bytes of its chunk.
+        self.longest: dict[str, int] = {}
+        texts, unpacked = [], 0
+        for position, name in enumerate(schema.names):
+            column = footer.schema.column(position)
+            unpacked += self.rows * column.length * (column.length > 8)
+            if column.physical_type == "BYTE_ARRAY":
+                chunks = [group.column(position) for group in groups]
+                sizes = [chunk.total_uncompressed_size for chunk in chunks]
+                unpacked += sum(sizes)
+                if any("DELTA" in way for chunk in chunks for way in chunk.encodings):
+                    self.longest[name] = max(1, *sizes)
+                else:
+                    texts.append(name)
+        check_cells(self.rows, self.width, packed, source, _TEXT_COPIES * unpacked)
+        self.file = parquet.ParquetFile(
+            pa.BufferReader(data), metadata=footer, read_dictionary=texts
+        )
+
+    def columns(self) -> dict[str, Any]:
+        read = self.file.read([name for name in self.names if name not in self.longest])
+        columns = dict(zip(read.column_names, read.columns, strict=True))
+        for chunk in (chunk for column in columns.values() for chunk in column.chunks):
+            if pa.types.is_dictionary(chunk.type) and _is_text(chunk.type.value_type):
+                self._count_text(pc.binary_length(chunk.dictionary).take(chunk.indices))
+        for name in self.longest.keys() & set(self.names):
+            size = max(_LEAST_BATCH, most_expanded(self.packed) // self.longest[name])
+            chunks = []
+            for batch in self.file.iter_batches(size, columns=[name]):
+                chunks.append(batch[0])
+                self._count(batch.nbytes)
+            columns[name] = pa.chunked_array(chunks, self.file.schema_arrow.field(name).type)
+        if len({len(columns[name]) for name in self.names}) > 1:
+            raise ValueError("its columns differ in length")
+        return {name: columns[name] for name in self.names}
+
+    def _count_text(self, lengths: Any) -> None:
+        self._count(pc.sum(lengths.filter(pc.greater(lengths, _SHORT))).as_py() or 0)
+
+    def _count(self, text: int) -> None:
+        self.text += text
+        check_cells(self.rows, self.width, self.packed, self.source, self.text)
 
 
-def _array(column: Any, encoding: str | None) -> Array:
-    if pa.types.is_float32(column.type):  # so that 0.1 is not 0.10000000149
-        column = column.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_float64(column.type) or pa.types.is_integer(column.type):
-        numbers: Array = column.to_numpy().astype(np.float64) + 0.0  # which makes -0.0 zero
-        if not (np.abs(numbers) >= EXACT).any():
-            return numbers
-    values = column.to_pylist()
-    return to_array(
-        [to_cell(decode(v, encoding)[0] if isinstance(v, bytes) else v) for v in values]
-    )
+def _is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def _array(column: Any, is_factor: bool, encoding: str | None) -> Array:
+    """A factor's numbers become text, so that they stay categories."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):  # a UUID, or a period of pandas
+        column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        kind = column.type
+    if pa.types.is_null(kind):
+        return np.full(len(column), np.nan)
+    if not is_factor and (numbers := _numbers(column)) is not None:
+        return numbers
+    if pa.types.is_decimal(kind):
+        column = column.cast(pa.decimal256(kind.precision, kind.scale))  # which can be hashed
+    encoded = column.dictionary_encode().unify_dictionaries().combine_chunks()
+    cells = _cells(encoded.dictionary, encoding)
+    if is_factor or pa.types.is_dictionary(kind):
+        cells = [None if cell is None else str(cell) for cell in cells]
+    return of_distinct(cells, encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+
+
+def _numbers(column: Any) -> Array | None:
+    """None for other types, and for whole numbers that float64 would round."""
+    kind = column.type
+    if pa.types.is_floating(kind):
+        return of_numbers(column.to_numpy(zero_copy_only=False))
+    if not (pa.types.is_integer(kind) or pa.types.is_duration(kind)):
+        return None
+    whole = column.cast(pa.int64()) if pa.types.is_duration(kind) else column
+    numbers: Array = whole.to_numpy(zero_copy_only=False).astype(np.float64)
+    if pa.types.is_duration(kind):
+        return numbers / _IN_A_SECOND[kind.unit]
+    return None if (np.abs(numbers) >= EXACT).any() else numbers
+
+
+def _cells(values: Any, encoding: str | None) -> list[Cell]:
+    kind = values.type
+    if pa.types.is_date32(kind):
+        return date_cells(values.cast(pa.int32()).to_numpy().astype(np.int64), "D")
+    if pa.types.is_timestamp(kind):
+        local = pc.local_timestamp(values).cast(pa.int64()).to_numpy()
+        cells = date_cells(local, kind.unit)
+        if kind.tz is None:
+            return cells
+        shifts = (local - values.cast(pa.int64()).to_numpy()) / _IN_A_SECOND[kind.unit] // 60
+        return [_zoned(str(cell), int(shift)) for cell, shift in zip(cells, shifts, strict=True)]
+    if pa.types.is_time(kind):
+        return [re.sub(r"\.0*$", "", text) for text in values.cast(pa.string()).to_pylist()]
+    if pa.types.is_fixed_size_binary(kind):
+        return [value.hex() for value in values.to_pylist()]
+    if (numbers := _numbers(values)) is not None:
+        return to_cells(numbers)
+    return [_cell(value, encoding) for value in values.to_pylist()]
+
+
+def _cell(value: Any, encoding: str | None) -> Cell:
+    if isinstance(value, bytes):
+        value = value.decode(encoding or "utf-8", "backslashreplace")
+    cell = to_cell(value)
+    # A decimal with more digits before its point than float64 tells apart.
+    is_long = not isinstance(value, str | int) and isinstance(cell, int | float) and cell != value
+    return str(value) if is_long and abs(value) >= EXACT // 1000 else cell
+
+
+def _zoned(text: str, minutes: int) -> str:
+    hours, rest = divmod(abs(minutes), 60)
+    return f"{text}{'' if ' ' in text else ' 00:00:00'}{'+-'[minutes < 0]}{hours:02}:{rest:02}"

@@ -12,25 +12,26 @@ from flclassificationdata.names import listed
 from flclassificationdata.readers.decoding import decode
 from flclassificationdata.readers.mail.archives import archive_entries, is_archive
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
+from flclassificationdata.readers.tables.parts import parts_of
 from flclassificationdata.storage.files import is_hidden, is_maildir, printable_name
 from flclassificationdata.storage.walk import walk
 
-# With .xls and .ods, so that they get a message about tables and not about mail.
+# With .ods, so that it gets a message about tables and not about mail.
 TABLE_SUFFIXES = (
-    *(".csv", ".tsv", ".tab", ".psv", ".arff", ".sql", ".sav", ".zsav"),
-    *(".xlsx", ".xlsm", ".parquet", ".pq", ".xls", ".ods"),
+    *(".csv", ".tsv", ".tab", ".psv", ".arff", ".sql", ".xlsx", ".xlsm", ".xls", ".ods"),
+    *(".parquet", ".pq", ".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"),
 )
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
-_TABLES = "CSV or other delimited text, xlsx, Parquet, ARFF, SPSS .sav and SQL dumps"
+_TABLES = "CSV or other delimited text, Excel, Parquet, SPSS, Stata, SAS, ARFF and SQL dumps"
 _MAIL = "messages, mboxes, and folders or archives of those"
 _DATA = (".data", ".dat")
 _MESSAGES = (".eml", ".emlx", ".mbox")
 _OTHER_KINDS = {
     "a document": ".doc .docx .md .odt .pdf .pptx .rtf .rst .tex .names",
     "JSON": ".json .jsonl .ndjson .ipynb",
-    "a program or its settings": ".py .r .sps .do .sh .toml .yaml .yml",
+    "a program or its settings": ".py .r .sps .sas .do .sh .toml .yaml .yml",
     "a picture": ".png .jpg .jpeg .gif .bmp .tif .tiff .webp .svg",
-    "a statistics program's own file": ".dta .sas7bdat .xpt .por .rds .rdata .rda .mat",
+    "a statistics program's own file": ".sas7bcat .por .rds .rdata .rda .mat",
     "a database": ".db .sqlite .sqlite3 .mdb .accdb .dump",
     "a file of arrays or Python objects": ".npy .npz .pkl .pickle .h5 .hdf5 .feather",
     "an Outlook file": ".msg .pst .ost",
@@ -46,7 +47,7 @@ _START_BYTES = 1 << 16
 def is_table(path: Path, expected: bool = False) -> bool:
     """Where a table is `expected`, any text that is not mail is one. Elsewhere it must look so."""
     if path.is_dir():
-        return False
+        return bool(parts_of(path))
     if (suffix := path.suffix.lower()) in TABLE_SUFFIXES:
         return True
     if kind_of(path) or suffix in _MESSAGES or not path.is_file():
