@@ -6,6 +6,10 @@ from flclassificationdata.limits import MOST_COLUMNS, check_limit
 MAIL_BYTES = 150 << 20  # the largest message that Microsoft 365 can be set to carry
 MIME_DEPTH = 100  # a forwarded message adds two levels
 MIME_PARTS = 10_000
+MAIL_LINES = 2_500_000  # the largest message has two million, as base64
+MAIL_NESTED_LINES = 10_000_000  # the parser tries each line on every level around it
+MAIL_HEADER_BYTES = 1 << 20  # of the headers that are read, in all parts
+MAIL_TEXT_BYTES = 10 << 20
 
 # Mail shrinks to between a half and a twentieth. Any archive may expand to the allowance.
 EXPANSION_RATIO = 200
@@ -50,5 +54,5 @@ def check_cells(rows: int, columns: int, packed: int, source: str, text: int = 0
         raise InputError(
             f"{source}: its {shape} expand to at least {size >> 20:,} MiB. The limit is "
             f"{EXPANSION_RATIO} times the file's size, or {EXPANSION_ALLOWANCE >> 20} MiB if that "
-            f"is more. {_KEEP_LESS} If you trust the file, save it as plain CSV."
+            f"is more. {_KEEP_LESS} If you trust the file, save it as CSV, not compressed."
         )
