@@ -1,8 +1,11 @@
 """A prepared data set, as a run sees it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import blake2b
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +35,8 @@ class Description:
     positive: str | None = field(default=None, kw_only=True)
     # Whether a row or person that is added or removed moves no other across the split.
     stable_split: bool = field(default=False, kw_only=True)
+    # How a user's tables were written, as `Written` has it. A saved model keeps it.
+    written: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -47,6 +52,7 @@ class Dataset(Description):
     # At a real site: a hash of the rows as read, which no name or stray file changes. Never sent.
     rows_digest: str | None = None
     _persons: Array | None = field(default=None, repr=False)
+    _as_read: Features = field(default=None, repr=False)  # before `with_features`
 
     @property
     def held(self) -> list[str]:
@@ -89,6 +95,31 @@ class Dataset(Description):
         both = {s: np.union1d(train[s], test[s]) for s in train if s in self.trainers}
         return replace(self, _split=replace(self._split, train=train | both))
 
+    def row_numbers(self, trainers: Iterable[str] | None = None) -> Array:
+        """Among `every_row`: those that these sites train on, or else all on either side."""
+        train, test = self._split.train, self._split.test
+        parts = [*train.values(), *test.values()] if trainers is None else map(train.get, trainers)
+        return np.unique(np.concatenate(list(parts)))
+
+    def hashed(self, rows: Array) -> tuple[Array, Array]:
+        """Of these rows: a uint64 hash of the features, and the label."""
+        x = (self._rows.x if self._as_read is None else self._as_read)[rows]
+        digests = b"".join(blake2b(row, digest_size=8).digest() for row in _as_bytes(x))
+        return np.frombuffer(digests, "<u8"), self._rows.y[rows]
+
+    def without(self, rows: Array, reason: str) -> "Dataset":
+        """These rows are on neither side of the split."""
+        train, test = (
+            {site: np.setdiff1d(own, rows) for site, own in side.items()}
+            for side in (self._split.train, self._split.test)
+        )
+        return replace(
+            self,
+            trainers=[site for site in self.trainers if len(train[site])],
+            dropped=self.dropped | {reason: len(rows)},
+            _split=replace(self._split, train=train, test=test),
+        )
+
     def with_features(
         self,
         x: Features,
@@ -104,5 +135,14 @@ class Dataset(Description):
             schema=schema,
             notes=[*self.notes, *notes],
             _rows=replace(self._rows, x=x),
+            _as_read=self._rows.x,
             _load_encoder=load_encoder,
         )
+
+
+def _as_bytes(x: Features) -> Iterator[bytes]:
+    """A mail is known by its buckets, since their values may round differently elsewhere."""
+    if isinstance(x, np.ndarray):
+        return (row.tobytes() for row in x)
+    buckets = x.sorted_indices().indices.astype("<u4")
+    return (buckets[start:end].tobytes() for start, end in pairwise(x.indptr))
