@@ -65,6 +65,9 @@ class Bayes(Classifier[BayesSettings]):
         counts = np.maximum(total["counts"], total.noise["counts"])
         return State({"prior": self.prior(counts)} | self.fit(question, total), as_memory(total))
 
+    def mean_probability(self, state: State) -> float | None:
+        return float(state.model["prior"][1])
+
     def prior(self, counts: Array) -> Array:
         weights = counts if self.options.fit_prior else counts > 0
         return np.asarray(weights / weights.sum())
