@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Self, TypeAlias, TypedDict
+from typing import NamedTuple, Self, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class Codebook(TypedDict):
     ranges: list[list[float]]  # and those from a low to a high end that are
 
 
+class Doubt(NamedTuple):
+    """A column's numbers such as 1.250 that nothing in the file settles."""
+
+    lines: Array
+    comma: Array  # their values under a decimal comma; the column has those under a point
+    usual: str | None  # the decimal mark that the file's format suggests, if nothing gainsays it
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     source: str
@@ -52,10 +60,8 @@ class Table:
     marks: frozenset[str] = frozenset()  # the decimal marks that its columns of numbers prove
     usual_mark: str | None = "."  # the one that its format suggests
     codebooks: dict[str, Codebook] = field(default_factory=dict)  # by column
-    units: dict[str, str] = field(default_factory=dict)  # by column, a sign on most of its numbers
-    # Numbers such as 1.250 that nothing in the file settles. A column has them as under a decimal
-    # point, and here they are as under a decimal comma: by column and by line.
-    doubts: dict[str, dict[int, float]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # by column, the sign on its numbers
+    doubts: dict[str, Doubt] = field(default_factory=dict)  # by column, until they are `settled`
     encodings: tuple[str, ...] = ()  # that read its files, if they are text
 
     @classmethod
