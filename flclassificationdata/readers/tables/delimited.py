@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.decoding import decode
+from flclassificationdata.readers.decoding import Encoding, guess_encoding
 from flclassificationdata.readers.tables import dialects
 from flclassificationdata.readers.tables.arff import is_arff, read_arff
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
@@ -28,7 +29,7 @@ def read_text(
     data: bytes,
     source: str,
     verbatim: Verbatim,
-    encoding: str | None,
+    encoding: Encoding,
     header: Header | None,
     *,
     is_sql: bool,
@@ -40,11 +41,11 @@ def read_text(
         table = read_arff(lines, source, verbatim)
     else:
         table = _read_delimited(lines, source, verbatim, header)
-    if not encoding and not codec.startswith("utf"):
+    if not isinstance(encoding, str) and not codec.startswith("utf"):
         table.notes.append(
             f"not Unicode, so read as {codec}; if letters look wrong, set {_ENCODING_KEY}"
         )
-    return table
+    return replace(table, encodings=(codec,))
 
 
 def _read_delimited(
@@ -81,17 +82,20 @@ def find_separator(lines: list[str]) -> tuple[str, int]:
     return " " if evidence[best][0] < 1 and dialects.is_spaced(lines) else best, 0
 
 
-def text_lines(data: bytes, source: str, encoding: str | None) -> tuple[list[str], str]:
+def text_lines(data: bytes, source: str, encoding: Encoding) -> tuple[list[str], str]:
     """The lines without their ends, and the codec that read them."""
+    is_given = isinstance(encoding, str)
+    codec = encoding if isinstance(encoding, str) else guess_encoding(data, encoding)
     try:
-        text, codec = (data.decode(encoding), encoding) if encoding else decode(data)
+        text = data.decode(codec, "strict" if encoding else "replace")
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        remedy = "Correct or remove" if is_given else "Name its encoding in"
         raise InputError(
-            f"{source}, line {line}: not {encoding} text. Correct or remove {_ENCODING_KEY}."
+            f"{source}, line {line}: not {codec} text. {remedy} {_ENCODING_KEY}."
         ) from error
     if text.count("\0") > 1 + len(text) / 1000:
-        remedy = f"Correct or remove {_ENCODING_KEY}" if encoding else "Save it as CSV or xlsx"
+        remedy = f"Correct or remove {_ENCODING_KEY}" if is_given else "Save it as CSV or xlsx"
         raise InputError(f"{source}: not a text file. {remedy}.")
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
     if "\r" in text:

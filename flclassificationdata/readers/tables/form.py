@@ -8,7 +8,7 @@ from flclassificationdata.settings import Section
 
 Mark: TypeAlias = Literal[".", ","]
 FileKind: TypeAlias = Literal[
-    "delimited", "boxed", "sql", "arff", "workbook", "parquet", "spss", "arrays"
+    "delimited", "boxed", "sql", "arff", "workbook", "parquet", "spss", "stata", "sas", "arrays"
 ]
 
 MARKS = {".": "decimal points", ",": "decimal commas"}
@@ -20,6 +20,8 @@ _KINDS = {
     "workbook": "an Excel workbook",
     "parquet": "a Parquet file",
     "spss": "an SPSS file",
+    "stata": "a Stata file",
+    "sas": "a SAS file",
     "arrays": "a NumPy archive",
 }
 
@@ -43,7 +45,7 @@ class FileForm(Section):
     top: int = 0  # how many filled rows stand above the table
     headerless: bool = False  # whether the names are those of `data.header`
     names: list[str] = []  # noqa: RUF012  (pydantic copies a default)
-    labelled: list[str] = []  # noqa: RUF012  the columns of SPSS that read as their labels
+    labelled: list[str] = []  # noqa: RUF012  the columns that read as their value labels
     columns: dict[str, Notation] = {}  # noqa: RUF012  those that the study uses
 
     def described(self) -> str:

@@ -22,7 +22,7 @@ from flclassificationdata.readers.tables.arff import is_arff, read_arff
 from flclassificationdata.readers.tables.conversion import typed_table
 from flclassificationdata.readers.tables.delimited import find_separator, split_rows, text_lines
 from flclassificationdata.readers.tables.form import FileForm, changed
-from flclassificationdata.readers.tables.formats import binary_kind, content
+from flclassificationdata.readers.tables.formats import binary_kind, content, read_typed
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
 from flclassificationdata.readers.tables.headers import (
     HEADER_KEY,
@@ -32,8 +32,6 @@ from flclassificationdata.readers.tables.headers import (
     later_headers,
 )
 from flclassificationdata.readers.tables.numbers import is_missing, read_number
-from flclassificationdata.readers.tables.parquet import read_parquet
-from flclassificationdata.readers.tables.spss import read_spss
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
 from flclassificationdata.readers.tables.table import Cell, Table, quoted, to_array, to_cells
 from flclassificationdata.readers.tables.workbook import read_sheet
@@ -77,13 +75,11 @@ class _Reader:
                 sheet = read_sheet(data, self.source)
                 table, form = self._in(sheet.grid, FileForm(kind="workbook", sheet=sheet.position))
                 return sheet.told(table), form
-            case "parquet":
-                table = read_parquet(data, self.source, self.encoding)
-                return _declared(table, FileForm(kind="parquet"))
-            case "spss":
+            case kind if kind:
                 known = self.pinned.labelled if self.pinned else None
-                table, labelled = read_spss(data, self.source, known)
-                return _declared(table, FileForm(kind="spss", labelled=labelled))
+                table = read_typed(path, data, kind, self.encoding, known)
+                named = [name for name, book in table.codebooks.items() if book["named"]]
+                return _declared(table, FileForm(kind=kind, labelled=named))
         lines, codec = self._lines(data)
         if name.endswith(".sql") and not dialects.is_boxed(lines):
             table = read_sql_dump("\n".join(lines), self.source, _every)
