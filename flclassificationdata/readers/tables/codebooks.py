@@ -102,12 +102,13 @@ def _are_categories(labels: Mapping[str, str], measure: str) -> bool:
     if len(values) < 2 or len(codes) < len(values):
         return len(values) > 1
     steps = np.diff(codes)
-    if (steps == 1).all() or set(map(_plain, labels.values())) in _YES_AND_NO:
+    if (steps == 1).any() or set(map(_plain, labels.values())) in _YES_AND_NO:
         return True
-    if measure == "scale" or (steps % 1).any():
+    if (steps % 1).any():
         return False
-    are_even = steps.min() > 1 and np.ptp(steps) <= 1 and codes[0] <= 1
-    return not (are_even or (len(codes) == 2 and (codes[0] <= 1 or measure != "nominal")))
+    if codes[0] > 1:  # as the wards 10, 20 and 30 are, and the ages "18 or less" and "90+" are not
+        return len(codes) > 2 or measure == "nominal"
+    return bool(np.ptp(steps) > 1) and measure != "scale"  # SPSS's default, so it decides last
 
 
 def with_codebooks(
@@ -151,6 +152,10 @@ def as_trained(
 ) -> Array:
     """A column's cells as the training file's read. Without `categories` it is one of numbers."""
     own = table.codebooks.get(table.spelling(name) or "")
+    if trained and trained["named"] and categories is None:  # the study asked for its numbers
+        if not trained["labels"]:
+            return as_trained(table, name, None, None)
+        return _as_known(as_trained(table, name, trained, []), trained, None)
     if own == trained:
         return table.array(name, categories or ())
     if trained is None:
@@ -248,13 +253,14 @@ def _as_known(cells: Array, own: Codebook | None, categories: Sequence[str] | No
     labels, codes = (own["labels"], _codes(own)) if own else ({}, {})
     known = set(map(value_key, categories or ()))
     by_label, by_code = (len(known & set(map(value_key, keys))) for keys in (codes, labels))
+    renumbers = any(_NUMBER.fullmatch(label) and label != code for code, label in labels.items())
 
     def read(cell: Cell) -> Cell:
         code = codes.get(value_key(cell), str(cell)) if isinstance(cell, str) else str(cell)
         if code not in labels:
             return cell
-        if categories is None:  # a label that is a number may be what such a model learned
-            return cell if _NUMBER.fullmatch(labels[code]) else _value(code)
+        if categories is None:  # where 1 is labelled "10", the labels are the numbers
+            return _value(labels[code] if renumbers else code)
         return _value(code) if by_code > by_label else labels[code]
 
     return _each(cells, read)

@@ -8,7 +8,9 @@ from typing import IO, Literal, TypeAlias
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_once, listed
+from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.limits import check_cells
+from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.parts import parts_of, read_text_parts, with_partitions
 from flclassificationdata.readers.tables.table import Table, Verbatim
 
@@ -30,7 +32,7 @@ _TEXT_COPIES = 4  # the bytes, the text, its lines and its cells
 def read_table(
     path: Path,
     verbatim: Verbatim = None,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     header: Sequence[str] | None = None,
 ) -> Table:
     """Read a table in any format of docs/inputs.md. What is ambiguous raises InputError.
@@ -39,6 +41,16 @@ def read_table(
     Without an `encoding` that of a text file is guessed. `header` names the columns of a file
     that has no names of its own.
     """
+    return settled(read_unsettled(path, verbatim, encoding, header))
+
+
+def read_unsettled(
+    path: Path,
+    verbatim: Verbatim = None,
+    encoding: Encoding = None,
+    header: Sequence[str] | None = None,
+) -> Table:
+    """As `read_table`, with the `doubts` left to the caller."""
     # These import pandas and Arrow, which a process that reads no table can do without.
     from flclassificationdata.readers.arrays import is_array_file, read_arrays
     from flclassificationdata.readers.tables.delimited import read_text
@@ -66,7 +78,7 @@ def read_table(
 
 
 def _of_parts(
-    folder: Path, parts: list[str], text: Callable[[bytes], Table], encoding: str | None
+    folder: Path, parts: list[str], text: Callable[[bytes], Table], encoding: Encoding
 ) -> Table:
     """The limits hold for all parts together."""
     from flclassificationdata.readers.tables.joining import joined, lacking
@@ -99,7 +111,7 @@ def read_typed(
     path: Path,
     data: bytes,
     kind: TypedKind,
-    encoding: str | None,
+    encoding: Encoding,
     named: Sequence[str] | None = None,
 ) -> Table:
     """A file that states its columns' types. If given, only those `named` read as their labels."""
@@ -107,9 +119,10 @@ def read_typed(
     from flclassificationdata.readers.tables.statistical import read_statistical
 
     packed = min(path.stat().st_size or len(data), len(data))
+    codec = encoding if isinstance(encoding, str) else None
     if kind == "parquet":
-        return read_parquet(data, str(path), encoding, packed)
-    return read_statistical(data, str(path), kind, packed, encoding, named)
+        return read_parquet(data, str(path), codec, packed)
+    return read_statistical(data, str(path), kind, packed, codec, named)
 
 
 def binary_kind(name: str, data: bytes, source: str) -> Literal["workbook"] | TypedKind | None:

@@ -1,6 +1,7 @@
 """Parquet files, whose columns already have names and types."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from flclassificationdata.rows import Array
 _SHORT = 100  # bytes. A category takes no more room for standing in many rows; a text is read anew
 _TEXT_COPIES = 2  # Arrow's and Python's
 _LEAST_BATCH = 16
+_LONG = 10**12  # below it, a decimal's many digits are those of a measurement or a quotient
 _IN_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, OverflowError)
 
@@ -183,9 +185,9 @@ def _cell(value: Any, encoding: str | None) -> Cell:
     if isinstance(value, bytes):
         value = value.decode(encoding or "utf-8", "backslashreplace")
     cell = to_cell(value)
-    # A decimal with more digits before its point than float64 tells apart.
-    is_long = not isinstance(value, str | int) and isinstance(cell, int | float) and cell != value
-    return str(value) if is_long and abs(value) >= EXACT // 1000 else cell
+    if isinstance(value, Decimal) and abs(value) >= _LONG and Decimal(str(cell)) != value:
+        return str(value)  # an id, which float64 would not tell from the next
+    return cell
 
 
 def _zoned(text: str, minutes: int) -> str:

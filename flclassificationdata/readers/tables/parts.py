@@ -80,7 +80,8 @@ def read_text_parts(
 
 def with_partitions(table: Table, parts: Sequence[str], sizes: Sequence[int]) -> Table:
     """With a column for each NAME=VALUE in the parts' paths. `sizes` counts each part's rows."""
-    paths = [dict(map(_partition, PurePosixPath(part).parts[:-1])) for part in parts]
+    folders = (filter(_PARTITION.fullmatch, PurePosixPath(part).parts[:-1]) for part in parts)
+    paths = [dict(map(_partition, own)) for own in folders]
     for part, own in zip(parts, paths, strict=True):
         if list(map(header_key, own)) != list(map(header_key, paths[0])):
             raise InputError(

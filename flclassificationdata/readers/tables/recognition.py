@@ -79,6 +79,8 @@ def is_table_folder(path: Path, expected: bool = False) -> bool:
     """Whether the folder holds tables and, unless those are `expected`, no mail."""
     if not path.is_dir() or is_maildir(path):
         return False
+    if parts_of(path):
+        return True
     tables, others = tables_in(path)
     if not tables or expected:
         return bool(tables)
