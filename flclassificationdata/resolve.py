@@ -24,11 +24,14 @@ _SUBWORD_DIMENSIONS = 256
 _COLUMN_KEYS = ("exclude", "categorical", "missing")
 _OWN_KEYS: dict[Kind, tuple[str, ...]] = {
     "mail": ("features", "vectors", "subword_model", "buckets", "dimensions", "domains"),
-    "table": ("split", "columns", "categories", "fill", "ranges", "person", *_COLUMN_KEYS),
+    "table": (
+        *("split", "columns", "categories", "fill", "ranges", "person", "convert"),
+        *_COLUMN_KEYS,
+    ),
     "image": ("image_size", "colour"),
 }
 _VERTICAL_KEYS = {
-    *(*PLACES, "id", "label", "classes", "encoding"),
+    *(*PLACES, "id", "label", "classes", "encoding", "as_is"),
     *("fraction", "test_fraction", "validation", "positive", "relabel", *_COLUMN_KEYS),
 }
 _PLURALS: dict[Kind, str] = {"mail": "mail", "table": "tables", "image": "images"}
@@ -53,6 +56,7 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
             refuse(settings, "holdout", f"cannot be hashed: '{source.name}' has official test rows")
         defaults["holdout"] = "stratified"
     if source.kind == "image":
+        refuse(settings, "as_is", f"names columns, and {source.description}")
         refuse(settings, "time", f"applies to tables and mail, and {source.description}")
     if settings.test_since:
         refuse(settings, "person", "cannot go with data.test_since, which would part a person")
@@ -72,7 +76,10 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
             )
     elif source.kind == "table":
         # In a table of a few categories most rows are equal, and whole kinds would be held out.
-        defaults["split"] = settings.split or ("grouped" if settings.name else "random")
+        is_grouped = settings.name or source.has_copies
+        defaults["split"] = settings.split or ("grouped" if is_grouped else "random")
+        if not (settings.partitioner or settings.person):
+            defaults["person"] = source.person
     if _partition(settings) == "flwr" or settings.partitioner:
         _check_partitioner(settings)
         defaults |= {"holdout": "stratified"} if settings.path else {}
@@ -157,7 +164,7 @@ def data_digest(settings: DataSettings, *, of_path: str | None = None) -> str:
 
 def _resolve_parties(settings: DataSettings, source: Source) -> DataSettings:
     usable = _VERTICAL_KEYS - (
-        {"label", "classes", "relabel", *_COLUMN_KEYS} if settings.name else set()
+        {"label", "classes", "relabel", "as_is", *_COLUMN_KEYS} if settings.name else set()
     )
     refuse(settings, "person", "has no effect here: each data.id is one row of a party already")
     if settings.sites == list(source.sites):

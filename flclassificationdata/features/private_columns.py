@@ -13,6 +13,9 @@ from flclassificationdata.rows import Array, Schema
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry, Stored, cached, joint_digest
 
+_COMMON_CODE = 10  # rows
+_CODES = "which numbers are codes for gaps, where data.missing does not list them"
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -46,6 +49,7 @@ def encode_privately(table: Entry, rows: Array, settings: DataSettings, choose: 
         )
         chosen = choose(candidates)
     columns = [c if c.name in declared else _blind(c, chosen.get(c.name)) for c in found]
+    columns = [_without_rare_codes(c, table.meta["gap_codes"].get(c.name, {})) for c in columns]
 
     def build() -> Stored:
         encoder, pairs = MixedColumns(tuple(columns)), zip(found, columns, strict=True)
@@ -53,7 +57,8 @@ def encode_privately(table: Entry, rows: Array, settings: DataSettings, choose: 
         return encoder.state()[0], {"values": encoder.features(values)}
 
     key = [table.key, list(map(asdict, columns))]
-    return mixed_columns(table, cached("private columns", key, build))
+    encoded = mixed_columns(table, cached("private columns", key, build))
+    return replace(encoded, learned=(_CODES,)) if table.meta["gap_codes"] else encoded
 
 
 def chosen_columns(schema: Schema) -> int:
@@ -67,6 +72,12 @@ def _blind(column: Column, chosen: Sequence[str] | None) -> Column:
     if chosen is None:
         return replace(column, fill=0.0, marks_gaps=True, reads_limits=True)
     return replace(column, categories=distinct(set(chosen) - {OTHER}), has_other=True)
+
+
+def _without_rare_codes(column: Column, rows: Mapping[str, int]) -> Column:
+    """A code that many rows have is part of the table's format. One that few have quotes them."""
+    kept = [code for code in column.missing if rows.get(code, _COMMON_CODE) >= _COMMON_CODE]
+    return replace(column, missing=kept)
 
 
 def without_gap_words(column: Column, values: Array) -> Array:

@@ -14,6 +14,10 @@ _PERSON_NAME = re.compile(
     rf"(.*[\W_])?(({_WHO}|pat|subj|study)[\W_]?(id|nbr|no|nr|num|number|key|code|name)\.?|mrn|ssn)"
     rf"|{_WHO}|id|pid|u?subjid|seqn"
 )
+_PLACE_NAME = re.compile(
+    r"(study[\W_]?)?(site|cent(er|re)|hosp(ital)?|clinic|practice|ward|school|branch|region|"
+    r"country|county|city|store|office)([\W_]?(id|nbr|no|nr|num|number|code|name))?"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|nbr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _INDEX_NAME = re.compile(r"(?i:(^|[\W_])(key|no|nr|index)\.?$|^row$)")
 _SAVED_INDEX_NAME = re.compile(r"unnamed: 0(\.\d)?|level_0|index|\.\.\.1|__index_level_0__")
@@ -37,6 +41,10 @@ def is_named_as_index(name: str) -> bool:
 
 def is_named_as_person(name: str) -> bool:
     return bool(_PERSON_NAME.fullmatch(header_key(name)))
+
+
+def is_named_as_place(name: str) -> bool:
+    return bool(_PLACE_NAME.fullmatch(header_key(name)))
 
 
 def counts_rows(name: str, numbers: Array) -> bool:

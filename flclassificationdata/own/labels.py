@@ -8,7 +8,10 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_CLASSES, MOST_CLIENTS, check_limit
 from flclassificationdata.names import distinct, listed, places_in, tidy_header, value_key
-from flclassificationdata.own.checks.sites import MOST_VALUES, count_by_site, label_warnings
+from flclassificationdata.own.checks import Findings, is_as_is, stop_at
+from flclassificationdata.own.checks.labels import label_doubts, label_warnings
+from flclassificationdata.own.checks.sites import MOST_VALUES, count_by_site
+from flclassificationdata.own.checks.spellings import without_stray_marks
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
@@ -16,14 +19,31 @@ from flclassificationdata.settings import DataSettings
 def number_rows(
     source: str, labels: Sequence[object], sites: Sequence[object] | None, settings: DataSettings
 ) -> tuple[dict[str, Any], Array, Array]:
+    """As `numbered`, with the `warnings` and `notes` in the meta. A doubt stops the study."""
+    meta, classes, homes, found = numbered(source, labels, sites, settings)
+    stop_at(found.doubts, source, settings)
+    return meta | {"warnings": found.warnings, "notes": found.notes}, classes, homes
+
+
+def numbered(
+    source: str,
+    labels: Sequence[object],
+    sites: Sequence[object] | None,
+    settings: DataSettings,
+    columns: tuple[str | None, str | None] = (None, None),
+) -> tuple[dict[str, Any], Array, Array, Findings]:
     """The names of `classes` and `sites`, and each row's position in both, (rows,) int64.
 
-    The `warnings` say where the sites' labels differ.
+    `columns` are those of a table's labels and sites.
     """
     if not labels:
         raise InputError(f"{source} holds nothing with a label.")
     labels = relabelled(source, labels, settings)
+    found = Findings()
+    is_settled, as_they_are = (bool(c and is_as_is(c, settings.as_is)) for c in columns)
     classes = settings.classes or distinct(labels)
+    if not (is_settled := is_settled or bool(settings.classes)):
+        classes, found.notes = without_stray_marks(classes, "the labels")
     check_limit(source, len(classes), "classes", MOST_CLASSES, "Group them into fewer.")
     places = places_in(classes, labels)
     if -1 in places:
@@ -36,14 +56,17 @@ def number_rows(
             f"{source}: everything has the label '{classes[0]:.40}', and a classifier needs two."
         )
     names = distinct(sites) if sites else []
+    if columns[1] and not as_they_are:
+        names, notes = without_stray_marks(names, "the sites")
+        found.notes += notes
     check_limit(source, len(names), "sites", MOST_CLIENTS, "Group them into fewer.")
     homes = places_in(names, sites) if sites else [0] * len(labels)
     numbers = np.array(places, np.int64), np.array(homes, np.int64)
-    warnings = []
-    if len(classes) <= MOST_VALUES:
-        counts = count_by_site(*numbers, len(classes), max(len(names), 1))
-        warnings = label_warnings(counts, classes, names)
-    return {"classes": classes, "sites": names, "warnings": warnings}, *numbers
+    if len(classes) <= MOST_VALUES and len(names) > 1:
+        counts = count_by_site(*numbers, len(classes), len(names))
+        found.doubts = [] if is_settled else label_doubts(counts, classes, names, columns[0])
+        found.warnings = label_warnings(counts, classes, names)
+    return {"classes": classes, "sites": names}, *numbers, found
 
 
 def relabelled(source: str, labels: Sequence[Any], settings: DataSettings) -> Sequence[Any]:

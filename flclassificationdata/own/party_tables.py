@@ -10,8 +10,10 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column, check_features, entries_for, missing_codes
 from flclassificationdata.names import header_key, tidy_header
-from flclassificationdata.own.checks.table import column_warnings
-from flclassificationdata.own.labels import number_rows
+from flclassificationdata.own.checks import Findings, stop_at
+from flclassificationdata.own.checks.table import column_findings
+from flclassificationdata.own.gaps import empty_gap_codes
+from flclassificationdata.own.labels import numbered
 from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.own.site.mending import left_as_text, mended
 from flclassificationdata.own.table_columns import choose_columns
@@ -36,31 +38,37 @@ def read_party_table(
     id_column = column_named(table, "data.id", str(settings.id))
     entries = entries_for(settings.missing, table.columns)
     excluded, retyped = _spelled(table, settings.exclude), _spelled(table, settings.categorical)
-    label, classes, labels = None, [], np.zeros(0, np.int64)
+    as_is = [*(settings.as_is or []), *(n for n in table.columns if reading.mend(n).as_is)]
+    settings = settings.model_copy(update={"as_is": as_is, "columns": chosen})
+    label, classes, labels, found = None, [], np.zeros(0, np.int64), Findings()
     if holds_labels:
-        table, label = labelled(table, settings, dropped, codes, also=("y",))
-        meta, labels, _ = number_rows(table.source, table.column(label), None, settings)
+        table, label, found = labelled(table, settings, dropped, codes, also=("y",))
+        cells = table.column(label)
+        meta, labels, _, of_labels = numbered(table.source, cells, None, settings, (label, None))
         classes = meta["classes"]
+        found += of_labels
 
     names = [name for name in table.columns if name not in (id_column, label, *excluded)]
     copies = [name for name in names if header_key(name) == header_key(settings.label or "label")]
     names = list(chosen or [name for name in names if name not in copies])
     known = labels if holds_labels else None
-    wanted = settings.model_copy(update={"columns": chosen})
-    choice = choose_columns(table, names, wanted, retyped, codes, known)
-    columns = [c.fitted(c.values(table)) if c.has_other else c for c in choice.columns]
-    notes = [*table.notes, *choice.notes]
+    choice = choose_columns(table, names, settings, retyped, codes, known)
+    columns, notes = choice.columns, [*table.notes, *choice.notes]
     if not chosen:
         notes += [f"The column '{c}' is left out: it may be a copy of the labels." for c in copies]
     if not columns and not holds_labels:
         raise InputError(f"{table.source} has no column to learn from. {' '.join(notes[-5:])}")
-    meta = {"ids": _ids(table, id_column), "columns": list(map(asdict, columns))}
-    meta |= {"classes": classes, "dropped": dict(+dropped), "notes": notes}
-    meta["applied"] = [*entries, *excluded, *retyped]
     if columns and not chosen:
-        values = np.column_stack([column.values(table) for column in choice.columns])
-        meta["warnings"] = column_warnings(table, choice.columns, values, known)
-    return meta, {"x": features(table, columns), "labels": labels}
+        values = np.column_stack([column.values(table) for column in columns])
+        gaps = empty_gap_codes(columns, values, {}, as_is)
+        columns, notes = gaps.columns, notes + gaps.notes
+        found += column_findings(table, columns, values, known, label, as_is=as_is)
+    stop_at(found.doubts, table.source, settings)
+    columns = [c.fitted(c.values(table)) if c.has_other else c for c in columns]
+    meta = {"ids": _ids(table, id_column), "columns": list(map(asdict, columns))}
+    meta |= {"classes": classes, "dropped": dict(+dropped), "notes": notes + found.notes}
+    meta["applied"] = [*entries, *excluded, *retyped, *_spelled(table, as_is)]
+    return meta | {"warnings": found.warnings}, {"x": features(table, columns), "labels": labels}
 
 
 def party_columns(path: Path, settings: DataSettings, reading: Reading) -> list[Column]:

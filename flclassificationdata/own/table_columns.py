@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.cells import without_codes
 from flclassificationdata.features.columns import COMMONEST, Column, declared_columns
+from flclassificationdata.own.checks import is_as_is, named
+from flclassificationdata.own.checks.spellings import without_stray_marks
 from flclassificationdata.own.column_types import AN_ID, categorical, infer_column
+from flclassificationdata.own.identifiers import is_named_as_id
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -16,7 +20,7 @@ _MOST_BESIDE = 100  # the first columns, where ids and a person's traits stand
 
 @dataclass
 class Choice:
-    beside: list[Array]  # the columns in which a person's traits were looked for
+    beside: dict[str, Array]  # the columns in which a person's traits were looked for
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     ids: dict[str, Array] = field(default_factory=dict)  # left out, and perhaps of persons
@@ -33,8 +37,10 @@ def choose_columns(
     """Among `names`. Those `retyped` hold categories, and `codes` mean an empty cell."""
     cells = {name: without_codes(table.array(name), codes.get(name, [])) for name in names}
     declared = declared_columns(settings, names)
-    choice = Choice([*list(cells.values())[:_MOST_BESIDE], *([] if labels is None else [labels])])
+    choice = Choice(dict(islice(cells.items(), _MOST_BESIDE)))
+    choice.beside |= {} if labels is None else {"": labels}
     for place, (name, own) in enumerate(cells.items()):
+        as_is = is_as_is(name, settings.as_is)
         if name in declared:
             column, doubt = declared[name], None
             if name in retyped and column.categories is None:
@@ -43,10 +49,16 @@ def choose_columns(
         elif name in retyped:
             column, doubt = categorical(name, own), None
         else:
-            beside = [c for c in choice.beside if c is not own] if place < _MOST_BESIDE else []
-            column, doubt = infer_column(name, own, beside)
+            beside = choice.beside.values() if place < _MOST_BESIDE else ()
+            column, doubt = infer_column(name, own, [c for c in beside if c is not own])
             if settings.columns:
                 column, doubt = _wanted(column, doubt, own), None
+            elif as_is and doubt and own.dtype != object and not is_named_as_id(name):
+                column, doubt = Column(name), None
+        if column.categories and not (doubt or as_is or name in declared):
+            kept, notes = without_stray_marks(column.categories, f"the values of {named(name)}")
+            column = replace(column, categories=kept)
+            choice.notes += notes
         if doubt is None:
             choice.columns.append(replace(column, missing=codes.get(name, [])))
             choice.notes += _reading_notes(column, own, asked=name in retyped or name in declared)

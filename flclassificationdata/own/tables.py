@@ -15,21 +15,24 @@ from flclassificationdata.features.table_text import holds_sentences, rows_as_ma
 from flclassificationdata.names import (
     header_key,
     listed,
-    name_hashes,
     places_in,
     suggestion,
     value_key,
 )
-from flclassificationdata.own.checks.table import column_warnings, person_warnings
+from flclassificationdata.own.checks import Findings, is_as_is, stop_at
+from flclassificationdata.own.checks.outcomes import numbers_as_labels
+from flclassificationdata.own.checks.sites import largest
+from flclassificationdata.own.checks.table import column_findings
 from flclassificationdata.own.column_types import infer_column
+from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
-from flclassificationdata.own.identifiers import is_named_as_person
-from flclassificationdata.own.labels import number_rows, relabel_readings, relabelled
+from flclassificationdata.own.gaps import empty_gap_codes
+from flclassificationdata.own.labels import numbered, relabel_readings, relabelled
+from flclassificationdata.own.persons import find_copies, find_persons, person_columns
 from flclassificationdata.own.table_columns import Choice, choose_columns
 from flclassificationdata.own.table_files import read_tables
 from flclassificationdata.own.texts import mail_rows, word_line
 from flclassificationdata.readers.tables import Cell, Table
-from flclassificationdata.readers.tables.numbers import is_missing
 from flclassificationdata.readers.tables.table import quoted, to_cells
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -50,62 +53,65 @@ _FEATURE_KEYS = ("columns", "categories", "fill", "ranges", "categorical", "miss
 def read_own_table(path: Path, settings: DataSettings, *, table: Table | None = None) -> Stored:
     """`meta` also names the `label` column, and the `text` column or the feature `columns`.
 
-    With `data.person`, the array `persons` numbers each row's person from 0, and
-    `person_hashes` has a hash of each row's id. A `table` is the path's, read already.
+    Where rows are of persons, the array `persons` numbers each row's from 0, and `person_hashes`
+    has a hash of each row's id. A `table` is the path's, read already.
     """
     if settings.folders:
         raise InputError(f"data.folders is for folders of mail, and {path} is a table.")
     table, site = read_tables(path, settings) if table is None else (table, None)
-    dropped = Counter(table.skipped)
+    site = site or (settings.site and column_named(table, "data.site", settings.site))
+    columns_named(table, "data.as_is", settings.as_is)
+    dropped, codes = Counter(table.skipped), missing_codes(settings, table.columns)
+    if settings.convert:
+        table = converted(table, site, settings.convert, codes)
     if time := settings.time and column_named(table, "data.time", settings.time):
         dated = column_days(table, time)
         table = table.take(in_period(table.source, dated, settings, dropped))
-    codes = missing_codes(settings, table.columns)
-    table, label = labelled(table, settings, dropped, codes)
-    site = site or (settings.site and column_named(table, "data.site", settings.site))
+    table, label, found = labelled(table, settings, dropped, codes)
     if site == label:
         raise InputError(f"data.label and data.site are both the column '{label}'.")
     if site:
         table = without_gaps(table, site, frozenset(), "no site", dropped)
 
     labels, sites = table.column(label), table.column(site) if site else None
-    person = settings.person and column_named(table, "data.person", settings.person)
-    if person in (label, site or label):
-        raise InputError(f"data.person: the column '{person}' holds the labels or the sites.")
+    person = columns_named(table, "data.person", person_columns(table, settings.person))
     days = column_days(table, time) if time else None
-    taken = {label, site, person, time, *columns_named(table, "data.exclude", settings.exclude)}
-    others = [name for name in table.columns if name not in taken]
-    notes = list(table.notes)
+    excluded = columns_named(table, "data.exclude", settings.exclude)
+    others = [n for n in table.columns if n not in {label, site, time, *person[-1:], *excluded}]
+    found.notes[:0] = table.notes
     if text := mail_column(table, others, settings):
+        stop_at(found.doubts, table.source, settings)
         if unread := [name for name in others if name != text and header_key(name) != "subject"]:
-            notes.append(f"Read as mail, from the column '{text}'. Not read: {listed(unread)}.")
+            found.notes += [f"Read as mail, from the column '{text}'. Not read: {listed(unread)}."]
         # Only these, since the labels may be named "subject".
         read = table.select([n for n in others if n == text or header_key(n) == "subject"])
         lines = list(map(word_line, rows_as_mail(read, text)))
         meta, arrays = mail_rows(
-            table.source, lines, labels, sites, settings, dropped, notes, days=days
+            table.source, lines, labels, sites, settings, dropped, found.notes, days=days
         )
         return meta | {"label": label, "text": text}, arrays
 
-    meta, classes, homes = number_rows(table.source, labels, sites, settings)
+    meta, classes, homes, of_labels = numbered(table.source, labels, sites, settings, (label, site))
     choice = _features(table, others, settings, codes, classes)
     values = np.column_stack([_values(table, column) for column in choice.columns])
-    arrays = {"values": values, "labels": classes, "sites": homes}
-    if days is not None:
-        arrays["days"] = days
-    if person:
-        arrays |= numbered_persons(without_codes(table.array(person), codes.get(person, [])))
-        visits = np.unique(np.column_stack([arrays["persons"], homes]), axis=0)
-        meta["sites_per_person"] = int(np.bincount(visits[:, 0]).max())
-    else:
-        named = [n for n in table.columns if is_named_as_person(n) and n not in (label, site)]
-        ids = {name: table.array(name) for name in named} | choice.ids
-        meta["warnings"] += person_warnings(ids, choice.beside, homes)
-    meta["warnings"] += column_warnings(
-        table, choice.columns, values, classes, homes, meta["sites"]
+    persons = find_persons(table, person, site, label, choice, codes, settings)
+    gaps = empty_gap_codes(choice.columns, values, largest(homes, meta["sites"]), settings.as_is)
+    found += of_labels
+    found += Findings(notes=[*choice.notes, *gaps.notes])
+    found += persons.findings
+    found += column_findings(
+        table, gaps.columns, values, classes, label, homes, meta["sites"], as_is=settings.as_is
     )
-    meta |= {"kind": "table", "dropped": dict(+dropped), "notes": notes + choice.notes}
-    return meta | {"label": label, "columns": list(map(asdict, choice.columns))}, arrays
+    stop_at(found.doubts, table.source, settings)
+    arrays = {"values": values, "labels": classes, "sites": homes} | persons.arrays
+    arrays |= {} if days is None else {"days": days}
+    meta |= {"kind": "table", "dropped": dict(+dropped), "gap_codes": gaps.codes}
+    copies = find_copies(values, arrays.get("persons"))
+    meta |= {"notes": found.notes + copies, "warnings": found.warnings, "has_copies": bool(copies)}
+    if persons.key:
+        visits = np.unique(np.column_stack([arrays["persons"], homes]), axis=0)
+        meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits[:, 0]).max())}
+    return meta | {"label": label, "columns": list(map(asdict, gaps.columns))}, arrays
 
 
 def labelled(
@@ -114,7 +120,7 @@ def labelled(
     dropped: Counter[str],
     codes: dict[str, list[str]],
     also: tuple[str, ...] = (),
-) -> tuple[Table, str]:
+) -> tuple[Table, str, Findings]:
     """The rows that have a label, and its column, which may `also` have one of these names."""
     label = column_named(table, "data.label", settings.label or obvious_label(table, also))
     renamed = [old for entry in settings.relabel or [] for old, _ in relabel_readings(entry)]
@@ -122,8 +128,15 @@ def labelled(
     table = table.keeping(label, words)
     gaps = NO_LABEL - set(map(value_key, words)) | set(map(value_key, codes.get(label, [])))
     table = without_gaps(table, label, gaps, "no label", dropped)
-    _check_labels(table, label, settings)
-    return table, label
+    found = Findings()
+    is_open = not (settings.classes or is_as_is(label, settings.as_is))
+    if is_open and (numbers := table.array(label)).dtype != object:
+        as_written = np.array(places_in(renamed, table.column(label))) < 0
+        empty, found = numbers_as_labels(label, numbers, as_written)
+        table = without_gaps(table, label, frozenset(map(str, empty)), "no label", dropped)
+    if not found.doubts:
+        _check_labels(table, label, settings)
+    return table, label, found
 
 
 def column_named(table: Table, key: str, name: str) -> str:
@@ -159,7 +172,7 @@ def without_gaps(
     kept = np.flatnonzero([cell not in empty for cell in cells])
     if not len(kept):
         raise InputError(f"{table.source}: the column '{name}' is empty.")
-    dropped[reason] = len(cells) - len(kept)
+    dropped[reason] += len(cells) - len(kept)
     return table.take(kept) if empty else table
 
 
@@ -172,7 +185,7 @@ def _check_labels(table: Table, label: str, settings: DataSettings) -> None:
     numbers = {cell for cell in set(cells) if isinstance(cell, int | float)}
     most = _MOST_WHOLE_NUMBERS if all(isinstance(n, int) for n in numbers) else _MOST_FRACTIONS
     if len(numbers) > most or values > max(len(cells) / 2, _MOST_FRACTIONS):
-        what = "a continuous quantity" if numbers else "ids or free text"
+        what = "a count or a continuous quantity" if numbers else "ids or free text"
         raise InputError(
             f"{table.source}: the label column '{label}' has {values:,} different values in "
             f"{len(cells):,} rows, which looks like {what} and not like classes. Name another "
@@ -237,15 +250,6 @@ def _features(
             "Name a column of text in data.text, or columns of numbers in data.columns."
         )
     return choice
-
-
-def numbered_persons(cells: Array) -> dict[str, Array]:
-    """A row with an empty cell is a person of its own, and has the hash 0."""
-    keys = [None if is_missing(cell) else value_key(cell) for cell in to_cells(cells)]
-    numbers: dict[object, int] = {}
-    persons = [numbers.setdefault(key or row, len(numbers)) for row, key in enumerate(keys)]
-    hashes = name_hashes(key or "" for key in keys) * np.array(list(map(bool, keys)))
-    return {"persons": np.array(persons), "person_hashes": hashes}
 
 
 def _values(table: Table, column: Column) -> Array:

@@ -70,6 +70,7 @@ def mail_rows(
                 f"{source}: no mail is left for the {what} '{meta[key][lost[0]]}': each is empty "
                 "or a duplicate of another."
             )
+    notes = [*notes, *meta["notes"]]
     return meta | {"kind": "mail", "dropped": dict(+dropped), "notes": notes}, arrays
 
 

@@ -170,7 +170,7 @@ def split_draws(content: Entry, settings: DataSettings, seed: int) -> Draws:
 
 
 def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, list[str]]:
-    """The rows that stay on one side of the split, or else a note on those that do not."""
+    """The rows that stay on one side of the split, or else a note on copies that do not."""
     if "groups" in content.arrays:  # equal images
         return content.arrays["groups"], []
     persons = content.arrays.get("persons")
@@ -188,7 +188,7 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
         f"{repeats:,} of the {len(groups):,} rows repeat the features of another, and the "
         "random split puts such rows on both sides, which flatters the scores."
     )
-    return None, [note] if repeats else []
+    return None, [note] if content.meta.get("has_copies", repeats) else []
 
 
 def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry:

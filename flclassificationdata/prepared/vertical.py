@@ -12,11 +12,11 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.origins import source_of
-from flclassificationdata.own.checks import named
+from flclassificationdata.own.checks import is_as_is, named, stop_at
 from flclassificationdata.own.mends import UNMENDED, Reading
 from flclassificationdata.own.site.entries import with_encoding, with_mends
 from flclassificationdata.prepared.dataset import Description
-from flclassificationdata.prepared.near_ids import near_id_warnings
+from flclassificationdata.prepared.near_ids import near_ids
 from flclassificationdata.prepared.shards import no_encoder
 from flclassificationdata.resolve import data_digest, positive_class
 from flclassificationdata.rows import Array, Schema
@@ -25,7 +25,7 @@ from flclassificationdata.splits.holdout import split_notes
 from flclassificationdata.storage.cache import Entry, Stored, cached, files_digest
 
 _SHARD = "party.npz"
-_COLUMN_KEYS = ("exclude", "categorical", "missing")
+_COLUMN_KEYS = ("exclude", "categorical", "missing", "as_is")
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,13 @@ def describe(settings: DataSettings) -> Description:
     source = source_of(settings)
     names = () if settings.remote else source.sites
     tables = {name: read_party(settings, number) for number, name in enumerate(names)}
-    warnings = near_id_warnings({name: table.ids for name, table in tables.items()})
+    ids = {} if is_as_is(str(settings.id), settings.as_is) else tables
+    found = near_ids({name: table.ids for name, table in ids.items()}, str(settings.id))
+    stop_at(found.doubts, "data.id", settings)
+    warnings = found.warnings
     if tables and not set.intersection(*(set(table.ids) for table in tables.values())):
         examples = ", ".join(f"{name} has '{table.ids[0]:.40}'" for name, table in tables.items())
-        hints = "".join(f" {warning}." for warning in warnings)
-        raise InputError(
-            f"data.id: the parties have no id in common. For example, {examples}.{hints}"
-        )
+        raise InputError(f"data.id: the parties have no id in common. For example, {examples}.")
     applied = {header_key(entry) for table in tables.values() for entry in table.applied}
     for key in _COLUMN_KEYS if tables else ():
         if idle := [e for e in getattr(settings, key) or [] if header_key(e) not in applied]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flclassificationdata.own.checks.sites import label_warnings
+from flclassificationdata.own.checks.labels import label_warnings
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.rows import Rows, pool
 from flclassificationdata.splits.holdout import unsplit_notes

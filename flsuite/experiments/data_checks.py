@@ -1,6 +1,6 @@
 """What the checks before training say of the data of a study's runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from flclassificationdata import own
@@ -11,6 +11,19 @@ from flsuite.data.loading import at_server
 from flsuite.experiments.study import StudyRun
 from flsuite.report.formatting import printable
 from flsuite.settings import PrivacySettings, Settings
+
+Teller = Callable[[Sequence[StudyRun]], list[str]]
+
+
+def everything(plan: Sequence[StudyRun]) -> list[str]:
+    """The lines that a study prints before it trains."""
+    return [*(f"Note: {note}" for note in _reading_notes(plan)), *beyond_reading(plan)]
+
+
+def beyond_reading(plan: Sequence[StudyRun]) -> list[str]:
+    """For a command that has said already how the files were read."""
+    advice = (f"Note: {printable(note)}" for note in _advice(plan))
+    return [*dict.fromkeys(advice), *(f"Warning: {text}" for text in data_warnings(plan))]
 
 
 def data_warnings(plan: Sequence[StudyRun]) -> list[str]:
@@ -31,23 +44,19 @@ def data_notes(plan: Sequence[StudyRun]) -> list[str]:
         plain = settings.model_copy(update={"privacy": PrivacySettings()})  # which withholds none
         data = at_server(plain if settings.data.path else settings, None, lambda step: None)
         notes += [*data.notes, *_skipped(data.dropped)]
-    return list(dict.fromkeys([*map(printable, notes), *private_notes(plan)]))
+    return list(dict.fromkeys(map(printable, [*notes, *_advice(plan)])))
 
 
-def private_notes(plan: Sequence[StudyRun]) -> list[str]:
-    """What no run of the study will store of its data, and what would help its private runs."""
-    return list(dict.fromkeys(map(printable, [*_unstored(plan), *_advice(plan)])))
-
-
-def _unstored(plan: Sequence[StudyRun]) -> list[str]:
-    if not all(run.settings.privacy.mechanism for run in plan):
-        return []
+def _reading_notes(plan: Sequence[StudyRun]) -> list[str]:
+    """Of a user's own files. A private run does not store them."""
     notes = []
     for data in (settings.data for settings in _by_data(plan)):
         if data.path:
             meta = own.read(Path(data.path), data).meta
             notes += [*meta["notes"], *_skipped(meta["dropped"])]
-    return notes
+        elif data.parties:
+            notes += vertical.describe(data).notes
+    return list(dict.fromkeys(map(printable, notes)))
 
 
 def _skipped(dropped: Mapping[str, int]) -> list[str]:

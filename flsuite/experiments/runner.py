@@ -16,7 +16,7 @@ from flclassificationdata.resolve import data_digest, site_names
 from flsuite.classifier import family
 from flsuite.data.loading import at_server
 from flsuite.experiments import launch
-from flsuite.experiments.data_checks import data_warnings, private_notes
+from flsuite.experiments.data_checks import Teller, everything
 from flsuite.experiments.progress import Tally, progress_bars
 from flsuite.experiments.proposals import proposed
 from flsuite.experiments.spawning import LOG_FILE, Process, Spawner
@@ -56,13 +56,13 @@ def check_cores(cores: int | None) -> None:
 
 
 def run_plan(
-    plan: list[StudyRun], title: str, out: Path, cores: int | None, *, warn: bool = True
+    plan: list[StudyRun], title: str, out: Path, cores: int | None, tell: Teller = everything
 ) -> Results:
     from joblib import cpu_count  # it heeds a container's quota
 
     check_cores(cores)
     with progress_bars(MofNCompleteColumn(), TimeElapsedColumn()) as progress:
-        return carry_out(plan, title, out, cores or cpu_count(), progress, warn=warn)
+        return carry_out(plan, title, out, cores or cpu_count(), progress, tell)
 
 
 def carry_out(
@@ -71,10 +71,9 @@ def carry_out(
     out: Path,
     cores: int,
     progress: Progress,
-    *,
-    warn: bool = True,
+    tell: Teller = everything,
 ) -> Results:
-    """Do what is missing, then write the report. `warn` prints the warnings and notes on data."""
+    """Do what is missing, then write the report. `tell` has what to say of the data first."""
 
     def redo(damage: str) -> None:
         progress.console.print(f"{damage}, so its run is done again", soft_wrap=True)
@@ -97,10 +96,8 @@ def carry_out(
             launch.check(*need)
         spawner.expect(wanted)
         _prepare(wanted, cores, progress)
-        for warning in data_warnings(plan) if warn else ():
-            progress.console.print(f"Warning: {warning}", soft_wrap=True)
-        for note in private_notes(plan) if warn else ():
-            progress.console.print(f"Note: {note}", soft_wrap=True)
+        for line in tell(plan):
+            progress.console.print(line, soft_wrap=True)
         from flsuite.report import write_report  # here, while the fork servers are importing too
 
         pairs = list(zip(labels, plan, strict=True))

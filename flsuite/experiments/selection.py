@@ -73,7 +73,7 @@ def choose_models(
     except InputError as error:
         only = _first(candidates, f"No validation rows could be set aside: {error}")
         return only, only
-    entries = run_plan(plan, "Choice of the model", out / FOLDER, cores, warn=False).entries
+    entries = run_plan(plan, "Choice of the model", out / FOLDER, cores, lambda plan: []).entries
 
     def best(suffix: str) -> Choice:
         runs = {n: [e.record for e in entries if e.label.arm == n + suffix] for n in candidates}

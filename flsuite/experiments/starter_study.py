@@ -18,6 +18,7 @@ from flclassificationdata.storage.files import atomic_write, printable_name
 from flsuite.classifier import check_installed, family, registered
 from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
+from flsuite.experiments.data_checks import beyond_reading
 from flsuite.experiments.given_arrays import saved, saved_arrays
 from flsuite.experiments.idle_keys import idle_key_warnings
 from flsuite.experiments.runner import check_cores, run_plan
@@ -81,7 +82,7 @@ def run_comparison(
     plan = read_study(study, {})
     for warning in idle_key_warnings(plan):
         note(warning)
-    return run_plan(plan, out.resolve().name, out, cores)
+    return run_plan(plan, out.resolve().name, out, cores, beyond_reading)
 
 
 def write_study(

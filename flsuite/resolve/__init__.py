@@ -246,6 +246,10 @@ def _choose(key: str, value: object, choices: Iterable[str]) -> None:
 
 
 def _unknown_key(key: str, known: list[str], model_name: str) -> str:
+    table, _, rest = key.partition(".")
+    if "." in rest and rest in known:
+        own, _, last = rest.partition(".")
+        return f"unknown key {key!r}: it stands under [{table}]. Write {last} under [{own}]"
     last = key.rpartition(".")[2]
     near = [other for other in known if other.rpartition(".")[2] == last]
     near = near or difflib.get_close_matches(key, known, n=1, cutoff=0.7)

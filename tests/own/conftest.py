@@ -78,7 +78,7 @@ def contents():
         return {
             site.casefold(): [
                 ((x.toarray() if hasattr(x, "toarray") else x).tolist(), y.tolist())
-                for x, y in (vars(rows).values() for rows in (data.train(site), data.test(site)))
+                for x, y in ((rows.x, rows.y) for rows in (data.train(site), data.test(site)))
             ]
             for site in data.held
         }

@@ -1,10 +1,15 @@
 """The checks before training: what they find, and that they find nothing in a sound table."""
 
+import re
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
+from runs import saved
 
 from flclassificationdata import own
+from flclassificationdata.errors import InputError
 from flclassificationdata.settings import DataSettings
 from flsuite.cli.parser import main
 
@@ -29,14 +34,33 @@ def table():
 
 
 @pytest.fixture
-def check(tmp_path):
-    def read(frame, **keys):
+def read(tmp_path):
+    def entry(frame, **keys):
         frame.to_csv(tmp_path / "t.csv", index=False)
-        meta = own.read(tmp_path / "t.csv", DataSettings(site="site", **keys)).meta
-        assert not any("; " in warning for warning in meta["warnings"])
-        return meta
+        found = own.read(tmp_path / "t.csv", DataSettings(**{"site": "site"} | keys))
+        assert not any("; " in warning for warning in found.meta["warnings"])
+        return found
 
-    return read
+    return entry
+
+
+@pytest.fixture
+def check(read):
+    return lambda frame, **keys: read(frame, **keys).meta
+
+
+def stopped(read, frame, **keys):
+    """The message, and the keys of each reading that it offers."""
+    with pytest.raises(InputError, match="can be read in two ways") as caught:
+        read(frame, **keys)
+    blocks = re.findall(r"(?:^    data\..*\n)+", str(caught.value), re.MULTILINE)
+    return str(caught.value), [tomllib.loads(block)["data"] for block in blocks]
+
+
+def assert_same_rows(one, other):
+    assert one.meta["classes"] == other.meta["classes"]
+    for name in ("values", "labels", "sites"):
+        np.testing.assert_allclose(one.arrays[name], other.arrays[name], rtol=1e-6)
 
 
 def sound_table(seed):
@@ -79,7 +103,29 @@ def sound_table(seed):
 @pytest.mark.parametrize("seed", [*range(30), 168, 172, 233, 242])
 def test_a_sound_table_gets_no_warning_and_loses_no_column(check, seed):
     meta = check(sound_table(seed))
-    assert (meta["warnings"], meta["notes"]) == ([], [])
+    assert (meta["warnings"], meta["notes"], meta["has_copies"]) == ([], [], False)
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_scikit_learns_tables_are_read_as_they_are(read, name):
+    from sklearn import datasets
+
+    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    found = read(frame, site=None)
+    assert (found.meta["notes"], found.meta["has_copies"]) == ([], False)
+    np.testing.assert_allclose(found.arrays["values"], frame.drop(columns="target"), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_rows_that_repeat_by_chance_are_no_copies(check, seed):
+    rng = np.random.default_rng(seed)
+    rows, width = rng.choice([60, 300, 3000]), rng.integers(2, 12)
+    trait = rng.normal(size=(rows, 1)) * rng.choice([0, 1, 3])  # as in a questionnaire
+    levels = rng.integers(2, 6, width)
+    answers = np.clip((trait + rng.normal(size=(rows, width)) + 1).round(), 0, levels - 1)
+    frame = pd.DataFrame(answers).add_prefix("q").assign(label=rng.choice(["a", "b"], rows))
+    meta = check(frame, site=None)
+    assert (meta["notes"], meta["warnings"], meta["has_copies"]) == ([], [], False)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +143,7 @@ def test_a_sound_table_gets_no_warning_and_loses_no_column(check, seed):
     ids=["filtered", "sampled", "stacked", "blocks", "long", "visits", "text", "time"],
 )
 def test_an_index_or_id_is_left_out_whatever_its_name(check, table, cells):
-    meta = check(table.assign(q=cells))
+    meta = check(table.assign(q=cells).drop(columns="site"), site=None)
     assert [column["name"] for column in meta["columns"]] == ["age", "weight", "smoker"]
     assert "'q' is left out" in meta["notes"][0]
 
@@ -109,14 +155,27 @@ def test_shuffled_visits_are_found_by_what_stays_the_same(check, table, name, fo
     visits = table.iloc[person].assign(**{name: list(map(form.format, person)), "pulse": N % 7})
     meta = check(visits)
     assert [column["name"] for column in meta["columns"]] == ["age", "weight", "smoker", "pulse"]
-    (warning,) = meta["warnings"]
-    assert f"'{name}' repeats" in warning
-    assert "data.person" in warning
-    assert check(visits, person=name)["warnings"] == []
+    assert (meta["person"], meta["warnings"]) == (name, [])
+    assert f"of {len(set(person))} persons, by '{name}'" in meta["notes"][-1]
+    assert "person" not in check(visits, as_is=[name])
 
 
 def test_sites_that_each_count_their_patients_repeat_nobody(check, table):
-    assert check(table.assign(id=N // 2))["warnings"] == []
+    assert "person" not in check(table.assign(id=N // 2))
+
+
+@pytest.mark.parametrize("keys", [{}, {"person": "patient_id"}])
+def test_ids_that_restart_at_each_site_are_told_by_a_trait(read, table, keys):
+    visits = table.iloc[np.repeat(np.arange(48), 5)].assign(patient_id=N // 10, pulse=N % 7)
+    assert len(set(read(visits, **keys).arrays["persons"])) == 48
+
+
+@pytest.mark.parametrize("keys", [{}, {"person": "patient_id"}])
+def test_ids_that_may_restart_stop_the_study(read, table, keys):
+    visits = table.assign(patient_id=N // 10)
+    message, readings = stopped(read, visits, **keys)
+    assert "restart" in message
+    assert [len(set(read(visits, **own).arrays["persons"])) for own in readings] == [48, 24]
 
 
 def south(here, there):
@@ -124,52 +183,160 @@ def south(here, there):
 
 
 @pytest.mark.parametrize(
-    ("column", "change", "words"),
+    ("column", "change"),
     [
-        ("label", lambda t: (t.label == "ill") + ~NORTH * 1, "'0'/'1' at 'north' but '2'/'1' at"),
-        ("label", lambda t: south(t.label, t.label + "."), "'ill' at 'north' but 'ill.' at 'so"),
-        ("label", lambda t: south(t.label, t.label == "ill"), "data.relabel"),
-        ("smoker", lambda t: south(t.smoker, t.smoker.str[0]), "'n'/'y' at 'south'"),
-        ("smoker", lambda t: south(t.smoker, t.smoker.replace("yes", "Y")), "'Y'/'no' at 'south'"),
-        ("smoker", lambda t: (t.smoker == "no") + NORTH * 1, "'2'/'1' at 'north'"),
-        ("weight", lambda t: south(t.weight, (t.weight * 2.2).round(1)), "at 'south'. Check the u"),
-        ("age", lambda t: south(t.age, t.age * 12), "at 'south'. Check the units"),
-        ("weight", lambda t: south(t.weight, 0), "'weight=0' (every row at 'south')"),
-        ("weight", lambda t: t.weight.mask(N % 9 == 0, -99), "'weight=-99'. If so, list them in"),
-        ("age", lambda t: t.age.mask(N % 9 == 0, 999), "'age=999'"),
-        ("weight", lambda t: t.weight.mask(N == 7, 755), "755 in 'weight' (t.csv, row 9)"),
-        ("weight", lambda t: t.weight.mask(N % 99 == 7, -1e30), "-1e+30 in 'weight' (t.csv, row 9"),
-        ("weight", lambda t: t.weight.astype(str).mask(t.weight < 60, "<60"), "Limits such as"),
-        ("weight", lambda t: t.weight.astype(str).mask(t.weight < 80, "< 80"), "Limits such as"),
-        ("a; b", lambda t: t.label.map({"ill": "ward", "well": "home"}), "alone: 'a, b'"),
-        ("dose", lambda t: t.weight + 100 * (t.label == "ill"), "alone: 'dose'"),
-        ("dose", lambda t: t.weight.where(t.label == "ill"), "alone: 'dose'"),
+        ("label", lambda t: south(t.label, t.label + ".")),
+        ("label", lambda t: t.label.mask(N == 3, "'" + t.label + "',")),
+        ("smoker", lambda t: t.smoker.mask(N % 7 == 0, t.smoker + ";")),
+        ("site", lambda t: t.site.mask(N == 3, t.site + ".")),
     ],
 )
-def test_each_fault_gets_one_warning_that_names_it(check, table, column, change, words):
-    assert check(table)["warnings"] == []
-    (warning,) = check(table.assign(**{column: change(table)}))["warnings"]
-    assert words in warning
+def test_names_that_differ_by_a_stray_mark_are_one(read, table, column, change):
+    found = read(marked := table.assign(**{column: change(table)}))
+    assert_same_rows(found, read(table))
+    (note,) = found.meta["notes"]
+    assert "counts as" in note
+    assert read(marked, as_is=[column]).meta["notes"] == []
 
 
-def test_the_command_and_a_run_print_the_warnings(tmp_path, table, capsys):
-    table.assign(row=N, age=table.age.mask(N < 9, -99)).to_csv(tmp_path / "t.csv", index=False)
-    study = tmp_path / "study.toml"
+@pytest.mark.parametrize(
+    ("column", "code", "rows"),
+    [
+        ("weight", -99, N % 9 == 0),
+        ("weight", -1, N % 9 == 0),
+        ("weight", -9999, N == 7),
+        ("weight", 0, ~NORTH),
+        ("age", 999, N % 9 == 0),
+        ("change", -99, N % 9 == 0),
+        ("ward", 9, N % 9 == 0),
+    ],
+)
+def test_a_code_for_a_gap_is_a_gap(read, table, column, code, rows):
+    table = table.assign(change=np.random.default_rng(1).normal(0, 60, ROWS), ward=N // 2 % 2)
+    found = read(coded := table.assign(**{column: table[column].mask(rows, code)}))
+    declared = read(coded, missing=[f"{column}={code}"])
+    assert_same_rows(found, declared)
+    assert found.meta["columns"] == declared.meta["columns"]  # so `predict` knows the code too
+    (note,) = found.meta["notes"]
+    assert f"'{column}', {code} means an empty cell, in {rows.sum()} of" in note
+    assert code in read(coded, as_is=[column]).arrays["values"]
+
+
+def test_a_code_among_the_labels_is_no_class(read, table):
+    found = read(table.assign(label=np.where(N % 9 == 0, -99, table.label == "ill")))
+    assert (found.meta["classes"], found.meta["dropped"]) == (["0", "1"], {"no label": 27})
+
+
+def as_number(cells, one):
+    return (cells == one) * 1
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "words", "factor"),
+    [
+        ("label", lambda t: t.label + ~NORTH * 1, "'0'/'1' at 'north' but '1'/'2' at", None),
+        ("label", lambda t: south(t.label, np.where(t.label, "yes", "no")), "'no'/'yes'", None),
+        ("smoker", lambda t: south(t.smoker, t.smoker.str[0]), "'n'/'y' at 'south'", None),
+        ("smoker", lambda t: south(t.smoker, t.smoker.replace("yes", "Y")), "'no'/'Y' at", None),
+        ("ward", lambda t: t.ward + ~NORTH * 1, "'1'/'2' at 'south'", None),
+        ("weight", lambda t: south(t.weight, t.weight * 2.2), "at 'south'", "1/2.2"),
+        ("age", lambda t: south(t.age, t.age * 12), "at 'south'", "1/12"),
+    ],
+)
+def test_a_site_that_writes_otherwise_stops_the_study(read, table, column, change, words, factor):
+    table = table.assign(label=as_number(table.label, "ill"), ward=N // 2 % 2).iloc[:-1]
+    clean = read(table)
+    full = pd.concat([table, table.iloc[-1:]], ignore_index=True)
+    faulty = full.assign(**{column: change(full)}).iloc[:-1]
+    message, (same, different) = stopped(read, faulty)
+    assert words in message
+    if factor:
+        with pytest.raises(InputError, match="needs a factor"):
+            read(faulty, **same)
+        same = {"convert": [entry.replace("FACTOR", factor) for entry in same["convert"]]}
+    assert_same_rows(read(faulty, **same), clean)
+    assert read(faulty, **different).meta["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "words"),
+    [
+        ("weight", lambda t: t.weight.mask(N == 7, 755), "'755' (t.csv, row 9)"),
+        ("weight", lambda t: t.weight.mask(N % 99 == 7, -1e30), "(t.csv, row 9)"),
+        ("score", lambda t: (N % 99).astype(float) + (N > 200) * (99 - N % 99), "heap of 39"),
+        ("a; b'", lambda t: t.label.map({"ill": "ward", "well": "home"}), "'a, b'' alone"),
+        ("dose", lambda t: t.weight.where(t.label == "ill"), "'dose' alone"),
+        ("followup_years", lambda t: t.weight / 9, "follow-up time beside the event"),
+        ("OS.months", lambda t: t.age, "censored"),
+        ("label", lambda t: np.random.default_rng(0).negative_binomial(2, 0.4, ROWS), "a count"),
+        ("label", lambda t: np.where(N % 9, t.label == "ill", 9), "is 9 in 27 rows"),
+    ],
+)
+def test_each_line_of_a_stop_settles_it(read, table, column, change, words):
+    faulty = table.assign(**{column: change(table)})
+    message, readings = stopped(read, faulty)
+    assert words in message
+    mended, as_is = (read(faulty, **keys) for keys in readings)
+    assert mended.meta["warnings"] == as_is.meta["warnings"] == []
+    with pytest.raises(AssertionError):
+        assert_same_rows(mended, as_is)
+
+
+@pytest.mark.parametrize("name", ["time", "duration", "months", "time_in_hospital", "age_years"])
+def test_a_time_is_no_follow_up_without_an_event(check, table, name):
+    assert check(table.assign(**{name: table.weight + N % 3}))["notes"] == []
+
+
+def test_a_measurement_that_decides_the_label_is_only_warned_of(check, table):
+    (warning,) = check(table.assign(dose=table.weight + 100 * (table.label == "ill")))["warnings"]
+    assert "alone decides the label: 'dose'" in warning
+
+
+def test_a_limit_counts_as_its_number(read, table):
+    found = read(table.assign(weight=table.weight.astype(str).mask(table.weight < 60, "<60")))
+    assert_same_rows(found, read(table.assign(weight=table.weight.clip(60))))
+    assert "A limit such as" in found.meta["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"as_is": ["wieght"]}, "Did you mean 'weight'"),
+        ({"convert": ["age@east*2"]}, "The sites are north, south"),
+        ({"convert": ["smoker@south*2"]}, "holds words"),
+        ({"convert": ["smoker@south:maybe=no"]}, "does not have"),
+        ({"convert": ["age@south*2", "age@south*3"]}, "two factors"),
+        ({"convert": ["age@south*2"], "site": None}, "data.site"),
+    ],
+)
+def test_a_line_that_settles_nothing_is_refused(read, table, keys, words):
+    with pytest.raises(InputError, match=words):
+        read(table, **keys)
+
+
+def test_a_stop_comes_before_training_and_its_line_can_be_pasted(tmp_path, table, capsys):
+    table = table.assign(row=N, age=table.age.mask(N < 9, -99), survival_days=table.weight)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    study, out = tmp_path / "study.toml", tmp_path / "out"
     study.write_text('data.path = "t.csv"\nmodel.name = "naive-bayes"\nmode = "central"\n')
-    assert main(["data", "check", str(study)]) == 0
-    printed = capsys.readouterr().out
-    assert "Note: The column 'row' is left out" in printed
-    warning = printed.splitlines()[-1]
-    assert warning.startswith("Warning: Some numbers look like codes for an empty cell: 'age=-99'")
-    assert main(["data", "check", str(study), "--set", 'data.missing=["age=-99"]']) == 0
-    assert "Warning" not in capsys.readouterr().out
-    assert main(["run", str(study), "--out", str(tmp_path / "out")]) == 0
-    assert warning in capsys.readouterr().err
-    assert "'age=-99'" in (tmp_path / "out" / "summary.csv").read_text()
+    for command in (["data", "check"], ["run", "--out", str(out)]):
+        assert main([*command, str(study)]) == 2
+        line = re.search(r"data.exclude = .*", capsys.readouterr().err)[0]
+    assert not list(out.glob("runs/*"))
+    (pasted := tmp_path / "pasted.toml").write_text(f'[data]\npath = "t.csv"\n[model]\n{line}')
+    assert main(["data", "check", str(pasted), "--set", "model.name=forest"]) == 2
+    assert "Write exclude under [data]" in capsys.readouterr().err
+    for command in (["data", "check"], ["run", "--out", str(out)]):
+        assert main([*command, str(study), "--set", line]) == 0
+        printed = "".join(capsys.readouterr())
+        assert "The column 'row' is left out" in printed
+        assert "In 'age', -99 means an empty cell" in printed
 
 
 def test_a_private_run_prints_what_it_may_not_store(tmp_path, table, capsys):
-    table = table.assign(row=N, weight=table.weight.mask(N == 7, 7551))
+    table = table.assign(
+        row=N, weight=table.weight.mask(N == 7, -9999), age=table.age.mask(N < 30, -99)
+    )
     table.to_csv(tmp_path / "t.csv", index=False)
     (study := tmp_path / "study.toml").write_text(
         'data.path = "t.csv"\nmodel.name = "naive-bayes"\nprivacy.epsilon = 5.0'
@@ -177,8 +344,9 @@ def test_a_private_run_prints_what_it_may_not_store(tmp_path, table, capsys):
     for command in (["data", "check"], ["run", "--out", str(tmp_path / "out")]):
         assert main([*command, str(study)]) == 0
         printed = "".join(capsys.readouterr())
-        assert "7551 in 'weight'" in printed
+        assert "In 'weight', -9999 means" in printed
         assert printed.count("The column 'row' is left out") == 1
     (record,) = (tmp_path / "out").glob("runs/*/run.json")
-    assert "7551 in" not in record.read_text()
-    assert "flsuite data check" in (tmp_path / "out" / "summary.csv").read_text()
+    assert "-9999 means" not in record.read_text()
+    assert "which numbers are codes for gaps" in record.read_text()
+    assert [column.missing for column in saved(record.parent).encoder.columns[1:3]] == [["-99"], []]

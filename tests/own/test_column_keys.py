@@ -175,7 +175,8 @@ def test_a_server_speaks_only_from_the_counts_that_it_gets(write, patients):
     well = [row for row in patients if row[4] == "well"]
     tables = {"north": patients[1:], "south": well * 2, "hut": well[:1]}
     assert told(secagg=False).warnings == [
-        "The labels differ: 'south' has no 'ill'. Check that all sites label alike."
+        "The sites' classes differ: 'south' has no 'ill'. A site's scores tell only of the classes "
+        "it has."
     ]
     assert told().notes == ["Too small to hold rows out, so used for training only: hut."]
     assert told().warnings == told(secagg=True).warnings == []
@@ -188,7 +189,8 @@ def test_each_party_applies_the_keys_for_its_columns(write):
         write("shop.csv", [["id", "aisle", "spend"], *([n, n % 2, n % 5] for n in range(60))]),
     ]
     keys = {"parties": list(map(str, paths)), "id": "id", "relabel": ["c=b"]}
-    assert "At 'bank': Some numbers" in vertical.describe(DataSettings(**keys)).warnings[0]
+    assert "bank: In 'debts', -9 means" in " ".join(vertical.describe(DataSettings(**keys)).notes)
+    assert np.isnan(vertical.read_party(DataSettings(**keys), 0).x[::7]).all()
     keys |= {"missing": ["debts=-9"], "categorical": ["aisle"]}
     settings = DataSettings(**keys, exclude=["spend"])
     data = vertical.describe(settings)

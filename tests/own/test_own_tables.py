@@ -33,7 +33,7 @@ def test_categories_and_fill_values_come_from_training_rows(write, patients, loa
     np.testing.assert_allclose(data.every_row(), expected, rtol=1e-6)
     assert all(word in " ".join(data.learned_from_rows) for word in ("categories", "medians"))
 
-    rows[int(data.test("north").x[0, -1]) + 1][2:4] = ["pipe", 9999]
+    rows[int(data.test("north").x[0, -1]) + 1][2:4] = ["pipe", 130]
     other = load(write("b.csv", rows), site="clinic", columns=["smoker", "weight", "row"])
     assert other.encoder == data.encoder
     assert other.test("north").x[0, :3].tolist() == [0, 0, 0]

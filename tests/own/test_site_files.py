@@ -100,6 +100,7 @@ def test_ids_that_differ_only_by_leading_zeros_are_counted_and_not_shown(tmp_pat
     shop = "id,spend\n" + "".join(f"{n}.0,{n % 5}\n" for n in range(994, 1004))
     write(tmp_path, {"bank.csv": bank, "shop.csv": shop})
     parties = [str(tmp_path / name) for name in ("bank.csv", "shop.csv")]
-    (warning,) = describe(DataSettings(parties=parties, id="id")).warnings
-    assert warning.startswith("6 ids of bank and shop differ only by leading zeros")
-    assert "99" not in warning
+    with pytest.raises(InputError, match="6 ids of bank and shop differ only by leading") as caught:
+        describe(DataSettings(parties=parties, id="id"))
+    assert describe(DataSettings(parties=parties, id="id", as_is=["id"])).warnings == []
+    assert "99" not in str(caught.value)

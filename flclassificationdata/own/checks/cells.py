@@ -6,35 +6,64 @@ import numpy as np
 
 from flclassificationdata.rows import Array
 
-_CODE = re.compile(r"-[1789]|-?(9+[6789]|77+|88+)")
+_CODE = re.compile(r"9|-[1789]|-?(9+[6789]|77+|88+)")
+_NINES, _NEGATIVE_NINES = (999, 9999, 99999, 999999), (-99, -999, -9999, -99999)
+_HEAP, _HEAP_SHARE, _NEIGHBOURS = 5, 0.02, 6  # times its neighbours' rows, and of all rows
 _LEAST_VALUES = 10  # different ones, in a measurement
 _LEAST_ROWS = 20
 _LEAST_GAP = 10  # below a code: an oxygen saturation of 99 is none
 _MOST_EXTREMES, _TAIL = 5, 20
 _FAR = 10  # times as far from the median as the next value
+_SWAMPING = 0.75
 _LEAST_ERRORS = 15  # of the trivial model, below which a perfect column may be luck
 _ERRORS_LEFT = 0.03
 
 
 def missing_codes(values: Array) -> list[int]:
-    """Numbers such as -99 and 999 that lie apart from all other values, which hold no NaN."""
+    """Numbers such as -99 and 999 that can only stand for a gap. The values hold no NaN."""
     distinct, counts = np.unique(values, return_counts=True)
     ends = {*range(min(3, len(distinct))), *range(len(distinct))[-3:]}
+    ends |= set(np.flatnonzero(np.isin(distinct, _NEGATIVE_NINES)).tolist())
     like = [k for k in sorted(ends) if _CODE.fullmatch(f"{distinct[k]:.10g}")]
     if not like:
         return []
-    rest = np.delete(distinct, like)
+    rest, sizes = np.delete(distinct, like), np.delete(counts, like)
     if len(rest) < 2:
         return []
 
-    def is_apart(code: float, count: int) -> bool:
-        if code < 0:
-            return rest[0] >= 0 and (code <= -7 or (rest[0] > 1 and len(rest) >= _LEAST_VALUES))
+    def is_code(code: float, count: int) -> bool:
+        beyond = max(code - rest[-1], rest[0] - code)
+        is_heap = _is_heap(count, sizes[np.argsort(np.abs(rest - code))], len(values))
+        if code == 9:  # beside a few levels, such as 0 and 1
+            is_short = rest[0] in (0, 1) and rest[-1] <= 5 and (np.diff(rest) == 1).all()
+            return bool(is_short and count >= max(3, _HEAP_SHARE * len(values)))
+        if code < 0 <= rest[0]:
+            is_scale = len(rest) < _LEAST_VALUES or not (rest[0] > 0 or (rest % 1).any())
+            is_plain = code < -1 or (not is_scale and (is_heap or rest[0] > 1))
+            return bool(code <= -99 or (count > 1 and is_plain))
+        if code in _NEGATIVE_NINES and is_heap:
+            return True
         if count == 1:
-            return code >= 999 and code > 2 * rest[-1]
-        return bool(code - rest[-1] > max(np.ptp(rest) / (2 if count > 2 else 1), _LEAST_GAP))
+            return code in _NEGATIVE_NINES + _NINES and abs(code) > 3 * np.abs(rest).max()
+        if is_heap and code > 0 and beyond >= 4 * np.median(np.diff(rest[-_NEIGHBOURS:])):
+            return len(rest) >= _LEAST_VALUES
+        return bool(beyond > max(np.ptp(rest) / (2 if count > 2 else 1), _LEAST_GAP))
 
-    return [int(distinct[k]) for k in like if is_apart(distinct[k], counts[k])]
+    return [int(distinct[k]) for k in like if is_code(distinct[k], counts[k])]
+
+
+def doubtful_code(values: Array) -> int | None:
+    """A heap of 99 or 999 at the top of a measurement, which is a code or else a ceiling."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 2 * _LEAST_VALUES or distinct[-1] not in (99, *_NINES):
+        return None
+    is_lone = _is_heap(counts[-1] / 2, counts[-2::-1], len(values) // 2)
+    return int(distinct[-1]) if is_lone else None
+
+
+def _is_heap(count: float, others: Array, rows: int) -> bool:
+    """`others` has the counts of the other values, the nearest first."""
+    return bool(count >= max(_HEAP_SHARE * rows, _HEAP * others[:_NEIGHBOURS].mean()))
 
 
 def extreme_rows(values: Array) -> Array:
@@ -58,6 +87,21 @@ def extreme_rows(values: Array) -> Array:
             extremes: Array = rows[order[:count]]
             return extremes
     return rows[:0]
+
+
+def swamp(values: Array, rows: Array) -> bool:
+    """Whether these rows hold most of the column's variance, so that scaling hides the others."""
+    squares = (values.astype(np.float64) - np.nanmedian(values)) ** 2
+    return bool(squares[rows].sum() > _SWAMPING * np.nansum(squares))
+
+
+def restates_label(values: Array, labels: Array) -> bool:
+    """Whether a class has a few fixed values or none, as no measurement would."""
+    return any(
+        len(own := values[labels == label]) >= _LEAST_ERRORS
+        and np.sort(np.unique(own, return_counts=True)[1])[-3:].sum() >= 0.97 * len(own)
+        for label in np.unique(labels)
+    )
 
 
 def gives_label_away(values: Array, labels: Array, *, ordered: bool) -> bool:

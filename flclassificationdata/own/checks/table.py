@@ -1,114 +1,144 @@
-"""All checks on a table's columns, with like findings in one warning."""
+"""All checks on a table's columns, once their codes for gaps are out."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from flclassificationdata.features.columns import Column
-from flclassificationdata.own import identifiers
-from flclassificationdata.own.checks import cells, grouped, named, sites, some
+from flclassificationdata.own.checks import (
+    Doubt,
+    Findings,
+    cells,
+    grouped,
+    is_as_is,
+    named,
+    outcomes,
+    sites,
+    some,
+)
+from flclassificationdata.own.conversions import recoding, scaling
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
 
-_MOST_SITES = 50  # the largest, whose ranges are compared
 _MOST_CODES = 6  # different numbers, in a column that may stand for categories
-_REPEATS = 0.02  # of the rows; fewer cannot move a score
+_MOST_EVENTS = 3  # classes, as in censored, died and transplanted
 
-_SENTENCES = {
-    "leak": "The label can be read from one column alone: {}. If it is not known at the time of "
-    "prediction, name it in data.exclude.",
-    "code": "Some numbers look like codes for an empty cell: {}. If so, list them in data.missing.",
-    "extreme": "Some cells lie far from all others: {}. Correct or empty them.",
-    "limit": "Limits such as '<5' stand among the numbers of {}. Each counts as its number.",
-    "wording": "The categories differ: {}. Spell them alike.",
-    "units": "The sites' ranges differ: {}. Check the units.",
+_WARNINGS = {
+    "leak": "One measurement alone decides the label: {}. The scores hold where it is known at the "
+    "time of prediction.",
+    "extreme": "Some cells lie far from all others, though they do not swamp their column: {}.",
+    "wording": "The sites have no category in common: {}. Each is learnt from its own sites alone.",
 }
 
 
-def column_warnings(
+def column_findings(
     table: Table,
     columns: Sequence[Column],
     values: Array,
     labels: Array | None,
+    label: str | None,
     homes: Array | None = None,
     names: Sequence[str] = (),
     *,
-    codes: bool = True,
-) -> list[str]:
-    """`values` is (rows, columns). `homes` has each row's position among the sites' `names`.
-
-    A real site has settled its `codes` for empty cells already.
-    """
+    as_is: Sequence[str] | None = None,
+) -> Findings:
+    """`values` is (rows, columns). `homes` has each row's position among the sites' `names`."""
     homes = np.zeros(len(values), np.int64) if homes is None else homes
-    largest = np.argsort(-np.bincount(homes), kind="stable")[: min(_MOST_SITES, len(names))]
-    rows = {names[site]: np.flatnonzero(homes == site) for site in largest}
-    findings = defaultdict(list)
+    rows, found, warned = sites.largest(homes, names), Findings(), defaultdict(list)
     for column, own in zip(columns, values.T, strict=True):
-        is_number = column.categories is None
-        if labels is not None and cells.gives_label_away(own, labels, ordered=is_number):
-            findings["leak"].append(named(column.name))
-        if wording := _wording(column, own, homes, names):
-            findings["wording"].append(f"{named(column.name)} is {wording}")
-        for kind, finding in _of_numbers(table, column, own, rows) if is_number else ():
-            if codes or kind != "code":
-                findings[kind].append(finding)
-    return [text for kind, words in _SENTENCES.items() for text in grouped(words, findings[kind])]
-
-
-def person_warnings(ids: Mapping[str, Array], beside: Sequence[Array], homes: Array) -> list[str]:
-    """`ids` are the columns that look like ids. Sites that each count from 1 repeat nobody."""
-    for name in sorted(ids, key=lambda name: not identifiers.is_named_as_person(name)):
-        filled = ~pd.isna(ids[name])
-        codes = pd.factorize(ids[name][filled])[0]
-        if len(codes) - codes.max(initial=0) - 1 <= _REPEATS * len(homes):
+        if is_as_is(column.name, as_is):
             continue
-        again = len(codes) - len(np.unique(codes * (homes.max() + 1) + homes[filled]))
-        others = [other for other in beside if other is not ids[name]]
-        is_plain = identifiers.is_named_as_person(name) or identifiers.are_visits(codes)
-        if identifiers.could_be_persons(codes) and (
-            (is_plain and again > _REPEATS * len(homes))
-            or identifiers.fixes_a_trait(ids[name], others)
-        ):
-            return [
-                f"{named(name)} repeats: {codes.max() + 1:,} values in {len(codes):,} rows. If "
-                "they are persons, name it in data.person, or the model is scored on persons "
-                "that it was trained on."
-            ]
-    return []
+        checks = [_of_wording(column, own, homes, names)]
+        if labels is not None and label is not None:
+            checks.append(_of_outcome(column, own, labels, label, alone=len(columns) == 1))
+        if column.categories is None:
+            checks.append(_of_numbers(table, column, own, rows))
+        for finding in (finding for check in checks for finding in check):
+            if isinstance(finding, Doubt):
+                found.doubts.append(finding)
+            else:
+                warned[finding[0]].append(finding[1])
+    found.warnings = [text for k, words in _WARNINGS.items() for text in grouped(words, warned[k])]
+    limits = [named(column.name) for column in columns if column.reads_limits]
+    found.notes = grouped("A limit such as '<5' counts as its number, in {}.", limits)
+    return found
 
 
-def _wording(column: Column, values: Array, homes: Array, names: Sequence[str]) -> str | None:
-    if column.categories is None and len(names) < 2:
-        return None
-    filled = ~np.isnan(values)
+Found = Iterator[Doubt | tuple[str, str]]  # a warning comes with its kind
+
+
+def _of_outcome(column: Column, values: Array, labels: Array, label: str, *, alone: bool) -> Found:
+    name, is_number = column.name, column.categories is None
+    if is_number and labels.max() < _MOST_EVENTS and outcomes.is_follow_up(name, values, label):
+        yield outcomes.follow_up_doubt(name, label)
+    elif cells.gives_label_away(values, labels, ordered=is_number):
+        if alone or (is_number and not cells.restates_label(values, labels)):
+            yield "leak", named(name)
+            return
+        yield Doubt(
+            name,
+            f"The label {named(label)} can be read from the column {named(name)} alone.",
+            {
+                "If it follows from the outcome": {"exclude": [name]},
+                "If it is known at the time of prediction": {"as_is": [name]},
+            },
+        )
+
+
+def _of_wording(column: Column, values: Array, homes: Array, names: Sequence[str]) -> Found:
+    if len(names) < 2:
+        return
+    name, filled = column.name, ~np.isnan(values)
     kinds, codes = np.unique(values[filled], return_inverse=True)
-    if not 1 < len(kinds) <= (sites.MOST_VALUES if column.categories else _MOST_CODES):
-        return None
+    most = sites.MOST_VALUES if column.categories else _MOST_CODES
+    if column.has_other or not 1 < len(kinds) <= most:
+        return
     words = [column.categories[int(k)] if column.categories else f"{k:g}" for k in kinds]
-    counts = sites.count_by_site(codes, homes[filled], len(kinds), max(len(names), 1))
-    return sites.other_wording(counts, words, names)
+    counts = sites.count_by_site(codes, homes[filled], len(kinds), len(names))
+    if not (wording := sites.other_wording(counts, words, names)):
+        return
+    if wording.is_shifted or (column.categories and (wording.is_plain or wording.are_numbered)):
+        readings = {
+            "If they mean the same": {"convert": recoding(name, wording.sites, wording.meanings)},
+            "If the sites do differ so": {"as_is": [name]},
+        }
+        yield Doubt(name, f"The column {named(name)} has {wording.usage}.", readings)
+    elif column.categories:
+        yield "wording", f"{named(name)} has {wording.usage}"
+
+
+def _of_numbers(table: Table, column: Column, values: Array, rows: Mapping[str, Array]) -> Found:
+    name = column.name
+    as_is = {"as_is": [name]}
+    if len(rows) > 1 and (units := sites.other_units(name, values, rows)):
+        readings = {
+            f"If the units differ, with the true FACTOR (the medians suggest {units.ratio:.3g})": {
+                "convert": scaling(name, units.sites)
+            },
+            "If the sites do differ so": as_is,
+        }
+        yield Doubt(name, f"The column {named(name)} is {units.usage}.", readings)
+    elif not column.bounds and (code := cells.doubtful_code(values[~np.isnan(values)])):
+        heap = np.sum(values == code)
+        finding = f"The column {named(name)} ends in a heap of {heap:,} cells at {code}."
+        gap = {"missing": [f"{name}={code}"]}
+        yield Doubt(name, finding, {"If that means an empty cell": gap, "If it is a value": as_is})
+    elif len(far := cells.extreme_rows(values)):
+        own = table.take(far).column(name)
+        places = [f"{named(c)} ({_place(table, row)})" for c, row in zip(own, far, strict=True)]
+        if not cells.swamp(values, far):
+            yield "extreme", f"{named(name)} holds {some(places)}"
+            return
+        finding = (
+            f"The column {named(name)} holds {some(places)}, far from its median of "
+            f"{np.nanmedian(values):.4g}. That would swamp all its other values."
+        )
+        gaps = {"missing": [f"{name}={cell}" for cell in own]}
+        readings = {"If that is a slip, correct it, or empty it": gaps, "If it is right": as_is}
+        yield Doubt(name, finding, readings)
 
 
 def _place(table: Table, row: int) -> str:
     return Path(table.where(table.lines[row])).name.replace(";", ",")
-
-
-def _of_numbers(
-    table: Table, column: Column, values: Array, rows: dict[str, Array]
-) -> Iterator[tuple[str, str]]:
-    name = column.name
-    if column.reads_limits:
-        yield "limit", named(name)
-    codes = cells.missing_codes(values[~np.isnan(values)])
-    yield from (("code", named(f"{name}={code}")) for code in codes)
-    values = np.where(np.isin(values, codes), np.nan, values) if codes else values
-    for row in cells.extreme_rows(values):
-        yield "extreme", f"{values[row]:.7g} in {named(name)} ({_place(table, row)})"
-    if len(rows) > 1:
-        if blank := sites.only_zeros(values, rows):
-            yield "code", f"{named(name + '=0')} (every row at {some(list(map(named, blank)))})"
-        if units := sites.other_units(name, values, rows):
-            yield "units", f"{named(name)} is {units}"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from flclassificationdata.features.columns import Column, missing_codes
 from flclassificationdata.names import counted, header_key, listed
-from flclassificationdata.own.checks.table import person_warnings
+from flclassificationdata.own.checks.persons import repeating_id
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.own.site import guesses
@@ -134,7 +134,7 @@ class Columns:
             if is_label or is_settled or self.files.lacking(name):
                 continue
             ids = self._ids(name)
-            if person_warnings({name: ids[self.kept]}, [], np.zeros(self.kept.sum(), np.int64)):
+            if repeating_id({name: ids[self.kept]}, [], np.zeros(self.kept.sum(), np.int64)):
                 self.misfits.add(
                     name,
                     f"The column '{name}' looks like an id, and {self._repeats(ids)}. The study "

@@ -10,9 +10,10 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import missing_codes, remote_columns
 from flclassificationdata.features.table_text import rows_as_mail, text_column
 from flclassificationdata.names import header_key
-from flclassificationdata.own.checks.table import column_warnings
+from flclassificationdata.own.checks.table import column_findings
 from flclassificationdata.own.dates import in_period
 from flclassificationdata.own.mends import Form, Reading
+from flclassificationdata.own.persons import numbered_persons
 from flclassificationdata.own.site import LABEL
 from flclassificationdata.own.site.columns import Columns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
@@ -21,7 +22,6 @@ from flclassificationdata.own.site.misfits import Misfits
 from flclassificationdata.own.tables import (
     LABEL_NAMES,
     mail_column,
-    numbered_persons,
     obvious_label,
 )
 from flclassificationdata.own.texts import word_line
@@ -93,7 +93,8 @@ def _features(
     if person:
         arrays |= numbered_persons(ids[kept])
     table = columns.files.rows.take(np.flatnonzero(kept))
-    warnings = column_warnings(table, declared, arrays["values"], arrays["labels"], codes=False)
+    found = column_findings(table, declared, arrays["values"], arrays["labels"], settings.label)
+    warnings = [*(doubt.finding for doubt in found.doubts), *found.warnings]
     return meta | {
         "kind": "table",
         "columns": list(map(asdict, declared)),

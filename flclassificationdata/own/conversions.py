@@ -1,0 +1,98 @@
+"""`data.convert`: one site's units or codes as the other sites have them.
+
+An entry is "COLUMN@SITE*FACTOR", "COLUMN@SITE*FACTOR+OFFSET" or "COLUMN@SITE:OLD=NEW".
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.features.cells import as_numbers, without_codes
+from flclassificationdata.names import distinct, listed, places_in, tidy_header, value_key
+from flclassificationdata.own.checks.cells import missing_codes
+from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.table import to_array, to_cells
+from flclassificationdata.rows import Array
+
+_NUMBER = r"\d+\.?\d*(?:e-?\d+)?|\.\d+"
+_SCALING = re.compile(rf"\*(-?(?:{_NUMBER}))(?:/({_NUMBER}))?([-+](?:{_NUMBER}))?")
+_FORMS = "COLUMN@SITE*FACTOR or COLUMN@SITE:OLD=NEW"
+
+
+def scaling(column: str, sites: Sequence[str]) -> list[str]:
+    """Entries in which the user must put the factor, as no guess from the rows is exact."""
+    return [f"{column}@{site}*FACTOR" for site in sites]
+
+
+def recoding(column: str, sites: Sequence[str], meanings: Mapping[str, str | None]) -> list[str]:
+    pairs = meanings.items()
+    return [f"{column}@{site}:{old}={new or 'MEANING'}" for site in sites for old, new in pairs]
+
+
+def converted(
+    table: Table, site: str | None, entries: Sequence[str], codes: Mapping[str, Sequence[str]]
+) -> Table:
+    """`site` is the column of sites. Codes for gaps, declared or plain, are never converted."""
+    if not site:
+        raise InputError("data.convert is for one site's rows: name their column in data.site.")
+    names = distinct(cell for cell in table.column(site) if cell is not None)
+    homes = np.array(places_in(names, table.column(site)))
+    changes = defaultdict(list)
+    for entry in entries:
+        column, home, change = _parts(entry, table, names)
+        changes[column, home].append((entry, change))
+    arrays = dict(zip(table.columns, table.arrays, strict=True))
+    for (column, home), own in changes.items():
+        rows, cells = np.flatnonzero(homes == home), np.array(to_cells(arrays[column]), object)
+        part = _recoded(cells[rows], [pair for pair in own if pair[1][0] == ":"])
+        factors = [pair for pair in own if pair[1][0] == "*"]
+        if len(factors) > 1:
+            raise InputError(f"data.convert has two factors for '{column}' at '{names[home]}'.")
+        cells[rows] = _scaled(part, *factors[0], codes.get(column, [])) if factors else part
+        numbers = as_numbers(whole := to_array(list(cells)), limits=False)
+        arrays[column] = whole if numbers is None else numbers
+    return replace(table, arrays=list(arrays.values()))
+
+
+def _parts(entry: str, table: Table, sites: Sequence[str]) -> tuple[str, int, str]:
+    """The column, the site's position and the change. Names may hold any of the signs."""
+    for at in re.finditer("@", entry):
+        for sign in re.compile("[*:]").finditer(entry, at.end()):
+            (home,) = places_in(sites, [entry[at.end() : sign.start()]])
+            if home >= 0 and (column := table.spelling(entry[: at.start()])):
+                return column, home, entry[sign.start() :]
+    raise InputError(
+        f"data.convert: '{entry}' is not {_FORMS}. The sites are {listed(sites)}, and the "
+        f"columns {listed(table.columns)}."
+    )
+
+
+def _recoded(cells: Array, changes: Sequence[tuple[str, str]]) -> Array:
+    """All at once, so that 1=0 and 2=1 do not chain."""
+    keys, values = {cell: value_key(cell) for cell in set(cells) - {None}}, {}
+    for entry, change in changes:
+        old, equals, new = change[1:].rpartition("=")
+        if not equals or new == "MEANING":
+            raise InputError(f"data.convert: '{entry}' must end in = and the value that is meant.")
+        if value_key(old) not in keys.values():
+            raise InputError(f"data.convert: '{entry}' names a value that the site does not have.")
+        values[value_key(old)] = tidy_header(new) or None
+    return np.array([values.get(keys.get(cell, ""), cell) for cell in cells], object)
+
+
+def _scaled(cells: Array, entry: str, change: str, codes: Sequence[str]) -> Array:
+    found = _SCALING.fullmatch(change.replace(" ", ""))
+    if not (found and float(found[1]) and float(found[2] or 1)):
+        raise InputError(
+            f"data.convert: '{entry}' needs a factor after the *, as in *38.67, *1/12 or *1.8+32."
+        )
+    numbers = as_numbers(without_codes(to_array(list(cells)), codes), limits=True)
+    if numbers is None:
+        raise InputError(f"data.convert: '{entry}' names a column that holds words at that site.")
+    is_gap = np.isnan(numbers) | np.isin(numbers, missing_codes(numbers[~np.isnan(numbers)]))
+    numbers = numbers * float(found[1]) / float(found[2] or 1) + float(found[3] or 0)
+    return np.where(is_gap, cells, np.array(to_cells(numbers), object))
