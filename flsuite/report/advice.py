@@ -8,7 +8,7 @@ from flsuite.report.arms import Arm, arms_of
 from flsuite.report.estimates import ENOUGH_SEEDS
 from flsuite.report.faults import faults_of
 from flsuite.report.gains import Decision, SiteGain, decisions
-from flsuite.store.quality import positive_of, recall
+from flsuite.store.quality import FEWEST_ROWS, positive_of, recall
 from flsuite.store.records import TUNED, RunRecord, run_folder
 from flsuite.store.results import Results
 from flsuite.system.shell import quoted
@@ -51,6 +51,8 @@ def trust(arm: Arm) -> str | None:
 def outcome(decision: Decision) -> str:
     """Who gains and who loses."""
     gain, lose = decision.named("gains"), decision.named("loses")
+    if decision.small == decision.sites:
+        return "cannot tell, since every site has too few rows to score."
     if not decision.scored:
         return "cannot tell, since no site has a score both alone and joined."
     if all(site.seeds == 1 for site in decision.scored):
@@ -91,7 +93,7 @@ def _who(names: list[str], decision: Decision) -> str:
 
 
 def interval(site: SiteGain) -> str:
-    return " to ".join(map(site.metric.signed, site.ends)) if site.ends else formatting.UNMEASURED
+    return site.metric.signed_span(site.ends) if site.ends else formatting.UNMEASURED
 
 
 def remarks(found: Sequence[Decision]) -> list[str]:
@@ -126,10 +128,16 @@ def _remarks(decision: Decision) -> Iterator[str]:
         yield "Tuning adds no noise: ε covers the joint model, and not a site's tuned copy."
     if _model(arm) != _model(local):
         yield f"Alone, the model is {_model(local)}. Joined, it is {_model(arm)}."
-    if others := [site.site for site in scored if site.metric != arm.metric]:
+    if small := [site.site for site in decision.small]:
+        of_classes = ", and some of each class" if arm.metric.key == "auc" else ""
         yield (
-            f"For {_who(others, decision)} the score is accuracy in %: with one class held out, "
-            f"{arm.metric.name} is undefined."
+            f"Too few rows to score {_who(small, decision)}: a site must hold out at least "
+            f"{FEWEST_ROWS}{of_classes}."
+        )
+    if arm.metric.key != "auc" and (arm.thresholds or local.thresholds):
+        yield (
+            f"A model of a rare outcome gives up {arm.metric.name} to catch it. To compare such "
+            'models whatever their thresholds, set metric = "auc".'
         )
     if useless := [s.site for s in scored if (s.joined or 0) <= (s.trivial or 0)]:
         yield f"For {_who(useless, decision)}, “{arm.title}” does not beat the trivial model."
@@ -138,7 +146,9 @@ def _remarks(decision: Decision) -> Iterator[str]:
             f"For {_who(few, decision)}, the AUC rests on fewer than {_FEW_ROWS} held-out rows "
             "of one class."
         )
-    if lacking := [site.site for site in decision.sites if not site.gain]:
+    if lacking := [
+        site.site for site in decision.sites if site.verdict == "cannot tell" and not site.gain
+    ]:
         yield f"No verdict for {_who(lacking, decision)}: no held-out rows were scored both ways."
     if len(scored) >= _MANY_SITES:
         yield "By chance alone, about one site in twenty gets a verdict of gain or loss."
@@ -157,6 +167,24 @@ def no_verdicts(arms: Sequence[Arm]) -> str | None:
     if any(arm.settings.get("data.remote") for arm in pooled):
         return f"{said} Each site has its own exact verdict: `flsuite deploy verdict SITE_DIR`."
     return f"{said} A real site would have its own exact verdict, from `flsuite deploy verdict`."
+
+
+def thresholds(arms: Sequence[Arm]) -> str | None:
+    """From which probability the models of a rare outcome answer it, and what chose that."""
+    if not (rare := [arm for arm in arms if arm.thresholds]):
+        return None
+    spans = (
+        " to ".join(dict.fromkeys(f"{end(arm.thresholds):.2g}" for end in (min, max)))
+        + f" in “{arm.title}”"
+        for arm in rare
+    )
+    chosen = {bool(run.threshold_rows) for arm in rare for run in arm.runs if run.threshold}
+    ways = {True: "chosen on validation rows", False: "that class's share of the training rows"}
+    return formatting.printable(
+        f"One class is rare, so a model answers “{rare[0].positive}” from a probability of "
+        f"{formatting.listed(spans)}. Its scores and `flsuite predict` use that threshold, which "
+        f"is {' or else '.join(ways[way] for way in sorted(chosen, reverse=True))}."
+    )
 
 
 def _model(arm: Arm) -> str:

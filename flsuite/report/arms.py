@@ -17,6 +17,7 @@ from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, 
 from flsuite.store.results import Entry, Results
 
 EPSILON = "privacy.epsilon"
+_ACCURACY = Metric("accuracy")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -38,7 +39,7 @@ class Arm:
     name: str
     sweep: dict[str, Any]
     records: list[RunRecord]  # failed ones too
-    asked_metric: str | None = None  # the study's `metric`
+    metric: Metric  # the headline, which all arms of a study share
 
     @cached_property
     def title(self) -> str:
@@ -77,13 +78,6 @@ class Arm:
     def held_out(self) -> str:
         """What its scored rows are called."""
         return "validation" if self.validation else "held-out"
-
-    @cached_property
-    def metric(self) -> Metric:
-        """The headline, or accuracy where one class alone is held out and leaves AUC undefined."""
-        key = self.asked_metric or headline_of((self.runs or self.records)[0])
-        defined = all(getattr(run.scores, key) is not None for run in self.runs)
-        return Metric(key if defined else "accuracy")
 
     @cached_property
     def positive(self) -> str | None:
@@ -227,6 +221,11 @@ class Arm:
         """The runs whose model the site would use: in a local arm, only its own."""
         return self.runs_by_site.get(site, []) if self.mode == "local" else self.runs
 
+    def scores_at(self, site: str) -> list[Scores]:
+        """Of those models, on the site's own held-out rows."""
+        visits = (run.rounds[-1].sites.get(site) for run in self.runs_at(site))
+        return [visit.scores for visit in visits if visit and visit.scores]
+
     def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
         """A figure for each seed in which all runs measured it."""
         values = {seed: measured(map(read, runs)) for seed, runs in self.seeds.items()}
@@ -239,7 +238,8 @@ class Arm:
 
     def score(self, name: str = "f1") -> Estimate | None:
         """Several seeds show the noise by their spread. One run has an interval of its own."""
-        found = self._estimate(self.scores(name))
+        summed = name == "brier" and self.runs and len(self.data.classes) > 2  # over the classes
+        found = self._estimate(self.scores(name), most=2 if summed else 1)
         if found and len(self.runs) == 1:
             return replace(found, bounds=self.runs[0].intervals.get(name))
         return found
@@ -248,7 +248,12 @@ class Arm:
     def bounds(self) -> tuple[float, float] | None:
         """The headline's interval, if it is one noisy score."""
         score = self.score(self.metric.key)
-        return score.bounds if score else None
+        return score.bounds if score and score.margin is None else None
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Of the runs whose outcome is rare."""
+        return measured(run.threshold for run in self.runs)
 
     def trivial(self, name: str) -> float | None:
         """The same score for always answering the commonest class, as the mean over seeds."""
@@ -263,8 +268,8 @@ class Arm:
         """A field of `Audit`, over seeds."""
         return self._estimate(self.by_seed(lambda run: getattr(run.audit, name, None)))
 
-    def _estimate(self, by_seed: dict[int, float]) -> Estimate | None:
-        return Estimate.of(by_seed.values(), self.overlap) if by_seed else None
+    def _estimate(self, by_seed: dict[int, float], most: float = 1) -> Estimate | None:
+        return Estimate.of(by_seed.values(), self.overlap, possible=(0, most)) if by_seed else None
 
     def total(self, name: str) -> float | None:
         """A field of `Totals`, as the mean over seeds. Local runs add up their times."""
@@ -283,10 +288,10 @@ class Arm:
         )
         return mean(over_rounds(values) for values in by_run if values)
 
-    def alone(self) -> dict[str, float]:
+    def alone(self) -> dict[str, float | None]:
         """For a local arm, each site's model's headline on all held-out rows, over seeds."""
         return {
-            site: fmean(getattr(run.scores, self.metric.key) for run in runs)
+            site: mean(getattr(run.scores, self.metric.key) for run in runs)
             for site, runs in self.runs_by_site.items()
             if site is not None
         }
@@ -350,12 +355,27 @@ def arms_of(results: Results) -> list[Arm]:
     def point(entry: Entry) -> tuple[str, str]:
         return entry.label.arm, formatting.setting(entry.label.sweep)
 
-    # One for the whole study, since its arms stand in one table.
-    metric = next(filter(None, (entry.label.metric for entry in results.entries)), None)
-    return [
-        Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], metric)
+    arms = [
+        Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
         for entries in grouped(results.entries, point).values()
     ]
+    asked = next(filter(None, (entry.label.metric for entry in results.entries)), None)
+    metric = _headline([arm for arm in arms if arm.runs], asked)
+    return [replace(arm, metric=metric) for arm in arms]
+
+
+def _headline(arms: list[Arm], asked: str | None) -> Metric:
+    """One for the whole study, since its arms share the columns of tables and CSV files.
+
+    Where one class alone is held out, AUC is undefined. If that is usual, accuracy stands in.
+    """
+    usual = {headline_of(arm.runs[0]) for arm in arms}
+    key = asked or (usual.pop() if len(usual) == 1 else "f1_macro")
+    scored = [set(arm.scores(key)) for arm in arms]
+    if all(len(own) == len(arm.seeds) for own, arm in zip(scored, arms, strict=True)):
+        return Metric(key)
+    enough = 2 * len(set.intersection(*scored)) >= min(len(arm.seeds) for arm in arms)
+    return Metric(key) if enough else _ACCURACY
 
 
 def rows_called(arms: Iterable[Arm]) -> str:

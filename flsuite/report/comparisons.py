@@ -121,7 +121,8 @@ def without_dropouts(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
 def difference(arm: Arm, other: Arm) -> Estimate:
     """The headline of `arm` less that of `other`, paired by seed, which also fixes the split."""
     ours, theirs = arm.scores(arm.metric.key), other.scores(arm.metric.key)
-    return Estimate.of([ours[seed] - theirs[seed] for seed in ours if seed in theirs], arm.overlap)
+    changes = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
+    return Estimate.of_changes(changes, arm.overlap)
 
 
 def differing(arm: Arm, other: Arm) -> list[str]:

@@ -14,11 +14,16 @@ ENOUGH_SEEDS = 10  # more would narrow an interval over resplits only a little
 class Estimate:
     mean: float
     margin: float | None  # half the 95% Student-t interval; one seed gives none
-    bounds: tuple[float, float] | None = None  # in its place: the 95% interval of one noisy score
+    # Shown in its place: the interval of one noisy score, or one that is cut to what is possible.
+    bounds: tuple[float, float] | None = None
 
     @classmethod
     def of(
-        cls, values: Collection[float], overlap: float = 0, least_deviation: float = 0
+        cls,
+        values: Collection[float],
+        overlap: float = 0,
+        least_deviation: float = 0,
+        possible: tuple[float, float] = (0, 1),
     ) -> "Estimate":
         """`overlap` is n_test / n_train where each value comes from a new split of the same rows.
 
@@ -29,13 +34,22 @@ class Estimate:
         if n == 1:
             return cls(mean, None)
         deviation = max(statistics.stdev(values), least_deviation)
-        return cls(mean, float(stdtrit(n - 1, 0.975)) * deviation * math.sqrt(1 / n + overlap))
+        margin = float(stdtrit(n - 1, 0.975)) * deviation * math.sqrt(1 / n + overlap)
+        whole = mean - margin, mean + margin
+        cut = max(whole[0], possible[0]), min(whole[1], possible[1])
+        return cls(mean, margin, None if cut == whole else cut)
+
+    @classmethod
+    def of_changes(
+        cls, values: Collection[float], overlap: float, least_deviation: float = 0
+    ) -> "Estimate":
+        """Of differences between two fractions."""
+        return cls.of(values, overlap, least_deviation, possible=(-1, 1))
 
     @property
     def ends(self) -> tuple[float, float]:
-        """The interval of a fraction, cut to what a fraction can be."""
         margin = self.margin or 0
-        return self.bounds or (max(self.mean - margin, 0), min(self.mean + margin, 1))
+        return self.bounds or (self.mean - margin, self.mean + margin)
 
 
 def measured(values: Iterable[float | None]) -> list[float]:

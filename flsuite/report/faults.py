@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from flsuite.report import absences, formatting
 from flsuite.report.arms import Arm, grouped
-from flsuite.store.quality import Fault, diagnose
+from flsuite.store.quality import FEWEST_ROWS, Fault, diagnose
 from flsuite.store.records import RunRecord, SiteRound
 
 _SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
@@ -14,7 +14,7 @@ _SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
 def faults_of(arm: Arm) -> list[str]:
     """Each kind of fault with its share of the runs. It is found anew, as old records name none."""
     runs = [run for some in _affected(arm).values() for run in some]
-    found = (fault for run in runs for fault in faults_in(run))
+    found = (fault for some in _affected(arm).values() for fault in _faults(some))
     lines = []
     for kind, alike in grouped(found, lambda fault: fault.kind).items():
         classes = sorted({label for fault in alike for label in fault.classes})
@@ -55,7 +55,15 @@ def _called(arm: Arm) -> str:
 
 def _affected(arm: Arm) -> dict[str | None, list[RunRecord]]:
     """The runs of each site that has a faulty one, lest sound sites dilute a local arm's share."""
-    return {site: runs for site, runs in arm.runs_by_site.items() if any(map(faults_in, runs))}
+    return {site: runs for site, runs in arm.runs_by_site.items() if _faults(runs)}
+
+
+def _faults(runs: Sequence[RunRecord]) -> list[Fault]:
+    """Of one model under several seeds. A few draws of the held-out rows may hide what it knows."""
+    found = [fault for run in runs for fault in faults_in(run)]
+    if 2 * sum(fault.kind == "trivial" for fault in found) < len(runs):
+        return [fault for fault in found if fault.kind != "trivial"]
+    return found
 
 
 def faults_in(run: RunRecord) -> list[Fault]:
@@ -64,7 +72,7 @@ def faults_in(run: RunRecord) -> list[Fault]:
     if site is None or not run.scores or not run.data or run.data.parties:
         return _on_all_rows(run)
     own = run.rounds[-1].sites.get(site, SiteRound()).scores
-    if own is None or sum(map(any, own.confusion)) < 2:
+    if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) < 2:
         return []
     return [fault for fault in diagnose(own, run.data.classes) if fault.kind == "trivial"]
 

@@ -85,6 +85,11 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
             noun = "seeds" if len(left_out) > 1 else "seed"
             seeds = f"{noun} {formatting.listed(map(str, left_out))}"
             notes.append(f"“{arm.title}” leaves out {seeds}, which not every site completed.")
+        if unscored_seeds := len(arm.seeds) - len(arm.scores(arm.metric.key)):
+            notes.append(
+                f"The {arm.metric.name} of “{arm.title}” leaves out "
+                f"{formatting.counted(unscored_seeds, 'seed')} whose held-out rows have one class."
+            )
         if arm.mode == "local" and arm.runs:
             listed = None if arm.vertical else arm.settings.get("data.sites")
             sites = len(listed or arm.data.sites)
@@ -186,9 +191,11 @@ def _gap(arm: Arm, other: Arm, whom: str) -> str:
     if abs(gap.mean) < _TIE and (gap.margin or 0) < _TIE:
         sentence = f"matches {whom}"
     else:
-        size = arm.metric.interval(Estimate(abs(gap.mean), gap.margin))
+        size = arm.metric.interval(Estimate(abs(gap.mean), None if gap.bounds else gap.margin))
         unit = "" if arm.metric.scale == 1 else " points"
         sentence = f"is {size}{unit} {'above' if gap.mean >= 0 else 'below'} {whom}"
+        if gap.bounds:
+            sentence += f" (95% interval: {arm.metric.signed_span(gap.bounds)})"
         if gap.margin is None:
             sentence += ", though one seed cannot tell that from noise"
         elif abs(gap.mean) <= gap.margin:

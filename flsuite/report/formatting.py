@@ -62,18 +62,18 @@ def rate(fraction: float | None) -> str:
     return UNMEASURED if fraction is None else f"{100 * fraction:.1f}"
 
 
-def interval(estimate: Estimate | None) -> str:
+def interval(estimate: Estimate | None, show: Callable[[float], str] = percent) -> str:
     if estimate is None:
         return UNMEASURED
-    margin = "" if estimate.margin is None else f" ± {percent(estimate.margin)}"
-    return percent(estimate.mean) + margin
+    if estimate.bounds:
+        return f"{show(estimate.mean)} ({'–'.join(map(show, estimate.bounds))})"
+    return show(estimate.mean) + ("" if estimate.margin is None else f" ± {show(estimate.margin)}")
 
 
 def fraction(estimate: Estimate | None, *, margin: bool = True) -> str:
-    if estimate is None:
-        return UNMEASURED
-    spread = f" ± {estimate.margin:.3f}" if margin and estimate.margin is not None else ""
-    return f"{estimate.mean:.3f}{spread}"
+    if estimate and not margin:
+        estimate = Estimate(estimate.mean, None)
+    return interval(estimate, "{:.3f}".format)
 
 
 def epsilon(value: float | None) -> str:

@@ -10,10 +10,10 @@ from flsuite.report.arms import Arm
 from flsuite.report.comparisons import alone_for
 from flsuite.report.estimates import Estimate
 from flsuite.report.metrics import Metric
-from flsuite.store.quality import trivial
+from flsuite.store.quality import FEWEST_ROWS, TOO_FEW, too_few, trivial
 from flsuite.store.records import RunRecord, Scores
 
-Verdict: TypeAlias = Literal["gains", "loses", "cannot tell"]
+Verdict: TypeAlias = Literal["gains", "loses", "cannot tell", "too few rows"]
 Pair: TypeAlias = tuple[Scores, Scores]  # alone and joined, on the same rows
 
 _HANDFUL = 20  # held-out rows
@@ -37,9 +37,7 @@ class SiteGain:
 
     @property
     def ends(self) -> tuple[float, float] | None:
-        if self.gain is None or self.gain.margin is None:
-            return None
-        return self.gain.mean - self.gain.margin, self.gain.mean + self.gain.margin
+        return None if self.gain is None or self.gain.margin is None else self.gain.ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +55,10 @@ class Decision:
     def scored(self) -> list[SiteGain]:
         return [site for site in self.sites if site.gain]
 
+    @cached_property
+    def small(self) -> list[SiteGain]:
+        return [site for site in self.sites if site.verdict == TOO_FEW]
+
     @property
     def tuned(self) -> bool:
         """Whether a site's joined model is the joint one after it has tuned it on its own rows."""
@@ -66,9 +68,12 @@ class Decision:
         return [site.site for site in self.scored if site.verdict == verdict]
 
     def _gain(self, site: str) -> SiteGain:
-        metric, pairs = _defined(self.arm.metric, list(self._pairs(site)))
-        if not pairs:
+        metric, pairs = self.arm.metric, list(self._pairs(site))
+        if not pairs and self._was_absent(site):
             return SiteGain(site, metric)
+        if too_few([scores for scores, _ in pairs], metric.key):
+            return SiteGain(site, metric, verdict=TOO_FEW)
+        pairs = [pair for pair in pairs if all(getattr(s, metric.key) is not None for s in pair)]
         alone, joined = ([getattr(pair[k], metric.key) for pair in pairs] for k in (0, 1))
         gains = [after - before for before, after in zip(alone, joined, strict=True)]
         overlap = self.local.overlaps.get(site, self.arm.overlap)
@@ -77,7 +82,7 @@ class Decision:
         # Seeds may agree only because the score moves in steps, each about one row's worth.
         coarse = rows < _HANDFUL or max(gains) - min(gains) < _ROUNDING
         step = 1 / (rarest if metric.key == "auc" else rows)
-        gain = Estimate.of(gains, overlap, step if coarse else 0)
+        gain = Estimate.of_changes(gains, overlap, step if coarse else 0)
         return SiteGain(
             site,
             metric,
@@ -90,6 +95,10 @@ class Decision:
             gain=gain,
             verdict=self._verdict(gain, metric),
         )
+
+    def _was_absent(self, site: str) -> bool:
+        """For a site with no pair of scores: whether it had enough rows to give one."""
+        return any(own.name == site and own.rows_test >= FEWEST_ROWS for own in self.arm.data.sites)
 
     def _pairs(self, site: str) -> Iterable[Pair]:
         for run in self.local.runs if self.local.vertical else self.local.runs_at(site):
@@ -118,9 +127,3 @@ def _own(run: RunRecord, site: str) -> Scores | None:
     visit = run.rounds[-1].sites.get(site)
     scores = visit and (visit.tuned if run.rounds[-1].tuned else visit.scores)
     return scores if scores and scores.rows else None
-
-
-def _defined(metric: Metric, pairs: list[Pair]) -> tuple[Metric, list[Pair]]:
-    """AUC needs two classes among the held-out rows. If most seeds have one, take accuracy."""
-    known = [pair for pair in pairs if all(getattr(s, metric.key) is not None for s in pair)]
-    return (metric, known) if 2 * len(known) >= len(pairs) else (Metric("accuracy"), pairs)

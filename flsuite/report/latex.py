@@ -58,7 +58,7 @@ def _table(data: str, arms: list[Arm]) -> Iterator[str]:
 def _caption(data: str, arms: list[Arm]) -> str:
     said = [f"{data}: the final models on the {rows_called(arms)} rows of all sites."]
     if any(len(arm.seeds) > 1 for arm in arms):
-        said.append("± is the 95% interval over seeds.")
+        said.append(tables.intervals_said(arms))
     if any(arm.noisy for arm in arms):
         noisy = formatting.listed(dict.fromkeys(f"“{arm.stem}”" for arm in arms if arm.noisy))
         said.append(f"The scores of {noisy} are noisy.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flsuite.report.estimates import Estimate
-from flsuite.report.formatting import UNMEASURED
+from flsuite.report.formatting import UNMEASURED, interval
 from flsuite.store.quality import METRIC_NAMES
 
 
@@ -40,12 +40,7 @@ class Metric:
         return f"{article} {self.name} of {self.stated(value)}"
 
     def interval(self, estimate: Estimate | None) -> str:
-        if estimate is None:
-            return UNMEASURED
-        if estimate.bounds:
-            return f"{self.number(estimate.mean)} ({self.span(estimate.bounds)})"
-        margin = "" if estimate.margin is None else f" ± {self.number(estimate.margin)}"
-        return self.number(estimate.mean) + margin
+        return interval(estimate, self.number)
 
     def span(self, ends: tuple[float, float]) -> str:
         return "–".join(map(self.number, ends))
@@ -53,6 +48,11 @@ class Metric:
     def signed(self, value: float) -> str:
         return ("\N{MINUS SIGN}" if value < 0 else "+") + self.number(abs(value))
 
+    def signed_span(self, ends: tuple[float, float]) -> str:
+        return " to ".join(map(self.signed, ends))
+
     def change(self, estimate: Estimate) -> str:
+        if estimate.bounds:
+            return f"{self.signed(estimate.mean)} ({self.signed_span(estimate.bounds)})"
         margin = "" if estimate.margin is None else f" ± {self.number(estimate.margin)}"
         return self.signed(estimate.mean) + margin

@@ -96,6 +96,7 @@ def page_html(results: Results) -> str:
         fits=odds_ratios(arms),
         updates=updates(arms),
         decisions=decisions(arms),
+        thresholds=advice.thresholds(arms),
         no_verdicts=advice.no_verdicts(arms),
         faults_alone=faults.model_warnings([arm for arm in arms if arm.mode == "local"]),
         findings=findings.findings(arms),

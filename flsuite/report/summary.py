@@ -33,6 +33,7 @@ EXTRAS = (
     *("accuracy_tuned", "f1_tuned", "auc_tuned"),
     *("accuracy_start", "f1_start", "auc_start", "epsilon_run"),
     *("score_low", "score_high"),
+    *("threshold", "threshold_rows"),
 )
 ROUND_SCORES = (
     *("accuracy", "precision", "recall", "f1", "auc"),
@@ -139,6 +140,8 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
         "model": settings["model.name"],
         "status": record.status,
         "rounds": len(record.rounds),
+        "threshold": record.threshold,
+        "threshold_rows": record.threshold_rows,
         "encrypted": record.encrypted,
         "error": record.error,
         "warning": record.warning,

@@ -15,6 +15,7 @@ from flsuite.report.estimates import mean
 from flsuite.report.formatting import Show
 from flsuite.report.metrics import Metric
 from flsuite.resolve import flatten
+from flsuite.store.quality import TOO_FEW, too_few
 from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
 
 SITE_SCORES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
@@ -60,6 +61,12 @@ def trivial_rows(arms: Sequence[Arm]) -> list[tuple[str, Arm]]:
     """The trivial model's title and an arm with its rows, for test and for validation rows."""
     firsts = (some[0] for some in grouped(arms, lambda arm: arm.validation).values())
     return [(f"{TRIVIAL} (validation)" if arm.validation else TRIVIAL, arm) for arm in firsts]
+
+
+def intervals_said(arms: Sequence[Arm]) -> str:
+    scores = (arm.score(arm.metric.key) for arm in arms)
+    cut = any(score and score.margin and score.bounds for score in scores)
+    return "± is the 95% interval over seeds." + cut * " In brackets it is cut to what is possible."
 
 
 def costs_table(arms: Sequence[Arm]) -> Table:
@@ -199,17 +206,19 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
     """The headline by site and arm. A local arm has a second column: its models on all rows."""
     metric = arms[0].metric
     sites = list(dict.fromkeys(site.name for arm in arms for site in arm.data.sites))
-    head, columns = ["Site"], []
+    head, columns, cells = ["Site"], [], []
     for arm in arms:
-        own = {site.name: _site_score(arm, site.name, metric.key) for site in arm.data.sites}
-        columns.append([own.get(site) for site in sites])
+        columns.append([_site_score(arm, site, metric.key) for site in sites])
+        cells.append([_small(arm, site, metric.key) for site in sites])
         if arm.mode == "local":
             head += [f"{arm.title}: own rows", f"{arm.title}: all rows"]
             columns.append(list(map(arm.alone().get, sites)))
+            cells.append([None] * len(sites))
         else:
             head.append(arm.title)
     shown = excerpts.sites_shown([mean(row) for row in zip(*columns, strict=True)])
-    rows = [[sites[k], *(metric.number(column[k]) for column in columns)] for k in shown]
+    pairs = list(zip(cells, columns, strict=True))
+    rows = [[sites[k], *(word[k] or metric.number(own[k]) for word, own in pairs)] for k in shown]
     foot = _mean_row(sites, [metric.number(mean(column)) for column in columns])
     return Table(head, rows, foot, excerpts.sites_note(len(sites), "their mean in this table"))
 
@@ -223,7 +232,7 @@ def site_costs_table(arm: Arm) -> Table:
     rows = [
         [
             site,
-            *map(formatting.percent, scores[site]),
+            *(_small(arm, site, "f1") or formatting.percent(score) for score in scores[site]),
             *(show(arm.at_site(site, how, name)) for name, (_, how, show) in _SITE_COSTS.items()),
             formatting.size(mean(own.data_bytes for own in data.get(site, ()) if not own.withheld)),
         ]
@@ -342,5 +351,13 @@ def _a_round(name: str, over_sites: Combine) -> Cell:
 
 
 def _site_score(arm: Arm, site: str, name: str) -> float | None:
-    finals = (run.rounds[-1].sites.get(site) for run in arm.runs_at(site))
-    return mean(getattr(final.scores, name) for final in finals if final and final.scores)
+    found = arm.scores_at(site)
+    return None if too_few(found, name) else mean(getattr(scores, name) for scores in found)
+
+
+def _small(arm: Arm, site: str, name: str) -> str | None:
+    """What stands in place of the score of a site that is too small for one."""
+    if found := arm.scores_at(site):
+        return TOO_FEW if too_few(found, name) else None
+    unsplit = (own.name for own in arm.data.sites if not (own.rows_test or own.withheld))
+    return TOO_FEW if site in unsplit else None

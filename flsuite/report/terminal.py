@@ -14,11 +14,12 @@ from flsuite.report.findings import caveats, failures, findings
 from flsuite.report.gains import Decision, decisions
 from flsuite.report.metrics import Metric
 from flsuite.report.updates import updates
+from flsuite.store.quality import TOO_FEW
 from flsuite.store.results import Results
 
 _MOST = 3  # findings, absences and failures; the report has the rest
 _MOST_TABLES, _MOST_DECISIONS, _MOST_SITES = 3, 8, 8
-_VERDICTS = {"gains": "bold green", "loses": "bold red", "cannot tell": ""}
+_VERDICTS = {"gains": "bold green", "loses": "bold red", "cannot tell": "", TOO_FEW: "dim"}
 _RATES = {"Sens. %": "sensitivity", "Spec. %": "specificity"}
 _COSTS = {
     "CPU": ("train_cpu_s", formatting.seconds),
@@ -36,8 +37,8 @@ def closing_table(results: Results) -> RenderableType:
     parts += [_table(name, group) for name, group in data_sets.items()]
     if data_sets:
         parts.append(Text(_legend([arm for arm in arms if arm.runs]), style="dim"))
-    if pooled := advice.no_verdicts(arms):
-        parts.append(Text(f"\n{pooled}"))
+    asides = advice.thresholds(arms), advice.no_verdicts(arms)
+    parts += [Text(f"\n{note}") for note in asides if note]
     for name, group in data_sets.items():
         parts += _protection(name, group)
         if vertical := [arm for arm in group if arm.vertical]:
@@ -95,7 +96,7 @@ def _gains(decision: Decision) -> Table:
         ranked = sorted(sites, key=lambda site: site.gain.mean if site.gain else 0)
         sites = ranked[: _MOST_SITES // 2] + ranked[-_MOST_SITES // 2 :]
         table.caption = "The lowest and highest gains. sites.csv has all."
-    for site in sites:
+    for site in [*sites, *decision.small[:_MOST_SITES]]:
         metric = site.metric
         table.add_row(
             Text(formatting.shorten(site.site, 41)),
@@ -161,9 +162,7 @@ def _table(data: str, arms: list[Arm]) -> Table:
 def _score(arm: Arm, metric: Metric) -> Text:
     """A range goes on a line of its own, to keep the column narrow."""
     score, span = arm.score(metric.key), arm.site_range()
-    if score and score.bounds:
-        return Text(f"{metric.number(score.mean)}\n({metric.span(score.bounds)})", style="bold")
-    text = Text(metric.interval(score), style="bold")
+    text = Text(metric.interval(score).replace(" (", "\n("), style="bold")
     return text.append(f"\n{metric.span(span)}", style="dim not bold") if span else text
 
 
@@ -174,7 +173,7 @@ def _legend(arms: list[Arm]) -> str:
     if positives := dict.fromkeys(f"“{arm.positive}”" for arm in arms if arm.shows_rates):
         parts.append(f"Sensitivity is for {formatting.printable(formatting.listed(positives))}.")
     if any(len(arm.seeds) > 1 for arm in arms):
-        parts.append("± is the 95% interval over seeds.")
+        parts.append(tables.intervals_said(arms))
     if any(arm.bounds for arm in arms):
         parts.append("In brackets is the 95% interval of a noisy score.")
     if any(len(arm.seeds) == 1 and not arm.bounds for arm in arms):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -60,14 +61,12 @@ def calibration(arm: Arm) -> list[tuple[float, float]]:
 
 
 def cuts(arm: Arm) -> list[Cut]:
-    levels = (level for curves in curves_of(arm) for level in curves.levels)
-    by_threshold = dict(sorted(grouped(levels, lambda level: level.threshold).items()))
-    counts = np.array(
-        [np.sum([(v.positives, v.negatives) for v in some], 0) for some in by_threshold.values()]
-    )
+    """Noisy counts lie around each run's own threshold, so the seeds' thresholds are averaged."""
+    levels = list(zip(*(curves.levels for curves in curves_of(arm)), strict=False))
+    means = [round(fmean(level.threshold for level in some), 4) for some in levels]
+    counts = np.array([np.sum([(v.positives, v.negatives) for v in some], 0) for some in levels])
     above = counts[::-1].cumsum(axis=0)[::-1]
     return [
         Cut(threshold, *flagged.tolist(), *(above[0] - flagged).tolist())
-        for threshold, flagged in zip(by_threshold, above, strict=True)
-        if threshold > 0
+        for threshold, flagged in zip(means[1:], above[1:], strict=True)
     ]

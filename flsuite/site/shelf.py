@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.storage.files import atomic_write
-from flsuite.store.quality import METRIC_NAMES
+from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, TOO_FEW, too_few
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import FILE_NAME
 from flsuite.system.formats import DamagedError, check_format
@@ -67,13 +67,14 @@ class SiteRecord(BaseModel):
     def text(self) -> str:
         lines = [f"{self.site} received the model of {self.run} at {self.received}."]
         for title, scores in (("Joint model", self.joined), ("Alone", self.alone)):
-            if scores:
-                values = ((name, getattr(scores, key)) for key, name in METRIC_NAMES.items())
-                said = ", ".join(
-                    f"{name} {value:.3f}" for name, value in values if value is not None
-                )
+            if scores and (known := [key for key in METRIC_NAMES if not too_few([scores], key)]):
+                said = ", ".join(f"{METRIC_NAMES[key]} {getattr(scores, key):.3f}" for key in known)
                 lines.append(f"{title}: {said}, on this site's {scores.rows:,} held-out rows.")
-        if own := self.comparison:
+        if self.joined and too_few(
+            [self.joined], self.comparison.metric if self.comparison else ""
+        ):
+            lines.append(f"There is no verdict: {too_few_for_a_verdict(self.joined)}")
+        elif own := self.comparison:
             gain, low, high = (f"{each:+.{DECIMALS}f}" for each in (own.gain, own.low, own.high))
             lines.append(
                 f"{_VERDICTS[own.verdict]}: {METRIC_NAMES[own.metric]} {gain}, with a "
@@ -83,7 +84,8 @@ class SiteRecord(BaseModel):
             lines.append("It has yet to train alone: `flsuite deploy verdict` does that now.")
         else:
             lines.append(f"There is no verdict: {self.failure}")
-        lines += [f"Warning: {warning}." for warning in self.warnings]
+        if self.joined and self.joined.rows >= FEWEST_ROWS:
+            lines += [f"Warning: {warning}." for warning in self.warnings]
         if self.kept_aside:
             lines.append(
                 f"It is kept aside, since {self.kept_aside}. `flsuite deploy promote` puts it into "
@@ -92,6 +94,14 @@ class SiteRecord(BaseModel):
         if self.predict_flags:
             lines.append(f"`flsuite predict` needs {shlex.join(self.predict_flags)}")
         return "\n".join(lines)
+
+
+def too_few_for_a_verdict(scores: Scores | None) -> str:
+    if scores is None or scores.rows < FEWEST_ROWS:
+        held = scores.rows if scores else "none"
+        return f"{TOO_FEW}. This site holds out {held}, and a score needs {FEWEST_ROWS}."
+    others = scores.rows - max(map(sum, scores.confusion))
+    return f"{TOO_FEW} for an AUC. Of {scores.rows:,} held out, the rarer class has {others}."
 
 
 class Job(BaseModel):

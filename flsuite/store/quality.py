@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from statistics import fmean
+from typing import Final, Literal
 
 from flsuite.store.records import Data, RunRecord, Scores
 
@@ -13,6 +14,9 @@ _SURE = 2.0  # standard errors above guessing
 _CLEAR = 0.4  # of the way from guessing to a perfect score: an AUC of 0.7
 _FEW_FOUND = 0.1  # of the rows of one of two classes
 _MOST_NAMED = 5  # classes
+FEWEST_ROWS = 10  # held out at a site, for a score of its own
+_FEWEST_EVENTS = 3  # of those, over all seeds: the rows of the rarer class that an AUC needs
+TOO_FEW: Final = "too few rows"
 
 _FAULTS = {
     "trivial": "the model is no better than always answering the commonest class",
@@ -93,6 +97,17 @@ def two_class_rates(data: Data, scores: Scores) -> dict[str, float | None]:
     return {"sensitivity": recall(scores, positive), "specificity": recall(scores, 1 - positive)}
 
 
+def too_few(by_seed: Sequence[Scores], metric: str) -> bool:
+    """Whether a site's held-out rows are too few for this score to mean anything."""
+    if not by_seed or fmean(scores.rows for scores in by_seed) < FEWEST_ROWS:
+        return True
+    if metric != "auc":
+        return False
+    defined = [scores for scores in by_seed if scores.auc is not None]
+    events = sum(scores.rows - max(map(sum, scores.confusion)) for scores in defined)
+    return 2 * len(defined) < len(by_seed) or events < _FEWEST_EVENTS
+
+
 def faults(scores: Scores, classes: Sequence[str]) -> list[str]:
     return [str(fault) for fault in diagnose(scores, classes)]
 
@@ -121,16 +136,16 @@ def _is_trivial(scores: Scores) -> bool:
     rows = [sum(row) for row in scores.confusion if any(row)]
     if len(rows) < 2:
         return False
+    if len(scores.confusion) == 2 and scores.auc is not None:  # whatever the threshold is
+        # The standard error of the Mann-Whitney statistic, for a model that guesses.
+        error = math.sqrt((scores.rows + 1) / (12 * math.prod(rows)))
+        return scores.auc - 0.5 < min(_SURE * error, _CLEAR / 2)
     chance, floor = 1 / len(rows), trivial(scores)
     recalls = [row[k] / sum(row) for k, row in enumerate(scores.confusion) if any(row)]
     lift = chance * sum(recalls) - chance  # of the balanced accuracy
     weak = lift < _CLEAR * (1 - chance)
     if weak and scores.f1 <= floor["f1"] + 1e-12:
         return True
-    if len(scores.confusion) == 2 and scores.auc is not None:
-        # The standard error of the Mann-Whitney statistic, for a model that guesses.
-        error = math.sqrt((scores.rows + 1) / (12 * math.prod(rows)))
-        return scores.auc - 0.5 < min(_SURE * error, _CLEAR / 2)
     error = chance * math.sqrt(chance * (1 - chance) * sum(1 / count for count in rows))
     most = floor["accuracy"]
     by_luck = most + _SURE * math.sqrt(most * (1 - most) / scores.rows)

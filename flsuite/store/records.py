@@ -280,6 +280,10 @@ class RunRecord(BaseModel):
     rounds: list[Round] = []
     totals: Totals | None = None
     curves: Curves | None = None
+    # Of a rare outcome: the probability from which the model answers `Data.positive`, and the
+    # validation rows that chose it. With none, it is that class's share of the training rows.
+    threshold: float | None = None
+    threshold_rows: int | None = None
     intervals: dict[str, tuple[float, float]] = {}  # 95%, of the final scores if they are noisy
     fit: Fit | None = None
     absences: list[Absence] = []

@@ -80,7 +80,7 @@ def test_a_model_that_guesses_is_nearly_always_called_trivial():
 def test_a_good_ranking_does_not_excuse_finding_few_or_no_cases():
     y = np.repeat([0, 1], [450, 50])
     chances = 0.1 + 0.2 * y
-    assert kinds(y, chances) == ["trivial", "never"]
+    assert kinds(y, chances) == ["never"]
     chances[-4:] = 0.9
     assert faults(scored(y, chances), ["well", "ill"]) == [
         "the model finds under a tenth of the held-out rows of the class 'ill'"

@@ -1,5 +1,6 @@
 import csv
 import math
+import re
 
 import numpy as np
 import pytest
@@ -137,25 +138,66 @@ def test_seeds_that_agree_on_a_handful_of_rows_give_no_verdict():
     for entries, last in ((local, 0.1), (joint, 0.9)):
         for entry in entries:
             entry.label.metric = "auc"
-            entry.record.rounds[-1].sites["north"].scores = scored([0, 0, 1], [0.2, 0.05, last])
+            entry.record.rounds[-1].sites["north"].scores = scored(
+                [0] * 10 + [1], [0.2, 0.05] * 5 + [last]
+            )
             entry.record.settings["data"]["test_fraction"] = 0.2
     north, south, _ = decisions(arms_of(results(None, local, joint)))[0].sites
     assert (north.gain.mean, north.verdict, south.verdict) == (0.5, "cannot tell", "gains")
 
 
-def test_a_site_with_one_class_is_scored_by_accuracy_and_one_without_rows_not_at_all(tmp_path):
+@pytest.mark.parametrize("labels", [[0, 0, 1], [0] * 30], ids=["three rows", "one class"])
+def test_a_site_too_small_to_score_says_so_everywhere_and_an_absent_one_does_not(tmp_path, labels):
     local, joint = alone([0.7] * 3), joined([0.9, 0.91, 0.92])
     for entry in local + joint:
         entry.label.metric = "auc"
-        entry.record.rounds[-1].sites["north"].scores = scored([0, 0], [0.2, 0.7])
+        entry.record.rounds[-1].sites["north"].scores = scored(labels, 0.1 + 0.8 * np.array(labels))
         entry.record.rounds[-1].sites["east"].scores = None
     study = results(tmp_path, local, joint)
-    north, south, east = sites_csv(study)
-    assert (north["metric"], north["alone"], south["metric"]) == ("accuracy", "0.5", "auc")
+    north, _, east = rows = sites_csv(study)
+    assert {row["metric"] for row in rows} == {"auc"}
+    assert (north["alone"], north["gain"], north["verdict"]) == ("", "", "too few rows")
     assert (east["gain"], east["verdict"]) == ("", "cannot tell")
     for shown in both(study):
-        assert "For north the score is accuracy" in shown
+        assert "Too few rows to score north" in shown
         assert "No verdict for east" in shown
+    assert "north – – – – too few rows" in flat(printed(study))
+    assert cells(page(study).table)["north"]["Verdict"] == "too few rows"
+    by_site = cells(page(study).find(id="sites").table)["north"]
+    assert by_site["federated"] == by_site["local: own rows"] == "too few rows"
+
+
+def test_no_interval_reaches_past_what_is_possible(tmp_path):
+    central = joined([0.95, 0.3], "central", mode="central")
+    study = results(tmp_path, alone([0.7] * 3, seeds=2), joined([0.5, 0.99]), central)
+    assert {(row["gain_low"], row["gain_high"]) for row in sites_csv(study)} == {("-1", "1")}
+    for shown in both(study):
+        assert "0.00–100.00" in shown
+        assert "central training (95% interval: −100.00 to +100.00)" in shown
+    assert not re.search(r"± \d{3}", page(study).text + printed(study))
+
+
+def test_all_arms_have_one_metric_and_a_seed_without_it_is_left_out(tmp_path):
+    def own(entries):
+        for entry in entries:
+            entry.record.settings["data"]["name"] = None
+        return entries
+
+    two, three = own(joined([0.9] * 3)), own(joined([0.9] * 3, "three", classes="abc"))
+    assert {arm.metric.key for arm in arms_of(results(None, two, three))} == {"f1_macro"}
+    local = own(alone([0.7] * 3))
+    two[0].record.scores.auc = None
+    study = results(tmp_path, local, two)
+    assert {arm.metric.key for arm in arms_of(study)} == {"auc"}
+    assert all("leaves out 1 seed whose held-out rows have one" in shown for shown in both(study))
+    two[1].record.scores.auc = None
+    assert {arm.metric.key for arm in arms_of(study)} == {"accuracy"}
+
+
+def test_one_unlucky_seed_does_not_make_a_model_trivial(tmp_path):
+    study = results(tmp_path, joined([0.73, 0.5, 0.73]))
+    assert not any("no better than" in shown for shown in both(study))
+    assert recommendations(study)[1].startswith("Use the federated model")
 
 
 def test_a_private_arm_is_set_against_training_alone_without_privacy(tmp_path):

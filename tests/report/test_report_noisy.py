@@ -59,9 +59,10 @@ def test_the_headline_has_its_interval_wherever_it_is_the_answer(folder, run, tm
     assert f"({low:.3f}--{high:.3f})" in table_tex(load_results(folder))
     with (folder / "summary.csv").open(newline="", encoding="utf-8") as file:
         head, *exact, noisy = csv.reader(file)
-    assert head[-2:] == ["score_low", "score_high"]
-    assert [float(cell) for cell in noisy[-2:]] == [low, high]
-    assert {tuple(row[-2:]) for row in exact} == {("", "")}
+    ends = slice(at := head.index("score_low"), at + 2)
+    assert head[ends] == ["score_low", "score_high"]
+    assert [float(cell) for cell in noisy[ends]] == [low, high]
+    assert {tuple(row[ends]) for row in exact} == {("", "")}
 
 
 def test_no_site_gets_a_verdict_or_a_score_from_nothing(folder):

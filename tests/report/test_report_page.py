@@ -35,7 +35,8 @@ def test_the_sites_come_first_then_the_final_round_on_all_rows_then_its_costs(re
     gains, scores, costs = map(cells, report("table")[:3])
     assert list(gains) == list(SITES)
     _, local, fed, trivial = scores.values()
-    assert fed["F1 %"] == "95.50 ± 6.35"  # t(1 degree of freedom) = 12.706, times 0.5
+    # t(1 degree of freedom) = 12.706, times 0.5, and no F1 is above 100.
+    assert fed["F1 %"] == "95.50 95% interval 89.15–100.00"
     assert (local["F1 %"], trivial["F1 %"]) == ("80.00 ± 0.00 sites 70.00 to 90.00", "33.33")
     central, _, fed = costs.values()
     assert (fed["Training CPU"], fed["Peak RAM"], fed["Sent"]) == ("12.0 s", "401 MB", "62.0 kB")
@@ -135,9 +136,8 @@ def test_the_closing_table_keeps_every_figure_within_80_columns(tmp_path):
     runs = [record(f1, seed=seed, cpu=500) for seed, f1 in enumerate((0.2, 1.0))]
     lines = printed(results(tmp_path, arm("long" * 30, runs, {"k": "v" * 60}))).splitlines()
     assert max(map(len, lines)) <= 80
-    assert any(
-        re.search("2 +60.00 ± 508.25 +3,000 s +900 MB +62.0 kB +63.5 kB", line) for line in lines
-    )
+    text = "\n".join(lines)
+    assert re.search("2 +60.00 +3,000 s +900 MB +62.0 kB +63.5 kB.*\n.* \\(0.00–100.00\\)", text)
 
 
 def test_curves_are_means_over_seeds(tmp_path):

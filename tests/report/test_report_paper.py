@@ -43,7 +43,7 @@ def test_the_table_has_the_scores_and_keeps_names_as_text(folder):
     assert len({len(row) for row in rows}) == 1
     assert rows[1][0] == r"{[}1{]} 50\% \& \textbackslash{}input\{x\}\_$\varepsilon$"
     assert rows[1][1:3] == ["--", "2"]
-    assert rows[1][3].startswith(r"91.00 $\pm$ ")
+    assert rows[1][3] == "91.00 (78.29--100.00)"
     assert rows[2][:4] == ["private", "2", "1", "80.00"]
 
 
