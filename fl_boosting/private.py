@@ -7,6 +7,7 @@ or removed, adds its gradient and its Hessian to one leaf of each tree in a roun
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from fl_boosting.trees import Boosting, descend, joined, margins, on_grid, some_trees
 from flclassificationdata.errors import RefusalError
@@ -82,7 +83,14 @@ class PrivateBoosting(Boosting):
         steps = steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * self.size.learning_rate
         value = question.arrays["value"].copy()
         value[-self.size.batch :] = on_grid(steps / self.size.batch)
-        return State(question.arrays | {"value": value})
+        # The Hessians stand for the leaves' rows, which are not counted.
+        weights = total["hessians"][..., 0]
+        mean = (weights * steps[..., 0]).sum() / max(weights.sum(), self.size.batch * doubt)
+        margin = state.memory.get("mean margin", np.zeros(1)) + mean
+        return State(question.arrays | {"value": value}, {"mean margin": margin})
+
+    def mean_probability(self, state: State) -> float | None:
+        return float(expit(state.memory["mean margin"][0])) if state.memory else None
 
     def predict(self, model: Arrays, x: Features) -> Array:
         return super().predict(_exact(model), x)

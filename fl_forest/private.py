@@ -68,9 +68,11 @@ class PrivateForest(Forest):
         return Answer({"counts": by_tree[:, -(2**self.depth) :]})
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        value = _votes(total["counts"], total.noise["counts"]).reshape(-1, self.classes)
-        trees = self._linked(question.arrays) | {"value": value.astype(np.float32)}
-        return State(trees | _fill_of(question.arrays))
+        votes, rows = _votes(total["counts"], total.noise["counts"]), total["counts"].sum(axis=2)
+        value = votes.reshape(-1, self.classes).astype(np.float32)
+        trees = self._linked(question.arrays) | {"value": value}
+        mean = (votes[:, -rows.shape[1] :, 1] * rows).sum() / max(rows.sum(), 1)
+        return State(trees | _fill_of(question.arrays), {"mean probability": np.array([mean])})
 
     def predict(self, model: Arrays, x: Features) -> Array:
         self._check_features(model)  # for noisy scores, whose model comes from the server

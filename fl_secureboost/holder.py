@@ -14,6 +14,7 @@ from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
 from flclassificationdata.splits.holdout import split_site
 from flsuite.learning.newton_trees import gradient_pairs, log_probabilities, prior_margins
+from flsuite.learning.threshold import VALIDATION_SHARE, Threshold, may_have_one
 from flsuite.vertical.party import Party, Post, Turn
 
 _LEAST_COMMON = 4  # ids
@@ -44,12 +45,17 @@ def adopt(party: Party, options: BoostSettings, places: Array, *, encrypts: bool
     labels = table.labels[order]
     if len(np.unique(labels[training])) < 2:
         raise RefusalError("the training rows that the parties have in common are all of one class")
+    counts, decision = np.bincount(labels[training], minlength=len(table.classes)), {}
+    if may_have_one(settings, len(counts)) and (own := Threshold.of_counts(counts, may_spare=True)):
+        lots = stream(settings.seed, "threshold").random(len(order))
+        decision = own.arrays | {"validation": training & own.spares & (lots < VALIDATION_SHARE)}
     party.memory["rows"] = lookup.own_rows(table.x[order], training, options.bins) | {
+        **decision,
         "labels": labels,
         "training": training,
         "held_out": split.test["common"],
         "counts": np.array([len(common), training.sum(), len(split.test["common"])]),
-        "start": prior_margins(np.bincount(labels[training], minlength=len(table.classes))),
+        "start": prior_margins(counts),
     }
     if encrypts:
         p, q = new_primes(options.key_bits)
@@ -121,10 +127,13 @@ class Grower:
         sampled = np.flatnonzero(self._rows["training"] & (draws < self.options.subsample))
         if not len(sampled):
             raise RefusalError(f"model.subsample leaves tree {self.number} no rows")
+        pairs = gradient_pairs(self._margins()[sampled], labels[sampled])
+        if "validation" in self._rows:  # they count as zeros, so no partner learns that they exist
+            pairs[self._rows["validation"][sampled]] = 0
         return _Growth(
             nodes=np.ones(len(labels), np.int16),
             sampled=sampled,
-            pairs=gradient_pairs(self._margins()[sampled], labels[sampled]),
+            pairs=pairs,
             parents=np.zeros(1, np.int64),
             sums=np.zeros(0, np.int64),
             owner=np.full(2**depth, -1, np.int16),
@@ -193,9 +202,17 @@ class Grower:
         leaves = boosting.leaf_values(sums, self.options)
         margins, held_out = self._margins() + leaves[tree.nodes], self._rows["held_out"]
         # The last tree's margins stay too, in case the server asks for this tree again.
-        self.party.memory[f"margins-{self.number}"] = {"margins": margins}
+        decision = self._threshold(margins)
+        self.party.memory[f"margins-{self.number}"] = {"margins": margins} | decision
         self.party.memory.forget(f"margins-{self.number - 2}")
         kept = {name: vars(tree)[name] for name in ("owner", *lookup.empty(1))}
         self.party.memory[f"tree-{self.number}"] = kept | {"leaves": leaves}
         predictions = log_probabilities(margins[held_out])
-        return Turn(held_out=(predictions, self._rows["labels"][held_out]))
+        return Turn(held_out=(predictions, self._rows["labels"][held_out]), threshold=decision)
+
+    def _threshold(self, margins: Array) -> Arrays:
+        if not (found := Threshold.of(self._rows)):
+            return {}
+        rows = self._rows["validation"]
+        counts = found.counted(log_probabilities(margins[rows]), self._rows["labels"][rows])
+        return found.validated(counts).arrays

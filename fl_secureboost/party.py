@@ -7,6 +7,7 @@ import numpy as np
 from fl_secureboost import BoostSettings, holder, lookup, partner, prediction
 from fl_secureboost.matching import BlindSignatures, DiffieHellman, Matching
 from flclassificationdata.rows import Arrays
+from flsuite.learning.threshold import Threshold
 from flsuite.vertical.party import Party, Post, Task, Turn
 
 _DONE = {"done": np.ones(1, bool)}
@@ -67,6 +68,8 @@ class SecureBoost(Party):
             unused = lookup.empty(self._options.depth)  # a tree that did not involve this partner
             trees = [self.memory[n] if holds_labels or n in self.memory else unused for n in names]
             part = {name: np.stack([tree[name] for tree in trees]) for name in trees[0]}
-            start = {"start": self.memory["rows"]["start"]} if holds_labels else {}
-            self.memory.store_part(part | start)
+            if holds_labels:
+                found = Threshold.of(self.memory[f"margins-{self._options.trees}"])
+                part |= {"start": self.memory["rows"]["start"]} | (found.arrays if found else {})
+            self.memory.store_part(part)
         self.memory.clear()

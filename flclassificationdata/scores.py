@@ -73,13 +73,20 @@ def odds_edges(bins: int) -> Array:
     return np.asarray(np.sinh(np.linspace(-_REACH, _REACH, bins + 1)) / _STRETCH)
 
 
-def tally(log_probabilities: Array, labels: Array, bins: int) -> Tally:
+def answers(log_probabilities: Array, cut: float = 0) -> Array:
+    """(rows,): the likeliest class or, with a `cut`, the second of two from those log-odds up."""
+    if not cut:
+        return np.asarray(log_probabilities.argmax(axis=1))
+    return np.asarray(log_probabilities[:, 1] - log_probabilities[:, 0] >= cut, np.int64)
+
+
+def tally(log_probabilities: Array, labels: Array, bins: int, cut: float = 0) -> Tally:
     """Count (rows, classes) predictions against (rows,) labels. More bins give a finer AUC."""
-    return tallies(log_probabilities, labels, [len(labels)], bins)[0]
+    return tallies(log_probabilities, labels, [len(labels)], bins, cut)[0]
 
 
 def tallies(
-    log_probabilities: Array, labels: Array, sizes: Sequence[int], bins: int
+    log_probabilities: Array, labels: Array, sizes: Sequence[int], bins: int, cut: float = 0
 ) -> list[Tally]:
     """A tally for each of several sites, whose rows follow each other and number `sizes`."""
     sites, classes = len(sizes), log_probabilities.shape[1]
@@ -92,7 +99,7 @@ def tallies(
         sums = np.bincount(flat, None if weights is None else weights.ravel(), sites * size)
         return sums.reshape(sites, *shapes[name])
 
-    cells = labels * classes + log_probabilities.argmax(axis=1)
+    cells = labels * classes + answers(log_probabilities, cut)
     confusion = counted("confusion", cells[:, None])
 
     truth = labels[:, None] == np.arange(classes)

@@ -180,6 +180,7 @@ class Classifier(Step, Generic[Options]):
     """
 
     sites: Sequence[str] = ()  # all that train in the study; a saved model knows none
+    spares_rows = True  # whether validation rows may be kept out of its fit, to choose a threshold
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self.settings = settings
@@ -218,6 +219,11 @@ class Classifier(Step, Generic[Options]):
     def finished(self, state: State) -> bool:
         """Whether the model is final before the last of `rounds`, so that none more is asked."""
         return False
+
+    def mean_probability(self, state: State) -> float | None:
+        """Of the second of two classes, over the training rows, if a private run's answers tell."""
+        known = state.memory.get("mean probability")
+        return None if known is None else known.item()
 
     def coefficients(self, model: Arrays) -> Array | None:
         """(classes, columns + 1) for the report, if the model is linear in a table's columns."""

@@ -30,6 +30,8 @@ class Newton(TermSums, Classifier[LogisticSettings]):
     With site intercepts, `sites` is their names as UTF-8 JSON, and `offsets` has a number for each.
     """
 
+    spares_rows = False  # the estimates need them all, and the fit is calibrated by its nature
+
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
         if len(schema.classes) != 2:

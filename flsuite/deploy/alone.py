@@ -18,6 +18,7 @@ from flclassificationdata.scores import FINAL_BINS, scores, tally
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Classifier, Total, family
 from flsuite.flower.config import study_keys, to_run_config
+from flsuite.learning.threshold import cut_of
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 from flsuite.resolve import flatten, parse, resolve, validated
@@ -30,7 +31,7 @@ from flsuite.site.policy import Policy
 from flsuite.site.scoring import predicted
 from flsuite.site.training_rows import site_context
 from flsuite.store.absent import stored_settings
-from flsuite.store.quality import faults
+from flsuite.store.quality import faults, too_few
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.processes import end_with_parent
@@ -77,20 +78,23 @@ def _compare(entry: shelf.Entry, record: shelf.SiteRecord) -> None:
     if dataset.digest != job.digest:
         raise RunError("the site's data has changed since the run, so other rows are held out")
     if not len(rows := dataset.test(site)):
-        raise RunError("this site holds no row out")
+        raise RunError(shelf.too_few_for_a_verdict(None))
 
     def scored(classifier: Classifier[ModelSettings], model: Arrays) -> tuple[Array, Scores]:
         predictions = predicted(classifier, model, site, rows)
-        return predictions, Scores(**scores(tally(predictions, rows.y, FINAL_BINS)))
+        return predictions, Scores(**scores(tally(predictions, rows.y, FINAL_BINS, cut_of(model))))
 
     kind, classes = family(settings.model.name), dataset.schema.classes
     joint = ModelFile.read(entry.model).section("model/")
     joined, record.joined = scored(kind.build(settings, dataset.schema, dataset.trainers), joint)
     record.warnings = faults(record.joined, classes)
-    own = kind.build(_without_others(settings, site), dataset.schema, dataset.trainers)
-    alone, record.alone = scored(own, _trained(own, dataset, site))
     metric = settings.metric or ("auc" if len(classes) == 2 else "f1_macro")
-    record.comparison = gain_of(joined, alone, rows.y, dataset.test_persons(site), metric)
+    if too_few([record.joined], metric):
+        raise RunError(shelf.too_few_for_a_verdict(record.joined))
+    own = kind.build(_without_others(settings, site), dataset.schema, dataset.trainers)
+    alone, record.alone = scored(own, model := _trained(own, dataset, site))
+    cuts = cut_of(joint), cut_of(model)
+    record.comparison = gain_of(joined, alone, rows.y, dataset.test_persons(site), metric, cuts)
 
 
 def _without_others(settings: Settings, site: str) -> Settings:
@@ -109,8 +113,8 @@ def _trained(classifier: Classifier[ModelSettings], dataset: Dataset, site: str)
     settings, memory = classifier.settings, Arrays()
     state = classifier.start(stream(settings.seed, "start"))
     for number, step in Plan(classifier).steps.items():
-        if classifier.finished(state):
-            break
+        if number <= classifier.rounds and classifier.finished(state):
+            continue
         question = step.question(state, number)
         answer = step.respond(question, rows, site_context(settings, site, number, memory))
         layout = step.layout(question)

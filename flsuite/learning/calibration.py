@@ -19,6 +19,7 @@ _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
 # the shift's deviation. A small table's model may be too sure already, so it stays as it is.
 _TABLE_PRIOR, _OTHER_PRIOR, _LOG_SLOPE_STD = (0.0, 0.35), (0.3, 0.7), 0.5
 _MISFIT = 0.02  # of a probability, which no two parameters could avoid
+_SEEN = 4.0  # standard deviations of one count's noise, from which a knot is known to have rows
 
 
 class Calibration(Step):
@@ -49,7 +50,11 @@ class Calibration(Step):
         prior = _TABLE_PRIOR if self.classifier.schema.columns else _OTHER_PRIOR
         slope, shift = _platt(total["outcomes"], total.noise["outcomes"], prior, shifts=self.two)
         weights = self.classifier.recalibrated(state.model["weights"], slope, shift)
-        return State(state.model | {"weights": weights.astype(np.float32)}, state.memory)
+        rows, memory = total["outcomes"].sum(axis=0), dict(state.memory)
+        if (seen := rows > _SEEN * total.noise["outcomes"]).any():
+            chances = expit(slope * _KNOTS[seen] + shift)
+            memory["mean probability"] = np.average(chances, weights=rows[seen], keepdims=True)
+        return State(state.model | {"weights": weights.astype(np.float32)}, memory)
 
 
 def _platt(

@@ -12,6 +12,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, places_in
 from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.rows import Array
+from flclassificationdata.scores import answers
 from flsuite.store.cuts import cuts_of
 from flsuite.system.npz import reading
 
@@ -46,17 +47,19 @@ class Wishes:
 
 @dataclass(frozen=True)
 class Rule:
-    """Without a threshold, the likeliest class wins."""
+    """Without a threshold, the likeliest class wins, or the model's own `cut` decides."""
 
     classes: Sequence[str]
     positive: int | None = None
     threshold: float | None = None
     odds: float | None = None  # the threshold as log-odds, which tell apart what rounds to 1
     unsure_from: float | None = None
+    cut: float = 0
 
     def choose(self, log_probabilities: Array) -> tuple[Array, Array]:
         """Each row's class, and whether the row lies in the unsure band."""
-        chosen, unsure = log_probabilities.argmax(axis=1), np.zeros(len(log_probabilities), bool)
+        chosen = answers(log_probabilities, self.cut)
+        unsure = np.zeros(len(chosen), bool)
         if self.positive is None:
             return chosen, unsure
         own = log_probabilities[:, self.positive]
@@ -79,9 +82,16 @@ def rule_for(
     positive: int | None,
     wishes: Wishes,
     note: Callable[[str], None],
+    cut: float = 0,
 ) -> Rule:
+    """`cut` is the model's own threshold, as log-odds of the second class."""
+    if cut and wishes.threshold is None and wishes.max_fpr is None:
+        note(
+            f"Note: '{classes[cut < 0]}' is rare, so the model answers it from a probability of "
+            f"{1 / (1 + math.exp(abs(cut))):.3g}. --threshold sets another."
+        )
     if not (flag := next(iter(wishes.given), None)):
-        return Rule(classes, positive)
+        return Rule(classes, positive, cut=cut)
     if len(classes) != 2:
         raise InputError(f"{flag} needs two classes, and this model has {len(classes)}")
     if positive is None:
@@ -89,20 +99,20 @@ def rule_for(
             f"this model names no positive class for {flag}: add --positive {' or '.join(classes)}"
         )
     if wishes.max_fpr is None:
-        return Rule(classes, positive, wishes.threshold, None, wishes.unsure_from)
+        return Rule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
     with reading(path):
         counts = cuts_of(path, header, positive)
-    cut = counts.within(wishes.max_fpr)
-    threshold = math.exp(-np.logaddexp(0, -cut.odds))
+    found = counts.within(wishes.max_fpr)
+    threshold = math.exp(-np.logaddexp(0, -found.odds))
     note(
         f"The threshold is {threshold:.6g}. Of the {counts.held_out} rows it flags "
-        f"{cut.false_positives:,} of {counts.negatives:,} '{classes[1 - positive]}' and "
-        f"{cut.true_positives:,} of {counts.positives:,} '{classes[positive]}'"
+        f"{found.false_positives:,} of {counts.negatives:,} '{classes[1 - positive]}' and "
+        f"{found.true_positives:,} of {counts.positives:,} '{classes[positive]}'"
         + (", by noisy counts." if counts.noisy else ".")
     )
     if (wishes.unsure_from or 0) > threshold:
         note(f"Warning: --unsure-from {wishes.unsure_from} lies above it, so the band is empty.")
-    return Rule(classes, positive, threshold, cut.odds, wishes.unsure_from)
+    return Rule(classes, positive, threshold, found.odds, wishes.unsure_from)
 
 
 def place_of(label: str, classes: Sequence[str]) -> int:

@@ -8,12 +8,19 @@ sum like any other, so it gets the run's masks, and shared noise where the run h
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
-from flclassificationdata.rows import Rows
+from flclassificationdata.rows import Array, Rows
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
+from flsuite.learning.threshold import cut_of
 
 # Of the second of two classes' probability. Every further bin would add noise to each total.
 EDGES = (0.0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1.0)
+
+
+def edges_around(cut: float) -> Array:
+    """Moved by the log-odds of a model's threshold, so that the middle one is that threshold."""
+    return np.asarray(expit(logit(EDGES) + cut) if cut else EDGES)
 
 
 def counts_shape(classes: int) -> tuple[int, int]:
@@ -35,7 +42,8 @@ class HeldOutCounts(Step):
         if logs.shape != (len(rows), len(counts)):
             raise ValueError("expected a prediction for each row and class")
         if len(counts) == 2:
-            cells = np.searchsorted(EDGES[1:-1], np.nan_to_num(np.exp(logs[:, 1]), nan=0.5))
+            edges = edges_around(cut_of(question.arrays))[1:-1]
+            cells = np.searchsorted(edges, np.nan_to_num(np.exp(logs[:, 1]), nan=0.5))
         else:
             cells = logs.argmax(axis=1)
         np.add.at(counts, (rows.y, cells), 1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import THRESHOLDS, Tally
+from flsuite.learning.threshold import Threshold
 from flsuite.server.estimates import estimated_curves
 from flsuite.store.quality import faults, positive_of
 from flsuite.store.records import Curves, Level, RunRecord
@@ -11,20 +12,28 @@ from flsuite.store.records import Curves, Level, RunRecord
 _MOST_POINTS = 200  # of a curve, along each axis
 
 
-def assess(record: RunRecord, tally: Tally | None, noisy: Array | None = None) -> None:
-    """Fill in the positive class, the curves and the warning of a run whose rounds are done."""
+def assess(
+    record: RunRecord,
+    tally: Tally | None,
+    noisy: Array | None = None,
+    threshold: Threshold | None = None,
+) -> None:
+    """Fill in the positive class, threshold, curves and warning of a run whose rounds are done."""
     data, scores = record.data, record.rounds[-1].scores
     assert data is not None
     assert scores is not None
     if (positive := positive_of(data, scores)) is not None:
         data.positive = data.classes[positive]
+        if threshold:
+            record.threshold = threshold.probability(positive)
+            record.threshold_rows = threshold.rows
     if tally is not None and tally.levels.size:
         record.curves = _curves(tally, positive)
     if noisy is not None and positive is not None:
-        record.curves = estimated_curves(noisy, positive)
-    found = [record.warning, *data.warnings, *faults(scores, data.classes)]
-    found += record.fit.warnings if record.fit else []
-    record.warning = "; ".join(each.rstrip(".") for each in found if each) or None
+        record.curves = estimated_curves(noisy, positive, threshold.odds if threshold else 0)
+    said = [record.warning, *data.warnings, *faults(scores, data.classes)]
+    said += record.fit.warnings if record.fit else []
+    record.warning = "; ".join(each.rstrip(".") for each in said if each) or None
 
 
 def _curves(tally: Tally, positive: int | None) -> Curves:

@@ -4,7 +4,7 @@ import numpy as np
 
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import Tally, scores
-from flsuite.privacy.noisy_scores import EDGES
+from flsuite.privacy.noisy_scores import edges_around
 from flsuite.store.records import Curves, Level, Scores
 
 _RESAMPLES = 400
@@ -39,13 +39,14 @@ def estimated_scores(noisy: Array) -> Scores:
     return Scores(**scores(Tally(confusion, odds, nothing, nothing, nothing)) | unknown)
 
 
-def estimated_curves(noisy: Array, positive: int) -> Curves:
+def estimated_curves(noisy: Array, positive: int, cut: float = 0) -> Curves:
     """Of two classes. A bin's rows are taken to lie in its middle; the edges are symmetric."""
     counts = whole_counts(noisy) if positive else whole_counts(noisy)[::-1, ::-1]
     so_far = np.vstack([[0, 0], counts[:, ::-1].T.cumsum(axis=0)])
+    edges = edges_around(cut if positive else -cut).tolist()
     levels = [
         Level(threshold=low, negatives=no, positives=yes, mean_probability=(low + high) / 2)
-        for low, high, no, yes in zip(EDGES[:-1], EDGES[1:], *counts.tolist(), strict=True)
+        for low, high, no, yes in zip(edges[:-1], edges[1:], *counts.tolist(), strict=True)
     ]
     return Curves(roc=list(map(tuple, so_far.tolist())), levels=levels)
 

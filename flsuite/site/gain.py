@@ -11,18 +11,24 @@ _RESAMPLES = 400
 _FEW = 10  # rows of a class
 
 
-def gain_of(joined: Array, alone: Array, labels: Array, persons: Array | None, metric: str) -> Gain:
-    """From both models' log-probabilities. The interval is a paired bootstrap's, by person.
+def gain_of(
+    joined: Array,
+    alone: Array,
+    labels: Array,
+    persons: Array | None,
+    metric: str,
+    cuts: tuple[float, float] = (0, 0),
+) -> Gain:
+    """From both models' log-probabilities and `cuts`, with a paired bootstrap by person.
 
-    It covers the draw of the held-out rows, and not that of the training rows or of any noise.
+    The interval covers the draw of the held-out rows, and not of the training rows or any noise.
     """
     sizes = np.unique(labels, return_counts=True)[1]
-    if metric == "auc" and len(sizes) < 2:
-        metric = "accuracy"
     bins = FINAL_BINS if metric == "auc" else 1
 
     def gain_on(rows: Array) -> float:
-        both = [scores(tally(each[rows], labels[rows], bins))[metric] for each in (joined, alone)]
+        models = zip((joined, alone), cuts, strict=True)
+        both = [scores(tally(own[rows], labels[rows], bins, cut))[metric] for own, cut in models]
         return np.nan if None in both else float(both[0] - both[1])
 
     rows = np.arange(len(labels))

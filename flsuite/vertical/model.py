@@ -1,4 +1,4 @@
-"""A vertical model: a part for each party, and a `model.npz` that names them and holds no more.
+"""A vertical model: a part for each party, and a `model.npz` that names them and has any threshold.
 
 The parts of an experiment lie beside that file. A real party keeps its own.
 """
@@ -17,7 +17,9 @@ from flclassificationdata.names import header_key
 from flclassificationdata.own.mends import UNMENDED, Reading
 from flclassificationdata.prepared.dataset import Description
 from flclassificationdata.prepared.vertical import read_new_rows, read_party
-from flclassificationdata.rows import Array
+from flclassificationdata.rows import Array, Arrays
+from flclassificationdata.scores import answers
+from flsuite.learning.threshold import KEY, cut_of
 from flsuite.settings import Settings
 from flsuite.store import saved_model
 from flsuite.store.ledgers import ledgers_of
@@ -33,14 +35,16 @@ def home(results: Path, number: int) -> Path:
     return ledgers_of(results) / "parties" / str(number)
 
 
-def save(path: Path, settings: Settings, data: Description, token: str) -> None:
+def save(path: Path, settings: Settings, data: Description, token: str, told: Arrays) -> None:
+    """`told` is what the label holder has told the server, of which a threshold is kept."""
+    arrays = {f"model/{KEY}": told[KEY]} if KEY in told else {}
     header: dict[str, Any] = {
-        "format": saved_model.PLAIN_FORMAT,
+        "format": saved_model.FORMAT if arrays else saved_model.PLAIN_FORMAT,
         "model": settings.model.model_dump(),
         "token": token,
     }
     header |= {"parties": data.sites, "positive": data.positive}
-    write_archive(path, header | {"at_sites": bool(settings.data.remote)}, {})
+    write_archive(path, header | {"at_sites": bool(settings.data.remote)}, arrays)
 
 
 def collect(folder: Path, settings: Settings) -> list[Path]:
@@ -132,10 +136,11 @@ def verdicts(
     holder: Party, turn: Turn, names: Sequence[str], note: Callable[[str], None]
 ) -> list[dict[str, Any]]:
     """The predictions that a real label holder keeps."""
-    classes = holder.memory.header["classes"]
+    classes, rows = holder.memory.header["classes"], _outcome(turn, names, note)
+    chosen = answers(rows, cut_of(holder.memory.part()))
     return [
-        {"source": key, "label": classes[row.argmax()], "confidence": float(np.exp(row.max()))}
-        for key, row in zip(holder.table.ids, _outcome(turn, names, note), strict=True)
+        {"source": key, "label": classes[k], "confidence": float(np.exp(row[k]))}
+        for key, row, k in zip(holder.table.ids, rows, chosen, strict=True)
     ]
 
 

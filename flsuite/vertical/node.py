@@ -10,6 +10,7 @@ from flclassificationdata.errors import RefusalError
 from flclassificationdata.prepared.vertical import PartyTable, is_party_shard, read_party
 from flclassificationdata.resolve import data_digest
 from flclassificationdata.scores import tally
+from flsuite.learning.threshold import cut_of
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.node import clearance_for
@@ -84,7 +85,8 @@ class PartyNode:
             answer["counts"] = np.array(turn.counts)
         if turn and turn.held_out:
             with CpuTimer() as scoring:
-                counts = tally(*turn.held_out, request.bins)
+                counts = tally(*turn.held_out, request.bins, cut_of(turn.threshold))
+            answer |= turn.threshold
             meters.eval_cpu_s = scoring.seconds
         self._footprint.fill(meters)
         return Reply(answer, counts, meters)

@@ -35,6 +35,7 @@ class Turn:
     counts: tuple[int, int, int] | None = None  # after MATCH: common, training and held-out rows
     # After a round: log-probabilities and labels of the held-out rows. They stay with the holder.
     held_out: tuple[Array, Array] | None = None
+    threshold: Arrays = field(default_factory=dict)  # with them, that of a rare outcome
     # After PREDICT: log-probabilities, and how many of the ids each partner does not have.
     predictions: tuple[Array, list[int]] | None = None
 

@@ -10,6 +10,7 @@ from flclassificationdata.rows import Arrays
 from flclassificationdata.scores import CURVE_BINS, FINAL_BINS
 from flsuite.classifier import Question, State
 from flsuite.data.summary import count_held_out
+from flsuite.learning.threshold import Threshold
 from flsuite.protocol.checks import fault_in_tally
 from flsuite.protocol.messages import Exchange, Outcome, Request
 from flsuite.server.assessment import assess
@@ -102,11 +103,10 @@ def train(job: Job) -> None:
         for task in range(done + 1, rounds + 1):
             outcome = relay.carry_out(task, bins := FINAL_BINS if task == rounds else CURVE_BINS)
             reply = outcome.replies[holder]
-            if task == Task.MATCH:
-                state.memory.update(reply.answer or {})
-            elif fault := fault_in_tally(reply.tally, len(data.schema.classes), bins):
-                raise RunError(f"{holder}: {fault}")
-            else:
+            state.memory.update(reply.answer or {})  # the counts of rows, or a threshold
+            if task != Task.MATCH:
+                if fault := fault_in_tally(reply.tally, len(data.schema.classes), bins):
+                    raise RunError(f"{holder}: {fault}")
                 history.finish_round(task, None)
                 history.add_scores(outcome)
             checkpoint.save(task, state, history)
@@ -115,10 +115,10 @@ def train(job: Job) -> None:
 
     record.data = _overview(data, [told[n] for n in data.sites], state.memory["counts"].tolist())
     count_held_out(record.data, record.rounds)
-    assess(record, history.tally)
+    assess(record, history.tally, threshold=Threshold.of(state.memory))
 
     path = folder / saved_model.FILE_NAME
-    model.save(path, settings, data, state.memory["token"].tobytes().decode())
+    model.save(path, settings, data, state.memory["token"].tobytes().decode(), state.memory)
     file_bytes = None
     if not (settings.deployed or settings.data.remote):
         file_bytes = sum(file.stat().st_size for file in (path, *model.collect(folder, settings)))
