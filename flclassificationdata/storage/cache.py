@@ -27,7 +27,7 @@ from flclassificationdata.storage.walk import walk
 # The dependencies that shape the rows. A test compares them with this package's imports.
 _LIBRARIES = (
     *("chardet", "lxml", "mmh3", "regex"),
-    *("openpyxl", "pandas", "pillow", "pyarrow", "pyreadstat"),
+    *("openpyxl", "pandas", "pillow", "pyarrow", "pyreadstat", "xlrd"),
     *("gensim", "nltk", "numpy", "scikit-learn", "scipy"),
     *("safetensors", "tokenizers"),
 )

@@ -107,8 +107,7 @@ def test_every_library_that_shapes_the_rows_is_in_the_key():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.partition(".")[0])
-    # xlrd reads only a download.
-    no_effect = {"filelock", "joblib", "platformdirs", "psutil", "pydantic", "xlrd"}
+    no_effect = {"filelock", "joblib", "platformdirs", "psutil", "pydantic"}
     no_effect |= {"huggingface_hub"}  # the files that it fetches are hashed
     imported -= {"flclassificationdata", *sys.stdlib_module_names, *no_effect}
     packages = {"PIL": "pillow", "bs4": "beautifulsoup4", "sklearn": "scikit-learn"}

@@ -85,7 +85,7 @@ def test_what_the_csv_module_writes_reads_back(read, rows, delimiter, mark, quot
         ("Report,,\nYear:,2024,\n" + CLEAN, {"title row above the header": 2}),
         ("Sizes, by name, in May\n\n" + CLEAN, {"title row above the header": 1, "blank row": 1}),
         (CLEAN + ",,\nSource: us\n", {"note below the table": 1, "blank row": 1}),
-        (CLEAN + "Total,1232.5,\n", {"row of totals": 1}),
+        (CLEAN + "Total,1232.5,\n", {"row of totals, means or the like": 1}),
         (CLEAN.replace("Bo", "Name,Size,Label\nBo"), {"repeated header row": 1}),
         (CLEAN.replace("Bo", "\nname,size,label\nBo"), {"repeated header row": 1, "blank row": 1}),
         (CLEAN.replace("Müller", ",-,\nMüller"), {"row of units": 1}),

@@ -22,6 +22,7 @@ from flclassificationdata.readers.tables.table import Table, Verbatim, quoted
 from flclassificationdata.rows import Array
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often than tabs
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table|meta)[ >]", re.IGNORECASE)  # often named .xls
 _ENCODING_KEY = "data.encoding (or --encoding)"
 
 
@@ -98,6 +99,11 @@ def text_lines(data: bytes, source: str, encoding: Encoding) -> tuple[list[str],
         remedy = f"Correct or remove {_ENCODING_KEY}" if is_given else "Save it as CSV or xlsx"
         raise InputError(f"{source}: not a text file. {remedy}.")
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
+    if _MARKUP.match(text):
+        raise InputError(
+            f"{source}: a web page or XML, whatever its name says. Open it in a spreadsheet "
+            "program, and save it as xlsx or CSV."
+        )
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     *lines, last = text.split("\n")

@@ -1,9 +1,9 @@
 """A file's cells before the table among them is found: rows of any length, blank ones too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,15 @@ from flclassificationdata.rows import Array
 
 CELL_END = "\0"  # which the text of no cell holds
 _ROWS_AT_ONCE = 1000  # so that the text in its interim forms takes little memory
+FAR = 200  # past so many empty columns, a few cells are no part of the table
+STRAY = "stray cell far from the table"
+
+
+class Span(NamedTuple):
+    """The columns from `start` up to `end`."""
+
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Grid:
     starts: Array  # these three are (rows,) int64
     widths: Array
     lines: Array  # where each row begins in the file, from 1
+    # By line, the cells that are merged across columns. Only the first of each holds the value.
+    spans: dict[int, list[Span]] = field(default_factory=dict)
 
     @classmethod
     def of_text(cls, rows: list[str], lines: Array) -> Self:
@@ -40,13 +51,16 @@ class Grid:
         return cls._of(cells, filled, widths, lines)
 
     @classmethod
-    def of_cells(cls, rows: Sequence[list[Cell]]) -> Self:
-        cells = np.array([*(cell for row in rows for cell in row), None], object)
-        filled = np.array([cell is not None for cell in cells])
-        return cls._of(cells, filled, list(map(len, rows)), np.arange(len(rows)) + 1)
+    def of_cells(cls, cells: Array, width: int, lines: Array) -> Self:
+        """The rows on these `lines` have `width` cells each, and all others are blank."""
+        widths = np.zeros(lines.max(initial=0), np.int64)
+        widths[lines - 1] = width
+        return cls._of(
+            cells, np.not_equal(cells, np.array(None)), widths, np.arange(len(widths)) + 1
+        )
 
     @classmethod
-    def _of(cls, cells: Any, filled: Array, counts: list[int], lines: Array) -> Self:
+    def _of(cls, cells: Any, filled: Array, counts: list[int] | Array, lines: Array) -> Self:
         running = np.concatenate([[False], filled], dtype=np.min_scalar_type(len(filled)))
         np.cumsum(running, out=running)
         widths = np.array(counts, np.int64)
@@ -99,6 +113,17 @@ class Grid:
         cells = np.append(cells, padding)
         filled = self.running[cells + 1] > self.running[cells]
         return self._of(self.cells.take(cells), filled, [places.shape[1]] * len(self), self.lines)
+
+    def spread(self, named: Sequence[int]) -> Self:
+        """With the value of merged cells in each of these columns that they cover."""
+        rows = np.flatnonzero(np.isin(self.lines, list(self.spans))) if self.spans else []
+        if not len(rows):
+            return self
+        places, wanted = np.tile(np.arange(self.widths.max()), (len(self), 1)), set(named)
+        for row in rows:
+            for start, end in self.spans[int(self.lines[row])]:
+                places[row, [place for place in range(start, end) if place in wanted]] = start
+        return self.rearranged(places)
 
 
 def as_cells(cells: Any) -> list[Cell]:

@@ -32,7 +32,7 @@ class Header:
 
     def over(self, rows: list[list[Cell]], where: str) -> list[Cell]:
         """The names for a file that begins with these rows."""
-        if name := _name_above_numbers(rows[0], rows[1:], everywhere=True):
+        if name := name_above_numbers(rows[0], rows[1:], everywhere=True):
             raise InputError(
                 f"{where}: {quoted(name)} stands above a column of numbers, so the file seems to "
                 f"have a header of its own. Remove it, or {HEADER_KEY}."
@@ -69,7 +69,7 @@ def check_names(header: list[Cell], below: list[list[Cell]], where: str) -> None
         raise InputError(
             f"{where}: the header holds numbers, such as {quoted(numbers[0])}. {_NAME_THEM}"
         )
-    if len(below) < 4 or _name_above_numbers(header, below):
+    if len(below) < 4 or name_above_numbers(header, below):
         return
     columns = zip(header, zip_longest(*below), strict=False)
     signs = [_sign_of_data(cell, column) for cell, column in columns if not is_missing(cell)]
@@ -81,7 +81,7 @@ def check_names(header: list[Cell], below: list[list[Cell]], where: str) -> None
         raise InputError(f"{where}: the first row ({start}) is data, not a header. {_NAME_THEM}")
 
 
-def _name_above_numbers(
+def name_above_numbers(
     first: list[Cell], below: list[list[Cell]], everywhere: bool = False
 ) -> Cell:
     """A word in the first row above a column of numbers; or only if each such column has one."""

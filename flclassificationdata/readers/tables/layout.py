@@ -1,6 +1,5 @@
 """Finding the table in a grid of cells: its header, its rows, and what people put around them."""
 
-import math
 import re
 from collections.abc import Container
 from dataclasses import replace
@@ -25,6 +24,8 @@ from flclassificationdata.readers.tables.headers import (
     numbered_forms,
 )
 from flclassificationdata.readers.tables.numbers import is_number
+from flclassificationdata.readers.tables.stacked import header_rows, stacked_names
+from flclassificationdata.readers.tables.summaries import SUMMARY, summary_rows
 from flclassificationdata.readers.tables.table import (
     Cell,
     Table,
@@ -32,11 +33,10 @@ from flclassificationdata.readers.tables.table import (
     check_distinct,
     check_width,
     quoted,
-    to_array,
-    to_cells,
 )
+from flclassificationdata.rows import Array
 
-_TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|suma|gesamt):?", re.IGNORECASE)
+HEADING = "heading between the rows"
 _CAPTION = re.compile(
     r"((data )?sources?|notes?|n\.?b\.?|legend|abbreviations|quellen?|anmerkung(en)?|fuente|bron"
     r"|(exported|generated|printed|prepared|updated)( \w+)?) ?:",
@@ -51,6 +51,7 @@ class Head(NamedTuple):
     top: int  # how many filled rows stand above the header, or above the rows if it has none
     cells: list[Cell]
     given: bool  # whether the names are the user's, and not the file's
+    rows: int = 1  # how many the header takes
 
 
 def find_table(
@@ -60,34 +61,41 @@ def find_table(
     grid, blanks, after_blank = filled_rows(source, grid)
     head = find_head(source, grid, after_blank, given)
     further = further_headers(grid, head)
-    first = head.top + (not head.given) + further
+    first = head.top + head.rows + further
     end = end_of_rows(grid, first, head.cells, after_blank)
     body = grid.take(slice(first, end))
     later = later_headers(body, head.cells, source)
     check_widths(source, grid, head, body)
-    body = in_header_order(body, head.cells, later)
-    body = body.take(~np.isin(np.arange(len(body)), list(later)))
+    headings = are_headings(body, head)
+    body = in_header_order(spread(body, head), head.cells, later)
+    body = body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
     if not head.given:
         check_header(source, grid, head, first, later)
-    table = typed_table(source, body, named_columns(source, grid, head, body), usual_mark, verbatim)
+    columns = named_columns(source, grid, head, body)
+    table = typed_table(source, body, columns, usual_mark, verbatim)
+    units = int(not head.given and begins_with_units(table))
+    rest = table.take(slice(units, None))
+    summaries = summary_rows(rest, lines_at(grid, after_blank))
+    if units or summaries:  # without their words and fractions, columns may read otherwise
+        body = body.take(np.delete(np.arange(units, len(body)), summaries))
+        table = typed_table(source, body, columns, usual_mark, verbatim)
     skipped = {
         "blank row": blanks,
         "title row above the header": head.top,
         "further header row": further,
         "note below the table": len(grid) - end,
         "repeated header row": len(later),
+        HEADING: int(headings.sum()),
+        "row of units": units,
+        SUMMARY: len(summaries),
     }
-    if not head.given and begins_with_units(table):
-        table, skipped["row of units"] = _cut(table, slice(1, None)), 1
-    if ends_with_totals(table):
-        table, skipped["row of totals"] = _cut(table, slice(-1)), 1
     return replace(table, skipped={reason: count for reason, count in skipped.items() if count})
 
 
 def filled_rows(source: str, grid: Grid) -> tuple[Grid, int, set[int]]:
     """The rows that are not blank, the count of the others, and the positions that follow one."""
     blank = grid.filled == 0
-    after_blank = set(np.cumsum(~blank)[blank].tolist())
+    after_blank = set(np.unique(np.cumsum(~blank)[blank]).tolist())
     grid = grid.take(~blank)
     if not grid:
         raise InputError(f"{source}: the file is empty.")
@@ -95,17 +103,23 @@ def filled_rows(source: str, grid: Grid) -> tuple[Grid, int, set[int]]:
     return grid, int(blank.sum()), after_blank
 
 
+def lines_at(grid: Grid, positions: set[int]) -> set[int]:
+    return set(grid.lines[sorted(positions - {len(grid)})].tolist())
+
+
 def find_head(source: str, grid: Grid, after_blank: set[int], given: Header | None) -> Head:
     sample = _sample(grid)
     top = _header_position(sample, after_blank)
     if not given or given.is_in(sample[top]):
-        return Head(top, sample[top], given=False)
+        rows = header_rows(grid, sample, top)
+        return Head(rows.start, stacked_names(grid, rows), given=False, rows=len(rows))
     top = next((i for i in range(top) if not _is_caption(sample[i], sample[top])), top)
-    return Head(top, given.over(sample[top:], f"{source}, line {grid.lines[top]}"), given=True)
+    names = given.over(sample[top:], f"{source}, line {grid.lines[top]}")
+    return Head(top, names, given=True, rows=0)
 
 
 def further_headers(grid: Grid, head: Head) -> int:
-    below = range(head.top + 1, min(head.top + 3, len(grid)))
+    below = range(head.top + head.rows, len(grid))[:2]
     return 0 if head.given else further_rows(head.cells, list(map(grid.row, below)))
 
 
@@ -113,6 +127,19 @@ def check_header(source: str, grid: Grid, head: Head, first: int, later: Contain
     """Refuse a header that is data. The rows begin at `first`, and those `later` are headers."""
     below = [row for i, row in enumerate(_sample(grid)[first:]) if i not in later]
     check_names(head.cells, below, f"{source}, line {grid.lines[head.top]}")
+
+
+def are_headings(body: Grid, head: Head) -> Array:
+    """Which rows are one cell that is merged across the table, as above each group of rows."""
+    headings = np.zeros(len(body), bool)
+    for row in np.flatnonzero(body.filled == 1) if body.spans else ():
+        spans = body.spans.get(int(body.lines[row]), [])
+        headings[row] = any(end - start >= _filled(head.cells) > 1 for start, end in spans)
+    return headings
+
+
+def spread(body: Grid, head: Head) -> Grid:
+    return body.spread([place for place, name in enumerate(head.cells) if name is not None])
 
 
 def named_columns(source: str, grid: Grid, head: Head, body: Grid) -> dict[int, str]:
@@ -147,13 +174,6 @@ def check_widths(source: str, grid: Grid, head: Head, body: Grid) -> None:
             f"{len(header)}. Give each row a cell for each column, and put quotes around "
             "cells that hold the separator."
         )
-
-
-def _cut(table: Table, rows: slice) -> Table:
-    """Without a row of words, some columns hold only numbers."""
-    table = table.take(rows)
-    arrays = [to_array(to_cells(a)) if a.dtype == object else a for a in table.arrays]
-    return replace(table, arrays=arrays)
 
 
 def _filled(cells: list[Cell]) -> int:
@@ -241,22 +261,3 @@ def begins_with_units(table: Table) -> bool:
         f"{table.source}, line {table.lines[0]}: {quoted(units[0])} stands above a column of "
         "numbers. Correct it, or keep a single header row."
     )
-
-
-def says_total(table: Table) -> bool:
-    """Whether the last row calls itself a total."""
-    rows = table.take(slice(-1, None)).rows
-    return any(_TOTAL.fullmatch(str(cell)) for row in rows for cell in row)
-
-
-def ends_with_totals(table: Table) -> bool:
-    """True if the last row says that it is a total, and a column does add up to it."""
-    if len(table) < 3 or not says_total(table):
-        return False
-    (last,) = table.take(slice(-1, None)).rows
-    for array, total in zip(table.arrays, last, strict=True):
-        if total and not isinstance(total, str):
-            added = sum(cell for cell in to_cells(array[:-1]) if isinstance(cell, int | float))
-            if math.isclose(added, total, rel_tol=1e-3):
-                return True
-    return False

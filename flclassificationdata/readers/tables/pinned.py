@@ -33,6 +33,8 @@ from flclassificationdata.readers.tables.headers import (
 )
 from flclassificationdata.readers.tables.numbers import is_missing, read_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
+from flclassificationdata.readers.tables.stacked import MOST_ROWS, stacked_names
+from flclassificationdata.readers.tables.summaries import SUMMARY, summary_rows
 from flclassificationdata.readers.tables.table import Cell, Table, quoted, to_array, to_cells
 from flclassificationdata.readers.tables.workbook import read_sheet
 from flclassificationdata.rows import Array
@@ -160,13 +162,16 @@ class _Reader:
         source = self.source
         grid, blanks, after_blank = layout.filled_rows(source, grid)
         head = self._head(grid, after_blank)
-        first = head.top + (not head.given)
+        first = head.top + head.rows
         further = layout.further_headers(grid, head)
         end = layout.end_of_rows(grid, first + further, head.cells, after_blank)
         kept = np.arange(len(grid)) >= first
         for position in [*range(first, first + further), *range(end, len(grid))]:
             kept[position] = self._counts(head.cells, grid.row(position))
         body = grid.take(kept)
+        headings = layout.are_headings(body, head)
+        for position in np.flatnonzero(headings):
+            headings[position] = not self._counts(head.cells, body.row(position))
         later = later_headers(body, head.cells, source)
         for position, cells in later.items():
             if keys(cells) != keys(head.cells):
@@ -175,7 +180,9 @@ class _Reader:
                     "than the first. Keep the tables in a file each, in one folder."
                 )
         layout.check_widths(source, grid, head, body)
-        body = body.take(~np.isin(np.arange(len(body)), list(later)))
+        body = layout.spread(body, head).take(
+            ~np.isin(np.arange(len(body)), list(later)) & ~headings
+        )
         if not (head.given or self.pinned):
             layout.check_header(source, grid, head, first + further, later)
         columns = layout.named_columns(source, grid, head, body)
@@ -184,9 +191,11 @@ class _Reader:
             "title row above the header": head.top,
             "further header row or note": int(np.sum(~kept[first:])),
             "repeated header row": len(later),
+            layout.HEADING: int(headings.sum()),
         }
         usual_mark = None if form.delimiter == ";" else "."
-        table = self._trimmed(typed_table(source, body, columns, usual_mark, _every), head, skipped)
+        table = typed_table(source, body, columns, usual_mark, _every)
+        table = self._trimmed(table, head, layout.lines_at(grid, after_blank), skipped)
         found = {"top": head.top, "headerless": head.given, "names": _names(head.cells)}
         return table, form.model_copy(update=found)
 
@@ -196,15 +205,20 @@ class _Reader:
         if pinned.top >= len(grid):
             raise changed(self.source, "it ends before its table begins")
         if not pinned.headerless:
-            self.check_names(_names(cells := grid.row(pinned.top)))
-            return layout.Head(pinned.top, cells, given=False)
+            for end in range(pinned.top + 1, min(pinned.top + MOST_ROWS, len(grid)) + 1):
+                cells = stacked_names(grid, range(pinned.top, end))
+                if list(map(header_key, _names(cells))) == list(map(header_key, pinned.names)):
+                    return layout.Head(pinned.top, cells, given=False, rows=end - pinned.top)
+            self.check_names(_names(grid.row(pinned.top)))
         names: list[Cell] = list(self.given.names if self.given else pinned.names)
         if any(self._counts(names, grid.row(position)) for position in range(pinned.top)):
             raise changed(self.source, "a row stands where its title stood")
-        return layout.Head(pinned.top, names, given=True)
+        return layout.Head(pinned.top, names, given=True, rows=0)
 
-    def _trimmed(self, table: Table, head: layout.Head, skipped: dict[str, int]) -> Table:
-        """Without a row of units or of totals."""
+    def _trimmed(
+        self, table: Table, head: layout.Head, after_blank: set[int], skipped: dict[str, int]
+    ) -> Table:
+        """Without a row of units, and those of totals or means."""
 
         def is_stray(rows: slice) -> bool:
             return not any(self._counts(table.columns, row) for row in table.take(rows).rows)
@@ -213,9 +227,14 @@ class _Reader:
         if not head.given and is_stray(slice(1)):  # noqa: SIM102
             if layout.begins_with_units(_typed(table.take(sample))):
                 table, skipped["row of units"] = table.take(slice(1, None)), 1
-        last = slice(-1, None)
-        if is_stray(last) and layout.says_total(table) and layout.ends_with_totals(_typed(table)):
-            table, skipped["row of totals"] = table.take(slice(-1)), 1
+        if summaries := summary_rows(table, after_blank):
+            if lines := [str(table.lines[r]) for r in summaries if not is_stray(slice(r, r + 1))]:
+                raise InputError(
+                    f"{self.source}, line {listed(lines, 5)}: a {SUMMARY}, with one of the study's "
+                    "classes for its label. Delete it: a site leaves out no row that has a label."
+                )
+            table = table.take(np.delete(np.arange(len(table)), summaries))
+        skipped[SUMMARY] = len(summaries)
         return replace(table, skipped={reason: count for reason, count in skipped.items() if count})
 
     def _counts(self, names: Sequence[Cell], cells: list[Cell]) -> bool:
@@ -244,7 +263,7 @@ def _first_foreign_line(data: bytes, codec: str) -> int | None:
 
 
 def _typed(table: Table) -> Table:
-    """With numbers for text, roughly: enough to tell units and totals by."""
+    """With numbers for text, roughly: enough to tell a row of units by."""
 
     def rough(cell: Cell) -> Cell:
         if isinstance(cell, str) and (reading := read_number(cell)):
