@@ -62,7 +62,7 @@ class Columns:
 
     def labels(self, name: str, levels: Levels, classes: Sequence[str]) -> Array:
         """Leaves out the rows that have none."""
-        if (cells := self._cells(name, levels.reader)) is None:
+        if (cells := self._cells(name, levels.reader, classes)) is None:
             return self._empty()
         what = f"The column '{name}' has labels outside the study's classes"
         values, unlisted = self._levels(name, cells, levels, classes, what)
@@ -72,7 +72,7 @@ class Columns:
     def categories(self, column: Column) -> Array:
         name, names = column.name, column.categories or []
         reader = CellReader(self.reading.mend(name), column.missing)
-        if (cells := self._cells(name, reader)) is None:
+        if (cells := self._cells(name, reader, names)) is None:
             return self._empty()
         levels = Levels(reader, {category: place for place, category in enumerate(names)})
         what = f"The column '{name}' has values outside the study's categories"
@@ -160,8 +160,11 @@ class Columns:
     def _empty(self) -> Array:
         return np.full(len(self.kept), np.nan)
 
-    def _cells(self, name: str, reader: CellReader, *, ids: bool = False) -> Cells | None:
-        return self.files.cells(self.own_name(name), reader, ids=ids) if self.has(name) else None
+    def _cells(
+        self, name: str, reader: CellReader, levels: Sequence[str] = (), *, ids: bool = False
+    ) -> Cells | None:
+        own = self.own_name(name)
+        return self.files.cells(own, reader, levels, ids=ids) if self.has(name) else None
 
     def has(self, name: str) -> bool:
         own = self.own_name(name)

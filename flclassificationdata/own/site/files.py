@@ -1,7 +1,7 @@
 """A site's tables as written, and their columns under the study's names."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from flclassificationdata.readers.tables import Cell, Table
 from flclassificationdata.readers.tables.conversion import proven_marks
 from flclassificationdata.readers.tables.form import FileForm, Notation, changed
 from flclassificationdata.readers.tables.joining import joined
+from flclassificationdata.readers.tables.parts import parts_of, with_partitions
 from flclassificationdata.readers.tables.pinned import IsRow, read_pinned
 from flclassificationdata.readers.tables.recognition import TABLE_SUFFIXES, tables_in
 from flclassificationdata.readers.tables.table import to_cells
@@ -33,9 +34,15 @@ class File:
     is_pinned: bool
     found: dict[str, Notation] = field(default_factory=dict)
 
-    def cells(self, column: str, reader: CellReader, *, ids: bool = False) -> "Cells":
-        """The column that the file calls so. `ids` are numbers only if nearly all are."""
-        codes, distinct = pd.factorize(array := self.table.array(column))
+    def cells(
+        self, column: str, reader: CellReader, levels: Sequence[str], *, ids: bool
+    ) -> "Cells":
+        """The column that the file calls so. `ids` are numbers only if nearly all are.
+
+        A value label such as "refused" is no gap if it is among the study's `levels`, or recoded.
+        """
+        array = self.table.array(column, [*levels, *reader.mend.recode])
+        codes, distinct = pd.factorize(array)
         cells = [*to_cells(distinct), None]
         codes %= len(cells)
         key = header_key(column)
@@ -89,10 +96,13 @@ class Files:
     def __init__(self, path: Path, settings: DataSettings, reading: Reading, is_row: IsRow) -> None:
         self.notes: list[str] = []
         self.all = []
+        self._parts: set[str] = set()  # the files that are parts of a table, as Spark writes them
         for name, pinned in self._named(path, settings, reading):
             table, form = read_pinned(
                 path / name, pinned, is_row, settings.encoding, settings.header
             )
+            if name in self._parts:
+                table = with_partitions(table, [name], [len(table)])
             self.all.append(File(printable_name(name), table, form, pinned is not None))
         tables = [file.table.select([]) for file in self.all if len(file.table)]
         if not tables:
@@ -103,11 +113,13 @@ class Files:
     def lacking(self, column: str) -> list[File]:
         return [file for file in self.all if not file.table.spelling(column)]
 
-    def cells(self, column: str, reader: CellReader, *, ids: bool = False) -> Cells:
+    def cells(
+        self, column: str, reader: CellReader, levels: Sequence[str] = (), *, ids: bool = False
+    ) -> Cells:
         distinct: list[tuple[Cell, Notation]] = []
         codes = []
         for file in self.all:
-            own = file.cells(column, reader, ids=ids)
+            own = file.cells(column, reader, levels, ids=ids)
             codes.append(own.codes + len(distinct))
             distinct += own.distinct
         return Cells(distinct, np.concatenate(codes))
@@ -132,16 +144,21 @@ class Files:
         if pinned and ("" in pinned) == path.is_dir():
             raise changed(str(path), "it was a file" if path.is_dir() else "it was a folder")
         names = settings.files or [""]
-        if path.is_dir() and not settings.files:
+        if path.is_dir() and not (settings.files or parts_of(path)):
             tables, others = tables_in(path)
             tables += [file for file in others if printable_name(file.name) in pinned]
             names = sorted(file.name for file in tables)
             if unread := [printable_name(file.name) for file in others if file not in tables]:
                 self.notes.append(f"Not read, being no table of rows: {listed(unread, 10)}.")
-        for name in names:
+        for name in [own for table in names for own in self._files_of(path, table)]:
             if not pinned or printable_name(name) in pinned:
                 yield name, pinned.get(printable_name(name))
-            elif Path(name).suffix.lower() in TABLE_SUFFIXES:  # then no row makes it a table
-                yield name, list(pinned.values())[-1]
+            elif name in self._parts or Path(name).suffix.lower() in TABLE_SUFFIXES:
+                yield name, list(pinned.values())[-1]  # its name makes it a table, and no row
             else:
                 raise changed(str(path), f"the file {printable_name(name)} is new")
+
+    def _files_of(self, path: Path, name: str) -> list[str]:
+        parts = [Path(name, part).as_posix() for part in parts_of(path / name)]
+        self._parts.update(parts)
+        return parts or [name]
