@@ -26,6 +26,10 @@ class TermSums(Step):
     def of_rows(self, question: Question, values: Array, y: Array) -> dict[str, Array]:
         """What these rows add, from the (rows, terms) values of all terms."""
 
+    def of_persons(self, question: Question, rows: Rows, site: SiteContext) -> dict[str, Array]:
+        """What adds up over persons, and not over their rows."""
+        return {}
+
     def layout(self, question: Question) -> dict[str, Part]:
         return self.sums(question).layout() | {"sites": Part((1,), per_row=1)}
 
@@ -34,7 +38,7 @@ class TermSums(Step):
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         sums = self.sums(question)
-        arrays, count = sums.zeros(), 0
+        arrays, count = sums.zeros() | self.of_persons(question, rows, site), 0
         for values, y in self.terms.chunks(rows, site):
             count += len(y)
             for name, array in self.of_rows(question, values, y).items():

@@ -10,13 +10,14 @@ from fl_logreg import LogisticSettings
 from fl_logreg.newton.solver import Status, own_units, status_of
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.names import listed
-from flclassificationdata.resolve import sites_per_row
+from flclassificationdata.resolve import sites_per_person, sites_per_row
 from flclassificationdata.rows import Array, Arrays, Schema
 from flsuite.classifier import Fit, Term
 from flsuite.settings import Settings
 
 _INFLATED = 100.0  # a variance inflation factor: the other terms explain 99% of this one
 _TAKES_PART = 1e-3  # in a combination or a separating direction, relative to the largest term
+_FEWEST_PERSONS = 30  # on fewer clusters, robust standard errors are too small
 _MOST_NAMED = 10
 
 
@@ -29,9 +30,14 @@ class Findings:
     def fit(self, schema: Schema, positive: int) -> Fit:
         matrix, rows = own_units(self.memory), self.memory["rows"]
         estimates = matrix @ self.memory["weights"] * (1 if positive else -1)
-        errors = np.sqrt(np.einsum("ij,ij->i", matrix @ self.memory["covariance"], matrix))
+        covariance = self.memory["covariance"]
+        if "scatter" in self.memory:
+            covariance = covariance @ self.memory["scatter"] @ covariance
+        errors = np.sqrt(np.abs(np.einsum("ij,ij->i", matrix @ covariance, matrix)))
         estimate = dict(zip(self.used, estimates.tolist(), strict=True))
-        error = dict(zip(self.used, errors.tolist(), strict=True))
+        error = {} if self._dependence else dict(zip(self.used, errors.tolist(), strict=True))
+        if self.status == Status.SEARCHING:
+            estimate, error = {}, {}
         terms = [
             Term(
                 self.terms.names[term],
@@ -54,6 +60,18 @@ class Findings:
             notes=list(self._notes()),
             warnings=[where + warning for warning in self._warnings()],
         )
+
+    @cached_property
+    def _dependence(self) -> str | None:
+        """Why no standard error would be right, if rows depend on each other past mending."""
+        data, mode = self.settings.data, self.settings.mode
+        if mode != "local" and sites_per_row(data) > 1:
+            return "this partition gives a row to two sites"
+        if mode == "federated" and data.person and sites_per_person(data) > 1:
+            return f"a person ('{data.person}') has rows at several sites"
+        if "persons" in self.memory and self.memory["persons"][0] < _FEWEST_PERSONS:
+            return f"the rows are of fewer than {_FEWEST_PERSONS} persons ('{data.person}')"
+        return None
 
     @cached_property
     def _references(self) -> dict[int, str]:
@@ -120,8 +138,8 @@ class Findings:
     def _warnings(self) -> Iterator[str]:
         if self.status == Status.SEARCHING:
             yield (
-                f"Newton's method has not converged after round {self.settings.rounds}, so these "
-                "are not the final estimates: raise rounds"
+                f"Newton's method has not converged after round {self.settings.rounds}, so there "
+                "are no estimates: raise rounds"
             )
         if not self.memory["rows"].all():
             yield "all training rows have one class, so no estimate is finite"
@@ -155,13 +173,8 @@ class Findings:
                 f"nearly collinear, with a variance inflation factor above {_INFLATED:g}, so the "
                 f"estimates are unstable: {self._named(self._inflated)}"
             )
-        if person := self.settings.data.person:
-            yield (
-                f"the standard errors take rows as independent, so they are too small where a "
-                f"person ('{person}') has several rows"
-            )
-        if self.settings.mode != "local" and sites_per_row(self.settings.data) > 1:
-            yield "this partition gives a row to two sites, so the standard errors are too small"
+        if self._dependence:
+            yield f"{self._dependence}, so there are no standard errors, intervals or p-values"
 
     def _notes(self) -> Iterator[str]:
         if self.penalty:
@@ -169,6 +182,11 @@ class Findings:
                 f"With model.penalty = {self.penalty:g} the estimates are shrunk towards an odds "
                 "ratio of 1. Standard errors and intervals are those of a posterior under the "
                 "matching normal prior: they are not confidence intervals, and give no p-value."
+            )
+        if "scatter" in self.memory and not self._dependence:
+            yield (
+                f"A person ('{self.settings.data.person}') has several rows, so the standard "
+                "errors are cluster-robust, by person."
             )
         kinds = set(self.terms.kinds[self.memory["varying"]])
         if self.terms.complete_cases:

@@ -16,12 +16,13 @@ from fl_logreg.newton.terms import Terms
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.limits import check_limit
 from flclassificationdata.names import listed
-from flclassificationdata.rows import Array, Arrays, Features, Schema
-from flsuite.classifier import Classifier, Fit, Question, State, Step, Total
+from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
+from flsuite.classifier import Classifier, Fit, Question, SiteContext, State, Step, Total
 from flsuite.learning.ranges import surveys_for
 from flsuite.settings import Settings
 
 MOST_TERMS = 1000  # an answer holds half their square
+_MOST_VISITS = 1024  # rows of one person, for which a secure sum has room
 
 
 class Newton(TermSums, Classifier[LogisticSettings]):
@@ -73,12 +74,14 @@ class Newton(TermSums, Classifier[LogisticSettings]):
             "gradient": bounds,
             "hessian": np.outer(bounds, bounds)[np.triu_indices(len(bounds))] / 4,
         }
+        if self.settings.data.person:
+            per_row |= {"scatter": 4 * _MOST_VISITS * per_row["hessian"], "persons": np.ones(2)}
         return Sums(per_row, masked=bool(self.settings.secagg))
 
     def of_rows(self, question: Question, values: Array, y: Array) -> Arrays:
-        given, sign = question.arrays, 2 * y - 1
-        z = (values[:, given["used"]] - given["means"]) / given["spreads"]
-        margins = sign * (z @ given["weights"])
+        sign = 2 * y - 1
+        z = _standardised(question, values)
+        margins = sign * (z @ question.arrays["weights"])
         errors = expit(-margins)  # not 1 - p, which loses the digits of a separated row
         weighted = z * np.sqrt(errors * expit(margins))[:, None]
         return {
@@ -87,17 +90,40 @@ class Newton(TermSums, Classifier[LogisticSettings]):
             "hessian": (weighted.T @ weighted)[np.triu_indices(z.shape[1])],
         }
 
+    def of_persons(self, question: Question, rows: Rows, site: SiteContext) -> Arrays:
+        """The middle of the sandwich (Liang and Zeger, 1986), the persons, and their rows."""
+        if not self.settings.data.person:
+            return {}
+        known = np.zeros(len(rows), np.uint64) if rows.persons is None else rows.persons
+        keys = np.where(known > 0, known, np.arange(len(rows), dtype=np.uint64))
+        persons = np.unique(keys, return_inverse=True)[1]
+        gradients = np.zeros((persons.max(initial=0) + 1, len(question.arrays["used"])))
+        visits = np.zeros(len(gradients))
+        for values, places in self.terms.chunks(Rows(rows.x, np.arange(len(rows))), site):
+            z = _standardised(question, values)
+            errors = expit(z @ question.arrays["weights"]) - rows.y[places]
+            np.add.at(gradients, persons[places], z * errors[:, None])
+            np.add.at(visits, persons[places], 1)
+        return {
+            "scatter": (gradients.T @ gradients)[np.triu_indices(gradients.shape[1])],
+            "persons": np.array([np.count_nonzero(visits), visits.sum()]),
+        }
+
     def update(self, state: State, question: Question, total: Total) -> State:
         memory = state.memory
         # The likelihood of some sites has another maximum, so such a question is asked again.
         if round(total["sites"][0]) == self._answering:
             sums, used = self.sums(question).joined(total), memory["used"]
-            upper = np.zeros((len(used), len(used)))
-            upper[np.triu_indices(len(used))] = sums["hessian"]
             slopes = ~np.isin(self.terms.kinds[used], ["intercept", "site"])
             ridge = self.options.penalty * memory["rows"].sum() * slopes
-            hessian = upper + np.triu(upper, 1).T
+            hessian = _symmetric(sums["hessian"], len(used))
             memory = advance(memory, float(sums["loss"][0]), sums["gradient"], hessian, ridge)
+            persons, rows = np.rint(sums.get("persons", np.zeros(2)))
+            if persons < rows:
+                kept = np.isin(used, memory["used"])
+                scatter = _symmetric(sums["scatter"], len(used)) * persons / max(persons - 1, 1)
+                scatter = (scatter + np.diag(ridge))[np.ix_(kept, kept)]
+                memory |= {"scatter": scatter, "persons": np.array([persons])}
         estimates = np.zeros(len(self.terms))
         estimates[memory["used"]] = own_units(memory) @ memory["weights"]
         return State(state.model | self.terms.folded(estimates, memory["means"]), memory)
@@ -127,3 +153,14 @@ class Newton(TermSums, Classifier[LogisticSettings]):
     @property
     def _answering(self) -> int:
         return len(self.sites) if self.settings.mode == "federated" else 1
+
+
+def _standardised(question: Question, values: Array) -> Array:
+    given = question.arrays
+    return np.asarray((values[:, given["used"]] - given["means"]) / given["spreads"])
+
+
+def _symmetric(triangle: Array, size: int) -> Array:
+    upper = np.zeros((size, size))
+    upper[np.triu_indices(size)] = triangle
+    return upper + np.triu(upper, 1).T

@@ -67,6 +67,8 @@ class OddsRatios:
 
     @staticmethod
     def number(value: float) -> str:
+        if math.isnan(value):
+            return formatting.UNMEASURED
         return f"{value:#.3g}".rstrip(".").replace("-", "\N{MINUS SIGN}")
 
     @staticmethod

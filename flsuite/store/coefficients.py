@@ -33,7 +33,7 @@ class Row:
     @classmethod
     def of(cls, term: Term, *, penalised: bool) -> "Row":
         estimate, error = (math.nan if v is None else v for v in (term.estimate, term.std_error))
-        odds, low, high = (_exp(estimate + z * error) for z in (0, -_Z, _Z))
+        odds, low, high = (_exp(estimate + reach) for reach in (0, -_Z * error, _Z * error))
         p_value = math.erfc(abs(estimate / error) / math.sqrt(2))
         if term.fault == "separated":  # Wald's approximation fails, and nothing bounds the ratio
             low, high = 0.0, math.inf

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -205,11 +206,38 @@ def test_complete_separation_is_named_and_a_penalty_ends_it(tmp_path):
     assert run(tmp_path, study, model={"penalty": 0.001})[0].fit.converged
 
 
-def test_too_few_rounds_and_repeated_persons_are_warned_of(tmp_path):
-    study = study_of(tmp_path, patients().assign(patient=np.arange(450) // 3))
-    record, _ = run(tmp_path, study, rounds=2, data={"person": "patient"})
+def test_a_fit_that_has_not_converged_gives_no_estimates(tmp_path, study):
+    record, folder = run(tmp_path, study, rounds=2)
     assert "not converged after round 2" in record.warning
-    assert "too small where a person ('patient') has several rows" in record.warning
+    assert table(folder)[["estimate", "odds_ratio", "p_value"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("secagg", [False, "pairwise"])
+def test_standard_errors_allow_for_a_persons_several_rows(tmp_path, secagg):
+    frame = patients(150).assign(patient=np.arange(150)).iloc[np.arange(450) // 3]
+    frame["income"] += np.arange(450)
+    study = study_of(tmp_path, frame)
+    study["data"]["person"] = "patient"
+    record, folder = run(tmp_path, study, secagg=secagg)
+    data, rows, found = load_dataset(settings_of(study)), pooled(study), table(folder)
+    persons = np.concatenate([data.persons(site) for site in data.trainers])
+    robust = {"groups": persons, "use_correction": False}
+    oracle = Logit(rows.y, rows[found.index]).fit(disp=0, cov_type="cluster", cov_kwds=robust)
+    count = len(set(persons))
+    np.testing.assert_allclose(found.std_error, oracle.bse * (count / (count - 1)) ** 0.5, 1e-5)
+    assert "cluster-robust" in " ".join(record.fit.notes)
+
+
+def test_a_handful_of_persons_give_estimates_and_no_intervals(tmp_path):
+    study = study_of(tmp_path, patients().assign(patient=np.arange(450) // 20, clinic="east"))
+    study["data"]["person"] = "patient"
+    flsuite.run(study | {"seeds": [0]}, tmp_path / "out")
+    found = table(next((tmp_path / "out" / "runs").iterdir()))
+    assert found.odds_ratio.notna().all()
+    assert found[["std_error", "low", "p_value"]].isna().all(axis=None)
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "fewer than 30 persons" in page
+    assert not re.search(r"\bnan\b", page)
 
 
 def test_a_step_that_overshoots_is_halved():
