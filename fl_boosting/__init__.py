@@ -82,6 +82,7 @@ FAMILY = Family(
     rounds=1,
     reads=("table",),
     features=("columns",),
+    revision=2,
     mechanisms={"record": {}},
     adjust=_adjust,
 )

@@ -13,7 +13,7 @@ from fl_boosting.trees import Boosting, descend, joined, margins, on_grid, some_
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Part, Question, State, Step, Total
+from flsuite.classifier import NOISY_ROWS, Answer, Part, Question, State, Step, Total
 from flsuite.learning.bins import as_float32
 from flsuite.learning.column_survey import range_surveys
 from flsuite.learning.newton_trees import PRECISION, gradient_pairs
@@ -23,7 +23,7 @@ _FINEST = 1 / 50  # of a range. So near to 0 bins are even, and further out they
 _SHRINKAGE = 4.0  # standard deviations of noise that are added to each sum of Hessians
 _LARGEST_STEP = 2.0
 _LARGEST_VALUE = 128.0  # of a leaf; `update` gives at most 4
-_HESSIANS_SHARE = 0.25  # of the gradients' budget
+_HESSIANS_SHARE, _COUNT_SHARE = 0.25, 0.01  # of the gradients' budget
 
 
 class PrivateBoosting(Boosting):
@@ -61,6 +61,7 @@ class PrivateBoosting(Boosting):
         return {
             "gradients": Part(shape, 1, (trees * gradient) ** 0.5),
             "hessians": Part(shape, 0.25, (trees * hessian) ** 0.5, share=_HESSIANS_SHARE),
+            "rows": Part((1,), 1, 1, share=_COUNT_SHARE),  # an update is weighed by them
         }
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
@@ -75,7 +76,7 @@ class PrivateBoosting(Boosting):
         leaves = descend(new, bins, range(depth)).ravel()
         sums = [np.bincount(leaves, np.tile(own, batch), batch << depth) for own in pairs.T]
         gradients, hessians = np.split(np.stack(sums, axis=-1).reshape(batch, 2**depth, -1), 2, -1)
-        return Answer({"gradients": gradients, "hessians": hessians})
+        return Answer({"gradients": gradients, "hessians": hessians, "rows": np.array([len(rows)])})
 
     def update(self, state: State, question: Question, total: Total) -> State:
         doubt = self.options.l2 + _SHRINKAGE * total.noise["gradients"]
@@ -87,7 +88,8 @@ class PrivateBoosting(Boosting):
         weights = total["hessians"][..., 0]
         mean = (weights * steps[..., 0]).sum() / max(weights.sum(), self.size.batch * doubt)
         margin = state.memory.get("mean margin", np.zeros(1)) + mean
-        return State(question.arrays | {"value": value}, {"mean margin": margin})
+        rows = state.memory.get(NOISY_ROWS, 0) + total["rows"] / self.rounds
+        return State(question.arrays | {"value": value}, {"mean margin": margin, NOISY_ROWS: rows})
 
     def mean_probability(self, state: State) -> float | None:
         return float(expit(state.memory["mean margin"][0])) if state.memory else None

@@ -45,6 +45,10 @@ class Boosting(Classifier[BoostingSettings]):
             )
         return State(model)
 
+    def between(self, earlier: Arrays, model: Arrays, share: float) -> Arrays:
+        old, new = np.split(model["value"], [len(earlier["value"])])
+        return model | {"value": np.concatenate([old, on_grid(share * new)])}
+
     def predict(self, model: Arrays, x: Features) -> Array:
         self.check(model)
         return log_probabilities(margins(model, self.columns.binned(x, model["edges"])))

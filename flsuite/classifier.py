@@ -18,6 +18,9 @@ from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.settings import ModelSettings, Settings
 from flsuite.system.pytorch import require_pytorch
 
+# In `State.memory`, where a private run's answers tell it: the training rows, counted with noise.
+NOISY_ROWS = "noisy rows"
+
 Options = TypeVar("Options", bound=ModelSettings, covariant=True)
 
 
@@ -211,6 +214,14 @@ class Classifier(Step, Generic[Options]):
     def go_on(self, fresh: State, earlier: Earlier) -> State:
         """The first state under `start_from`, or an `InputError` that says what does not fit."""
         raise NotImplementedError
+
+    def between(self, earlier: Arrays, model: Arrays, share: float) -> Arrays:
+        """The model that lies this share of the way from the one in `start_from` to its update."""
+        return model | {
+            name: (old + share * (model[name] - old)).astype(model[name].dtype)
+            for name, old in earlier.items()
+            if name in model and old.dtype.kind == "f" and not np.array_equal(old, model[name])
+        }
 
     def carried(self, state: State) -> Arrays:
         """What the model's file keeps beside the parameters, so that a later run can go on."""

@@ -98,13 +98,14 @@ class Dataset(Description):
     def row_numbers(self, trainers: Iterable[str] | None = None) -> Array:
         """Among `every_row`: those that these sites train on, or else all on either side."""
         train, test = self._split.train, self._split.test
-        parts = [*train.values(), *test.values()] if trainers is None else map(train.get, trainers)
-        return np.unique(np.concatenate(list(parts)))
+        if trainers is None:
+            return np.unique(np.concatenate([*train.values(), *test.values()]))
+        return np.unique(np.concatenate([train[site] for site in trainers]))
 
     def hashed(self, rows: Array) -> tuple[Array, Array]:
         """Of these rows: a uint64 hash of the features, and the label."""
-        x = (self._rows.x if self._as_read is None else self._as_read)[rows]
-        digests = b"".join(blake2b(row, digest_size=8).digest() for row in _as_bytes(x))
+        x = self._rows.x if self._as_read is None else self._as_read
+        digests = b"".join(blake2b(row, digest_size=8).digest() for row in _as_bytes(x, rows))
         return np.frombuffer(digests, "<u8"), self._rows.y[rows]
 
     def without(self, rows: Array, reason: str) -> "Dataset":
@@ -140,9 +141,9 @@ class Dataset(Description):
         )
 
 
-def _as_bytes(x: Features) -> Iterator[bytes]:
-    """A mail is known by its buckets, since their values may round differently elsewhere."""
+def _as_bytes(x: Features, rows: Array) -> Iterator[bytes]:
     if isinstance(x, np.ndarray):
-        return (row.tobytes() for row in x)
-    buckets = x.sorted_indices().indices.astype("<u4")
-    return (buckets[start:end].tobytes() for start, end in pairwise(x.indptr))
+        return (x[row].tobytes() for row in rows)
+    words = x[rows].sorted_indices()
+    cells = np.c_[words.indices.astype("<u4"), words.data.astype("<f4").view("<u4")]
+    return (cells[start:end].tobytes() for start, end in pairwise(words.indptr))

@@ -32,6 +32,7 @@ def load_dataset(
         choose=private.chooser(settings, results),
     )
     dataset = private.without_quotes(settings, dataset)
+    dataset = start.new_rows(settings, dataset) if start else dataset
     dataset = dataset.with_all_rows() if settings.final_fit else dataset
     return kind.refine(settings, dataset, progress) if kind.refine else dataset
 

@@ -30,6 +30,7 @@ from flsuite.store.identity import run_name
 from flsuite.store.quality import METRIC_NAMES, headline_of
 from flsuite.store.results import Index, Label, Results, exclusive, load_results, write_index
 from flsuite.store.start import read_start
+from flsuite.store.succession import kept_aside
 
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _FULL_BYTES = 1e6  # a failed write gives a little space back
@@ -263,6 +264,8 @@ class _Worker:
 def _score_said(record: records.RunRecord, settings: Settings) -> str:
     if settings.final_fit:
         return "fitted on all rows"
+    if kept_aside(record):
+        return "not shown to be as good as the old model"
     metric = settings.metric or headline_of(record)
     if getattr(record.scores, metric) is None:
         metric = "accuracy"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flclassificationdata.rows import Rows
-from flsuite.classifier import Answer, Part, Question, SiteContext, State, Step, Total
+from flsuite.classifier import NOISY_ROWS, Answer, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.learning.private_steps import NoisyGradient
 from flsuite.privacy.entropy import Entropy
@@ -52,6 +52,7 @@ class ClippedGradients(Step):
         rows = max(
             memory["rows"][0] / memory["sums"][0], total.noise["rows"] / memory["sums"][0] ** 0.5, 1
         )
+        memory[NOISY_ROWS] = np.array([rows / self.sampling_rate])
         mean = NoisyGradient(total["gradient"] / rows, total.noise["gradient"] / rows)
         # A correction depends on no row, so it is added here.
         nobody = SiteContext("", np.random.default_rng(0))

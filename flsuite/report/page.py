@@ -24,7 +24,7 @@ from flsuite.report.gains import Decision, SiteGain, decisions
 from flsuite.report.odds_ratios import odds_ratios
 from flsuite.report.panels import epsilon_panels, has_curve, panels
 from flsuite.report.thresholds import with_curves
-from flsuite.report.updates import updates
+from flsuite.report.updates import outcomes, updates
 from flsuite.store.records import ALL_CLIENTS
 from flsuite.store.results import Results
 
@@ -95,6 +95,7 @@ def page_html(results: Results) -> str:
         linear={arm: found for arm in arms if arm.runs and (found := Coefficients.of(arm))},
         fits=odds_ratios(arms),
         updates=updates(arms),
+        outcomes=outcomes(results),
         decisions=decisions(arms),
         thresholds=advice.thresholds(arms),
         no_verdicts=advice.no_verdicts(arms),

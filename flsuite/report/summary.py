@@ -12,6 +12,7 @@ from flsuite.resolve import flatten
 from flsuite.store.quality import trivial, two_class_rates
 from flsuite.store.records import Guarantee, run_folder
 from flsuite.store.results import Entry, Results
+from flsuite.store.succession import kept_aside
 from flsuite.system.csv_output import as_text
 from flsuite.system.user_code import shown
 
@@ -33,7 +34,7 @@ EXTRAS = (
     *("accuracy_tuned", "f1_tuned", "auc_tuned"),
     *("accuracy_start", "f1_start", "auc_start", "epsilon_run"),
     *("score_low", "score_high"),
-    *("threshold", "threshold_rows"),
+    *("threshold", "threshold_rows", "kept_aside"),
 )
 ROUND_SCORES = (
     *("accuracy", "precision", "recall", "f1", "auc"),
@@ -145,6 +146,7 @@ def _values(entry: Entry, results: Results, swept: dict[str, str]) -> dict[str, 
         "encrypted": record.encrypted,
         "error": record.error,
         "warning": record.warning,
+        "kept_aside": kept_aside(record),
         "data": record.data.name if record.data else settings.get("data.name"),
         "absences": absences.by_site(record) or None,
         "held_out": _held_out(settings),

@@ -13,7 +13,7 @@ from flsuite.report.estimates import mean
 from flsuite.report.findings import caveats, failures, findings
 from flsuite.report.gains import Decision, decisions
 from flsuite.report.metrics import Metric
-from flsuite.report.updates import updates
+from flsuite.report.updates import outcomes, updates
 from flsuite.store.quality import TOO_FEW
 from flsuite.store.results import Results
 
@@ -33,7 +33,10 @@ def closing_table(results: Results) -> RenderableType:
     """Who gains, then scores and costs. All text is a `Text`, so that none is read as markup."""
     arms = arms_of(results)
     data_sets = by_data_set(arms)
-    parts = _decisions(decisions(arms))
+    parts: list[RenderableType] = [
+        Text(f"\n{line}", "bold") for line in _first(outcomes(results), "updates")
+    ]
+    parts += _decisions(decisions(arms))
     parts += [_table(name, group) for name, group in data_sets.items()]
     if data_sets:
         parts.append(Text(_legend([arm for arm in arms if arm.runs]), style="dim"))
@@ -47,7 +50,7 @@ def closing_table(results: Results) -> RenderableType:
             )  # the common ids
     updated = updates(arms)
     said = _first([update.sentence for update in updated], "updates")
-    said += dict.fromkeys(doubt for update in updated for doubt in update.doubts)
+    said += dict.fromkeys(note for update in updated for note in update.notes)
     parts += [Text(f"\n{line}") for line in said]
     found = [finding.score for finding in findings(arms)]
     parts += [Text(f"\n{line}") for line in _first(found, "comparisons")]

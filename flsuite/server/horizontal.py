@@ -27,7 +27,7 @@ def train(job: Job) -> None:
     settings, data, folder, record = job.settings, job.data, job.folder, job.record
     plan = Plan(family(settings.model.name).build(settings, data.schema, data.trainers))
     first = first_state(plan.classifier, data, job.start)
-    descent = Descent(settings, job.start, record)
+    descent = Descent(plan.classifier, job.start, record)
     record.privacy = descent.guarantee(guarantee(plan, data))
     record.encrypted = bool(settings.secagg)
     trainers = [POOLED] if settings.mode == "central" else contributors(settings, data)
@@ -50,7 +50,7 @@ def train(job: Job) -> None:
     durable = plan.binds_sites or plan.central is not None  # noise is drawn once for a round
     with checkpoint.Checkpoint(folder, digests, durable=durable) as saved:
         federation = Federation(plan, exchange, trainers, scorers, history, job.tell_waiting)
-        state = federation.federate(saved, first)
+        state = federation.federate(saved, first, descent.weighed)
         if settings.data.remote and settings.mode == "federated":
             _hand_out(job, Question(plan.classifier.rounds + 1, state.model))
         descent.score_start(job.exchange, scorers)
@@ -85,6 +85,7 @@ def train(job: Job) -> None:
         carried,
         tally=history.tally,
     )
+    descent.hand_down(path, data, history.tally)
     model_bytes = sum(array.nbytes for array in state.model.values())
     record.totals = history.totals(record.data, model_bytes, path.stat().st_size)
     if history.noisy:

@@ -38,8 +38,10 @@ class Federation:
     history: History
     on_wait: Callable[[Collection[str]], None] = lambda gone: None
 
-    def federate(self, checkpoint: Checkpoint, first: State) -> State:
-        """Ask each question that is still open, then have the final model scored."""
+    def federate(
+        self, checkpoint: Checkpoint, first: State, finish: Callable[[State], State]
+    ) -> State:
+        """Ask each question that is still open, then `finish` the model and have it scored."""
         classifier, history = self.plan.classifier, self.history
         self._check_size("the model", first.model.values())
         done, state = checkpoint.restore(history) or (-math.inf, first)
@@ -54,6 +56,9 @@ class Federation:
                 checkpoint.save(number, state, history)
         if history.unanswered or not history.rounds:
             raise self._too_few(self._all_skipped(), outcome)
+        state = finish(state)
+        if (coefficients := classifier.coefficients(state.model)) is not None:
+            history.rounds[-1].coefficients = coefficients.tolist()
         score = self._score_noisily if self._settings.privacy.noisy_scores else self._score_exactly
         score(
             Question(classifier.rounds + 1, state.model), classifier.rounds > 1 or bool(first.model)

@@ -13,7 +13,7 @@ _AT_ONCE = 200  # sites, since each tally is large
 
 def scored_apart(
     exchange: Exchange, question: Question, sites: Sequence[str], record: RunRecord, what: str
-) -> tuple[dict[str, Scores], Scores | None]:
+) -> tuple[dict[str, Scores], Tally | None]:
     """By each site that the last round names, and over all. Those that fail are absent `what`."""
     assert record.data
     named, classes = record.rounds[-1].sites, len(record.data.classes)
@@ -35,4 +35,4 @@ def scored_apart(
             Absence(round=question.round, site=site, reason=f"in {what}: {reason}", final=True)
             for site, reason in outcome.failures.items()
         ]
-    return by_site, Scores(**scores(pooled)) if pooled else None
+    return by_site, pooled

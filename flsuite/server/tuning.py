@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from flclassificationdata.scores import scores
 from flsuite.classifier import Question
 from flsuite.protocol.messages import Exchange
 from flsuite.server.side_scores import scored_apart
-from flsuite.store.records import RunRecord
+from flsuite.store.records import RunRecord, Scores
 
 
 def have_tuned(
@@ -13,6 +14,7 @@ def have_tuned(
 ) -> None:
     """The run's own scores stay those of the joint model, which is saved and has the epsilon."""
     last = record.rounds[-1]
-    by_site, last.tuned = scored_apart(exchange, question, sites, record, "tuning")
+    by_site, pooled = scored_apart(exchange, question, sites, record, "tuning")
+    last.tuned = Scores(**scores(pooled)) if pooled else None
     for site, tuned in by_site.items():
         last.sites[site].tuned = tuned

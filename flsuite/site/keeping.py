@@ -16,12 +16,13 @@ from flsuite.site.logbook import Logbook
 from flsuite.site.node import Node
 from flsuite.site.policy import Policy
 from flsuite.site.scoring import predicted
-from flsuite.site.shelf import DECIMALS, Entry, Job, SiteRecord, entries, in_service
-from flsuite.store import saved_model
+from flsuite.site.shelf import Entry, Job, SiteRecord, entries, in_service
+from flsuite.store import cuts, saved_model
 from flsuite.store.identity import run_name
-from flsuite.store.quality import METRIC_NAMES, faults
+from flsuite.store.quality import faults
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
+from flsuite.store.succession import good_mail, objection
 
 _log = logging.getLogger("flwr")
 
@@ -30,6 +31,8 @@ def keep_if_final(node: Node, request: Request) -> None:
     """This raises nothing, so the reply tells no more than it did without it."""
     question = request.question
     is_final = question.round == node.classifier.rounds + 1 and question.arrays and not request.bins
+    if request.train and not node.settings.privacy.noisy_scores:
+        return  # a sum over validation rows, on which the final model still depends
     if not (is_final and node.clearance and node.settings.mode == "federated"):
         return
     try:
@@ -68,6 +71,8 @@ def _keep(node: Node, request: Request) -> None:
         entry.model, settings, dataset, model, dataset.positive, tally=counts, reading=reading
     )
     record.twin = _twin_in_service(node, request.edition) if settings.final_fit else None
+    if record.twin:
+        cuts.lend(policy.state / saved_model.FILE_NAME, entry.model)
     record.kept_aside = _against_service(node, record, ModelFile.read(entry.model))
     entry.publish(record, serve=not record.kept_aside)
     config = policy.model_dump(include={"site", "path", "vectors", "code"})
@@ -101,9 +106,20 @@ def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | No
             return None if record.twin else why
         if (own := record.joined) is None:
             return "this site holds no row out on which to compare it with the model in service"
-        return _worse(own, _scores_in_service(node, serving))
+        classes, positive = node.dataset.schema.classes, _positive(node, own)
+        good = good_mail(node.settings.data.features, positive)
+        return objection(own, _scores_in_service(node, serving), classes, good)
     except (InputError, RunError) as error:
         return f"it cannot be compared with the model in service ({error})"
+
+
+def _positive(node: Node, own: Scores) -> int | None:
+    """Of two classes: `data.positive`, or the rarer at this site."""
+    classes, held = node.dataset.schema.classes, [sum(row) for row in own.confusion]
+    if len(classes) != 2:
+        return None
+    named = node.dataset.positive
+    return classes.index(named) if named else int(held[1] <= held[0])
 
 
 def _task(file: ModelFile) -> dict[str, object]:
@@ -135,19 +151,6 @@ def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
     )
     predictions = predicted(model.classifier, model.parameters, site, rows)
     return Scores(**scores(tally(predictions, rows.y, FINAL_BINS)))
-
-
-def _worse(new: Scores, serving: Scores) -> str | None:
-    """A model can rank as well as another, and be too unsure to use. The Brier score shows that."""
-    headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
-    for metric, name, sign in ((headline, METRIC_NAMES[headline], 1), ("brier", "Brier score", -1)):
-        ours, theirs = (round(getattr(each, metric), DECIMALS) for each in (new, serving))
-        if sign * (ours - theirs) < 0:
-            return (
-                f"it does worse than the model in service on this site's {new.rows:,} held-out "
-                f"rows, with {name} {ours:.3f} against {theirs:.3f}"
-            )
-    return None
 
 
 def _module(settings: Settings, policy: Policy) -> str | None:

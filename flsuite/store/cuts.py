@@ -2,16 +2,20 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.rows import Array
 from flclassificationdata.scores import Tally, odds_edges
+from flsuite.store.model_archive import FORMAT
+from flsuite.system.npz import read_archive, write_archive
 
 _GROWTH = 1.05  # of the false positives, from one stored cut to the next
+_QUANTILES = (0.5, 0.9)  # of the negatives' log-odds, by which two models' are compared
 
 
 class Cut(NamedTuple):
@@ -31,6 +35,15 @@ class Cuts:
     positives: int
     held_out: str  # "validation" or "test"
     noisy: bool = False
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Cuts":
+        return cls(**stored | {"cuts": [Cut(*cut) for cut in stored["cuts"]]})
+
+    def flagged(self, odds: float) -> tuple[int, int]:
+        """At most so many negatives, and at least so many positives, lie above these log-odds."""
+        false = next((cut.false_positives for cut in self.cuts if cut.odds <= odds), self.negatives)
+        return false, next((cut.true_positives for cut in self.cuts[::-1] if cut.odds >= odds), 0)
 
     def within(self, rate: float) -> Cut:
         """The lowest threshold whose expected false-positive rate on new rows is at most `rate`.
@@ -63,14 +76,61 @@ def to_header(tally: Tally, validation: bool) -> list[dict[str, Any]]:
     return found
 
 
+def inherit(model: Path, earlier: list[dict[str, Any]], before: Tally, now: Tally) -> None:
+    """An update that holds out fewer negatives than its starting model did adds that one's counts.
+
+    The tallies are of both models on the new rows. The earlier thresholds rise as far as the update
+    has raised those negatives, and never fall.
+    """
+    header, arrays = read_archive(model, FORMAT)
+    if not (earlier and header.get("cuts")):
+        return
+    for k, (old, own) in enumerate(zip(earlier, header["cuts"], strict=True)):
+        if own["negatives"] < old["negatives"]:
+            rise = max(0.0, *(_quantiles(now.odds[k, 0]) - _quantiles(before.odds[k, 0])))
+            header["cuts"][k] = asdict(
+                _joined(Cuts.load(old), float(rise), Cuts.load(own), now.odds[k])
+            )
+    write_archive(model, header, arrays)
+
+
+def _quantiles(counts: Array) -> Array:
+    cells = np.searchsorted(counts.cumsum(), np.multiply(_QUANTILES, counts.sum()))
+    return np.asarray(odds_edges(len(counts))[cells + 1])
+
+
+def _joined(old: Cuts, rise: float, own: Cuts, counts: Array) -> Cuts:
+    """`counts` is the (2, bins) histogram that `own` was made from."""
+    old = replace(old, cuts=[cut._replace(odds=cut.odds + rise) for cut in old.cuts])
+    by_count, upper = {}, odds_edges(counts.shape[1])[1:]  # of equal counts the lowest cut stays
+    for odds in sorted({cut.odds for cut in old.cuts + own.cuts}, reverse=True):
+        false, true = (counts[:, upper > odds].sum(axis=1) + old.flagged(odds)).tolist()
+        by_count[false] = Cut(odds, false, true)
+    negatives, positives = old.negatives + own.negatives, old.positives + own.positives
+    return Cuts([*by_count.values()], negatives, positives, old.held_out)
+
+
+def lend(twin: Path, final: Path) -> bool:
+    """A final fit takes the counts of the same run without that. Whether its file has changed."""
+    stored, (header, arrays) = (
+        read_archive(twin, FORMAT)[0].get("cuts"),
+        read_archive(final, FORMAT),
+    )
+    if not stored or header.get("cuts"):
+        return False
+    write_archive(final, header | {"cuts": stored}, arrays)
+    return True
+
+
 def cuts_of(path: Path, header: dict[str, Any], positive: int) -> Cuts:
     """From the model file, or else the coarser ones from the record of its run."""
     if stored := header.get("cuts"):
-        return Cuts(**stored[positive] | {"cuts": [Cut(*cut) for cut in stored[positive]["cuts"]]})
+        return Cuts.load(stored[positive])
     if (beside := record_beside(path)).is_file():
         record = json.loads(beside.read_bytes())  # a `RunRecord` would take a filter too long
         size = (record["totals"] or {}).get("model_file_bytes")
-        if (record["model_file"], size) == (path.resolve().name, path.stat().st_size):
+        own = (record["model_file"], size) == (path.resolve().name, path.stat().st_size)
+        if own and not record["settings"].get("final_fit"):  # whose rows were not held out
             return _from_record(record, positive)
     raise InputError(
         f"--max-fpr needs counts of held-out rows, and {path} holds none: name the folder of "

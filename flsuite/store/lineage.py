@@ -1,5 +1,8 @@
 """Which rows a model has learned from, over all the runs that led to it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import BaseModel
 
 
@@ -12,13 +15,26 @@ class Source(BaseModel):
     since: str | None = None
     before: str | None = None
 
+    @classmethod
+    def of(
+        cls, settings: Mapping[str, Any], digest: str | None = None, sites: list[str] | None = None
+    ) -> "Source":
+        """With the days of the rows that a run of these settings trains on."""
+        keys = settings["data"]
+        held_from = None if settings.get("final_fit") else keys.get("test_since")
+        since, before = keys.get("since"), held_from or keys.get("before")
+        return cls(digest=digest, sites=sites, time=keys.get("time"), since=since, before=before)
+
     def is_apart_in_time(self, other: "Source") -> bool:
         """Whether no row can be in both, whatever the files hold."""
         pairs = (self.before, other.since), (other.before, self.since)
         return self.time == other.time and any(a and b and a <= b for a, b in pairs)
 
-    def repeats(self, other: "Source") -> bool:
-        """Whether the two read the very same files, for a site and a time that both took."""
+    def may_overlap(self, other: "Source") -> bool:
+        """Whether there is a site and a time that both took."""
         shared = not (self.sites and other.sites) or bool({*self.sites} & {*other.sites})
-        same = self.digest is not None and self.digest == other.digest
-        return same and shared and not self.is_apart_in_time(other)
+        return shared and not self.is_apart_in_time(other)
+
+    def repeats(self, other: "Source") -> bool:
+        """Whether the two read the very same files there."""
+        return self.digest is not None and self.digest == other.digest and self.may_overlap(other)

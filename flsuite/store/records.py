@@ -229,6 +229,10 @@ class Lineage(BaseModel):
 
     updates: int = 0  # the runs among them that had `start_from`
     sources: list[Source]
+    # What they trained on. In a private run, only a count that has noise or is declared public.
+    rows: int | None = None
+    clients: int | None = None  # in runs with the client as the unit of privacy
+    share: float | None = None  # of the way that the last run moved the model, which it kept
     split: str | None = None  # what decided the held-out rows, if all shared one stable split
     privacy: Guarantee | None = None
     doubt: str | None = None  # what goes wrong if rows of the earlier runs were in the last too

@@ -10,11 +10,13 @@ from typing import Any
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.encoders import Encoder
+from flclassificationdata.prepared.dataset import Dataset
 from flsuite.classifier import Earlier, family
 from flsuite.resolve import flatten, parse
 from flsuite.resolve.start import PIN, check_goes_on, unpinned
 from flsuite.settings import Settings
 from flsuite.store import records, saved_model
+from flsuite.store.counted import Counted, without_counted
 from flsuite.store.lineage import Source
 from flsuite.store.records import Lineage, RunRecord
 from flsuite.store.saved_model import ModelFile
@@ -31,6 +33,24 @@ class Start:
     encoder: Encoder
     classes: tuple[str, ...]
     lineage: Lineage
+    cuts: list[dict[str, Any]]  # as in its header
+    counted: Counted | None
+
+    def is_apart_in_time(self, settings: Settings) -> bool:
+        return all(map(Source.of(settings.model_dump()).is_apart_in_time, self.lineage.sources))
+
+    def new_rows(self, settings: Settings, dataset: Dataset) -> Dataset:
+        """Without those that a model of sums has counted, where they are known."""
+        if not (self.counted and keeps_counted_rows(settings)) or self.is_apart_in_time(settings):
+            return dataset
+        return without_counted(dataset, self.counted, disjoint=settings.disjoint)
+
+
+def keeps_counted_rows(settings: Settings) -> bool:
+    """A private run keeps nothing of single rows, and a deployment's server has none."""
+    model, experiment = settings.model, not (settings.deployed or settings.privacy.mechanism)
+    sums = model.adds_up(settings) and not model.cannot_go_on(settings)
+    return bool(sums and experiment and settings.data.path)
 
 
 def with_model_name(keys: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +91,8 @@ def read_start(settings: Settings, shard: Path | None = None) -> Start | None:
         encoder = load(file.header["encoder"], file.section("encoder/"))
         record, classes = _record_of(file), tuple(file.header["schema"]["classes"])
         earlier = Earlier(file.section("model/"), file.section("carried/"))
-        return Start(path, earlier, encoder, classes, _lineage(file, record))
+        lineage, cuts = _lineage(file, record), file.header.get("cuts", [])
+    return Start(path, earlier, encoder, classes, lineage, cuts, Counted.beside(file.path))
 
 
 def copy_start(settings: Settings, shard: Path) -> None:
@@ -132,28 +153,20 @@ def _own_lineage(file: ModelFile) -> Lineage | None:
 
 def _lineage(file: ModelFile, record: RunRecord | None) -> Lineage:
     """A record knows more than a private model, and alone tells how one of 0.1 was trained."""
-    if known := (record and record.lineage) or _own_lineage(file):
-        return known
     if not (record and record.data):
-        return Lineage(sources=[Source(digest=None)])
-    return Lineage(sources=sources_of(record), privacy=record.privacy)
+        return _own_lineage(file) or Lineage(sources=[Source(digest=None)])
+    known = record.lineage or Lineage(sources=sources_of(record), privacy=record.privacy)
+    noisy = record.settings["privacy"].get("scores") == "noisy"
+    if known.rows is None and record.totals and (noisy or not record.privacy):  # of a release
+        return known.model_copy(update={"rows": record.totals.rows_train or None})
+    return known
 
 
 def sources_of(record: RunRecord) -> list[Source]:
     assert record.data
     keys, trainers = record.settings["data"], [site for site in record.data.sites if site.trains]
-    source = partial(period_of, record)
+    source = partial(Source.of, record.settings)
     if keys["remote"]:
         return [source(site.digest, [site.name]) for site in trainers]
     some = [site.name for site in trainers] if len(trainers) < len(record.data.sites) else None
     return [source(record.data.digest, some)]
-
-
-def period_of(
-    record: RunRecord, digest: str | None = None, sites: list[str] | None = None
-) -> Source:
-    """With the days of the rows that the run trains on."""
-    keys = record.settings["data"]
-    held_from = None if record.settings.get("final_fit") else keys.get("test_since")
-    since, before = keys.get("since"), held_from or keys.get("before")
-    return Source(digest=digest, sites=sites, time=keys.get("time"), since=since, before=before)

@@ -14,7 +14,7 @@ def test_a_worse_model_is_kept_aside_until_it_is_promoted(sites):
     trial_record, trial = sites.run(**TRIAL)
     assert_same_model(sites.state("north"), good)
     assert good_record.run in (sites.state("north") / "verdict.txt").read_text()
-    assert "does worse than the model in service" in sites.deploy("verdict", "north")
+    assert "the new model does worse on" in sites.deploy("verdict", "north")
     assert good_record.run in (sites.state("north") / "scores.json").read_text()
 
     sites.deploy("promote", "north", "no-such-run", status=2)

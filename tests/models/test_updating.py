@@ -102,7 +102,7 @@ def test_an_update_keeps_the_encoding_and_scores_the_old_model(train, keys):
     first = train(patients(0), keys)[1]
     new = patients(1, sites="abc")
     new.loc[:20, "ward"], new.loc[10:30, "age"] = "annex", np.nan
-    record, second, settings = train(new, keys, first)
+    record, second, settings = train(new, keys | {"disjoint": True}, first)
 
     module = next(first.glob("code/*.py"), None)
     old, updated = (saved_model.load(folder, module) for folder in (first, second))
@@ -177,7 +177,7 @@ def test_epsilon_covers_the_runs_before(train, tmp_path, before, after, epsilon)
 def test_the_noise_of_private_counts_adds_up(train):
     keys = PRIVATE | {"data.categories": ["ward=east", "ward=west"]}  # so both have all the budget
     first = train(patients(0), BAYES | keys)[1]
-    second = train(patients(1), keys, first)[1]
+    second = train(patients(1), keys | {"disjoint": True}, first)[1]
     one, two = (saved_model.ModelFile.read(f).arrays["carried/noise/sums"] for f in (first, second))
     assert two == pytest.approx(2**0.5 * one)
 

@@ -1,0 +1,86 @@
+"""Whether a model may take the place of another: one rule for `latest/` and for a real site."""
+
+from collections.abc import Sequence
+
+from flsuite.store.quality import METRIC_NAMES, positive_of
+from flsuite.store.records import RunRecord, Scores
+
+FEWEST_ROWS = 10  # held out, of each class
+_FEWEST_GOOD_MAILS = 50  # with fewer, a filter that loses one in twenty often loses none of them
+_UNNOTICED = 0.001  # of a score
+_MOST_LOST, _MOST_GOOD_MAIL_LOST = 0.05, 0.01  # of the rows of one class
+_OF_MAIL = ("hashed", "tfidf", "word2vec", "subwords")
+
+
+def kept_aside(record: RunRecord) -> str | None:
+    """Why a complete update does not replace the model that it started from, if it does not.
+
+    A final fit has trained on the held-out rows, so the same run without that speaks for it.
+    """
+    settings, data, new = record.settings, record.data, record.scores
+    if not (settings.get("start_from") and data and new) or settings.get("final_fit"):
+        return None
+    if settings["privacy"].get("scores") == "noisy":
+        return "scores that have noise are given for one model only, so the two cannot be compared"
+    if (old := record.rounds[-1].start) is None:
+        return "not every site scored both models"
+    good = good_mail(settings["data"].get("features"), positive_of(data, new))
+    return objection(new, old, data.classes, good)
+
+
+def good_mail(features: str | None, positive: int | None) -> int | None:
+    """The position of the class that a mail filter lets through."""
+    return 1 - positive if features in _OF_MAIL and positive is not None else None
+
+
+def objection(new: Scores, old: Scores, classes: Sequence[str], good: int | None) -> str | None:
+    """Why scores on the same held-out rows do not show that the new model is no worse."""
+    return too_few(new, classes, good) or _worse(new, old) or _lost(new, old, classes, good)
+
+
+def too_few(scores: Scores, classes: Sequence[str], good: int | None = None) -> str | None:
+    """Why these rows cannot compare two models, if they cannot."""
+    held = [sum(row) for row in scores.confusion]
+    needed = [_FEWEST_GOOD_MAILS if k == good else FEWEST_ROWS for k in range(len(held))]
+    scarcest = min(range(len(held)), key=lambda k: held[k] / needed[k])
+    if held[scarcest] >= needed[scarcest]:
+        return None
+    return (
+        f"the held-out rows have {held[scarcest] or 'none'} of the class {classes[scarcest]!r}, "
+        f"and it takes {needed[scarcest]} to show that the new model is no worse"
+    )
+
+
+def _worse(new: Scores, old: Scores) -> str | None:
+    """A model can rank as well as another, and be too unsure to use. The Brier score shows that."""
+    headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
+    for metric, name, sign in ((headline, METRIC_NAMES[headline], 1), ("brier", "Brier score", -1)):
+        now, before = getattr(new, metric), getattr(old, metric)
+        if None not in (now, before) and sign * (before - now) > _UNNOTICED:
+            return (
+                f"the new model does worse on {new.rows:,} held-out rows, with {name} {now:.3f} "
+                f"against {before:.3f}"
+            )
+    return None
+
+
+def _lost(new: Scores, old: Scores, classes: Sequence[str], good: int | None) -> str | None:
+    """Rows that were picked as the old model's mistakes can hide a class's loss in any mean.
+
+    A model that misses most of one class has bought its other classes with that, and could never
+    be replaced if they had to stay as they are. Good mail must stay all the same.
+    """
+    held = [sum(row) for row in new.confusion]
+    now, before = ([n - each.confusion[k][k] for k, n in enumerate(held)] for each in (new, old))
+    worst_now, worst_before = (
+        max(w / n for w, n in zip(x, held, strict=True)) for x in (now, before)
+    )
+    mends = worst_before > max(0.5, worst_now)
+    for k, rows in enumerate(held):
+        allowed = _MOST_GOOD_MAIL_LOST if k == good else 1 if mends else _MOST_LOST
+        if now[k] - before[k] > allowed * rows:
+            return (
+                f"the new model is wrong for {now[k]:,} of the {rows:,} held-out rows of the class "
+                f"{classes[k]!r}, and the old one for {before[k]:,}"
+            )
+    return None
