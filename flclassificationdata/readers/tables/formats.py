@@ -26,7 +26,7 @@ _TYPED: dict[TypedKind, tuple[bytes, tuple[str, ...]]] = {
     "stata": (rb"<stata_dta>|[f-s][\0-\2]\x01", (".dta",)),
     "sas": (rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", (".sas7bdat", ".xpt")),
 }
-_TEXT_COPIES = 4  # the bytes, the text, its lines and its cells
+_TEXT_COPIES, _LINE_BYTES = 8, 150  # in memory while text becomes lines, and those become cells
 
 
 def read_table(
@@ -187,9 +187,10 @@ class _TextSize:
     def __init__(self, packed: int, source: str) -> None:
         self.packed, self.source, self.size, self.counts = packed, source, 0, Counter[int]()
 
-    def add(self, text: bytes) -> None:
-        self.counts.update({mark: text.count(mark) for mark in b"\r\n,;\t|"})
-        self.size += len(text)
+    def add(self, chunk: bytes) -> None:
+        self.counts.update({mark: chunk.count(mark) for mark in b"\r\n,;\t|"})
+        self.size += len(chunk)
         rows = max(1, *(self.counts[mark] for mark in b"\r\n"))
         columns = 1 + max(self.counts[mark] for mark in b",;\t|") // rows
-        check_cells(rows, columns, self.packed, self.source, _TEXT_COPIES * self.size)
+        text_bytes = max(_TEXT_COPIES * (self.size - rows * columns), _LINE_BYTES * rows)
+        check_cells(rows, columns, self.packed, self.source, text_bytes)

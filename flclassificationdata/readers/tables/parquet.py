@@ -24,6 +24,8 @@ from flclassificationdata.rows import Array
 
 _SHORT = 100  # bytes. A category takes no more room for standing in many rows; a text is read anew
 _TEXT_COPIES = 2  # Arrow's and Python's
+_VALUE_BYTES = 300  # while a date, an id or a text becomes one of Python's objects
+_HASH_BYTES = 100  # for each row, while Arrow finds the different values
 _LEAST_BATCH = 16
 _LONG = 10**12  # below it, a decimal's many digits are those of a measurement or a quotient
 _IN_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -37,7 +39,7 @@ def read_parquet(data: bytes, source: str, encoding: str | None, packed: int = 0
         stored = file.columns()
         names = [tidy_header(name) or f"column {n}" for n, name in enumerate(stored, 1)]
         check_distinct(names, source)
-        arrays = [_array(stored.pop(name), name in file.factors, encoding) for name in list(stored)]
+        arrays = [_array(stored.pop(name), name, file, encoding) for name in list(stored)]
     except InputError:
         raise
     except _DAMAGE as error:
@@ -67,7 +69,7 @@ class _File:
         groups = list(map(footer.row_group, range(footer.num_row_groups)))
         self.rows = max(footer.num_rows, sum(group.num_rows for group in groups))
         self.width = footer.num_columns
-        self._count(0)
+        self.count()
         schema = footer.schema.to_arrow_schema()
         for field in schema:
             if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
@@ -110,27 +112,28 @@ class _File:
             chunks = []
             for batch in self.file.iter_batches(size, columns=[name]):
                 chunks.append(batch[0])
-                self._count(batch.nbytes)
+                self.count(batch.nbytes)
             columns[name] = pa.chunked_array(chunks, self.file.schema_arrow.field(name).type)
         if len({len(columns[name]) for name in self.names}) > 1:
             raise ValueError("its columns differ in length")
         return {name: columns[name] for name in self.names}
 
     def _count_text(self, lengths: Any) -> None:
-        self._count(pc.sum(lengths.filter(pc.greater(lengths, _SHORT))).as_py() or 0)
+        self.count(pc.sum(lengths.filter(pc.greater(lengths, _SHORT))).as_py() or 0)
 
-    def _count(self, text: int) -> None:
+    def count(self, text: int = 0, passing: int = 0) -> None:
+        """Adds bytes to the table's size. Those `passing` are needed only for the next step."""
         self.text += text
-        check_cells(self.rows, self.width, self.packed, self.source, self.text)
+        check_cells(self.rows, self.width, self.packed, self.source, self.text + passing)
 
 
 def _is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
-def _array(column: Any, is_factor: bool, encoding: str | None) -> Array:
+def _array(column: Any, name: str, file: _File, encoding: str | None) -> Array:
     """A factor's numbers become text, so that they stay categories."""
-    kind = column.type
+    kind, is_factor = column.type, name in file.factors
     if isinstance(kind, pa.BaseExtensionType):  # a UUID, or a period of pandas
         column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
         kind = column.type
@@ -140,7 +143,10 @@ def _array(column: Any, is_factor: bool, encoding: str | None) -> Array:
         return numbers
     if pa.types.is_decimal(kind):
         column = column.cast(pa.decimal256(kind.precision, kind.scale))  # which can be hashed
+    if not (pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)):
+        file.count(passing=_HASH_BYTES * len(column))
     encoded = column.dictionary_encode().unify_dictionaries().combine_chunks()
+    file.count(_VALUE_BYTES * len(encoded.dictionary))
     cells = _cells(encoded.dictionary, encoding)
     if is_factor or pa.types.is_dictionary(kind):
         cells = [None if cell is None else str(cell) for cell in cells]

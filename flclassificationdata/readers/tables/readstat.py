@@ -17,6 +17,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.readers import limits
 
 _PROGRAM_BYTES = 150 << 20  # of Python with NumPy and pandas
+_COPY_BYTES = 20  # for each cell, in the library's frame and on its way back
 _FEW_CELLS = 1_000_000  # as Python's lists, which spares the import of pandas
 
 
@@ -51,7 +52,10 @@ def parse(
             watch.join()
             process.kill()
     if outgrown.is_set():
-        limits.check_expansion(room, packed, source)
+        raise InputError(
+            f"{source}: its text expands to more than {limits.EXPANSION_RATIO} times the file's "
+            "size, which is the limit. If it is not damaged, drop its columns of long text."
+        )
     if process.returncode:
         raise ValueError(complaint.decode(errors="replace").strip()[-200:] or "its parser crashed")
     result: tuple[dict[str, Any], dict[str, Any]] | Exception = pickle.loads(reply)
@@ -94,8 +98,9 @@ def _parse(
     declared = {"user_missing": True} if read.__name__ == "read_sav" else {}
     _, head = read(io.BytesIO(data), metadataonly=True, output_format="dict", **options, **declared)
     rows = head.number_rows or rows
-    limits.check_cells(rows, head.number_columns, packed, source)
-    form = "dict" if rows * head.number_columns <= _FEW_CELLS else "pandas"
+    cells = rows * head.number_columns
+    limits.check_cells(rows, head.number_columns, packed, source, _COPY_BYTES * cells)
+    form = "dict" if cells <= _FEW_CELLS else "pandas"
     table, meta = read(io.BytesIO(data), output_format=form, **options)
     columns: dict[str, Any] = {}
     for name in meta.column_names:
