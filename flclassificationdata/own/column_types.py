@@ -99,7 +99,7 @@ def _doubt_of_numbers(
 
 
 def _names_persons(name: str, present: Array, cells: Array, beside: Sequence[Array]) -> bool:
-    if not identifiers.could_be_persons(present):
+    if identifiers.is_named_as_time(name) or not identifiers.could_be_persons(present):
         return False
     if identifiers.is_named_as_id(name):
         return True

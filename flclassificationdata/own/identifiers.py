@@ -18,6 +18,7 @@ _PLACE_NAME = re.compile(
     r"(study[\W_]?)?(site|cent(er|re)|hosp(ital)?|clinic|practice|ward|school|branch|region|"
     r"country|county|city|store|office)([\W_]?(id|nbr|no|nr|num|number|code|name))?"
 )
+_TIME_NAME = re.compile(r"time|trend|period|wave|year|quarter|month|week|day|hour")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|nbr)\.?$|^id[\W_])|[a-z]I[dD]$")
 _INDEX_NAME = re.compile(r"(?i:(^|[\W_])(key|no|nr|index)\.?$|^row$)")
 _SAVED_INDEX_NAME = re.compile(r"unnamed: 0(\.\d)?|level_0|index|\.\.\.1|__index_level_0__")
@@ -45,6 +46,11 @@ def is_named_as_person(name: str) -> bool:
 
 def is_named_as_place(name: str) -> bool:
     return bool(_PLACE_NAME.fullmatch(header_key(name)))
+
+
+def is_named_as_time(name: str) -> bool:
+    """The years of a panel come in runs and fix other columns, as persons do."""
+    return bool(_TIME_NAME.fullmatch(header_key(name)))
 
 
 def counts_rows(name: str, numbers: Array) -> bool:

@@ -287,6 +287,23 @@ def test_a_time_is_no_follow_up_without_an_event(check, table, name):
     assert check(table.assign(**{name: table.weight + N % 3}))["notes"] == []
 
 
+@pytest.mark.parametrize(
+    ("name", "stops"),
+    [("time", True), ("T", True), ("tstop", True), ("month", False), ("t5", False)],
+)
+def test_a_time_beside_an_event(read, table, name, stops):
+    table = table.assign(**{name: table.weight + N % 3}).rename(columns={"label": "status"})
+    if stops:
+        assert "follow-up time" in stopped(read, table, label="status")[0]
+    else:
+        assert read(table, label="status").meta["notes"] == []
+
+
+def test_the_years_of_a_panel_are_no_persons(check, table):
+    meta = check(table.assign(year=1980 + N // 8, rate=np.sin(N // 8)))
+    assert (meta["notes"], len(meta["columns"])) == ([], 5)
+
+
 def test_a_measurement_that_decides_the_label_is_only_warned_of(check, table):
     (warning,) = check(table.assign(dose=table.weight + 100 * (table.label == "ill")))["warnings"]
     assert "alone decides the label: 'dose'" in warning

@@ -9,7 +9,9 @@ from flclassificationdata.own.checks.cells import missing_codes
 from flclassificationdata.rows import Array
 
 _TIME = r"time|duration|length|len|days?|weeks?|months?|mos?|years?|yrs?|period|t"
-_FOLLOWING = r"follow(ed)?(up)?|fup?|fol|surv(ival|ived)?|os|pfs|dfs|rfs|efs|dss|pfi|tte|censor\w*"
+_FOLLOWING = (
+    r"follow(ed)?(up)?|fup?|fol|surv(ival|ived)?|os|pfs|dfs|rfs|efs|dss|pfi|tte|cens(or\w*)?"
+)
 _ABROAD = r"nachbeobachtung\w*|überleben\w*|suivi|survie|seguimiento|supervivencia|sopravvivenza"
 _EVENT = (
     r"e|events?|status|stat|died|death|dead|deceased|alive|vital|delta|relapse\w*|recur\w*|"
@@ -17,6 +19,8 @@ _EVENT = (
 )
 _FILLER = r"to|of|in|until|till|at|up|last|total|overall|free|disease|or|first|risk|person|obs\w*"
 _ANY = f"{_FOLLOWING}|{_ABROAD}|{_TIME}|{_EVENT}|{_FILLER}"
+_END = re.compile(r"t?stop|exit|[a-z]time|ttr")
+_NO_SPAN = re.compile(r"day|week|month|year|period|cens|t\d+")
 _COUNTING = re.compile(r"(n|nb|num|no|number|anzahl) .+|(.+ )?(count|counts|cnt)")
 _LONGEST_NAME = 60
 _PLAIN_CODE = 77  # a 9 or a -1 may be a class
@@ -27,7 +31,14 @@ _LEAST_TIMES = 8  # different ones
 def is_follow_up(name: str, values: Array, label: str) -> bool:
     """Whether a column of numbers is, by its name, how long each row was watched for the event."""
     words = _words(name)
-    if not words or not all(re.fullmatch(f"({_ANY}){{1,3}}", word) for word in words):
+    is_event = any(re.fullmatch(f"(fu)?({_EVENT}|{_FOLLOWING})", word) for word in _words(label))
+    if is_event and _END.fullmatch(name.casefold()):
+        words = ["time"]
+    if (
+        _NO_SPAN.fullmatch(name.casefold())
+        or not words
+        or not all(re.fullmatch(f"({_ANY}){{1,3}}", word) for word in words)
+    ):
         return False
     times = np.unique(values[~np.isnan(values)])
     if len(times) < _LEAST_TIMES or times[0] < 0 or 1900 < times[0] < times[-1] < 2100:
@@ -37,7 +48,6 @@ def is_follow_up(name: str, values: Array, label: str) -> bool:
         return True
     if re.fullmatch(f"({_TIME})(to|until|till)({_EVENT}).*|person({_TIME})|.+atrisk", joined):
         return True
-    is_event = any(re.fullmatch(f"(fu)?({_EVENT}|{_FOLLOWING})", word) for word in _words(label))
     return is_event and bool(re.fullmatch(f"({_EVENT})?({_TIME})(in)?({_TIME}|{_EVENT})?", joined))
 
 
