@@ -122,7 +122,7 @@ def prepare_site(
         sites=list(source.sites),
         trainers=list(source.sites),
         learned_from_rows=[],
-        _rows=Rows(encoded.x, content.arrays["labels"]),
+        _rows=Rows(encoded.x, content.arrays["labels"], content.arrays.get("person_hashes")),
         _split=split,
         stable_split=splits_stably(settings),
         _persons=content.arrays.get("persons"),

@@ -23,7 +23,7 @@ _CODES = (EDGES[:-1] >= 1) & (EDGES[1:] <= 4)  # a column with such numbers tend
 
 def range_surveys(settings: Settings, schema: Schema, *, fills: bool = False) -> list[Step]:
     """As `surveys_for`. A model that has no way of its own with gaps asks for `fills`."""
-    own_table = settings.data.path and schema.roles
+    own_table = (settings.data.path or settings.data.remote) and schema.roles
     if own_table and settings.privacy.covers_surveys and unbounded(schema):
         return [ColumnSurvey(schema, fills=fills)]
     return surveys_for(schema)
@@ -82,13 +82,18 @@ class ColumnSurvey(RangeSurvey):
 
 
 def filled(schema: Schema, model: Arrays, x: Array) -> Array:
-    """With the model's `fill` in the gaps, if it has one."""
+    """With the model's `fill` in the gaps, if it has one. A second call changes nothing.
+
+    In the features that it lists as `blank`, 0 is a gap too.
+    """
     if "fill" not in model:
         return x
     if model["fill"].shape != x.shape[1:]:
         raise RefusalError("the model does not have one fill value for each feature")
     marks, x = _marks(schema), np.array(x)
-    x[:, marks - 1] += (x[:, marks] > 0) * model["fill"][marks - 1]
+    is_zero = x[:, marks - 1] == 0
+    x[:, marks] = np.maximum(x[:, marks], is_zero & np.isin(marks - 1, model.get("blank", ())))
+    x[:, marks - 1] += (is_zero & (x[:, marks] > 0)) * model["fill"][marks - 1]
     return x
 
 

@@ -6,6 +6,7 @@ Surveys count up to 0, and the rounds from 1. Noisy scores are the step after th
 from typing import Any
 
 from flsuite.classifier import Classifier
+from flsuite.learning.preliminaries import with_preliminaries
 from flsuite.learning.updates import as_sent
 from flsuite.privacy.mechanisms import MECHANISMS, Mechanism
 
@@ -28,7 +29,8 @@ class Plan:
             wrapped.last or step,
             *filter(None, [wrapped.scoring]),
         ]
-        self.steps = dict(enumerate(steps, 1 - len(wrapped.surveys)))
+        asked = with_preliminaries(steps, classifier.settings, classifier.schema)
+        self.steps = dict(enumerate(asked, 1 - len(wrapped.surveys) - len(asked) + len(steps)))
 
     @property
     def binds_sites(self) -> bool:

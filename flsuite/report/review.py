@@ -42,6 +42,9 @@ def review_text(found: Review, policy: Policy, bundle: Path) -> str:
         "The budget": _budget(found, policy),
         "The other sites' keys": _rosters(found, policy),
         "This site's file": [f"{policy.path}", *_each(_file(run, policy) for run in runs)],
+        "Why this site has stopped a run of it": [
+            stop.text for stop in waiting.stops if stop.mend == policy.reading.mend(stop.column)
+        ],
         "What must be mended first": found.obstacles,
     }
     received = waiting.received[:16].replace("T", " ")

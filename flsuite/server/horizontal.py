@@ -5,6 +5,7 @@ from flclassificationdata.prepared.dataset import Dataset
 from flsuite.classifier import Question, State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
+from flsuite.learning.preliminaries import of_gaps, zero_notes
 from flsuite.learning.updates.quantised import outgrown_warning
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
@@ -27,6 +28,8 @@ def train(job: Job) -> None:
     settings, data, folder, record = job.settings, job.data, job.folder, job.record
     plan = Plan(family(settings.model.name).build(settings, data.schema, data.trainers))
     first = first_state(plan.classifier, data, job.start)
+    if job.start and settings.data.remote:
+        first = State(first.model | of_gaps(job.start.earlier.model), first.memory)
     descent = Descent(plan.classifier, job.start, record)
     record.privacy = descent.guarantee(guarantee(plan, data))
     record.encrypted = bool(settings.secagg)
@@ -65,6 +68,7 @@ def train(job: Job) -> None:
     if crowd:
         record.data.sites = [clients.as_one_site(record.data.sites)]
     count_held_out(record.data, record.rounds)
+    record.data.notes += zero_notes(data.schema, state.model)
     found = [_skipped(plan, record, state), outgrown_warning(state), *descent.warnings()]
     record.warning = "; ".join(filter(None, found)) or None
     scores = record.rounds[-1].scores

@@ -123,6 +123,13 @@ class Ledger:
             )
         return _from_bytes(stored)
 
+    def answered(self, number: int) -> Arrays:
+        """The answer that this round has got, if it is still kept."""
+        find = "SELECT answer FROM answers WHERE run = ? AND round = ?"
+        with self._transaction() as book:
+            stored = book.execute(find, (self._entry(book), number)).fetchone()
+        return _from_bytes(stored[0]) if stored and stored[0] else {}
+
     def recall(self, number: int) -> Arrays:
         """The site's memory as it stood before that round."""
         find = "SELECT arrays FROM memories WHERE run = ? AND round < ? ORDER BY round DESC"

@@ -11,6 +11,7 @@ from flclassificationdata.rows import Arrays, Rows
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Part, Question, family
 from flsuite.data.summary import holding, withheld
+from flsuite.learning.preliminaries import POOLED_SIZES, without_sizes
 from flsuite.privacy.plan import Plan
 from flsuite.privacy.total import check_values
 from flsuite.protocol.checks import fault_in
@@ -20,6 +21,7 @@ from flsuite.resolve.updates import check_updates
 from flsuite.settings import POOLED, Settings
 from flsuite.site.account import Account
 from flsuite.site.approval.clearance import Clearance, cleared
+from flsuite.site.approval.units import compare_units
 from flsuite.site.batches import NOTHING, Ready
 from flsuite.site.own_data import experiment_rows
 from flsuite.site.policy import Policy
@@ -102,6 +104,10 @@ class Node:
         What is `ready` has been worked out for many sites at once, and is not computed again.
         """
         self._check(request, masked)
+        if self.clearance and request.train and POOLED_SIZES in request.question.arrays:
+            sizes, first = request.question.arrays[POOLED_SIZES], min(self.plan.steps)
+            compare_units(self.clearance, sizes, self._rows(request.site, first), request.edition)
+            request = replace(request, question=without_sizes(request.question))
         if self.settings.personalise and request.question.round == self.classifier.rounds + 2:
             return self._tuner.serve(request)
         if self._drops_out(request):

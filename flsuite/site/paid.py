@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from flclassificationdata.prepared.dataset import Dataset
+from flsuite.learning.column_survey import ColumnSurvey
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.roster import digest_of
 from flsuite.settings import Settings
@@ -33,7 +34,9 @@ def paid_earlier(plan: Plan, dataset: Dataset, shared: str, policy: Policy) -> P
             # Scores that have all of a site's noise cannot go into a sum of shares, and rows at
             # several sites have no budget left for any.
             scored = then.privacy.shared and entry.last_round == max(plan.steps)
-            return Paid(None if scored or then.privacy.sites_per_row > 1 else then)
+            # The survey of ranges had no bin for gaps then.
+            surveyed = isinstance(plan.steps[min(plan.steps)].without_noise(), ColumnSurvey)
+            return Paid(None if scored or surveyed or then.privacy.sites_per_row > 1 else then)
     # Under the stratified split, rows that are scored now were trained on.
     words = run_name(settings, "", read_files=False).rpartition("-")[0]
     on_these_rows = (entry for entry in entries if f" {dataset.rows_digest} " in entry.split)

@@ -7,6 +7,7 @@ from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Arrays, Rows
 from flclassificationdata.scores import Tally, tally
 from flsuite.classifier import Classifier
+from flsuite.learning.column_survey import filled
 from flsuite.protocol.messages import Meters, Request
 from flsuite.settings import ModelSettings
 from flsuite.system.metering import CpuTimer
@@ -19,7 +20,8 @@ def rows_for_noisy_scores(dataset: Dataset, site: str) -> Rows:
 
 
 def predicted(classifier: Classifier[ModelSettings], model: Arrays, site: str, rows: Rows) -> Array:
-    predictions = classifier.predict(classifier.at_site(model, site), rows.x)
+    x = filled(classifier.schema, model, rows.x)
+    predictions = classifier.predict(classifier.at_site(model, site), x)
     if np.isnan(predictions).any():
         raise RunError("the model predicts NaN")
     return predictions

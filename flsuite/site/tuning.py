@@ -17,7 +17,9 @@ from flclassificationdata.rows import Arrays
 from flclassificationdata.seeds import stream
 from flclassificationdata.storage.windows import file_stem
 from flsuite.classifier import Classifier, Question, SiteContext, State, Total, family
+from flsuite.learning.column_survey import filled
 from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.preliminaries import of_gaps
 from flsuite.protocol.checks import add_up
 from flsuite.protocol.messages import Meters, Reply, Request
 from flsuite.resolve.updates import without_federated_keys
@@ -83,6 +85,7 @@ class Tuner:
 
     def _tuned(self, model: Arrays, site: str) -> Arrays:
         step, rows, state = self.classifier, self.dataset.train(site), State(model)
+        rows = replace(rows, x=filled(step.schema, model, rows.x))
         for number in range(1, step.rounds + 1) if len(rows) else ():
             question = step.question(state, number)
             context = SiteContext(site, stream(self.settings.seed, "tuning", site, number))
@@ -90,7 +93,7 @@ class Tuner:
             state = step.update(state, question, Total.of(add_up([answer], layout), layout, 1))
         if not all(np.isfinite(array).all() for array in state.model.values()):
             raise RunError("tuning gave a model that holds NaN or infinity")
-        return state.model
+        return state.model | of_gaps(model)
 
     def _save(self, model: Arrays, site: str) -> None:
         path = self.folder / f"{file_stem(site)}.npz"

@@ -13,6 +13,9 @@ _SCORING = "HeldOutCounts"
 # A plug-in's steps and arrays go by their own names.
 STEPS = {
     "RangeSurvey": "How large the values of each column are",
+    "ColumnSurvey": "How large the values of each column are, and how many cells are empty",
+    "Sizes": "Roughly how large and how spread out each column is, to compare the sites' units",
+    "GapMeans": "The mean of each column, which fills its empty cells",
     "WordFrequencies": "How common each word is",
     "Calibration": "How often the model is right at each level of confidence",
     _SCORING: "Counts of the held-out rows, by class and by the final model's prediction",
@@ -31,8 +34,10 @@ _ARRAYS = {
     "peak of change": "the size of that change, which scales its rounding",
     "peak of gradient": "the size of that direction, which scales its rounding",
     "rows": "a count of rows",
+    "sizes": "marks on a scale of sizes",
     "squares": "sums of squared values",
     "sums": "sums of values",
+    "zeros": "whether a column has 0 throughout, or never",
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flclassificationdata.own.mends import Reading
+from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.storage.files import atomic_write, private_folder
 from flsuite.protocol.proposals import Proposal
 from flsuite.settings import Settings
@@ -22,12 +22,21 @@ _EARLIER_ROSTER = "roster.toml"  # which a site pinned by hand before there were
 _MOST_WAITING = 10
 
 
+class Stop(BaseModel):
+    """Why the site has stopped a run, for its steward."""
+
+    column: str
+    mend: Mend  # as it was then
+    text: str
+
+
 class Waiting(BaseModel):
     format: int = FORMAT
     proposal: Proposal
     server: str
     received: str
     salt: str  # of its ID, so that no server can find two studies for one
+    stops: list[Stop] = []
 
 
 class Approval(BaseModel):
@@ -42,6 +51,7 @@ class Approval(BaseModel):
     studies: list[str]  # the terms of its runs, whatever their periods
     rows_seen: list[str]  # digests of the rows that were reviewed
     standing: bool = False  # whether it also holds for later periods
+    waited: Waiting | None = None  # the study as it was reviewed
 
     @property
     def allowance(self) -> Allowance:
@@ -80,7 +90,7 @@ def keep_waiting(state: Path, proposal: Proposal, server: str) -> Waiting:
     own = Waiting(proposal=proposal, server=server, received=now(), salt=secrets.token_hex(16))
     before = {other.proposal.name: other for other in waiting(state)}
     if same := before.pop(proposal.name, None):
-        own.salt = same.salt
+        own.salt, own.stops = same.salt, same.stops
     _write(state / WAITING / f"{proposal.name}.json", own)
     for old in list(before.values())[: 1 - _MOST_WAITING]:
         dismiss(state, old.proposal)
@@ -119,6 +129,14 @@ def revoke(state: Path, approval: Approval) -> list[Approval]:
     for own in gone:
         _remove(state, own)
     return gone
+
+
+def reopen(state: Path, approval: Approval, stops: list[Stop]) -> None:
+    """The study waits again, with the reasons."""
+    revoke(state, approval)
+    if waited := approval.waited:
+        own = waited.model_copy(update={"stops": stops})
+        _write(state / WAITING / f"{own.proposal.name}.json", own)
 
 
 def _remove(state: Path, approval: Approval) -> None:

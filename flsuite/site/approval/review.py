@@ -127,6 +127,7 @@ def approve(found: Review, policy: Policy, budget: float | None = None) -> Appro
         studies=[terms_of(run.settings, standing=True) for run in found.runs],
         rows_seen=[read.digest for read in map(rows_read, found.runs) if read],
         standing=standing,
+        waited=found.waiting,
     )
     records.add(policy.state, approval)
     records.dismiss(policy.state, found.waiting.proposal)
