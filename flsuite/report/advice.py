@@ -11,6 +11,7 @@ from flsuite.report.gains import Decision, SiteGain, decisions
 from flsuite.store.quality import FEWEST_ROWS, positive_of, recall
 from flsuite.store.records import TUNED, RunRecord, run_folder
 from flsuite.store.results import Results
+from flsuite.store.succession import kept_aside
 from flsuite.system.shell import quoted
 
 _MOST_NAMED = 4  # sites; more are counted
@@ -223,6 +224,8 @@ def _final_fit(results: Results, arm: Arm) -> str | None:
 
 
 def _objection(arm: Arm, decision: Decision | None) -> str | None:
+    if why := kept_aside(arm.runs[0]):
+        return why
     if found := faults_of(arm):
         return found[0]
     if epsilon_text.exceeded(arm):

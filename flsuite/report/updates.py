@@ -92,5 +92,5 @@ def _change(arm: Arm, site: str | None) -> Change | None:
             pairs.append((before, after))
     if not pairs:
         return None
-    gain = Estimate.of([after - before for before, after in pairs], arm.overlap)
+    gain = Estimate.of_changes([after - before for before, after in pairs], arm.overlap)
     return Change(fmean(rows), fmean(p[0] for p in pairs), fmean(p[1] for p in pairs), gain)

@@ -162,7 +162,8 @@ class Descent:
         if self.start and not (self._why_new or self._adds_up or self.record.lineage.split):
             self.record.lineage.doubt = (
                 "If the starting model was trained on any of these rows, they may be held out "
-                "now, and flatter the scores. If it saw none, set disjoint = true."
+                "now, and flatter both scores, the old one most. If it saw none, set "
+                "disjoint = true."
             )
         return self.record.lineage
 

@@ -8,6 +8,7 @@ from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.names import header_key
 from flclassificationdata.prepared.remote import held_out_as
 from flclassificationdata.scores import FINAL_BINS, scores, tally
+from flsuite.learning.threshold import cut_of
 from flsuite.protocol.messages import Request
 from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
@@ -59,7 +60,9 @@ def _keep(node: Node, request: Request) -> None:
         record.predict_flags += ["--module", module]
     counts = own = None
     if len(rows := dataset.test(site)):
-        counts = tally(predicted(node.classifier, model, site, rows), rows.y, FINAL_BINS)
+        counts = tally(
+            predicted(node.classifier, model, site, rows), rows.y, FINAL_BINS, cut_of(model)
+        )
         own = Scores(**scores(counts))
     if own and not settings.final_fit:
         record.joined, record.warnings = own, faults(own, dataset.schema.classes)
@@ -107,7 +110,7 @@ def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | No
         if (own := record.joined) is None:
             return "this site holds no row out on which to compare it with the model in service"
         classes, positive = node.dataset.schema.classes, _positive(node, own)
-        good = good_mail(node.settings.data.features, positive)
+        good = good_mail(node.settings.data.features, classes, positive)
         return objection(own, _scores_in_service(node, serving), classes, good)
     except (InputError, RunError) as error:
         return f"it cannot be compared with the model in service ({error})"
@@ -150,7 +153,7 @@ def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
         whole_file=settings.privacy.record_level,
     )
     predictions = predicted(model.classifier, model.parameters, site, rows)
-    return Scores(**scores(tally(predictions, rows.y, FINAL_BINS)))
+    return Scores(**scores(tally(predictions, rows.y, FINAL_BINS, cut_of(model.parameters))))
 
 
 def _module(settings: Settings, policy: Policy) -> str | None:

@@ -1,5 +1,6 @@
 """`latest/` in a results folder: each arm's model for use, at a path that no setting changes."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -75,7 +76,7 @@ def _names(entries: Iterable[Entry]) -> dict[tuple[str, ...], str]:
     names: dict[tuple[str, ...], str] = {}
     for words in dict.fromkeys(map(_words, entries)):
         name = re.sub(r"[^\w=.+-]+", "-", " ".join(words))[:_MOST_LETTERS].strip("-.") or "arm"
-        name = no_device(name)
+        name = os.fsdecode(no_device(name).encode())  # the same bytes in every locale
         while name.casefold() in map(str.casefold, names.values()):
             name += "+"
         names[words] = name

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from flsuite.store.quality import METRIC_NAMES, positive_of
+from flclassificationdata.readers.mail.folder_names import role_of
+from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, positive_of
 from flsuite.store.records import RunRecord, Scores
 
-FEWEST_ROWS = 10  # held out, of each class
 _FEWEST_GOOD_MAILS = 50  # with fewer, a filter that loses one in twenty often loses none of them
+# What a model may lose. One row more is allowed for chance, or few sound updates would pass.
 _UNNOTICED = 0.001  # of a score
 _MOST_LOST, _MOST_GOOD_MAIL_LOST = 0.05, 0.01  # of the rows of one class
 _OF_MAIL = ("hashed", "tfidf", "word2vec", "subwords")
@@ -24,13 +25,15 @@ def kept_aside(record: RunRecord) -> str | None:
         return "scores that have noise are given for one model only, so the two cannot be compared"
     if (old := record.rounds[-1].start) is None:
         return "not every site scored both models"
-    good = good_mail(settings["data"].get("features"), positive_of(data, new))
+    good = good_mail(settings["data"].get("features"), data.classes, positive_of(data, new))
     return objection(new, old, data.classes, good)
 
 
-def good_mail(features: str | None, positive: int | None) -> int | None:
-    """The position of the class that a mail filter lets through."""
-    return 1 - positive if features in _OF_MAIL and positive is not None else None
+def good_mail(features: str | None, classes: Sequence[str], positive: int | None) -> int | None:
+    """The position of the class that a mail filter lets through. Spam may be the commoner one."""
+    if features not in _OF_MAIL or positive is None:
+        return None
+    return positive if role_of(classes[1 - positive]) == "junk" else 1 - positive
 
 
 def objection(new: Scores, old: Scores, classes: Sequence[str], good: int | None) -> str | None:
@@ -56,7 +59,7 @@ def _worse(new: Scores, old: Scores) -> str | None:
     headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
     for metric, name, sign in ((headline, METRIC_NAMES[headline], 1), ("brier", "Brier score", -1)):
         now, before = getattr(new, metric), getattr(old, metric)
-        if None not in (now, before) and sign * (before - now) > _UNNOTICED:
+        if None not in (now, before) and sign * (before - now) > _UNNOTICED + 1 / new.rows:
             return (
                 f"the new model does worse on {new.rows:,} held-out rows, with {name} {now:.3f} "
                 f"against {before:.3f}"
@@ -78,7 +81,7 @@ def _lost(new: Scores, old: Scores, classes: Sequence[str], good: int | None) ->
     mends = worst_before > max(0.5, worst_now)
     for k, rows in enumerate(held):
         allowed = _MOST_GOOD_MAIL_LOST if k == good else 1 if mends else _MOST_LOST
-        if now[k] - before[k] > allowed * rows:
+        if now[k] - before[k] > allowed * rows + 1:
             return (
                 f"the new model is wrong for {now[k]:,} of the {rows:,} held-out rows of the class "
                 f"{classes[k]!r}, and the old one for {before[k]:,}"
