@@ -129,6 +129,8 @@ def binary_kind(name: str, data: bytes, source: str) -> Literal["workbook"] | Ty
     """None for text."""
     if name.endswith(".ods"):
         raise InputError(f"{source}: .ods workbooks are not read. Save it as xlsx or CSV.")
+    if name.endswith((".orc", ".avro")):
+        raise InputError(f"{source}: ORC and Avro are not read. Write it as Parquet or CSV.")
     if data.startswith(b"**COMPRESSED**"):
         raise InputError(f"{source}: only SAS reads the files of PROC CPORT. Export it as CSV.")
     if data.startswith(_WORKBOOKS):

@@ -17,11 +17,12 @@ from flclassificationdata.storage.files import is_hidden
 from flclassificationdata.storage.walk import walk
 
 _PARQUET = r"\.(parquet|pq)"
-_ENDING = rf"({_PARQUET}|\.[ct]sv(\.(gz|bz2|xz))?)"
+_ENDING = rf"({_PARQUET}|\.[ct]sv(\.(gz|bz2|xz))?|\.(orc|avro))"  # the last two, to be named
 _TABLE = re.compile(rf".+{_ENDING}", re.IGNORECASE)
 # A person may name two sites' files part-1.csv and part-2.csv, but gives none five digits.
 _PART = re.compile(
-    rf"part-([mr]-)?\d{{5,}}(-[\w-]+)?(\.c\d+)?(\.\w+)?{_ENDING}|part-([mr]-)?\d{{5,}}"
+    rf"part-([mr]-)?\d{{5,}}(-[\w-]+)?(\.c\d+)?(\.\w+)?{_ENDING}"
+    r"|(run-[\w-]+-)?part-([mr]-)?\d{5,}|00\d{4}_\d(_copy_\d+)?"  # of Glue, Hadoop and Hive
     rf"|(part[-.]\d+|[0-9a-f]{{32}}(-\d+)?)(\.\w+)?{_PARQUET}"
 )
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
@@ -52,6 +53,11 @@ def parts_of(folder: Path) -> list[str]:
         raise InputError(
             f"{folder} is a Delta table, whose parts may hold rows that were changed or deleted. "
             "Write it as plain Parquet or CSV."
+        )
+    if parts and any(file.is_file() for file in (folder / "_temporary").rglob("part-*")):
+        raise InputError(
+            f"{folder} has parts in _temporary, so the job that wrote it has not finished and "
+            "rows may be missing. Write it again, or remove that folder."
         )
     return sorted(parts, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 

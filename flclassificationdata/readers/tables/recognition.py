@@ -34,6 +34,8 @@ _OTHER_KINDS = {
     "a statistics program's own file": ".sas7bcat .por .rds .rdata .rda .mat",
     "a database": ".db .sqlite .sqlite3 .mdb .accdb .dump",
     "a file of arrays or Python objects": ".npy .npz .pkl .pickle .h5 .hdf5 .feather",
+    "ORC or Avro": ".orc .avro",
+    "packed in another way than gzip, bzip2, xz or zip": ".zst .lz4 .snappy .7z .rar",
     "an Outlook file": ".msg .pst .ost",
 }
 _KINDS = {suffix: kind for kind, suffixes in _OTHER_KINDS.items() for suffix in suffixes.split()}
