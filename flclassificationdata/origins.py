@@ -8,7 +8,7 @@ from flclassificationdata import own
 from flclassificationdata.builtin.catalog import CREDIT_PARTIES, source_named
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import remote_columns
-from flclassificationdata.names import check_encoding, check_once, places_in, value_key
+from flclassificationdata.names import check_once, places_in, value_key
 from flclassificationdata.own.labels import relabel_readings
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source
@@ -27,7 +27,9 @@ def source_of(settings: DataSettings) -> Source:
     given = [f"data.{key}" for key in PLACES if getattr(settings, key)]
     if len(given) > 1:
         raise InputError(f"{given[0]} and {given[1]} both say where the data are. Remove one.")
-    check_encoding("data.encoding", settings.encoding)
+    settings.check_encodings([Path(path).stem for path in settings.parties or []] or None)
+    if settings.remote and isinstance(settings.encoding, list):
+        raise InputError("data.encoding: a real site states its own encoding in its site.toml.")
     _check_period(settings)
     if settings.name:
         refuse(settings, "encoding", f"applies to your own data, and '{settings.name}' is built in")

@@ -1,12 +1,15 @@
 """The `[data]` table of a study file."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_CLASSES, MOST_CLIENTS, MOST_COLUMNS
+from flclassificationdata.names import check_encoding, suggestion, value_key
 
 
 def _first_day(value: object) -> str:
@@ -34,7 +37,8 @@ class DataSettings(Section):
     remote: Literal["mail", "table"] | None = None
     parties: list[str] | None = Field(None, min_length=2)
     id: str | None = Field(None, min_length=1)  # the column that joins the parties' tables
-    encoding: str | None = Field(None, min_length=1)  # of text that does not state its own
+    # Of text that does not state its own. In a list, "SITE=NAME" is for one site.
+    encoding: str | list[str] | None = Field(None, min_length=1)
 
     files: list[str] | None = Field(None, min_length=1)  # the tables in `path`, if not all
     header: list[str] | None = Field(
@@ -87,6 +91,31 @@ class DataSettings(Section):
     # On the Hugging Face hub: "OWNER/NAME", or "OWNER/NAME@REVISION".
     subword_model: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     domains: bool = False  # whether the domains of a mail's sender and links count as words
+
+    @property
+    def encodings(self) -> list[tuple[str, str]]:
+        """Each entry of `encoding`: its site, which is "" for all, and its codec."""
+        entries = [self.encoding] if isinstance(self.encoding, str) else self.encoding or []
+        parts = (entry.rpartition("=") for entry in entries)
+        return [(site.strip(), name.strip()) for site, _, name in parts]
+
+    def encoding_at(self, *names: str) -> str | None:
+        """That of the site which has one of these names, or else the one for all."""
+        given = {value_key(site): name for site, name in self.encodings}
+        return next(filter(None, (given.get(value_key(name)) for name in (*names, ""))), None)
+
+    def check_encodings(self, sites: Sequence[str] | None = None) -> None:
+        """Refuse an entry of `encoding` that is no encoding, or is for none of these `sites`."""
+        for site, name in self.encodings:
+            check_encoding("data.encoding", name)
+            if site and sites is not None and value_key(site) not in map(value_key, sites):
+                hint = suggestion(site, sites)
+                raise InputError(f"data.encoding: '{site}' is no site with files of its own.{hint}")
+        owners = [value_key(site) for site, _ in self.encodings]
+        if len(set(owners)) < len(owners):
+            raise InputError(
+                'data.encoding takes one name for all sites, and one "SITE=NAME" for each.'
+            )
 
     @property
     def hashes_words(self) -> bool:

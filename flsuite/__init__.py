@@ -149,6 +149,7 @@ def predict(
     encoding: str | None = ...,
     probabilities: bool = ...,
     keep: str | Sequence[Hashable] = ...,
+    as_is: str | Sequence[Hashable] = ...,
     threshold: float | None = ...,
     max_fpr: float | None = ...,
     unsure: bool = ...,
@@ -165,6 +166,7 @@ def predict(
     encoding: str | None = ...,
     probabilities: bool = ...,
     keep: str | Sequence[Hashable] = ...,
+    as_is: str | Sequence[Hashable] = ...,
     threshold: float | None = ...,
     max_fpr: float | None = ...,
     unsure: bool = ...,
@@ -181,6 +183,7 @@ def predict(
     encoding: str | None = ...,
     probabilities: bool = ...,
     keep: str | Sequence[Hashable] = ...,
+    as_is: str | Sequence[Hashable] = ...,
     threshold: float | None = ...,
     max_fpr: float | None = ...,
     unsure: bool = ...,
@@ -196,6 +199,7 @@ def predict(
     encoding: str | None = None,
     probabilities: bool = False,
     keep: str | Sequence[Hashable] = (),
+    as_is: str | Sequence[Hashable] = (),
     threshold: float | None = None,
     max_fpr: float | None = None,
     unsure: bool = False,
@@ -213,14 +217,17 @@ def predict(
     from flsuite.prediction.answers import answer
     from flsuite.prediction.rule import Wishes
 
-    names = [keep] if isinstance(keep, str) else keep
+    def names(given: str | Sequence[Hashable]) -> list[str]:
+        return [column_name(name) for name in ([given] if isinstance(given, str) else given)]
+
     answers = answer(
         model,
         [Path(each) if isinstance(each, str | PathLike) else each for each in inputs],
         _note,
         encoding=encoding,
         probabilities=probabilities,
-        keep=[column_name(name) for name in names],
+        keep=names(keep),
+        as_is=names(as_is),
         wishes=Wishes(threshold, max_fpr, unsure_from),
         unsure=unsure,
         positive=None if positive is None else str(positive),

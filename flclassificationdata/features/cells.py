@@ -36,6 +36,11 @@ def as_numbers(cells: Array, *, limits: bool) -> Array | None:
         readings[word] = reading
     has_comma = any(reading.point is None for reading in readings.values())
     values: dict[Cell, Cell] = {w: r.comma if has_comma else r.point for w, r in readings.items()}
-    if None in values.values() or len({reading.unit for reading in readings.values()} - {""}) > 1:
+    units = {reading.unit for reading in readings.values()} - {""}
+    if None in values.values() or len(units) > 1:
         return None
+    if "%" in units:  # 45% and 50 are not on one scale
+        bare = [values[word] for word, reading in readings.items() if not reading.unit]
+        if any(isinstance(n, int | float) and abs(n) > 1 for n in [*bare, *cells]):
+            return None
     return np.array([values.get(c) if isinstance(c, str) else c for c in cells], np.float64)

@@ -5,10 +5,12 @@ An entry's meta holds `kind`, `classes`, `sites` (none where the data have none)
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.names import check_encoding, check_once, suggestion
+from flclassificationdata.names import check_once, suggestion
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source
 from flclassificationdata.storage.cache import (
@@ -21,6 +23,9 @@ from flclassificationdata.storage.cache import (
     tree_digest,
 )
 from flclassificationdata.storage.files import printable_name
+
+if TYPE_CHECKING:
+    from flclassificationdata.features.trained import Trained
 
 READING_KEYS = {
     *("remote", "folders", "classes", "label", "site", "text"),
@@ -36,20 +41,24 @@ def read(
     path: Path,
     settings: DataSettings,
     progress: Callable[[str], None] = lambda step: None,
+    trained: "Trained | None" = None,
 ) -> Entry:
-    """What the path holds. No seed or split changes it."""
+    """What the path holds, whatever the seed. An update's is read as its model was `trained`."""
 
-    check_encoding("data.encoding", settings.encoding)
+    settings.check_encodings()
 
     def build() -> Stored:
         from flclassificationdata.own.formats import read_any
 
         progress(f"Reading {printable_name(path.name)}")
         meta, arrays = read_any(path, settings)
+        if "label" not in meta:  # a table's reader has checked them against its files
+            settings.check_encodings(meta["sites"])
         return meta | {"digest": content}, arrays
 
     content, keys = digest(path, settings.files), settings.model_dump(include=READING_KEYS)
-    entry = cached("own", [content, path.name if path.is_file() else None, keys], build)
+    inputs = [content, path.name if path.is_file() else None, keys]
+    entry = cached("own", [*inputs, asdict(trained)] if trained else inputs, build)
     _outlines[_glance(path, settings)] = Source(
         printable_name(path.name),
         entry.meta["kind"],

@@ -89,20 +89,20 @@ def parsed_mail(
         raise InputError(f'{path} holds mail, which is dated by data.time = "{MAIL_HEADER}".')
     addresses: list[Address] = []
 
-    def messages() -> Iterator[tuple[bytes, str]]:
+    def messages() -> Iterator[tuple[bytes, str, str | None]]:
         for item in find_mail(path):
             if isinstance(item, Skipped):
                 dropped[item.reason] += 1
             else:
                 addresses.append(item.address)
-                yield item.raw, item.source
+                yield item.raw, item.source, settings.encoding_at(*item.address.place)
 
-    work = partial(_words, encoding=settings.encoding, domains=settings.domains)
+    work = partial(_words, domains=settings.domains)
     return addresses, list(in_order(work, messages(), size=lambda message: len(message[0])))
 
 
-def _words(message: tuple[bytes, str], encoding: str | None, domains: bool) -> Words:
-    mail = parse_mail(*message, encoding)
+def _words(message: tuple[bytes, str, str | None], domains: bool) -> Words:
+    mail = parse_mail(*message)
     hosts = " ".join(domain_words(mail)) if domains else ""
     return Words(word_line(mail), hosts, bool(mail.sender), mail.guessed, day_of(mail.date))
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column, check_features, entries_for, missing_codes
+from flclassificationdata.features.trained import Trained
+from flclassificationdata.features.written import Written
 from flclassificationdata.names import header_key, tidy_header
 from flclassificationdata.own.checks import Findings, stop_at
 from flclassificationdata.own.checks.table import column_findings
@@ -18,7 +20,9 @@ from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.own.site.mending import left_as_text, mended
 from flclassificationdata.own.table_columns import choose_columns
 from flclassificationdata.own.tables import column_named, labelled, without_gaps
-from flclassificationdata.readers.tables import Table, read_table
+from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.doubts import settled
+from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.readers.tables.table import quoted
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -67,6 +71,7 @@ def read_party_table(
     columns = [c.fitted(c.values(table)) if c.has_other else c for c in columns]
     meta = {"ids": _ids(table, id_column), "columns": list(map(asdict, columns))}
     meta |= {"classes": classes, "dropped": dict(+dropped), "notes": notes + found.notes}
+    meta["written"] = Written.of(table).of_columns(columns).stored()
     meta["applied"] = [*entries, *excluded, *retyped, *_spelled(table, as_is)]
     return meta | {"warnings": found.warnings}, {"x": features(table, columns), "labels": labels}
 
@@ -93,7 +98,7 @@ def _mended_table(
 
     mends = reading.changing(list(reading.columns))
     table, _, dropped = read_identified(
-        path, str(settings.id), settings.encoding, mends, codes(list(mends))
+        path, str(settings.id), settings.encoding_at(path.stem), mends, codes(list(mends))
     )
     return table, dropped, codes(table.columns)
 
@@ -108,10 +113,13 @@ def read_identified(
     encoding: str | None,
     mends: Mapping[str, Mend] | None = None,
     codes: Mapping[str, Sequence[str]] | None = None,
+    trained: Trained | None = None,
 ) -> tuple[Table, list[str], Counter[str]]:
     """The rows that have an id, their ids, and the counts of the others."""
-    table = read_table(path, left_as_text(mends or {}, id_column), encoding).filled()
+    among = encoding or (trained.encoding if trained else None)
+    table = read_unsettled(path, left_as_text(mends or {}, id_column), among).filled()
     table = mended(table, mends, codes or {}, id_column) if mends else table
+    table = trained.read(table) if trained else settled(table)
     name, dropped = column_named(table, "data.id", id_column), Counter(table.skipped)
     table = without_gaps(table, name, frozenset(), "no id", dropped)
     ids, lines = _ids(table, name), dict[str, int]()

@@ -12,6 +12,8 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.cells import without_codes
 from flclassificationdata.features.columns import Column, missing_codes
 from flclassificationdata.features.table_text import holds_sentences, rows_as_mail, text_column
+from flclassificationdata.features.trained import Trained
+from flclassificationdata.features.written import Written
 from flclassificationdata.names import (
     header_key,
     listed,
@@ -50,7 +52,13 @@ _ADVICE = " Or list it in data.missing, or the column in data.categorical."
 _FEATURE_KEYS = ("columns", "categories", "fill", "ranges", "categorical", "missing", "person")
 
 
-def read_own_table(path: Path, settings: DataSettings, *, table: Table | None = None) -> Stored:
+def read_own_table(
+    path: Path,
+    settings: DataSettings,
+    *,
+    table: Table | None = None,
+    trained: Trained | None = None,
+) -> Stored:
     """`meta` also names the `label` column, and the `text` column or the feature `columns`.
 
     Where rows are of persons, the array `persons` numbers each row's from 0, and `person_hashes`
@@ -58,7 +66,8 @@ def read_own_table(path: Path, settings: DataSettings, *, table: Table | None = 
     """
     if settings.folders:
         raise InputError(f"data.folders is for folders of mail, and {path} is a table.")
-    table, site = read_tables(path, settings) if table is None else (table, None)
+    table, site = read_tables(path, settings, trained) if table is None else (table, None)
+    written = {"written": Written.of(table).stored()}
     site = site or (settings.site and column_named(table, "data.site", settings.site))
     columns_named(table, "data.as_is", settings.as_is)
     dropped, codes = Counter(table.skipped), missing_codes(settings, table.columns)
@@ -89,7 +98,7 @@ def read_own_table(path: Path, settings: DataSettings, *, table: Table | None = 
         meta, arrays = mail_rows(
             table.source, lines, labels, sites, settings, dropped, found.notes, days=days
         )
-        return meta | {"label": label, "text": text}, arrays
+        return meta | written | {"label": label, "text": text}, arrays
 
     meta, classes, homes, of_labels = numbered(table.source, labels, sites, settings, (label, site))
     choice = _features(table, others, settings, codes, classes)
@@ -111,7 +120,7 @@ def read_own_table(path: Path, settings: DataSettings, *, table: Table | None = 
     if persons.key:
         visits = np.unique(np.column_stack([arrays["persons"], homes]), axis=0)
         meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits[:, 0]).max())}
-    return meta | {"label": label, "columns": list(map(asdict, gaps.columns))}, arrays
+    return meta | written | {"label": label, "columns": list(map(asdict, gaps.columns))}, arrays
 
 
 def labelled(

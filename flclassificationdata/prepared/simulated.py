@@ -21,6 +21,7 @@ from flclassificationdata.features.encoders import Encoder
 from flclassificationdata.features.kept import encode_kept
 from flclassificationdata.features.private_columns import Chooser, encode_privately
 from flclassificationdata.features.public_ranges import outside_notes
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.origins import source_of
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.resolve import data_digest, positive_class, resolve_data
@@ -46,18 +47,20 @@ def prepare(
     sequences: bool,
     progress: Callable[[str], None] = lambda step: None,
     kept: Encoder | None = None,
+    trained: Trained | None = None,
     choose: Chooser | None = None,
 ) -> Dataset:
     """The data set that the settings describe. Every slow step is done once, and cached.
 
     `sequences` asks for each mail's word vectors in order, not for their mean. `progress` is told
-    of each slow step as it starts. A saved model's `kept` encoder learns nothing from the rows.
+    of each slow step as it starts. A saved model's `kept` encoder learns nothing from the rows,
+    which are read as those were on which it was `trained`.
     With `choose`, a user's table gives its encoder only the categories that this names.
     """
     if settings.remote:
         raise InputError('data.remote: the rows lie at the sites, so engine must be "deployment".')
     # First, so that the checks see the files as they are now, and `progress` hears of the reading.
-    content = own.read(Path(settings.path), settings, progress) if settings.path else None
+    content = own.read(Path(settings.path), settings, progress, trained) if settings.path else None
     settings = checked(settings, sequences=sequences)
     source = source_of(settings)
     digest = data_digest(settings, of_path=content.meta["digest"] if content else None)
@@ -115,8 +118,8 @@ def prepare(
         notes = [*notes, *vectors.meta.get("notes", [])]
     if settings.ranges:
         notes = [*notes, *outside_notes(encoded.x, encoded.schema)]
-    trained = settings.features == "word2vec" and settings.vectors is None and not as_kept
-    learned = ["word vectors trained on the sites' mail"] if trained else [*encoded.learned]
+    pooled = settings.features == "word2vec" and settings.vectors is None and not as_kept
+    learned = ["word vectors trained on the sites' mail"] if pooled else [*encoded.learned]
 
     return Dataset(
         name=source.name,
@@ -130,6 +133,7 @@ def prepare(
         learned_from_rows=learned,
         warnings=content.meta.get("warnings", []),
         remarks=remarks,
+        written=content.meta.get("written", {}),
         positive=positive_class(settings, encoded.schema.classes, labels[sites >= 0]),
         stable_split=split.stable and splits_stably(settings),
         _persons=persons,

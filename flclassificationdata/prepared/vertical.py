@@ -10,6 +10,7 @@ import numpy as np
 from flclassificationdata.builtin.catalog import CREDIT_LABEL, CREDIT_PARTIES
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.names import header_key
 from flclassificationdata.origins import source_of
 from flclassificationdata.own.checks import is_as_is, named, stop_at
@@ -40,6 +41,7 @@ class PartyTable:
     digest: str
     warnings: list[str] = field(default_factory=list)
     applied: list[str] = field(default_factory=list)  # the entries of keys that are for this party
+    written: dict[str, Any] = field(default_factory=dict)  # as `Written` has it
 
 
 def read_party(
@@ -73,7 +75,7 @@ def read_party(
 def read_new_rows(
     path: Path,
     id_column: str,
-    columns: list[Column],
+    trained: Trained,
     encoding: str | None = None,
     *,
     reading: Reading = UNMENDED,
@@ -81,10 +83,11 @@ def read_new_rows(
     """Rows to classify, in the columns that a party's part of a model reads."""
     from flclassificationdata.own.party_tables import features, read_identified
 
+    columns = list(trained.columns)
     codes = {column.name: column.missing for column in columns}
     mends = reading.changing([id_column, *codes])
     table, ids, dropped = read_identified(
-        path, id_column, reading.encoding or encoding, mends, codes
+        path, id_column, reading.encoding or encoding, mends, codes, trained
     )
     x, no_labels = features(table, columns), np.zeros(0, np.int64)
     return PartyTable(ids, columns, x, no_labels, [], dict(+dropped), table.notes, "")

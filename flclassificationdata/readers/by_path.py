@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, listed
 from flclassificationdata.readers.arrays import is_array_file
+from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.mail import Mail, guess_notes, read_mail
-from flclassificationdata.readers.tables import Table, read_table
+from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.doubts import settled
+from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.readers.tables.recognition import is_table as is_table
 from flclassificationdata.readers.tables.recognition import is_table_folder, tables_in, what_it_is
 from flclassificationdata.readers.tables.table import Verbatim
@@ -31,14 +34,14 @@ def show(
     """An object for each mail or row, fit for strict JSON. `skipped` hears of what is left out."""
     check_encoding("--encoding", encoding)
     if is_array_file(path) or is_table(path, expected=bool(header)):
-        yield from _rows(_table(path, skipped, encoding, header))
+        yield from _rows(settled(_table(path, skipped, encoding, header)))
     elif is_table_folder(path, expected=bool(header)):
         files, others = tables_in(path)
         if others:
             names = listed([printable_name(other.name) for other in others], 3)
             skipped(f"skipped {len(others)}: no table of rows ({names})")
         for file in files:
-            for row in _rows(_table(file, skipped, encoding, header)):
+            for row in _rows(settled(_table(file, skipped, encoding, header))):
                 yield {"source file": printable_name(file.name)} | row
     else:
         for mail in _mails(path, skipped, encoding):
@@ -56,7 +59,7 @@ def read_inputs(
     path: Path,
     reads: Literal["mail"],
     skipped: Report,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     header: Sequence[str] | None = None,
     verbatim: Verbatim = None,
 ) -> list[Mail] | Table: ...
@@ -65,7 +68,7 @@ def read_inputs(
     path: Path,
     reads: Literal["table"],
     skipped: Report,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     header: Sequence[str] | None = None,
     verbatim: Verbatim = None,
 ) -> Table: ...
@@ -74,7 +77,7 @@ def read_inputs(
     path: Path,
     reads: Literal["image"],
     skipped: Report,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     header: Sequence[str] | None = None,
     verbatim: Verbatim = None,
 ) -> "list[Picture]": ...
@@ -82,11 +85,14 @@ def read_inputs(
     path: Path,
     reads: Kind,
     skipped: Report,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     header: Sequence[str] | None = None,
     verbatim: Verbatim = None,
 ) -> "list[Mail] | Table | list[Picture]":
-    """All that `path` holds, for a model that reads mail, table rows or images."""
+    """All that `path` holds, for a model that reads mail, table rows or images.
+
+    A table's `doubts` are left to the model.
+    """
     if reads == "image":
         return read_pictures(path, None, skipped)
     if reads == "table" and is_array_file(path):
@@ -94,7 +100,7 @@ def read_inputs(
     if is_table(path, expected=reads == "table"):  # a mail encoder knows its column of text
         return _table(path, skipped, encoding, header, verbatim)
     if reads == "mail":
-        return list(_mails(path, skipped, encoding))
+        return list(_mails(path, skipped, encoding if isinstance(encoding, str) else None))
     if not path.exists():
         raise InputError(f"{path}: No such file or directory.")
     raise InputError(f"{path}: this model reads a table. {what_it_is(path)}")
@@ -103,11 +109,11 @@ def read_inputs(
 def _table(
     path: Path,
     skipped: Report,
-    encoding: str | None,
+    encoding: Encoding,
     header: Sequence[str] | None,
     verbatim: Verbatim = None,
 ) -> Table:
-    table = read_table(path, verbatim, encoding, header)
+    table = read_unsettled(path, verbatim, encoding, header)
     table = replace(table, source=printable_name(table.source))
     for note in table.notes:
         skipped(f"{table.source}: {note}")

@@ -38,7 +38,7 @@ def candidates(encodings: Iterable[str], words: Iterable[str] = ()) -> Encoding:
 
     Unicode files name no code page, so theirs are those in which their `words` can be written.
     """
-    pages = [name for name in encodings if not name.startswith("utf")]
+    pages = [name for name in encodings if not name.lower().startswith(("utf", "ascii"))]
     letters = "".join({letter for word in words for letter in word if not letter.isascii()})
     if not (pages or letters):
         return None

@@ -147,6 +147,13 @@ def _parser() -> argparse.ArgumentParser:
         "--keep", action="append", default=[], metavar="COL", help="add this column of the input"
     )
     predict.add_argument(
+        "--as-is",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="take this column as it stands, though it differs from the training data",
+    )
+    predict.add_argument(
         "--positive", metavar="LABEL", help="the class that a threshold refers to (the run's)"
     )
     predict.add_argument(

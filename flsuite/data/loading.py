@@ -1,15 +1,19 @@
 """The data of an experiment, and what a server knows of real sites' data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from flclassificationdata.features.written import Written
 from flclassificationdata.prepared import shards, vertical
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.prepared.simulated import prepare
 from flsuite.classifier import family
 from flsuite.data import private
 from flsuite.settings import Settings
+from flsuite.store.saved_model import ModelFile
 from flsuite.store.start import read_start
+from flsuite.store.trained import columns_of, trained_of
 
 
 def load_dataset(
@@ -22,19 +26,34 @@ def load_dataset(
     All parties of a run must name the same `results` folder, which keeps what noise has chosen.
     """
     kind = family(settings.model.name)
-    kept = start.encoder if (start := read_start(settings)) else None
+    kept, trained = None, None
+    if start := read_start(settings):
+        kept, trained = start.encoder, trained_of(ModelFile.read(start.path), start.encoder)
+        trained = replace(trained, vouching='data.as_is = ["{}"]')
     dataset = prepare(
         private.data_keys(settings, progress),
         settings.seed,
         sequences=kind.sequences,
         progress=progress,
         kept=kept,
+        trained=trained,
         choose=private.chooser(settings, results),
     )
-    dataset = private.without_quotes(settings, dataset)
+    dataset = private.without_quotes(settings, _for_the_model(settings, dataset))
     dataset = start.new_rows(settings, dataset) if start else dataset
     dataset = dataset.with_all_rows() if settings.final_fit else dataset
     return kind.refine(settings, dataset, progress) if kind.refine else dataset
+
+
+def _for_the_model(settings: Settings, dataset: Dataset) -> Dataset:
+    """With as much of how its tables were written as a model's file may hold."""
+    if not dataset.written and not settings.data.encoding:
+        return dataset
+    written = Written(**dataset.written)
+    columns = columns_of(dataset.encoder) if dataset.schema.columns else []
+    if settings.privacy.mechanism:
+        written = written.without_rows(columns, [name for _, name in settings.data.encodings])
+    return replace(dataset, written=written.of_columns(columns).stored())
 
 
 def at_server(

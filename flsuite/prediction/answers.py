@@ -52,13 +52,14 @@ def answer(
     wishes: Wishes,
     unsure: bool,
     positive: str | None,
+    as_is: Sequence[str] = (),
     site: str | None = None,
     module: str | PathLike[str] | None = None,
 ) -> Answers:
     check_encoding("--encoding", encoding)
     _check_paths(location, [each for each in inputs if isinstance(each, Path)])
     file = ModelFile.read(location, module)
-    model = (Vertical if file.vertical else Horizontal)(file, keep, encoding, note)
+    model = (Vertical if file.vertical else Horizontal)(file, keep, encoding, note, as_is)
     _place_at(model, site, note)
     record = _record_of(file, model.classes, note)
     if positive is not None and not wishes.given:

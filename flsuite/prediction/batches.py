@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column, MixedColumns
-from flclassificationdata.features.encoders import NumericColumns
+from flclassificationdata.features.columns import Column
 from flclassificationdata.features.mail import MailEncoder
-from flclassificationdata.names import header_key
+from flclassificationdata.names import header_key, suggestion
 from flclassificationdata.readers.arrays import IN_MEMORY, checked, is_array_file
-from flclassificationdata.readers.by_path import pictures_among, read_inputs, read_pictures
+from flclassificationdata.readers.by_path import (
+    is_table,
+    pictures_among,
+    read_inputs,
+    read_pictures,
+)
+from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
 from flsuite.prediction import warnings
@@ -22,6 +27,7 @@ from flsuite.prediction.inputs import Note, as_written, header_for, on_disk, ope
 from flsuite.prediction.known_words import word_test
 from flsuite.prediction.mending import Mending
 from flsuite.store.saved_model import ModelFile
+from flsuite.store.trained import trained_of, trained_of_part
 from flsuite.system.npz import reading
 
 if TYPE_CHECKING:
@@ -42,16 +48,23 @@ class Batch:
 
 
 class Horizontal:
-    def __init__(self, file: ModelFile, keep: list[str], encoding: str | None, note: Note) -> None:
+    def __init__(
+        self,
+        file: ModelFile,
+        keep: list[str],
+        encoding: str | None,
+        note: Note,
+        as_is: Sequence[str] = (),
+    ) -> None:
         self.header, self.keep, self.note = file.header, keep, note
-        self.encoding = encoding or file.reading.encoding
+        self.encoding, self.sites_encoding = encoding, file.reading.encoding
         self.model = file.build()
         self.classes = list(self.model.classifier.schema.classes)
         encoder = self.model.encoder
         self.form = getattr(encoder, "form", None)  # of a user's own images
-        self.columns = list(encoder.columns) if isinstance(encoder, MixedColumns) else []
-        if isinstance(encoder, NumericColumns):
-            self.columns = list(map(Column, encoder.names))
+        self.trained = trained_of(file, encoder, as_is)
+        self.columns = self.trained.columns
+        _check_read(as_is, self.columns)
         text = getattr(encoder, "column", None)
         needed = [text] if text else [column.name for column in self.columns]
         self.mending = Mending(file.reading, needed, self.columns, note)
@@ -73,26 +86,33 @@ class Horizontal:
             def note(line: str) -> None:
                 self.note(file.named(line))
 
-            header = header_for(file.path, self.header, self.mending.own_names, self.encoding)
+            encoding = self._encoding_of(file.path)
+            header = header_for(file.path, self.header, self.mending.own_names, encoding)
             read: Any
             if encoder.reads == "image":
                 read = read_pictures(file.path, self.form, note)
             else:
                 read = read_inputs(
-                    file.path, encoder.reads, note, self.encoding, header, self.mending.verbatim
+                    file.path, encoder.reads, note, encoding, header, self.mending.verbatim
                 )
             if isinstance(read, Table):
                 if is_array_file(file.path):
                     _warn(note, f"{read.source}: ", warnings.of_array(read, self.columns))
                 sources = [f"{file.named(read.source)}:{line}" for line in read.lines]
                 kept = {
-                    name: as_written(file.path, read, name, self.encoding, header)
-                    for name in self.keep
+                    name: as_written(file.path, read, name, encoding, header) for name in self.keep
                 }
             else:
                 sources = [file.named(item.source) for item in read]
                 kept = {name: self._subjects(name, read) for name in self.keep}
             return self._apply(read, sources, note, kept)
+
+    def _encoding_of(self, path: Path) -> Encoding:
+        if self.encoding or not self.sites_encoding:
+            return self.encoding or self.trained.encoding
+        from flclassificationdata.readers.tables.alike import unless_unicode
+
+        return unless_unicode(path, self.sites_encoding) if is_table(path) else self.sites_encoding
 
     def _of_array(self, x: Array) -> Batch:
         from flclassificationdata.readers.images.new_images import of_arrays
@@ -130,7 +150,10 @@ class Horizontal:
         self, read: Any, sources: list[str], note: Note, kept: dict[str, Any], index: Any = None
     ) -> Batch:
         model, wordless = self.model, []
-        read = self.mending.applied(read) if isinstance(read, Table) else read
+        if isinstance(read, Table):
+            read = self.trained.read(replace(self.mending.applied(read), notes=[]))
+            for line in read.notes:
+                note(f"{read.source}: {line}")
         if isinstance(model.encoder, MailEncoder):
             read = model.encoder.mails(read)
         x = model.encoder.encode(read)
@@ -144,22 +167,30 @@ class Horizontal:
                 wordless = [row for row, mail in enumerate(read) if not knows(mail)]
             _warn(note, "", warnings.of_mail([sources[row] for row in wordless]))
         elif self.columns:
-            names = model.classifier.schema.columns or [column.name for column in self.columns]
-            ranges = self.header.get("ranges") or warnings.implied_ranges(names, model.parameters)
-            _warn(note, f"{read.source}: ", warnings.of_table(read, self.columns, ranges))
+            _warn(note, f"{read.source}: ", warnings.of_table(read, self.trained))
         return Batch(sources, predictions, kept, index, wordless)
 
 
 class Vertical:
     """The answers, and the kept columns, are for the label holder's rows."""
 
-    def __init__(self, file: ModelFile, keep: list[str], encoding: str | None, note: Note) -> None:
+    def __init__(
+        self,
+        file: ModelFile,
+        keep: list[str],
+        encoding: str | None,
+        note: Note,
+        as_is: Sequence[str] = (),
+    ) -> None:
         from flsuite.vertical.model import JointModel
 
         self.model, self.keep, self.encoding, self.note = JointModel(file), keep, encoding, note
         with reading(file.path):
             self.parts = list(map(self.model.part_header, range(len(file.header["parties"]))))
             self.classes = list(self.parts[0]["classes"])
+            self.trained = [trained_of_part(part, as_is) for part in self.parts]
+        self.as_is = as_is
+        _check_read(as_is, [column for own in self.trained for column in own.columns])
 
     def batches(self, inputs: Sequence[Input]) -> Iterator[Batch]:
         from flclassificationdata.own.party_tables import read_identified
@@ -183,26 +214,32 @@ class Vertical:
                 self.note(line)
 
             paths = [file.path for file in files]
-            predictions = self.model.log_probabilities(paths, note, self.encoding)
+            predictions = self.model.log_probabilities(paths, note, self.encoding, self.as_is)
             tables = [
-                read_identified(paths[number % len(paths)], part["id"], self.encoding)
-                for number, part in enumerate(self.parts)
+                read_identified(paths[k % len(paths)], part["id"], self.encoding, trained=trained)
+                for k, (part, trained) in enumerate(zip(self.parts, self.trained, strict=True))
             ]
-            for part, (table, _, _) in zip(self.parts, tables, strict=True):
-                columns = [Column(**column) for column in part["columns"]]
-                found = warnings.of_table(table, columns, part.get("ranges", {}))
-                _warn(note, f"{table.source}: ", found)
+            for trained, (table, _, _) in zip(self.trained, tables, strict=True):
+                for line in table.notes:
+                    note(f"{table.source}: {line}")
+                _warn(note, f"{table.source}: ", warnings.of_table(table, trained))
 
             (table, ids, _), first = tables[0], inputs[0]
             if isinstance(first, Path):
-                kept = {
-                    name: as_written(paths[0], table, name, self.encoding) for name in self.keep
-                }
+                encoding = self.encoding or self.trained[0].encoding
+                kept = {name: as_written(paths[0], table, name, encoding) for name in self.keep}
                 yield Batch(ids, predictions, kept)
             elif not isinstance(first, np.ndarray):
                 rows = first.iloc[table.array(_POSITION).astype(int)]
                 own = {name: flat(rows)[spelled(table, name)] for name in self.keep}
                 yield Batch(ids, predictions, own, rows.index)
+
+
+def _check_read(as_is: Sequence[str], columns: Sequence[Column]) -> None:
+    names = [column.name for column in columns]
+    for name in as_is:
+        if header_key(name) not in map(header_key, names):
+            raise InputError(f"--as-is: the model has no column '{name}'.{suggestion(name, names)}")
 
 
 def _warn(note: Note, where: str, found: Iterable[str]) -> None:

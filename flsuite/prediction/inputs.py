@@ -12,8 +12,10 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.table_text import TEXT_COLUMNS
 from flclassificationdata.names import header_key, listed, suggestion
 from flclassificationdata.readers.by_path import is_table
+from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
-from flclassificationdata.readers.tables import Table, read_table
+from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.formats import read_unsettled
 
 STANDARD_INPUT = Path("-")
 
@@ -58,26 +60,26 @@ def _is_table_of_mail(content: bytes, column: str | None) -> bool:
     if content.startswith(b"From ") or KNOWN_HEADER.match(content):
         return False
     with suppress(InputError), on_disk(content, "", ".csv") as file:
-        table = read_table(file.path)
+        table = read_unsettled(file.path)
         return any(map(table.spelling, [column, *TEXT_COLUMNS] if column else TEXT_COLUMNS))
     return False
 
 
 def header_for(
-    path: Path, header: dict[str, Any], needed: Sequence[str], encoding: str | None
+    path: Path, header: dict[str, Any], needed: Sequence[str], encoding: Encoding
 ) -> list[str] | None:
     """The names for a file that, like those in training, has none. It may lack the labels."""
     if not (names := header.get("file_header")) or not is_table(path, expected=True):
         return None
     with suppress(InputError):
-        if needed and all(map(read_table(path, encoding=encoding).spelling, needed)):
+        if needed and all(map(read_unsettled(path, encoding=encoding).spelling, needed)):
             return None
     label, read = header_key(header.get("label") or ""), set(map(header_key, needed))
     unlabelled = [name for name in names if header_key(name) != label]
     features = [name for name in names if header_key(name) in read]
     for candidate in (names, unlabelled, features):
         with suppress(InputError):
-            if candidate and read_table(path, encoding=encoding, header=candidate).lines:
+            if candidate and read_unsettled(path, encoding=encoding, header=candidate).lines:
                 return list(candidate)
     return list(names)  # for which the reader then names the fault
 
@@ -92,9 +94,9 @@ def spelled(table: Table, name: str) -> str:
 
 
 def as_written(
-    path: Path, table: Table, name: str, encoding: str | None, header: list[str] | None = None
+    path: Path, table: Table, name: str, encoding: Encoding, header: list[str] | None = None
 ) -> list[str]:
     """A column's cells in the table's rows, from a reading that turns none into a number."""
-    again = read_table(path, verbatim=spelled(table, name), encoding=encoding, header=header)
+    again = read_unsettled(path, verbatim=spelled(table, name), encoding=encoding, header=header)
     cells = dict(zip(again.lines, again.column(name), strict=True))
     return ["" if cells[line] is None else str(cells[line]) for line in table.lines]

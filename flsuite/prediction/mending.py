@@ -1,6 +1,7 @@
 """A site's copy of a model reads new rows in that site's own names, codes and units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from flclassificationdata.features.columns import Column
 from flclassificationdata.own.mends import Reading
@@ -38,4 +39,10 @@ class Mending:
             done = "; ".join(f"'{name}' is {mend.described()}" for name, mend in self.mends.items())
             self._note(f"This copy of the model reads tables as its site writes them: {done}.")
             self._note = None
-        return mended(table, self.mends, self._codes)
+        own = set(map(table.spelling, self.mends))  # whose cells the mends replace
+        return replace(
+            mended(table, self.mends, self._codes),
+            doubts={name: doubt for name, doubt in table.doubts.items() if name not in own},
+            units={name: sign for name, sign in table.units.items() if name not in own},
+            codebooks={name: book for name, book in table.codebooks.items() if name not in own},
+        )

@@ -66,8 +66,9 @@ def save(
     encoder_settings, encoder_arrays = data.encoder.state()
     if settings.privacy.mechanism and settings.data.path and not settings.data.positive:
         positive = None  # which class is the rarer rests on exact counts, so only the record tells
+    is_plain = not ((reading and reading.columns) or parameters.keys() & {"fill", "decision"})
     header = {
-        "format": FORMAT if (reading and reading.columns) or "fill" in parameters else PLAIN_FORMAT,
+        "format": PLAIN_FORMAT if is_plain else FORMAT,
         "model": settings.model.model_dump(),
         "schema": asdict(data.schema),
         "encoder": encoder_settings,
@@ -77,6 +78,8 @@ def save(
         "ranges": _training_ranges(settings, data),
         "lineage": lineage,
     }
+    if data.written:
+        header["written"] = data.written
     if reading and (reading.columns or reading.encoding):
         header["reading"] = reading.model_dump(exclude={"form"}, exclude_defaults=True)
     of_mail = data.encoder.reads == "mail" and len(data.schema.classes) == 2

@@ -5,14 +5,13 @@ The parts of an experiment lie beside that file. A real party keeps its own.
 
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.mends import UNMENDED, Reading
 from flclassificationdata.prepared.dataset import Description
@@ -25,6 +24,7 @@ from flsuite.store import saved_model
 from flsuite.store.ledgers import ledgers_of
 from flsuite.store.ranges import coarse_ranges
 from flsuite.store.saved_model import PART_FORMAT, part_path
+from flsuite.store.trained import trained_of_part
 from flsuite.system.npz import read_archive, reading, write_archive
 from flsuite.vertical.party import Party, Post, Task, Turn, converse, seat
 from flsuite.vertical.party_state import PART, Memory
@@ -71,7 +71,11 @@ class JointModel:
         return read_archive(self._part(number), PART_FORMAT)[0]
 
     def log_probabilities(
-        self, paths: Sequence[Path], note: Callable[[str], None], encoding: str | None
+        self,
+        paths: Sequence[Path],
+        note: Callable[[str], None],
+        encoding: str | None,
+        as_is: Sequence[str] = (),
     ) -> Array:
         """(the label holder's ids, classes). Takes a table for each party, or one for all."""
         names = self.file.header["parties"]
@@ -81,7 +85,15 @@ class JointModel:
         settings = self.file.settings.model_copy(update={"mode": "central"})
         with tempfile.TemporaryDirectory(prefix="flsuite-") as scratch:
             parties = [
-                open_part(settings, names, self._part(k), path, Path(scratch, str(k)), encoding)
+                open_part(
+                    settings,
+                    names,
+                    self._part(k),
+                    path,
+                    Path(scratch, str(k)),
+                    encoding,
+                    as_is=as_is,
+                )
                 for k, path in enumerate(paths if len(paths) > 1 else [*paths] * len(names))
             ]
             read = [header_key(c.name) for party in parties for c in party.table.columns]
@@ -123,12 +135,17 @@ def open_part(
     scratch: Path,
     encoding: str | None,
     mends: Reading = UNMENDED,
+    as_is: Sequence[str] = (),
 ) -> Party:
     """A party with its part of a model, and with new rows."""
     header, _ = read_archive(part, PART_FORMAT)
     with reading(part):
-        columns = [Column(**column) for column in header["columns"]]
-    rows = read_new_rows(table, header["id"], columns, encoding, reading=mends)
+        trained = trained_of_part(
+            header, [*as_is, *(n for n, own in mends.columns.items() if own.as_is)]
+        )
+    if settings.data.remote:
+        trained = replace(trained, vouching="as-is = true under [node.columns.{}] in site.toml")
+    rows = read_new_rows(table, header["id"], trained, encoding, reading=mends)
     return seat(settings, len(names), rows, Memory(scratch, header, part))
 
 

@@ -73,7 +73,7 @@ class PartyNode:
         own = self.policy.state if self.policy.path else home(self.results, number)
         header: dict[str, Any] = {"token": token, "party": number, "id": self.settings.data.id}
         header |= {"columns": list(map(asdict, table.columns)), "classes": table.classes}
-        header["parties"] = self.names
+        header |= {"parties": self.names, "written": table.written}
 
         party = seat(self.settings, len(self.names), table, Memory(folder_of(own, token), header))
         meters, counts = Meters(), None

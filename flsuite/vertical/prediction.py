@@ -38,7 +38,13 @@ class NewRowsNode:
         mends = (approval.reading_for(settings) or policy.reading).model_copy(update={"form": None})
         with kept_at_site():
             self.party = open_part(
-                settings, self.names, folder / PART, table, folder, settings.data.encoding, mends
+                settings,
+                self.names,
+                folder / PART,
+                table,
+                folder,
+                settings.data.encoding_at(),
+                mends,
             )
         if self.party.memory.header["parties"] != self.names:
             raise RefusalError("its part belongs to a model trained by other parties")

@@ -13,6 +13,7 @@ from sklearn.datasets import load_breast_cancer
 
 import flsuite
 from flclassificationdata.features.columns import Column
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.readers.tables import read_table
 from flsuite.cli.parser import main
 from flsuite.prediction.warnings import of_table
@@ -97,26 +98,30 @@ def test_odd_rows_are_named_and_usual_ones_are_not(train, write, command, tmp_pa
     assert command(folder, tmp_path / "a.csv")[1] == []
 
     odd = [["a", "", "", ""], ["b", 550, "no", 70], ["c", 40, "pipe", 70], ["d", 40, "no", ""]]
-    rows, (empty, *unknown, far) = command(folder, write("odd.csv", [["id", *HEAD], *odd]))
+    rows, (unknown, empty, far) = command(folder, write("odd.csv", [["id", *HEAD], *odd]))
     assert len(rows) == 4
     assert "1 row empty in all of the model's columns: row 2." in empty
-    assert len(unknown) == (kind != "private")  # whose model has a feature for all others
-    assert all("1 row with only unknown categories: row 4." in line for line in unknown)
+    taken = "(other)" if kind == "private" else "empty"
+    assert f"unknown values of 'smoker' count as {taken}: 'pipe' (1 row)." in unknown
     assert "1 row far outside the training data: 'age' is 550 in row 3" in far
-    (said,) = command(folder, write("coded.csv", [HEAD, *[[40, n % 2, 70] for n in range(99)]]))[1]
-    assert "knows no value of 'smoker'" in said
+    coded = write("coded.csv", [HEAD, *[[40, n % 2, 70] for n in range(99)]])
+    (said,) = command(folder, coded, status=2)[1]
+    assert "'smoker' holds '0' (50 rows), '1' (49 rows), and in training it held 'gave" in said
+    assert len(command(folder, coded, "--as-is", "smoker")[0]) == 99
 
 
-def test_rare_codes_and_missing_codes_are_no_unknown_categories(write):
-    column = Column("icd", ["A1", "B2"], has_other=True)
-    smoker = Column("smoker", ["no", "yes"], missing=["9"])
+def test_missing_codes_are_no_unknown_categories_and_rare_codes_stop_nothing(write):
+    icd = Column("icd", [f"A{n}" for n in range(50)], has_other=True)
+    trained = Trained([icd, Column("smoker", ["no", "yes"], missing=["9"])])
 
     def said(codes):
         table = read_table(write("new.csv", [["icd", "smoker"], *codes]))
-        return list(of_table(table, [column, smoker], {}))
+        return list(of_table(trained.read(table), trained))
 
-    assert said([["Z9", "no"], ["Z8", 9]]) == said([["A1", 9], *[["Z9", "no"]] * 30]) == []
-    assert "knows no value of 'icd'" in said([["Z9", "no"]] * 30)[0]
+    assert said([["A1", "no"], ["A2", 9]]) == []
+    assert said([["Z9", "no"], ["Z8", "no"]] * 15) == [
+        "unknown values of 'icd' count as (other): 'Z9' (15 rows), 'Z8' (15 rows)"
+    ]
 
 
 def test_a_useless_model_says_so(train, patients, command, tmp_path):
@@ -173,5 +178,7 @@ def test_a_vertical_model_takes_the_same_options_and_frames(tmp_path, command, c
     frame = flsuite.predict(model, bank, shop, probabilities=True, keep="outcome", as_frame=True)
     assert frame.outcome.equals(bank.outcome)
     np.testing.assert_allclose(frame["p_class-1"], [float(r["p_class-1"]) for r in rows], atol=1e-6)
-    flsuite.predict(model, bank, shop.assign(shop_a=shop.shop_a + 100))
+    with pytest.raises(flsuite.InputError, match="frame 2: the column 'shop_a' is about"):
+        flsuite.predict(model, bank, shop := shop.assign(shop_a=shop.shop_a + 100))
+    flsuite.predict(model, bank, shop, as_is="shop_a")
     assert "frame 2: " in capsys.readouterr().err.partition("far outside")[0]

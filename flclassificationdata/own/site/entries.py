@@ -59,7 +59,7 @@ def read_party(
 
 def with_encoding(settings: DataSettings, reading: Reading) -> DataSettings:
     check_encoding("This site's encoding", reading.encoding)
-    check_encoding("data.encoding", settings.encoding)
+    settings.check_encodings()
     return settings.model_copy(update={"encoding": reading.encoding or settings.encoding})
 
 

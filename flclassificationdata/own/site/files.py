@@ -99,7 +99,7 @@ class Files:
         self._parts: set[str] = set()  # the files that are parts of a table, as Spark writes them
         for name, pinned in self._named(path, settings, reading):
             table, form = read_pinned(
-                path / name, pinned, is_row, settings.encoding, settings.header
+                path / name, pinned, is_row, settings.encoding_at(), settings.header
             )
             if name in self._parts:
                 table = with_partitions(table, [name], [len(table)])

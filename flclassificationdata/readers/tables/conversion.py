@@ -5,7 +5,7 @@ often it occurs.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +13,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, tidy_header
 from flclassificationdata.readers.tables.grid import CELL_END, Grid, as_cells
 from flclassificationdata.readers.tables.numbers import NULLS, Reading, is_missing, read_number
 from flclassificationdata.readers.tables.table import (
     Cell,
+    Doubt,
     Table,
     Verbatim,
     check_distinct,
     check_width,
-    quoted,
     to_array,
     to_cells,
 )
@@ -31,6 +30,7 @@ from flclassificationdata.rows import Array
 
 # Numbers that float64 keeps, with one mark at most. Three decimals may be a thousands group.
 _PLAIN = r"^-?(0|[1-9]\d{0,14})([.,]\d{3}|([.,](\d\d?|\d{4,40}))?([eE][+-]\d\d)?)$"
+_GAP_CODES = (99, 999, 9999)
 _CELLS_AT_ONCE = 100_000  # a call of Arrow costs as much as thousands of cells
 
 
@@ -52,18 +52,27 @@ class _Numbers:
     ambiguous: Array  # positions of rows
     marks: set[str]  # the decimal marks that its cells prove
     blanked: dict[int, str]  # the words that were read as empty, by line
+    unit: str  # a sign on its numbers
 
 
 def typed_table(
-    source: str, body: Grid, columns: dict[int, str], usual_mark: str | None, verbatim: Verbatim
+    source: str,
+    body: Grid,
+    columns: dict[int, str],
+    usual_mark: str | None,
+    verbatim: Verbatim,
+    *,
+    is_stated: bool = False,
 ) -> Table:
     """The columns at these positions, with the text in columns of numbers turned into numbers.
 
     "1.234" and "1,234" are settled by the other cells of the column, then by the other columns.
-    Failing that, they are read only if written with `usual_mark`.
+    Failing that, they are among the table's `doubts`, unless written with a `usual_mark` that
+    `is_stated` by the format.
     """
     read: dict[int, Array | _Numbers] = {}
     marks: set[str] = set()
+    look_grouped = False
     for position, cells, plain in _columns(body, list(columns)):
         if isinstance(verbatim, str) and header_key(columns[position]) == header_key(verbatim):
             read[position] = _as_written(cells)
@@ -71,29 +80,43 @@ def typed_table(
         read[position] = column = _read_column(cells, plain, body.lines)
         if isinstance(column, _Numbers):
             marks |= column.marks
+            look_grouped |= not (marks or is_stated) and _look_grouped(column)
             if callable(verbatim) and verbatim(columns[position]):
                 read[position] = _as_written(cells)
     numeric = {position: own for position, own in read.items() if isinstance(own, _Numbers)}
 
-    for position, own in sorted(numeric.items(), key=lambda item: not item[1].marks):
-        if len(proven := own.marks or marks) == 1:
-            read[position] = own.point if "." in proven else own.comma
-            continue
-        rows = own.ambiguous
-        if usual_mark == "." and not own.marks:
-            rows = rows[np.abs(own.point[rows]) > np.abs(own.comma[rows])]  # written with a comma
-        if len(rows):
-            low, high = sorted(to_cells(a[rows[:1]])[0] or 0 for a in (own.point, own.comma))
-            raise InputError(
-                f"{source}, line {body.lines[rows[0]]}, column {quoted(columns[position])}: "
-                f"{quoted(body.row(rows[0])[position])} may be {low} or {high}. Save the "
-                "file without thousands separators, or with another number of decimals."
-            )
-        read[position] = own.point
-    arrays = [array for array in read.values() if not isinstance(array, _Numbers)]
-    blanked = {columns[position]: own.blanked for position, own in numeric.items()}
-    table = Table(source, list(columns.values()), arrays, body.lines.tolist(), blanked=blanked)
-    return replace(table, marks=frozenset(marks), usual_mark=usual_mark)
+    usual_mark, doubts = None if look_grouped and not marks else usual_mark, {}
+    for position, own in numeric.items():
+        proven, rows = own.marks or marks, own.ambiguous
+        read[position] = own.comma if proven == {","} else own.point
+        if len(proven) != 1 and len(rows):
+            has_commas = (np.abs(own.point[rows]) > np.abs(own.comma[rows])).any()
+            usual = None if own.marks or has_commas else usual_mark
+            if not (is_stated and usual):
+                doubts[columns[position]] = Doubt(body.lines[rows], own.comma[rows], usual)
+    return Table(
+        source,
+        list(columns.values()),
+        [array for array in read.values() if not isinstance(array, _Numbers)],
+        body.lines.tolist(),
+        blanked={columns[position]: own.blanked for position, own in numeric.items()},
+        marks=frozenset(marks),
+        usual_mark=usual_mark,
+        units={columns[position]: own.unit for position, own in numeric.items() if own.unit},
+        doubts=doubts,
+    )
+
+
+def _look_grouped(column: _Numbers) -> bool:
+    """As 1.250 in euros, or beside 950: what writes no 950.000 writes no 1.250 for 1.25."""
+    if not len(rows := column.ambiguous):
+        return False
+    numbers = pd.to_numeric(column.point, errors="coerce")
+    doubtful, whole = np.abs(numbers[rows]), np.delete(numbers, rows)
+    if not len(whole := whole[(whole > 0) & ~np.isin(whole, _GAP_CODES)]):
+        return column.unit == "€"
+    end_in_0 = (np.rint(doubtful * 1000) % 10 == 0).any()
+    return bool(column.unit == "€" or end_in_0 or np.median(whole) > 10 * np.median(doubtful))
 
 
 def table_of_texts(
@@ -103,7 +126,8 @@ def table_of_texts(
     check_width(len(names), source)
     check_distinct(names, source)
     grid = Grid.of_text(list(map(CELL_END.join, rows)), np.array(lines, np.int64))
-    return typed_table(source, grid, dict(enumerate(map(tidy_header, names))), ".", verbatim)
+    columns = dict(enumerate(map(tidy_header, names)))
+    return typed_table(source, grid, columns, ".", verbatim, is_stated=True)
 
 
 def proven_marks(cells: Array) -> set[str] | None:
@@ -149,6 +173,7 @@ def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
     plain, point, comma, proves = numbers
     marks = {mark for mark, cell_proves in proves.items() if cell_proves.any()}
     blanked: dict[int, str] = {}
+    unit = ""
     if len(others := np.flatnonzero(~plain)):
         codes, distinct = _factorised(cells.take(others))
         readings = {c: r for c in distinct if isinstance(c, str) and (r := read_number(c))}
@@ -157,6 +182,7 @@ def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
             return _as_written(cells)
         marks |= {"." for reading in readings.values() if reading.comma is None}
         marks |= {"," for reading in readings.values() if reading.point is None}
+        unit = max((reading.unit for reading in readings.values()), default="")
         pairs = [_values(cell, readings) for cell in distinct]
         point = _merged(plain, point, to_array([pair[0] for pair in pairs])[codes])
         comma = _merged(plain, comma, to_array([pair[1] for pair in pairs])[codes])
@@ -164,7 +190,7 @@ def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
         words = np.array(distinct, object)[codes[gaps]]
         blanked = dict(zip(lines[others[gaps]].tolist(), words, strict=True))
     ambiguous = np.flatnonzero((point != comma) & ~pd.isna(point))
-    return _Numbers(point, comma if len(ambiguous) else point, ambiguous, marks, blanked)
+    return _Numbers(point, comma if len(ambiguous) else point, ambiguous, marks, blanked, unit)
 
 
 def _plain_numbers(cells: Any) -> _Plain:

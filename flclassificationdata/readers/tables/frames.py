@@ -12,6 +12,7 @@ import pandas as pd
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import column_name
 from flclassificationdata.readers.tables.conversion import typed_table
+from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
 from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.table import Table, check_distinct, check_width
@@ -45,7 +46,7 @@ def read_frame(frame: pd.DataFrame) -> Table:
     text = _text(frame, header=False).replace(CELL_END, "")
     rows = [CELL_END.join(cells) for cells in csv.reader(io.StringIO(text, newline=None))]
     grid = Grid.of_text(rows, np.arange(len(frame)))
-    return typed_table(SOURCE, grid, dict(enumerate(frame.columns)), ".", None)
+    return settled(typed_table(SOURCE, grid, dict(enumerate(frame.columns)), ".", None))
 
 
 def as_csv(frame: pd.DataFrame) -> tuple[bytes, list[str] | None]:

@@ -1,0 +1,76 @@
+"""Percent signs and currencies, in a file that goes with others."""
+
+import numpy as np
+import pandas as pd
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.readers.tables.doubts import only_fitting
+from flclassificationdata.readers.tables.numbers import read_number
+from flclassificationdata.readers.tables.table import Table
+from flclassificationdata.rows import Array, Range
+
+_SAMPLE = 100  # first cells
+
+
+def sign_of(table: Table, name: str) -> str:
+    """The unit sign on a column's numbers, even where a code among them has kept them text."""
+    if (cells := table.array(name)).dtype != object:
+        return table.units.get(table.spelling(name) or "", "")
+    words = (cell for cell in pd.unique(cells[:_SAMPLE]) if isinstance(cell, str))
+    signs = {reading.unit for reading in map(read_number, words) if reading} - {""}
+    return signs.pop() if len(signs) == 1 else table.units.get(table.spelling(name) or "", "")
+
+
+def on_scale(
+    numbers: Array,
+    sign: str,
+    usual: str,
+    span: Range | None,
+    *,
+    name: str,
+    others: str,
+    remedy: str,
+) -> tuple[Array, str | None]:
+    """A column's numbers on the scale that `others` have, and a note if that changes them.
+
+    Those have the `usual` sign, if any is known, and lie in `span`. 65% has been read as 0.65.
+    """
+    said = f"the column '{name}'"
+    if sign and usual and sign != usual:
+        raise InputError(f"{said} is in {sign}, and {others} in {usual}. Convert it. {remedy}")
+    if not len(filled := numbers[np.abs(numbers) > 0]) or sign == usual == "%":
+        return numbers, None
+    first = filled[np.abs(filled).argmax()]
+    there = f"{others} it runs from about {span[0]:.3g} to {span[1]:.3g}" if span else ""
+    if sign == "%":
+        points = _shifted(numbers, 2)
+        match only_fitting({"fraction": numbers, "points": points}, span):
+            case "fraction":
+                return numbers, None
+            case "points":
+                shown = f"{first * 100:g}"
+                return points, f"{said} has percent signs: {shown}% is read as {shown}, as {there}"
+        raise InputError(
+            f"{said} has percent signs, so {first * 100:g}% may mean {first * 100:g} or {first:g}"
+            f"{there and f', and {there}'}. Write the one that is meant, without the sign. {remedy}"
+        )
+    if usual == "%" and abs(first) > 1:
+        fractions = _shifted(numbers, -2)
+        match only_fitting({"fraction": numbers, "points": fractions}, span):
+            case "fraction":
+                return numbers, None
+            case "points":
+                note = f"{said} lacks the percent signs that it has {others}: {first:g} is read as"
+                return fractions, f"{note} {first:g}%"
+        raise InputError(
+            f"{said} holds {first:g}, and {others} it has percent signs. Write {first:g}% or "
+            f"{first * 100:g}%, whichever is meant. {remedy}"
+        )
+    return numbers, None
+
+
+def _shifted(numbers: Array, places: int) -> Array:
+    """By the decimal point, since 0.55 times 100 is not 55."""
+    distinct, positions = np.unique(numbers, return_inverse=True)
+    shifted: Array = np.array([float(f"{n * 10.0**places:.14g}") for n in distinct])[positions]
+    return shifted
