@@ -1,5 +1,6 @@
 """NumPy's files and arrays: `x`, `y` and perhaps `site`. Nothing is ever unpickled."""
 
+import math
 import tokenize
 import zipfile
 import zlib
@@ -7,21 +8,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed
-from flclassificationdata.readers.limits import check_expansion
-from flclassificationdata.readers.tables.table import Table, check_width, to_array, to_cell
+from flclassificationdata.readers.limits import check_cells, check_expansion
+from flclassificationdata.readers.tables.table import EXACT, Table, check_width, to_array, to_cell
 from flclassificationdata.rows import Array
 
 NAMES = ("x", "y", "site")
 IN_MEMORY = "the array"
 _DAMAGE = (EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
-_SPARSE_IMAGES = 10  # blank ground shrinks that many times better than mail does
+_IMAGE_BYTES = 1000  # for its name, label and hash, beside its values
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +53,63 @@ def is_array_file(path: Path) -> bool:
 
 
 def holds_image_arrays(path: Path) -> bool:
-    return is_array_file(path) and read_arrays(path).are_images
+    return is_array_file(path) and len(shape_in(path)) > 2
+
+
+def shape_in(path: Path) -> tuple[int, ...]:
+    """Of `x`, from the headers alone. They must claim no more than the file holds, or may."""
+    with _reading(path), path.open("rb") as file:
+        packed = path.stat().st_size
+        if file.peek(2).startswith(b"PK"):
+            with zipfile.ZipFile(file) as archive:
+                members = {own.filename.removesuffix(".npy"): own for own in archive.infolist()}
+                headers = {
+                    "x" if len(members) == 1 else key: _header(archive.open(own), own.file_size)
+                    for name, own in members.items()
+                    if (key := header_key(name)) in NAMES or len(members) == 1
+                }
+        else:
+            headers = {"x": _header(file, packed)}
+    shape, kind = headers.get("x", ((), np.dtype(np.uint8)))
+    size = sum(math.prod(sides) * own.itemsize for sides, own in headers.values())
+    if len(shape) == 2:
+        check_cells(*shape, packed, str(path))
+    elif shape:  # all but bytes are copied as float32
+        size += shape[0] * _IMAGE_BYTES + (kind != np.uint8) * 4 * math.prod(shape)
+    check_expansion(size, packed, str(path))
+    return shape
+
+
+def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    npy = np.lib.format
+    is_first = npy.read_magic(file) == (1, 0)
+    shape, _, kind = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    if min(shape, default=0) < 0 or (
+        math.prod(shape) * kind.itemsize > size and not kind.hasobject
+    ):
+        raise OverflowError(
+            f"a header announces the shape {shape}, which its {size:,} bytes cannot hold"
+        )
+    return shape, kind
 
 
 def read_arrays(path: Path) -> Arrays:
     """A file with one array holds `x`."""
+    shape_in(path)
     with _reading(path), path.open("rb") as file:
-        if not file.read(6).startswith((b"PK", b"\x93NUMPY")):
-            raise zipfile.BadZipFile
-        file.seek(0)
         stored = np.load(file, allow_pickle=False)
         if isinstance(stored, np.ndarray):
             return checked(str(path), {"x": stored})
-        size = sum(member.file_size for member in stored.zip.infolist())
-        check_expansion(size, _SPARSE_IMAGES * path.stat().st_size, str(path))
         return checked(str(path), {"x": stored[stored.files[0]]} if len(stored) == 1 else stored)
+
+
+def read_labelled(path: Path) -> Arrays:
+    if (arrays := read_arrays(path)).y is None:
+        raise InputError(
+            f"{path} has no array named y, for the labels. Save the data as in "
+            "numpy.savez(FILE, x=rows, y=labels)."
+        )
+    return arrays
 
 
 def checked(source: str, given: Mapping[str, Any]) -> Arrays:
@@ -95,6 +138,8 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except OverflowError as error:
+        raise InputError(f"{path}: damaged, or too large: {error}.") from error
     except (*_DAMAGE, OSError, ValueError) as error:
         if "allow_pickle" in str(error):
             raise InputError(
@@ -149,5 +194,11 @@ def _names(source: str, name: str, given: Any, rows: int) -> Array:
 def _column(values: Array) -> Array:
     if values.dtype.kind == "f" and not np.isinf(values).any():
         # By way of its digits, so that a float32's 0.1 is not 0.10000000149.
-        return np.asarray((values.astype(str) if values.itemsize < 8 else values), np.float64) + 0.0
-    return to_array(list(map(to_cell, values.tolist())))
+        if values.itemsize < 8:
+            distinct, places = np.unique(values, return_inverse=True)
+            values = distinct.astype(str).astype(np.float64)[places]
+        return np.asarray(values, np.float64) + 0.0
+    if values.dtype.kind in "iu" and -EXACT < values.min() <= values.max() < EXACT:
+        return values.astype(np.float64)
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.asarray(to_array(list(map(to_cell, distinct.tolist())))[places])

@@ -13,9 +13,12 @@ from typing import Literal
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.readers.limits import check_expansion
 from flclassificationdata.rows import Array
 
 MAX_BYTES = 1 << 30  # over a million images of 28 x 28
+
+_IMAGE_BYTES = 28 * 28  # however small it was, in the form of MNIST
 
 # Two zeros, the code for unsigned bytes, and the number of dimensions.
 _MAGIC = {"labels": b"\0\0\x08\x01", "images": b"\0\0\x08\x03"}
@@ -40,6 +43,12 @@ def read_idx(path: Path, holds: Literal["labels", "images"]) -> Array:
             raise InputError(
                 f"{path}: its header announces {size:,} bytes, "
                 f"more than the limit of {MAX_BYTES >> 30} GiB."
+            )
+        if isinstance(file, gzip.GzipFile):
+            check_expansion(
+                max(size, shape[0] * _IMAGE_BYTES * (holds == "images")),
+                path.stat().st_size,
+                str(path),
             )
         content = file.read(size + 1)
     if len(content) != size:

@@ -16,6 +16,7 @@ from flclassificationdata.rows import Array
 from flclassificationdata.storage.walk import walk
 
 MAX_PIXELS = 80_000_000
+MAX_SIDE = 65_535  # as in a JPEG
 
 # Pillow knows more formats, but some of those run another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -23,6 +24,7 @@ SEVERAL_FRAMES = "with several frames or pages, of which the first is read"
 NOT_AN_IMAGE = "skipped: not PNG, JPEG, BMP, GIF, TIFF, WebP, Netpbm or idx images"
 _CARD_CONTRAST = 32  # grey levels
 _WORKING_SIDE = 1024  # pixels; a larger picture is shrunk to this first
+_THINNED_SIDE = 4096  # past its square, rows and columns are skipped before any copy is made
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,7 @@ def decode(
                 _check_size(path, *image.size)
                 several = image.format != "MPO" and getattr(image, "is_animated", False)
                 image.draft(None, (side, side))
-                return ImageOps.exif_transpose(image), several
+                return ImageOps.exif_transpose(_thinned(image)), several
     except InputError:
         raise
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
@@ -112,6 +114,15 @@ def decode(
         return None
     except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
         raise InputError(f"{path}: a damaged image ({error}).") from error
+
+
+def _thinned(image: Image.Image) -> Image.Image:
+    if image.width * image.height <= _THINNED_SIDE**2:
+        return image
+    image.load()  # which turns a TIFF upright
+    factor = _THINNED_SIDE / (image.width * image.height) ** 0.5
+    size = round(factor * image.width), round(factor * image.height)
+    return image.resize(size, Image.Resampling.NEAREST)
 
 
 def grey_levels(path: Path, image: Image.Image) -> Array:
@@ -150,11 +161,12 @@ def _shrunk(band: Image.Image) -> Array:
 
 
 def _check_size(path: Path, width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise _too_large(path)
 
 
 def _too_large(path: Path) -> InputError:
     return InputError(
-        f"{path}: larger than the limit of {MAX_PIXELS // 10**6} million pixels. Crop or shrink it."
+        f"{path}: larger than the limit of {MAX_PIXELS // 10**6} million pixels, or {MAX_SIDE:,} "
+        "a side. Crop or shrink it."
     )
