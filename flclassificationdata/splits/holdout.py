@@ -51,7 +51,7 @@ def split_rows(
     In this order only `test_fraction`, `split` and `validation` can change what is held out.
     The arrays are (rows,), and the settings are resolved. A site of -1 leaves a row out, rows with
     one number in `groups` stay on one side, and `official_test` marks a publisher's test rows.
-    With `persons`, each of whom lies in one group, a group stays on one side at all sites.
+    In a user's data a group stays on one side at all sites, as do `persons`, who lie in one each.
     """
     names, source = site_names(settings), source_of(settings)
     partitioned = bool(settings.clients or source.sizes)
@@ -63,7 +63,8 @@ def split_rows(
     keys: list[str | int] = list(range(len(by_site)))
     if settings.path and source.sites:
         keys = list(map(value_key, source.sites))
-    draw = _Draw(labels, groups, seed, spans_sites=persons is not None, pooled=partitioned)
+    spans = persons is not None or bool(settings.path and _span_sites(groups, by_site))
+    draw = _Draw(labels, groups, seed, spans_sites=spans, pooled=partitioned)
     train, test = draw.hold_out(dict(zip(keys, by_site, strict=True)), settings, official_test)
     if not any(map(len, train)) or not any(map(len, test)):
         raise InputError(TOO_FEW_ROWS)
@@ -188,6 +189,11 @@ class _Draw:
             site: rows[homes[self.groups[rows]] == number]
             for number, (site, rows) in enumerate(sites.items())
         }
+
+
+def _span_sites(groups: Array, by_site: Sequence[Array]) -> bool:
+    found = np.concatenate([np.unique(groups[rows]) for rows in by_site])
+    return len(np.unique(found)) < len(found)
 
 
 def _without(sites: dict[str | int, Array], held_out: list[Array]) -> dict[str | int, Array]:
