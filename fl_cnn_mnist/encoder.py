@@ -36,7 +36,9 @@ class Backbone:
 
         x = (self.images or encoders.Pixels()).encode(inputs)
         if self.images:
-            x = as_pictures(x, self.images.shape, are_pixels=bool(self.images.white))
+            x = as_pictures(
+                x, self.images.shape, (0, 255) if self.images.white else self.images.span
+            )
         return features(self.name, self.arrays, self.size, x)
 
     def state(self) -> Stored:
@@ -61,10 +63,12 @@ def refine(settings: Settings, dataset: Dataset, progress: Callable[[str], None]
         f"{'Frozen' if options.frozen else 'Starting'} weights of {options.name}: "
         f"{weights.meta['origin']} (SHA-256 of the values {weights.meta['sha256'][:16]})."
     )
+    images = encoder if isinstance(encoder, OwnImages) else None
+    schema = images.spanned(dataset.schema) if images else dataset.schema
+    dataset = dataset.with_features(dataset.every_row(), schema, lambda: encoder, [note])
     if not options.frozen:
-        return dataset.with_features(dataset.every_row(), dataset.schema, lambda: encoder, [note])
+        return dataset
     x = stored_features(options, weights, dataset, progress)
     schema = Schema(dataset.schema.classes, "dense", x.shape[1])
-    images = encoder if isinstance(encoder, OwnImages) else None
     backbone = Backbone(options.name, options.size, weights.arrays, images)
-    return dataset.with_features(x, schema, lambda: backbone, [note])
+    return dataset.with_features(x, schema, lambda: backbone, [])

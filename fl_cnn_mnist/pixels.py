@@ -3,7 +3,7 @@
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.rows import Array
+from flclassificationdata.rows import Array, Range
 
 
 def check_shape(name: str, shape: tuple[int, ...] | None) -> None:
@@ -14,11 +14,13 @@ def check_shape(name: str, shape: tuple[int, ...] | None) -> None:
         )
 
 
-def as_pictures(x: Array, shape: tuple[int, ...] | None, *, are_pixels: bool) -> Array:
-    """From 0 to 255. Other numbers are spread over that range, each image by itself."""
+def as_pictures(x: Array, shape: tuple[int, ...] | None, span: Range | None) -> Array:
+    """With black at 0 and white at 255."""
     if shape is None:  # a model of MNIST, saved before rows had a shape
         return x
-    if not are_pixels:
+    if span is None:  # a model of release 0.2 spread each array of plain numbers by itself
         x = x - x.min(axis=1, keepdims=True)
         x = x / np.maximum(x.max(axis=1, keepdims=True), np.finfo(np.float32).tiny) * 255
+    elif span != (0, 255):
+        x = (x - span[0]) * (255 / (span[1] - span[0]))
     return x.reshape(-1, *shape)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fl_cnn_mnist.pixels import as_pictures
 from fl_cnn_mnist.settings import RANDOM, CnnSettings, weights_file
+from flclassificationdata.features.images import black_and_white
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array
 from flclassificationdata.storage.cache import Entry, Stored, cached, files_digest
@@ -37,7 +38,7 @@ def stored_features(
     rows, schema = dataset.every_row(), dataset.schema
 
     def build() -> Stored:
-        pixels = as_pictures(rows, schema.shape, are_pixels=bool(schema.high))
+        pixels = as_pictures(rows, schema.shape, black_and_white(schema))
 
         def done(rows: int) -> None:
             progress(f"Features from {options.name}, once: {rows:,} of {len(pixels):,} images")
@@ -51,6 +52,7 @@ def stored_features(
         dataset.digest,
         len(rows),
         schema.shape,
+        black_and_white(schema),
         options.name,
         weights.meta["sha256"],
         options.size,

@@ -12,6 +12,7 @@ from fl_cnn_mnist.pixels import as_pictures
 from fl_cnn_mnist.settings import CnnSettings
 from fl_cnn_mnist.store import stored_weights
 from flclassificationdata.errors import RefusalError
+from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flsuite.classifier import Answer, Part, Question, State, Total
 from flsuite.learning.networks import NetworkClassifier, flatten
@@ -37,7 +38,7 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
         return network
 
     def inputs(self, x: Features, index: Array) -> list[Array]:
-        pictures = as_pictures(x[index], self.schema.shape, are_pixels=bool(self.schema.high))
+        pictures = as_pictures(x[index], self.schema.shape, black_and_white(self.schema))
         images = as_input(pictures, self.options.size)
         return [images.contiguous(memory_format=torch.channels_last).numpy()]
 

@@ -1,5 +1,6 @@
 """A user's own `torch.nn.Module`, from one file, for tables, images and mail."""
 
+from pathlib import Path
 from typing import Literal, cast
 
 from pydantic import Field
@@ -28,6 +29,30 @@ class TorchSettings(GradientSettings):
         return unused
 
 
+def _adjust(settings: Settings) -> Settings:
+    return _for_token_ids(_pin(settings))
+
+
+def _for_token_ids(settings: Settings) -> Settings:
+    """Arrays reach a network that reads whole numbers as they are, and not as a table or pixels."""
+    data = settings.data
+    if not data.path or "x" in (data.as_is or ()):
+        return settings
+    from flclassificationdata.readers.arrays import is_array_file, shape_in
+
+    path = Path(data.path)
+    files = [path / name for name in data.files or ()] or [path, *sorted(path.glob("*.npz"))]
+    if not (file := next(filter(is_array_file, files), None)) or len(shape := shape_in(file)) < 2:
+        return settings
+    from fl_torch.module import type_of_ids
+
+    code = cast(Code, Code.named(cast(TorchSettings, settings.model).module))
+    if not type_of_ids(code, shape[1:], 2):
+        return settings
+    as_is = [*(data.as_is or ()), "x"]
+    return settings.model_copy(update={"data": data.model_copy(update={"as_is": as_is})})
+
+
 def _pin(settings: Settings) -> Settings:
     given = cast(TorchSettings, settings.model).module
     if not (code := Code.named(given)):
@@ -52,5 +77,5 @@ FAMILY = Family(
         "record": {"clip": 1.0, "sampling_rate": 0.1, "steps": 2, "learning_rate": 0.5},
         "update": {"clip": 4.0, "sensitivity": 0.005},
     },
-    adjust=_pin,
+    adjust=_adjust,
 )

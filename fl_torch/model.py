@@ -11,7 +11,9 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fl_torch import TorchSettings, row_gradients
-from fl_torch.module import Own, RowByRow, check
+from fl_torch.module import Own, RowByRow, check, type_of_ids
+from flclassificationdata.errors import InputError
+from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Question, SiteContext, Step
 from flsuite.learning.networks import NetworkClassifier, flatten
@@ -28,23 +30,31 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
         self.code = cast(Code, Code.named(self.options.module))
-        self.pixels = bool(schema.shape and schema.high)
+        self.span = black_and_white(schema)
         self.shape = schema.shape or (schema.width,)
         check(self.code, self.shape, len(schema.classes), bool(settings.privacy.mechanism))
+        self.ids = type_of_ids(self.code, self.shape, len(schema.classes))
+        is_numbers = schema.form == "dense" and set(schema.roles) <= {"number"}
+        if self.ids and settings.rounds and not is_numbers:  # a saved model has no rounds
+            raise InputError(
+                f"{self.code.title} reads whole numbers, such as token ids, and these data become "
+                "other features: give the ids as x in an .npz file, with the shape (rows, length)"
+            )
 
     @property
     def surveys(self) -> Sequence[Step]:
         if self.settings.data.features == "tfidf":
             return [WordFrequencies(self.schema)]
-        return [] if self.schema.shape else scaling_surveys(self.settings, self.schema)
+        as_they_are = self.schema.shape or self.ids
+        return [] if as_they_are else scaling_surveys(self.settings, self.schema)
 
     def network(self) -> Own:
         """Always from one seed, so that all that does not travel is the same everywhere."""
-        return Own(self.code, self.shape, len(self.schema.classes), 0)
+        return Own(self.code, self.shape, len(self.schema.classes), 0, self.ids)
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         seed = int(rng.integers(2**32))
-        return flatten(Own(self.code, self.shape, len(self.schema.classes), seed))
+        return flatten(Own(self.code, self.shape, len(self.schema.classes), seed, self.ids))
 
     def prepared(self, model: Arrays, rows: Rows) -> Rows:
         return Rows(self._scaled(model, rows.x), rows.y)
@@ -66,11 +76,14 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
     def _scaled(self, model: Arrays, x: Features) -> Features:
         if sparse.issparse(x):
             return weighted(model, x)
-        return x if self.schema.shape else standardised(model, x)
+        as_they_are = self.schema.shape or (self.ids and "centre" not in model)
+        return x if as_they_are else standardised(model, x)
 
     def inputs(self, x: Features, index: Array) -> list[Array]:
         batch = np.asarray(x[index].toarray() if sparse.issparse(x) else x[index], np.float32)
-        return [(batch / 255 if self.pixels else batch).reshape(len(index), *self.shape)]
+        if self.span:
+            batch = (batch - self.span[0]) / (self.span[1] - self.span[0])
+        return [batch.reshape(len(index), *self.shape)]
 
     def optimiser(self, network: nn.Module, rate: float) -> torch.optim.Optimizer:
         options, weights = self.options, network.parameters()

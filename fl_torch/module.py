@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch.nn.parameter import is_lazy
 
 from flclassificationdata.errors import InputError, RefusalError
 from flsuite.learning.buffers import refuse_batch_norm
-from flsuite.system.user_code import Code
+from flsuite.system.user_code import Code, CodeError
 
 # Sites are threads, and share the global generators that dropout and the like draw on.
 _generators = threading.RLock()
@@ -40,9 +40,16 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 class Own(nn.Module):
     """Its parameters are the module's trainable ones: the others never travel, and get no noise."""
 
-    def __init__(self, code: Code, shape: tuple[int, ...], classes: int, seed: int) -> None:
+    def __init__(
+        self,
+        code: Code,
+        shape: tuple[int, ...],
+        classes: int,
+        seed: int,
+        ids: torch.dtype | None = None,  # from `type_of_ids`
+    ) -> None:
         super().__init__()
-        self.code, self.classes = code, classes
+        self.code, self.classes, self.ids = code, classes, ids
         self.rng = np.random.default_rng(0)  # seeds each pass
         self.rows_seed = 0  # of each row's pass, where rows must not depend on each other
         with seeded(seed):
@@ -53,14 +60,14 @@ class Own(nn.Module):
                 kind = type(self.module).__name__
                 raise InputError(f"{code.title} must give a torch.nn.Module, not {kind}")
             if any(map(is_lazy, self.module.state_dict(keep_vars=True).values())):
-                self.module.eval()(torch.zeros(2, *shape))
+                self.module.eval()(torch.zeros(2, *shape, dtype=ids))
 
     def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
         return (each for each in super().parameters(recurse) if each.requires_grad)
 
     def forward(self, x: Tensor) -> Tensor:
         with seeded(int(self.rng.integers(2**32)), x.device), self.code.blamed():
-            logits = self.module(x)
+            logits = self.module(x.to(self.ids) if self.ids else x)
         if not isinstance(logits, Tensor) or logits.shape != (len(x), self.classes):
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise InputError(
@@ -86,15 +93,41 @@ class RowByRow(nn.Module):
 
 
 @cache
+def type_of_ids(code: Code, shape: tuple[int, ...], classes: int) -> torch.dtype | None:
+    """What to give a network that reads whole numbers only, as an Embedding does. Else None."""
+    for kind in (torch.float32, torch.int64):
+        try:
+            network = Own(code, shape, classes, 0, kind).eval()
+            with torch.no_grad(), seeded(0):
+                for weights in network.parameters():  # a layer of zeros would hide all input
+                    weights += 0.1 * torch.randn_like(weights)
+            one = _logits_at(network, shape, 1)
+        except CodeError:
+            continue
+        with suppress(CodeError):  # it may refuse a fraction, or know only two tokens
+            ignores_fractions = _logits_at(network, shape, 1.75).equal(one)
+            if not ignores_fractions or _logits_at(network, shape, 2).equal(one):
+                return None
+        return kind
+    return None
+
+
+def _logits_at(network: Own, shape: tuple[int, ...], value: float) -> Tensor:
+    with torch.no_grad(), seeded(0), network.code.blamed():
+        return torch.as_tensor(network.module(torch.full((2, *shape), value, dtype=network.ids)))
+
+
+@cache
 def check(code: Code, shape: tuple[int, ...], classes: int, private: bool) -> None:
     """Try a training step on made-up rows, so that most faults show before any site is asked."""
-    network = Own(code, shape, classes, 0).train()
+    network = Own(code, shape, classes, 0, type_of_ids(code, shape, classes)).train()
     if {each.dtype for each in network.parameters()} != {torch.float32}:
         raise InputError(f"{code.title} must have parameters to train, all of type float32")
     if private:
         refuse_batch_norm(network)
     before = {name: buffer.clone() for name, buffer in network.named_buffers()}
-    logits = network(torch.rand(3, *shape, generator=torch.Generator().manual_seed(0)))
+    x = torch.rand(3, *shape, generator=torch.Generator().manual_seed(0))
+    logits = network(x.ceil() if network.ids else x)
     with code.blamed():
         logits.sum().backward()
     if logits.min() >= 0 and torch.allclose(logits.sum(dim=1), torch.ones(3)):

@@ -9,6 +9,7 @@ from flclassificationdata.features.cached import Encoded, recoded
 from flclassificationdata.features.columns import Column, MixedColumns, declared_columns
 from flclassificationdata.features.corpus import corpus_texts
 from flclassificationdata.features.encoders import Encoder, HashedWords, MailEncoder, WordVectors
+from flclassificationdata.features.images import OwnImages
 from flclassificationdata.features.private_columns import without_gap_words
 from flclassificationdata.features.tokens import EVERY_WORD, Texts, Tokeniser
 from flclassificationdata.names import header_key, listed
@@ -24,6 +25,12 @@ def encode_kept(
     """With notes for the reader. None where the settings alone decide the encoding."""
     if isinstance(encoder, MixedColumns) and content.meta.get("kind") == "table":
         return _table(content, settings, encoder)
+    images = getattr(encoder, "images", encoder)  # a frozen network has them as its first stage
+    if isinstance(images, OwnImages) and "shape" in content.meta:
+        if not images.takes(OwnImages.load(content.meta)):
+            return None
+        schema = images.schema(tuple(content.meta["classes"]))
+        return Encoded(content.arrays["values"], schema, lambda: images), []
     if isinstance(encoder, HashedWords) and settings.features == encoder.kind == "hashed":
         kept = settings.buckets == encoder.buckets
     else:

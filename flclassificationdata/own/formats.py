@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.own import images
 from flclassificationdata.own.mailboxes import read_mailboxes
 from flclassificationdata.own.saved_datasets import is_saved_dataset, read_saved_dataset
 from flclassificationdata.own.table_files import holds_tables
 from flclassificationdata.own.tables import read_own_table
-from flclassificationdata.readers.arrays import is_array_file, read_arrays
+from flclassificationdata.readers.arrays import holds_image_arrays, is_array_file, read_labelled
 from flclassificationdata.readers.images.folders import is_image_folder
 from flclassificationdata.readers.tables.recognition import is_table_folder, tables_in
 from flclassificationdata.settings import DataSettings
@@ -39,14 +38,9 @@ def _array_files(path: Path, settings: DataSettings) -> list[Path]:
 
 
 def _read_arrays(path: Path, files: list[Path], settings: DataSettings) -> Stored:
-    first = read_arrays(files[0])
-    if first.y is None:
-        raise InputError(
-            f"{files[0]} has no array named y, for the labels. Save the data as in "
-            "numpy.savez(FILE, x=rows, y=labels)."
-        )
-    if first.are_images:
+    if holds_image_arrays(files[0]) or "x" in (settings.as_is or ()):
         return images.stored(images.from_arrays(files, settings), settings)
+    first = read_labelled(files[0])
     keys: dict[str, object] = {"label": settings.label or "y"}
     if first.site is not None:
         keys["site"] = settings.site or "site"

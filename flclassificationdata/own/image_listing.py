@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from flclassificationdata import own
+from flclassificationdata.own.checks.images import STOPS
 from flclassificationdata.own.saved_datasets import is_saved_dataset
 from flclassificationdata.readers.arrays import holds_image_arrays
 from flclassificationdata.readers.images.folders import is_image_folder
@@ -18,7 +19,7 @@ def holds_images(path: Path) -> bool:
 
 
 def listing(path: Path, note: Callable[[str], None]) -> Iterator[dict[str, Any]]:
-    content = own.read(path, DataSettings())
+    content = own.read(path, DataSettings(as_is=list(STOPS)))  # for which one looks at them
     meta, arrays = content.meta, content.arrays
     for line in [*meta["notes"], *(f"skipped {n}: {why}" for why, n in meta["dropped"].items())]:
         note(line)

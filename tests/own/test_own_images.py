@@ -120,10 +120,11 @@ def test_a_test_folder_holds_the_test_rows_and_is_no_site(tmp_path, load):
     names = [f"{'train' if n < 14 else 'Test'}/{y[n]}/{n}.png" for n in range(20)]
     data = load(save(tmp_path, names, x), clients=2)
     tested = pool([data.test(site) for site in data.sites]).x
-    assert sorted(map(bytes, tested)) == sorted(i.transpose(2, 0, 1).tobytes() for i in x[14:])
+    assert sorted(map(bytes, tested)) == sorted(i.transpose(2, 0, 1).tobytes() for i in x[14:19])
     assert data.training_rows == 14
     assert load(tmp_path, clients=2, validation=True).training_rows == 10
-    assert "'Test/down/19.png'" in data.warnings[0]
+    assert "are not scored: 'Test/down/19.png'" in " ".join(data.notes)
+    assert not data.warnings
 
 
 @pytest.mark.parametrize("holdout", ["hashed", "stratified"])
@@ -140,10 +141,11 @@ def test_the_checks_name_two_labels_blanks_and_a_class_in_grey(tmp_path):
     x[::2] = x[::2, :, :, :1]
     x[1], x[2] = x[0], 7
     np.savez(tmp_path / "a.npz", x=x, y=y)
-    twice, blank, grey = read(tmp_path / "a.npz").meta["warnings"]
+    with pytest.raises(InputError, match=r"'up' are grey.*as_is = \[.colour.\]"):
+        read(tmp_path / "a.npz")
+    twice, blank = read(tmp_path / "a.npz", as_is=["colour"]).meta["warnings"]
     assert "'a.npz:0' is 'a.npz:1'" in twice
     assert "'a.npz:2'" in blank
-    assert "'up' are grey" in grey
 
 
 class Trap:

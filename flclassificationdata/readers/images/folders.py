@@ -4,10 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path, PurePath
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, value_key
+from flclassificationdata.readers.images.parts import names_only_a_part, parts_among
 from flclassificationdata.readers.tables.recognition import TABLE_SUFFIXES, is_about_data, kind_of
 from flclassificationdata.storage.files import printable_name
 from flclassificationdata.storage.walk import walk
@@ -17,8 +19,6 @@ _SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pbm", ".pgm", ".ppm", *UNREAD_SUFFIXES),
 )
-_TESTS, _VALIDATIONS = {"test", "testing"}, {"val", "valid", "validation"}
-_TRAININGS = {"train", "training"}
 _SITE = re.compile(r"(site|client|clinic|hospital|cent(er|re))([^a-z].*)?")
 
 
@@ -51,28 +51,20 @@ def is_image_folder(path: Path) -> bool:
     return homes.total() >= max(others, 1) and (len(homes) > 1 or not tables)
 
 
-def held_out_parts(parts: Sequence[str | None]) -> set[str]:
-    """Of parts named as a publisher's split, those to score on. Empty for any other names."""
-    names = {part for part in parts if part}
-    keys = set(map(value_key, names))
-    if not (keys & _TRAININGS and keys <= _TRAININGS | _TESTS | _VALIDATIONS):
-        return set()
-    return {name for name in names if value_key(name) in (keys & _TESTS or _VALIDATIONS)}
+def layout_of(
+    source: str, homes: Sequence[tuple[str, ...]], first: str | None, *, splits: bool = True
+) -> Layout:
+    """`homes` are each picture's folders, and `first` is `data.folders`.
 
-
-def layout_of(source: str, homes: Sequence[tuple[str, ...]], first: str | None) -> Layout:
-    """`homes` are each picture's folders, and `first` is `data.folders`."""
+    Without `splits`, a folder called `train` or `test` is one like any other.
+    """
     homes = [tuple(map(printable_name, home)) for home in homes]
-    parts, notes = None, []
+    notes = []
     while first is None and len({home[0] for home in homes if home}) == 1:
         if not any(home[1:] for home in homes):
             break
         homes = [home[1:] for home in homes]  # a folder that only wraps the others
-    for depth in (0, 1, 2):
-        names = _level(homes, depth)
-        if held_out_parts(names):
-            parts, homes = names, [home[:depth] + home[depth + 1 :] for home in homes]
-            break
+    parts, homes = _split(source, homes) if splits else (None, homes)
     if not any(homes):
         raise InputError(
             f"{source}: no picture lies in a folder that names its label. Sort them as "
@@ -89,6 +81,36 @@ def layout_of(source: str, homes: Sequence[tuple[str, ...]], first: str | None) 
             f'data.folders = "{other}".'
         )
     return Layout(labels, _level(homes, 0) if by_site else None, parts, notes)
+
+
+def _split(
+    source: str, homes: list[tuple[str, ...]]
+) -> tuple[list[str | None] | None, list[tuple[str, ...]]]:
+    """Each picture's part, if one level names parts, and its folders without that level."""
+    for depth in (0, 1, 2):
+        parts = parts_among(names := set(filter(None, _level(homes, depth))))
+        # Among many classes, `train` and `test_tube` are two more.
+        if 2 * len(parts) <= len(names) and sum(map(names_only_a_part, parts)) < 2:
+            continue
+        # An archive that was unpacked into a folder of its own name has that name twice.
+        homes = [(*home[:depth], *(name for name, _ in groupby(home[depth:]))) for home in homes]
+        sorted_below = all(
+            home[depth + 1 :] for home in homes if parts.keys() & home[depth : depth + 1]
+        )
+        others = {home[depth]: home[depth + 1 :] for home in homes if home[depth:]}
+        strays = sorted(name for name in names - parts.keys() if others[name] or not sorted_below)
+        if strays:
+            raise InputError(
+                f"{source}: the folders {listed(sorted(parts), 4)} name the parts of a split, and "
+                f"{listed(strays, 4)} beside them none. Move those pictures into a part. If no "
+                'folder is a part of a split, set data.as_is = ["splits"].'
+            )
+        own = [name if name in parts else None for name in _level(homes, depth)]
+        return own, [
+            (*home[:depth], *filter(None, [parts[name].rest]), *home[depth + 1 :]) if name else ()
+            for home, name in zip(homes, own, strict=True)
+        ]
+    return None, homes
 
 
 def _level(homes: Sequence[tuple[str, ...]], depth: int) -> list[str | None]:
