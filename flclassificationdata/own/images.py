@@ -223,7 +223,7 @@ def stored(images: Images, settings: DataSettings) -> Stored:
     found = checks.findings(images.source, arrays, images.form, meta, checks.overruled(settings))
     meta["warnings"] += [*images.warnings, *found]
     meta |= {"kind": "image", **asdict(images.form)}
-    meta |= {"dropped": dict(+images.dropped), "notes": images.notes}
+    meta |= {"dropped": dict(+images.dropped), "notes": [*images.notes, *meta["notes"]]}
     return meta, arrays
 
 
