@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from flclassificationdata.errors import InputError
 from flclassificationdata.readers.tables.codebooks import (
     as_coded,
+    as_numbered,
     as_trained,
     codebook,
     with_codebooks,
@@ -77,10 +78,8 @@ def test_a_labelled_gap_is_noted_and_can_be_kept():
         (SMOKER, ["no", "yes"], plain([2, 1, 9]), ["no", "yes", None]),
         (SMOKER, ["no", "yes"], plain(["No", "yes", "refused"]), ["no", "yes", None]),
         (SMOKER, ["no", "yes"], coded([0, 1], {0: "no", 1: "yes"}), ["no", "yes"]),
-        (SMOKER, None, coded([2, 1, 9], SMOKER), [2, 1, None]),
         (ENDS, None, plain(["worst", 3]), [5, 3]),
         ({99: "not known"}, None, plain([40, 99]), [40, None]),
-        ({1: "10", 2: "20"}, None, coded([2, 1], {1: "10", 2: "20"}), [20, 10]),
         (None, ["no", "yes"], coded([2, 1], SMOKER), ["no", "yes"]),
         (None, ["1", "2"], coded([2, 1], SMOKER), [2, 1]),
         (None, None, coded([2, 1], SMOKER), [2, 1]),
@@ -102,6 +101,17 @@ def test_new_rows_read_as_in_training(labels, categories, new, read):
 def test_new_rows_whose_meaning_is_in_doubt_are_refused(labels, categories, new, message):
     with pytest.raises(InputError, match=message):
         as_trained(new, "a", coded([], labels).codebooks["a"], categories)
+
+
+@pytest.mark.parametrize(
+    ("labels", "numbers"), [(SMOKER, [1, 2, None]), ({1: "10", 2: "20"}, [10, 20])]
+)
+def test_a_column_that_is_declared_as_numbers_is_so_in_new_rows_too(labels, numbers):
+    table = coded(list(labels), labels)
+    trained = as_numbered(table, ["a"])
+    assert trained.column("a") == numbers
+    for book in (trained.codebooks.get("a"), withheld(trained.codebooks.get("a"))):
+        assert to_cells(as_trained(table, "a", book, None)) == numbers
 
 
 def test_a_private_model_keeps_no_label_and_guesses_no_code():

@@ -147,15 +147,23 @@ def as_coded(table: Table, names: Sequence[str]) -> Table:
     return replace(table, codebooks=books, notes=[*notes, *_gap_notes(books)])
 
 
+def as_numbered(table: Table, names: Sequence[str]) -> Table:
+    """In these columns, which a study declares to hold numbers, codes do not read as labels."""
+    books = dict(table.codebooks)
+    for name in filter(None, map(table.spelling, names)):
+        if (book := books.get(name)) and book["named"]:
+            table = _with_column(table, name, _as_known(table.array(name), book, None))
+            books[name] = book | {"named": False}
+            if _renumbers(book["labels"]):
+                del books[name]
+    return replace(table, codebooks=books)
+
+
 def as_trained(
     table: Table, name: str, trained: Codebook | None, categories: Sequence[str] | None
 ) -> Array:
     """A column's cells as the training file's read. Without `categories` it is one of numbers."""
     own = table.codebooks.get(table.spelling(name) or "")
-    if trained and trained["named"] and categories is None:  # the study asked for its numbers
-        if not trained["labels"]:
-            return as_trained(table, name, None, None)
-        return _as_known(as_trained(table, name, trained, []), trained, None)
     if own == trained:
         return table.array(name, categories or ())
     if trained is None:
@@ -253,17 +261,22 @@ def _as_known(cells: Array, own: Codebook | None, categories: Sequence[str] | No
     labels, codes = (own["labels"], _codes(own)) if own else ({}, {})
     known = set(map(value_key, categories or ()))
     by_label, by_code = (len(known & set(map(value_key, keys))) for keys in (codes, labels))
-    renumbers = any(_NUMBER.fullmatch(label) and label != code for code, label in labels.items())
+    renumbers = _renumbers(labels)
 
     def read(cell: Cell) -> Cell:
         code = codes.get(value_key(cell), str(cell)) if isinstance(cell, str) else str(cell)
         if code not in labels:
             return cell
-        if categories is None:  # where 1 is labelled "10", the labels are the numbers
+        if categories is None:
             return _value(labels[code] if renumbers else code)
         return _value(code) if by_code > by_label else labels[code]
 
     return _each(cells, read)
+
+
+def _renumbers(labels: Mapping[str, str]) -> bool:
+    """Where 1 is labelled "10", a column's numbers are its labels, and not its codes."""
+    return any(_NUMBER.fullmatch(label) and label != code for code, label in labels.items())
 
 
 def _check_labelled(where: str, cells: Array, labels: Sequence[str]) -> None:
