@@ -10,12 +10,14 @@ from typing import Any
 
 from flclassificationdata.errors import ApprovalError, InputError, RunError
 from flsuite import __version__
-from flsuite.cli.output import print_any_text
+from flsuite.cli.output import leave_ascii_locale, print_any_text
 from flsuite.system.shell import with_wildcards_expanded
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0: all is complete. 1: a run failed. 2: bad input. 3: a site has yet to approve."""
+    if arguments is None:
+        leave_ascii_locale()
     print_any_text()
     options = _options(sys.argv[1:] if arguments is None else arguments)
     module, name = options.pop("handler")
