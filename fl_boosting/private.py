@@ -84,11 +84,15 @@ class PrivateBoosting(Boosting):
         steps = steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * self.size.learning_rate
         value = question.arrays["value"].copy()
         value[-self.size.batch :] = on_grid(steps / self.size.batch)
-        # The Hessians stand for the leaves' rows, which are not counted.
-        weights = total["hessians"][..., 0]
-        mean = (weights * steps[..., 0]).sum() / max(weights.sum(), self.size.batch * doubt)
-        margin = state.memory.get("mean margin", np.zeros(1)) + mean
+        before = state.memory.get("mean margin", np.zeros(1))
         rows = state.memory.get(NOISY_ROWS, 0) + total["rows"] / self.rounds
+        # The Hessians stand for the leaves' rows. Their noise is in the steps too (Stein's lemma),
+        # and their sum is known better from the count of rows.
+        weights, chance = total["hessians"][..., 0], expit(before)
+        weights = weights + (weights > 0) * total.noise["hessians"] ** 2 / (abs(weights) + doubt)
+        expected = self.size.batch * chance * (1 - chance) * rows * self.rounds / question.round
+        summed = max(expected[0], total["hessians"].sum(), doubt)
+        margin = before + (weights * steps[..., 0]).sum() / summed
         return State(question.arrays | {"value": value}, {"mean margin": margin, NOISY_ROWS: rows})
 
     def mean_probability(self, state: State) -> float | None:

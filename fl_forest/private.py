@@ -68,11 +68,11 @@ class PrivateForest(Forest):
         return Answer({"counts": by_tree[:, -(2**self.depth) :]})
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        votes, rows = _votes(total["counts"], total.noise["counts"]), total["counts"].sum(axis=2)
-        value = votes.reshape(-1, self.classes).astype(np.float32)
-        trees = self._linked(question.arrays) | {"value": value}
-        mean = (votes[:, -rows.shape[1] :, 1] * rows).sum() / max(rows.sum(), 1)
-        return State(trees | _fill_of(question.arrays), {"mean probability": np.array([mean])})
+        counts, noise = total["counts"], total.noise["counts"]
+        value = _votes(counts, noise).reshape(-1, self.classes)
+        trees = self._linked(question.arrays) | {"value": value.astype(np.float32)}
+        shares = _shares(counts, noise) if self.classes == 2 else {}
+        return State(trees | _fill_of(question.arrays), shares)
 
     def predict(self, model: Arrays, x: Features) -> Array:
         self._check_features(model)  # for noisy scores, whose model comes from the server
@@ -102,6 +102,20 @@ class PrivateForest(Forest):
 
 def _fill_of(arrays: Arrays) -> Arrays:
     return {"fill": arrays["fill"]} if "fill" in arrays else {}
+
+
+def _shares(counts: Array, noise: float) -> Arrays:
+    """The second class's share of the rows, and of the votes that they get.
+
+    A leaf's noise is in its rows and in its vote. A random probe measures what that adds to their
+    product (Ramani, Blu and Unser, 2008).
+    """
+    leaves, rows = counts.shape[1], max(counts.sum(), 1)
+    probe = np.random.default_rng(0).normal(0, noise, counts.shape)
+    votes, moved = (_votes(counts + far * probe, noise)[:, -leaves:, 1] for far in (0, 0.01))
+    summed = (counts.sum(axis=2) * votes - probe.sum(axis=2) * (moved - votes) / 0.01).sum()
+    share = max(counts[..., 1].sum(), 1) / rows
+    return {"class share": np.array([share]), "mean probability": np.array([summed / rows])}
 
 
 def _votes(counts: Array, noise: float) -> Array:

@@ -41,10 +41,9 @@ class Threshold:
         return cls(odds, bool(spares), int(rows))
 
     @classmethod
-    def of_share(cls, share: float | None) -> Self | None:
+    def of_share(cls, share: float) -> Self | None:
         """For a calibrated model, no threshold has a higher sum of sensitivity and specificity."""
-        rare = share is not None and 0 < min(share, 1 - share) < _RARE
-        return cls(float(logit(share))) if rare else None
+        return cls(float(logit(share))) if _is_rare(share) else None
 
     @classmethod
     def of_counts(cls, counts: Array, *, may_spare: bool) -> Self | None:
@@ -122,17 +121,24 @@ def with_threshold(steps: Sequence[Step], classifier: Classifier[Any]) -> list[S
     if not _is_surveyed(classifier.settings, classifier.schema):
         return list(steps)
     fitting = {id(step): Fitting(step, classifier.settings) for step in steps}
-    last = [ValidationCounts(classifier)] if _may_spare(classifier) else []
+    last = [ValidationCounts(classifier)] if validates(classifier) else []
     return [ClassCounts(classifier), *(fitting[id(step)] for step in steps), *last]
 
 
-def unsurveyed(classifier: Classifier[Any], state: State, start: Arrays) -> Arrays:
+def unsurveyed(classifier: Classifier[Any], state: State, start: Arrays) -> State:
     """An update keeps its threshold. A private model's follows from what noise has covered."""
     settings, found = classifier.settings, Threshold.of(start)
     if settings.privacy.mechanism and not settings.start_from:
         applies = may_have_one(settings, len(classifier.schema.classes))
-        found = Threshold.of_share(classifier.mean_probability(state)) if applies else None
-    return found.arrays if found else {}
+        if applies and (mean := classifier.mean_probability(state)) and 0 < mean < 1:
+            # Noise pulls some models' probabilities far towards a half.
+            share = state.memory["class share"].item() if "class share" in state.memory else mean
+            found = Threshold(float(logit(mean))) if _is_rare(share) else None
+    return State(state.model | found.arrays, state.memory) if found else state
+
+
+def _is_rare(share: float) -> bool:
+    return 0 < min(share, 1 - share) < _RARE
 
 
 def _is_surveyed(settings: Settings, schema: Schema) -> bool:
@@ -140,14 +146,16 @@ def _is_surveyed(settings: Settings, schema: Schema) -> bool:
     return fresh and schema.form == "dense" and may_have_one(settings, len(schema.classes))
 
 
-def _may_spare(classifier: Classifier[Any]) -> bool:
-    """An audit takes every training row for a member."""
-    return classifier.spares_rows and not classifier.settings.audit
+def validates(classifier: Classifier[Any]) -> bool:
+    """Whether the run may spare rows. An audit takes every training row for a member."""
+    settings = classifier.settings
+    may_spare = classifier.spares_rows and not settings.audit
+    return may_spare and _is_surveyed(settings, classifier.schema)
 
 
 class ClassCounts(Step):
     def __init__(self, classifier: Classifier[Any]) -> None:
-        self.may_spare = _may_spare(classifier)
+        self.may_spare = validates(classifier)
 
     def question(self, state: State, number: int) -> Question:
         return Question(number, {})
@@ -236,6 +244,10 @@ class ValidationCounts(Step):
 
 def spares(model: Arrays) -> bool:
     return KEY in model and bool(model[KEY][1])
+
+
+def sparing_none(question: Question) -> Question:
+    return Question(question.round, question.arrays | Threshold(cut_of(question.arrays)).arrays)
 
 
 def _spared(settings: Settings, question: Question, rows: Rows) -> Array:

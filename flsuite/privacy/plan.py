@@ -1,12 +1,14 @@
 """The questions of a run in order, each with its privacy mechanism around it.
 
-Surveys count up to 0, and the rounds from 1. Noisy scores are the step after the last round.
+Surveys count up to 0, and the rounds from 1. After the last round come noisy scores or, with no
+noise, the counts of validation rows.
 """
 
 from typing import Any
 
 from flsuite.classifier import Classifier
 from flsuite.learning.preliminaries import with_preliminaries
+from flsuite.learning.threshold import validates, with_threshold
 from flsuite.learning.updates import as_sent
 from flsuite.privacy.mechanisms import MECHANISMS, Mechanism
 
@@ -29,8 +31,10 @@ class Plan:
             wrapped.last or step,
             *filter(None, [wrapped.scoring]),
         ]
-        asked = with_preliminaries(steps, classifier.settings, classifier.schema)
-        self.steps = dict(enumerate(asked, 1 - len(wrapped.surveys) - len(asked) + len(steps)))
+        steps = with_threshold(steps, classifier)
+        steps = with_preliminaries(steps, classifier.settings, classifier.schema)
+        last = classifier.rounds + bool(wrapped.scoring or validates(classifier))
+        self.steps = dict(enumerate(steps, last + 1 - len(steps)))
 
     @property
     def binds_sites(self) -> bool:

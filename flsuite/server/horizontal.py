@@ -6,6 +6,7 @@ from flsuite.classifier import Question, State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import of_gaps, zero_notes
+from flsuite.learning.threshold import Threshold, unsurveyed
 from flsuite.learning.updates.quantised import outgrown_warning
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
@@ -53,7 +54,10 @@ def train(job: Job) -> None:
     durable = plan.binds_sites or plan.central is not None  # noise is drawn once for a round
     with checkpoint.Checkpoint(folder, digests, durable=durable) as saved:
         federation = Federation(plan, exchange, trainers, scorers, history, job.tell_waiting)
-        state = federation.federate(saved, first, descent.weighed)
+        start = job.start.earlier.model if job.start else {}
+        state = federation.federate(
+            saved, first, lambda state: unsurveyed(plan.classifier, descent.weighed(state), start)
+        )
         if settings.data.remote and settings.mode == "federated":
             _hand_out(job, Question(plan.classifier.rounds + 1, state.model))
         descent.score_start(job.exchange, scorers)
@@ -76,7 +80,8 @@ def train(job: Job) -> None:
     record.fit = plan.classifier.fitted_terms(state, positive_of(record.data, scores))
     if record.fit:
         coefficients.write(folder, record.fit)
-    assess(record, history.tally, history.noisy["counts"] if history.noisy else None)
+    noisy = history.noisy["counts"] if history.noisy else None
+    assess(record, history.tally, noisy, Threshold.of(state.model))
     path = folder / saved_model.FILE_NAME
     carried = plan.classifier.carried(state)
     saved_model.save(

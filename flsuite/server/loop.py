@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import CURVE_BINS, FINAL_BINS
 from flsuite.classifier import Part, Question, State, Step, Total
+from flsuite.learning.threshold import spares, validates
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 from flsuite.protocol.messages import Exchange, Outcome, QuorumError, Request
@@ -56,7 +57,7 @@ class Federation:
                 checkpoint.save(number, state, history)
         if history.unanswered or not history.rounds:
             raise self._too_few(self._all_skipped(), outcome)
-        state = finish(state)
+        state = self._validated(finish(state))
         if (coefficients := classifier.coefficients(state.model)) is not None:
             history.rounds[-1].coefficients = coefficients.tolist()
         score = self._score_noisily if self._settings.privacy.noisy_scores else self._score_exactly
@@ -102,6 +103,18 @@ class Federation:
         elif not is_survey:
             history.finish_round(number, self.plan.classifier.coefficients(advanced.model))
         return advanced, outcome
+
+    def _validated(self, state: State) -> State:
+        """If too few sites count their validation rows, the threshold stays the classes' shares."""
+        if not (spares(state.model) and validates(self.plan.classifier)):
+            return state
+        start, number = time.perf_counter(), self.plan.classifier.rounds + 1
+        step = self.plan.steps[number]
+        question = step.question(state, number)
+        outcome, total = self._insist(step, partial(self._survey, step, question, self.trainers))
+        costs, wall_s = replace(outcome, failures={}), time.perf_counter() - start
+        self.history.add_exchange(number, costs, outcome.server_cpu_s, wall_s, skipped=True)
+        return state if total is None else step.update(state, question, total)
 
     def _insist(
         self, step: Step, ask: Callable[[], tuple[Outcome, Total | None]]

@@ -11,7 +11,9 @@ from flclassificationdata.rows import Arrays, Rows
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Part, Question, family
 from flsuite.data.summary import holding, withheld
+from flsuite.learning.column_survey import filled
 from flsuite.learning.preliminaries import POOLED_SIZES, without_sizes
+from flsuite.learning.threshold import is_validation, spares, sparing_none
 from flsuite.privacy.plan import Plan
 from flsuite.privacy.total import check_values
 from flsuite.protocol.checks import fault_in
@@ -21,6 +23,7 @@ from flsuite.resolve.updates import check_updates
 from flsuite.settings import POOLED, Settings
 from flsuite.site.account import Account
 from flsuite.site.approval.clearance import Clearance, cleared
+from flsuite.site.approval.least_counts import count_obstacles
 from flsuite.site.approval.units import compare_units
 from flsuite.site.batches import NOTHING, Ready
 from flsuite.site.own_data import experiment_rows
@@ -108,6 +111,8 @@ class Node:
             sizes, first = request.question.arrays[POOLED_SIZES], min(self.plan.steps)
             compare_units(self.clearance, sizes, self._rows(request.site, first), request.edition)
             request = replace(request, question=without_sizes(request.question))
+        if self.clearance and request.train and spares(request.question.arrays):
+            request = replace(request, question=self._as_policy_allows(request))
         if self.settings.personalise and request.question.round == self.classifier.rounds + 2:
             return self._tuner.serve(request)
         if self._drops_out(request):
@@ -143,6 +148,15 @@ class Node:
         reading = self.clearance.examined.reading if self.clearance else None
         return Tuner(self.settings, self.dataset, self.policy, self._results, reading)
 
+    def _as_policy_allows(self, request: Request) -> Question:
+        """A site spares no validation rows if the rest would fall short of its least counts."""
+        question, rows = request.question, self.dataset.train(request.site)
+        rows = replace(rows, x=filled(self.dataset.schema, question.arrays, rows.x))
+        spared = is_validation(self.settings, rows)
+        if count_obstacles(self.settings, self.dataset, self.policy, spared):
+            return sparing_none(question)
+        return question
+
     def _drops_out(self, request: Request) -> bool:
         chance, number = self.settings.faults.dropout, request.question.round
         if not (chance and request.train and 1 <= number <= self.classifier.rounds):
@@ -150,7 +164,7 @@ class Node:
         return stream(self.settings.seed, "dropout", request.site, number).random() < chance
 
     def _rows(self, site: str, number: int) -> Rows:
-        if number > self.classifier.rounds:
+        if number > self.classifier.rounds and self.settings.privacy.noisy_scores:
             return rows_for_noisy_scores(self.dataset, site)
         return training_rows(self.settings, self.dataset, site, number)
 

@@ -12,9 +12,13 @@ from flsuite.site.policy import Policy
 _MOST_NAMED = 8
 
 
-def count_obstacles(settings: Settings, dataset: Dataset, policy: Policy) -> list[str]:
+def count_obstacles(
+    settings: Settings, dataset: Dataset, policy: Policy, spared: Array | None = None
+) -> list[str]:
+    """`spared` marks training rows that go into no sum."""
     site, least = str(policy.site), policy.least_count
     train = dataset.train(site)
+    fitted = np.arange(len(train)) if spared is None else np.flatnonzero(~spared)
     rows, persons = (
         pool([train, dataset.test(site)]),
         np.arange(len(train) + len(dataset.test(site))),
@@ -25,12 +29,15 @@ def count_obstacles(settings: Settings, dataset: Dataset, policy: Policy) -> lis
     few = []
     for name, members in groups:
         held = len(np.unique(persons[members]))
-        trained = len(np.unique(persons[: len(train)][members[: len(train)]]))
+        trained = len(np.unique(persons[fitted][members[fitted]]))
         if 0 < held < least:
             few.append(f"{name} has {held}")
         elif 0 < trained < least / 2:
             few.append(f"{name} has {trained} among the rows that train")
-    return [*few_obstacles(few, least), *_term_obstacles(settings, dataset, train.x, policy)]
+    return [
+        *few_obstacles(few, least),
+        *_term_obstacles(settings, dataset, train.x[fitted], policy),
+    ]
 
 
 def training_counts(settings: Settings, dataset: Dataset, site: str) -> dict[str, int]:
