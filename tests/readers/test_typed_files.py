@@ -16,7 +16,7 @@ from mutation import cpu_limit, mutants
 from pyarrow import parquet
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.tables import read_table
+from flclassificationdata.readers.tables import read_table, readstat
 
 ROWS = [[31.5, "Müller", "2024-02-01"], [None, None, None], [-2, "007", "1950-12-31"]]
 FRAME = pd.DataFrame(
@@ -137,6 +137,13 @@ def test_a_sas_data_set_is_known_by_its_first_bytes(read):
         read(bytes(12) + b"\xc2\xea\x81\x60" + bytes(2000))
 
 
+def test_a_crash_of_the_library_is_a_message(read, written, tmp_path, monkeypatch):
+    (tmp_path / "crash.py").write_text("import os\ndef _serve(): os._exit(139)\n")
+    monkeypatch.setattr(readstat, "__file__", str(tmp_path / "crash.py"))
+    with pytest.raises(InputError, match=r"not a readable SPSS file \(its parser crashed\)"):
+        read(written("sav", FRAME))
+
+
 def test_a_header_that_announces_too_many_rows_is_refused(read, written):
     content = written("sav", FRAME)
     with pytest.raises(InputError, match="100,000,000 rows of 3 columns"):
@@ -178,16 +185,16 @@ def test_the_categories_of_pandas_stay_categories_and_its_row_numbers_go(read):
 
 
 @pytest.mark.parametrize(
-    ("column", "keys"),
+    "column",
     [
-        (lambda: pa.nulls(10_000_000, pa.int8()), {}),
-        (lambda: pa.DictionaryArray.from_arrays(np.zeros(1000, np.int8), ["x" * 10**6]), {}),
+        lambda: pa.nulls(10_000_000, pa.int8()),
+        lambda: pa.DictionaryArray.from_arrays(np.zeros(1000, np.int8), ["x" * 10**6]),
     ],
     ids=["rows", "one long text in every row"],
 )
-def test_a_small_parquet_file_of_a_huge_table_is_refused(read, column, keys):
+def test_a_small_parquet_file_of_a_huge_table_is_refused(read, column):
     with pytest.raises(InputError, match=r"expand to at least .* 200 times the file's size"):
-        read(parquet_file({"a": column()}, write_statistics=False, **keys))
+        read(parquet_file({"a": column()}, write_statistics=False))
 
 
 def test_compressed_text_is_refused_while_it_unpacks(read):

@@ -319,8 +319,8 @@ def _found_gaps(book: Codebook) -> dict[str, str]:
 
 def _gap_notes(books: Mapping[str, Codebook]) -> list[str]:
     found = [f"'{n}' ({_described(gaps)})" for n, b in books.items() if (gaps := _found_gaps(b))]
-    note = f"codes whose labels mean no answer are empty cells in {listed(found, 5)}"
-    return [f"{note}; to keep a column's, list it in data.as_is"] if found else []
+    note = "codes whose labels mean no answer are empty cells, unless data.as_is lists the column"
+    return [f"{note}: {listed(found, 5)}"] if found else []
 
 
 def _pairs(labels: Mapping[str, str]) -> set[tuple[str, str]]:

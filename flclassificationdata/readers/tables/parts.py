@@ -41,12 +41,12 @@ def parts_of(folder: Path) -> list[str]:
         for leaf in leaves:
             if any(map(_is_bookkeeping, [*leaf.folders, leaf.entry.name])):
                 continue
-            is_part = _PART.fullmatch(leaf.entry.name)
-            is_part = is_part or (leaf.folders and _TABLE.fullmatch(leaf.entry.name))
+            name = leaf.entry.name
+            is_part = _PART.fullmatch(name) or (leaf.folders and _TABLE.fullmatch(name))
             if not (is_part and all(map(_PARTITION.fullmatch, leaf.folders))):
                 return []
             if leaf.entry.stat().st_size:
-                parts.append("/".join([*leaf.folders, leaf.entry.name]))
+                parts.append("/".join([*leaf.folders, name]))
     except OSError:  # whoever reads the folder will say what is wrong
         return []
     if parts and (folder / "_delta_log").is_dir():
