@@ -179,13 +179,22 @@ def thresholds(arms: Sequence[Arm]) -> str | None:
         + f" in “{arm.title}”"
         for arm in rare
     )
-    chosen = {bool(run.threshold_rows) for arm in rare for run in arm.runs if run.threshold}
-    ways = {True: "chosen on validation rows", False: "that class's share of the training rows"}
+    ways = (_chosen(run) for arm in rare for run in arm.runs if run.threshold)
     return formatting.printable(
         f"One class is rare, so a model answers “{rare[0].positive}” from a probability of "
         f"{formatting.listed(spans)}. Its scores and `flsuite predict` use that threshold, which "
-        f"is {' or else '.join(ways[way] for way in sorted(chosen, reverse=True))}."
+        f"is {' or else '.join(sorted(set(ways)))}."
     )
+
+
+def _chosen(run: RunRecord) -> str:
+    if run.settings.get("start_from"):
+        return "that of the starting model"
+    if run.threshold_rows:
+        return "chosen on validation rows"
+    if run.privacy:
+        return "the model's mean probability, by noisy sums"
+    return "that class's share of the training rows"
 
 
 def _model(arm: Arm) -> str:

@@ -285,7 +285,7 @@ class RunRecord(BaseModel):
     totals: Totals | None = None
     curves: Curves | None = None
     # Of a rare outcome: the probability from which the model answers `Data.positive`, and the
-    # validation rows that chose it. With none, it is that class's share of the training rows.
+    # validation rows that chose it. With none, docs/results.md says what did.
     threshold: float | None = None
     threshold_rows: int | None = None
     intervals: dict[str, tuple[float, float]] = {}  # 95%, of the final scores if they are noisy

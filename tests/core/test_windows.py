@@ -63,6 +63,20 @@ def test_a_study_runs_without_forks_and_prints_through_cp1252(tmp_path, monkeypa
     assert str(out) in printed
 
 
+def test_names_with_umlauts_give_a_report_in_an_ascii_locale(tmp_path):
+    rows = (f"Zürich,{n % 7 + n % 2},{'jä' if n % 2 else 'nö'}" for n in range(80))
+    (tmp_path / "größen.csv").write_text("\n".join(["ort,größe,label", *rows]), "utf-8")
+    keys = 'seeds = [0]\nmode = "local"\nmodel.name = "naive-bayes"\n'
+    (tmp_path / "s.toml").write_text(f'{keys}data.path = "größen.csv"\ndata.site = "ort"', "utf-8")
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "flsuite", "run", "s.toml", "--out", "übersicht"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "übersicht" in done.stdout.decode()
+    assert "Zürich" in (tmp_path / "übersicht" / "report.html").read_text("utf-8")
+    assert len(list(tmp_path.glob("übersicht/latest/*Zürich/model.npz"))) == 1
+
+
 def test_no_thread_waits_on_standard_input_while_a_run_loads_its_libraries():
     script = (
         "import runpy, sys, threading\n"
