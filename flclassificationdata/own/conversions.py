@@ -6,14 +6,23 @@ An entry is "COLUMN@SITE*FACTOR", "COLUMN@SITE*FACTOR+OFFSET" or "COLUMN@SITE:OL
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.cells import as_numbers, without_codes
-from flclassificationdata.names import distinct, listed, places_in, tidy_header, value_key
+from flclassificationdata.names import (
+    distinct,
+    header_key,
+    listed,
+    places_in,
+    tidy_header,
+    value_key,
+)
 from flclassificationdata.own.checks.cells import missing_codes
+from flclassificationdata.own.mends import Mend
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.table import to_array, to_cells
 from flclassificationdata.rows import Array
@@ -43,7 +52,7 @@ def converted(
     homes = np.array(places_in(names, table.column(site)))
     changes = defaultdict(list)
     for entry in entries:
-        column, home, change = _parts(entry, table, names)
+        column, home, change = _parts(entry, table.columns, names)
         changes[column, home].append((entry, change))
     arrays = dict(zip(table.columns, table.arrays, strict=True))
     for (column, home), own in changes.items():
@@ -58,16 +67,38 @@ def converted(
     return replace(table, arrays=list(arrays.values()))
 
 
-def _parts(entry: str, table: Table, sites: Sequence[str]) -> tuple[str, int, str]:
+def as_mends(
+    entries: Sequence[str], columns: Sequence[str], sites: Sequence[str]
+) -> dict[tuple[str, str], Mend]:
+    """What real sites would write, by site and column. The entries have been applied once.
+
+    One for another column or site is left out.
+    """
+    mends = defaultdict[tuple[str, str], Mend](Mend)
+    for entry in entries:
+        with suppress(InputError):
+            column, home, change = _parts(entry, columns, sites)
+            mend = mends[key := (sites[home], column)]
+            if found := _SCALING.fullmatch(change.replace(" ", "")):
+                times, plus = float(found[1]) / float(found[2] or 1), float(found[3] or 0)
+                mends[key] = mend.model_copy(update={"times": times, "plus": plus})
+            else:
+                old, _, new = change[1:].rpartition("=")
+                mends[key] = mend.recoding({old: new})
+    return dict(mends)
+
+
+def _parts(entry: str, columns: Sequence[str], sites: Sequence[str]) -> tuple[str, int, str]:
     """The column, the site's position and the change. Names may hold any of the signs."""
+    spelled = {header_key(name): name for name in columns}
     for at in re.finditer("@", entry):
         for sign in re.compile("[*:]").finditer(entry, at.end()):
             (home,) = places_in(sites, [entry[at.end() : sign.start()]])
-            if home >= 0 and (column := table.spelling(entry[: at.start()])):
+            if home >= 0 and (column := spelled.get(header_key(entry[: at.start()]))):
                 return column, home, entry[sign.start() :]
     raise InputError(
         f"data.convert: '{entry}' is not {_FORMS}. The sites are {listed(sites)}, and the "
-        f"columns {listed(table.columns)}."
+        f"columns {listed(columns)}."
     )
 
 

@@ -62,6 +62,10 @@ class Mend(Section):
     def converts(self) -> bool:
         return (self.times, self.plus) != (1, 0)
 
+    def recoding(self, cells: Mapping[str, str]) -> Self:
+        """With these further cells recoded."""
+        return self.model_copy(update={"recode": {**cells, **self.recode}})
+
     def lines(self, column: str) -> str:
         """As it stands in site.toml."""
         key = column if re.fullmatch(r"[A-Za-z0-9_-]+", column) else _toml(column)
@@ -88,12 +92,16 @@ class Folder(Section):
 
 
 class Form(Section):
-    """The format of a site's tables, or else of its folders of mail."""
+    """The format of a site's tables or folders of mail, and what the checks found in them."""
 
     files: dict[str, FileForm] = Field(default_factory=dict)  # by name; a lone file has none
     text: str | None = None  # the column that holds mail
     folders: list[Folder] = Field(default_factory=list)
     wrapped: bool = False  # whether the first levels of folders may be mere wrappers
+    # By the study's column: cells with one clear reading, such as -99 for a gap.
+    recoded: dict[str, dict[str, str]] = Field(default_factory=dict)
+    person: str | None = None  # a column of the file, whose ids repeat
+    copies: bool = False  # whether equal rows stay on one side of the split
 
 
 class Reading(Section):
@@ -106,7 +114,15 @@ class Reading(Section):
         own = (
             mend for name, mend in self.columns.items() if header_key(name) == header_key(column)
         )
-        return next(own, Mend())
+        mend, found = next(own, Mend()), self.form.recoded.get(column) if self.form else None
+        return mend.recoding(found) if found else mend
+
+    def as_mends(self) -> "Reading":
+        """For a saved model, which reads new files of any format."""
+        found = {name: self.mend(name) for name in (self.form.recoded if self.form else ())}
+        keys = set(map(header_key, found))
+        others = {name: own for name, own in self.columns.items() if header_key(name) not in keys}
+        return Reading(columns=others | found, encoding=self.encoding)
 
     def changing(self, columns: Iterable[str]) -> dict[str, Mend]:
         """The mends that change how one of these columns is read."""

@@ -99,6 +99,7 @@ def prepare_site(
         raise InputError(f"The study uses word vectors, and the site '{site}' has no file of them.")
 
     content, split = _read_and_split(settings, seed, site, path, reading, whole_file, progress)
+    settings = _as_found(settings, content)
     if source.kind == "table":
         encoded = encode_declared(content)
     elif vectors is None:
@@ -108,7 +109,7 @@ def prepare_site(
         encoded = look_up_words(content, table, sequences=sequences)
     return Dataset(
         name=source.name,
-        digest=content.meta["digest"],
+        digest=_with_split(content, content.meta["digest"]),
         credit=source.credit,
         notes=[
             *content.meta["notes"],
@@ -129,7 +130,7 @@ def prepare_site(
         warnings=content.meta["warnings"],
         positive=positive_class(settings, settings.classes or [], None),
         _load_encoder=encoded.load_encoder,
-        rows_digest=_rows_digest(content),
+        rows_digest=_with_split(content, _rows_digest(content)),
     )
 
 
@@ -176,6 +177,14 @@ def _resolved(settings: DataSettings, *, sequences: bool) -> DataSettings:
     return checked(settings.model_copy(update={"holdout": "hashed"}), sequences=sequences)
 
 
+def _as_found(settings: DataSettings, content: Entry) -> DataSettings:
+    """With the persons and the copies that this site has found, and its approval has pinned."""
+    found = {"split": "grouped"} if content.meta.get("copies") else {}
+    if "persons" in content.arrays:
+        found["person"] = settings.person or content.meta["person"]
+    return settings.model_copy(update=found)
+
+
 def _split(site: str, content: Entry, draws: Draws, settings: DataSettings) -> Split:
     """Of the rows in the study's period, which may be none."""
     split = hash_site(site, draws, settings)
@@ -198,7 +207,13 @@ def _read_and_split(
     content = entries.read(path, undated(settings) if whole_file else settings, reading, progress)
     if misfits := content.meta["misfits"]:
         raise InputError("\n".join(misfits))
+    settings = _as_found(settings, content)
     return content, _split(site, content, split_draws(content, settings, seed), settings)
+
+
+def _with_split(content: Entry, digest: str) -> str:
+    """Under another split the same rows make another run, or it would score rows that trained."""
+    return joint_digest([digest, "copies"]) if content.meta.get("copies") else digest
 
 
 def _rows_digest(content: Entry) -> str:

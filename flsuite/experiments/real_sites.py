@@ -9,7 +9,9 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column, declared_columns, entries_for
-from flclassificationdata.names import listed
+from flclassificationdata.names import header_key, listed
+from flclassificationdata.own.conversions import as_mends
+from flclassificationdata.own.identifiers import is_named_as_place
 from flclassificationdata.resolve import positive_class, site_names
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -17,6 +19,7 @@ from flclassificationdata.storage.cache import Entry
 from flsuite.deploy.bundles import LEAST_SHARING, LINK_PORT
 from flsuite.experiments.selection import Keys
 from flsuite.experiments.study_draft import PRIVATE, SHARED, Draft
+from flsuite.report.formatting import printable
 
 FILE_NAME = "real-sites.toml"
 
@@ -42,7 +45,7 @@ _NOT_THERE = {"seeds", "audit", "ray.address", "secagg", "evaluate_every", "priv
     f"data.{key}"
     for key in (
         *("path", "files", "folders", "site", "clients", "partition", "partitioner", "alpha"),
-        *("exclude", "categorical"),
+        *("exclude", "categorical", "convert", "person", "split", "encoding"),
     )
 }
 
@@ -66,10 +69,43 @@ def study_text(draft: Draft, data: DataSettings, content: Entry) -> str:
     if positive := positive_class(data, meta["classes"], content.arrays["labels"]):
         keys["data.positive"] = positive
     real = Draft(keys, {}, dict(_REMARKS))
+    if usual := data.encoding_at():
+        real.top["data.encoding"] = usual
     if meta["kind"] == "table":
+        _state_persons(real, data, content)
         _state_columns(real, data, content)
     real.runs()
-    return real.text(_HEAD)
+    return real.text(_HEAD) + _for_site_files(real, data, meta.get("label"))
+
+
+def _state_persons(real: Draft, data: DataSettings, content: Entry) -> None:
+    """A real site numbers its own persons anyway, and takes no grouped split beside them."""
+    if not data.person:
+        real.top |= {"data.split": data.split} if data.split == "grouped" else {}
+        return
+    place, _, name = data.person.partition("+")
+    is_place = header_key(place) == header_key(data.site or "") or is_named_as_place(place)
+    real.top["data.person"] = name if name and is_place else data.person
+    if (sites := content.meta.get("sites_per_person", 1)) > 1 and not data.clients:
+        real.top.setdefault("privacy.sites_per_row", sites)
+
+
+def _for_site_files(real: Draft, data: DataSettings, label: str | None) -> str:
+    """Comments with the lines that take the place of one site's entries in the study."""
+    sites, named = real.top["data.sites"], [*real.top.get("data.columns", []), label]
+    lines: dict[str, list[str]] = {site: [] for site in sites}
+    for site in sites:
+        if (own := data.encoding_at(site)) != data.encoding_at():
+            lines[site] += [f'encoding = "{own}"']
+    mends = as_mends(data.convert or [], list(filter(None, named)), sites)
+    for (site, column), mend in mends.items():
+        lines[site] += mend.lines(column).splitlines()
+    return "".join(
+        f"# {printable(line)}\n" if line else "\n"
+        for site, own in lines.items()
+        if own
+        for line in ["", f"The site {site} needs these lines in its site.toml, below [node]:", *own]
+    )
 
 
 def _state_columns(real: Draft, data: DataSettings, content: Entry) -> None:
@@ -85,7 +121,8 @@ def _state_columns(real: Draft, data: DataSettings, content: Entry) -> None:
     kept = [c for c in columns if not (c.has_other or c.reads_limits or c.categories == [])]
     if not kept:
         raise InputError("no column has plain numbers, or a few common categories")
-    real.top |= _keys_of(kept, data, content.meta["label"])
+    others = [content.meta["label"], real.top.get("data.person")]
+    real.top |= _keys_of(kept, data, list(filter(None, others)), content.meta["gap_codes"])
     if left_out := [column.name for column in columns if column not in kept]:
         real.remarks["data.columns"] = (
             f"Left out, for many or rare categories, or for cells such as <5: {listed(left_out)}."
@@ -111,12 +148,20 @@ def _without_rare(column: Column, values: Array, persons: Array) -> Column:
     return replace(column, categories=common)
 
 
-def _keys_of(columns: list[Column], data: DataSettings, label: str) -> Keys:
+def _keys_of(
+    columns: list[Column], data: DataSettings, others: list[str], found: dict[str, dict[str, int]]
+) -> Keys:
+    """Of the codes for gaps that were `found`, a rare one is left for its site to find."""
     entries = [
         *(data.missing or []),
-        *(f"{column.name}={code}" for column in columns for code in column.missing),
+        *(
+            f"{column.name}={code}"
+            for column in columns
+            for code in column.missing
+            if found.get(column.name, {}).get(code, _LEAST_PERSONS) >= _LEAST_PERSONS
+        ),
     ]
-    names = [*(column.name for column in columns), *filter(None, [label, data.person])]
+    names = [*(column.name for column in columns), *others]
     keys = {
         "data.columns": [column.name for column in columns],
         "data.categories": [f"{c.name}={each}" for c in columns for each in c.categories or []],

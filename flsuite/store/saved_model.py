@@ -66,6 +66,7 @@ def save(
     encoder_settings, encoder_arrays = data.encoder.state()
     if settings.privacy.mechanism and settings.data.path and not settings.data.positive:
         positive = None  # which class is the rarer rests on exact counts, so only the record tells
+    reading = reading and reading.as_mends()
     is_plain = not ((reading and reading.columns) or parameters.keys() & {"fill", "decision"})
     header = {
         "format": PLAIN_FORMAT if is_plain else FORMAT,

@@ -13,6 +13,7 @@ from sklearn import datasets
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import remote_columns
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.prepared.fit import fit_of
 from flclassificationdata.prepared.remote import describe, held_out_as
@@ -70,9 +71,6 @@ def test_every_misfit_is_listed_at_once_and_its_lines_mend_it(write):
     found = misfits(path, settings)
     assert len(found) == 5
     reading = as_advised(found)
-    (code,) = misfits(path, settings, reading)  # in the column that had no name before
-    assert "7 rows: '-99' (7), first on line 2" in code
-    reading = Reading(columns=reading.columns | as_advised([code]).columns)
     assert placed(settings, path, reading) == placed(settings, plain, Reading())
     mended, same = prepared(settings, path, reading), prepared(settings, plain)
     assert mended.rows_digest == same.rows_digest
@@ -106,20 +104,6 @@ def test_a_cell_that_does_not_fit_is_named(write, column, cell, told):
     assert told in misfit
     assert "first on line 8" in misfit
     assert list(as_advised([misfit]).columns) == [column]
-
-
-def test_repeated_ids_need_the_study_or_the_stewards_word(write):
-    path = write(
-        "a.csv", [[*row, f"P{n // 2}" if n else "patient_id"] for n, row in enumerate(PLAIN)]
-    )
-    (misfit,) = misfits(path)
-    assert "comes again in 29 rows" in misfit
-    approved(STUDY, path, as_advised([misfit]))
-    approved(STUDY.model_copy(update={"person": "patient_id"}), path)
-    assert (
-        "move others"
-        in misfits(path, STUDY.model_copy(update={"person": "patient_id", "split": "grouped"}))[0]
-    )
 
 
 def test_rows_that_are_left_out_are_counted_and_bad_dates_are_not_left_out(write):
@@ -271,13 +255,13 @@ def test_a_party_is_checked_and_mended(write):
     plain[5][1], own[5][1] = 60.0000001, 720  # 60 years, and no code for a gap
     path, reading = write("own.csv", own), Reading(columns=MENDS.columns | {"id": Mend(name="nr")})
     named = Reading(columns={"id": Mend(name="nr")})
-    assert set(as_advised(misfits(path, settings, named)).columns) == {"label", "age", "kg (body)"}
+    assert set(as_advised(misfits(path, settings, named)).columns) == {"label", "age"}
     mended = read_party(settings, 0, path, reading=approved(settings, path, reading))
     same = read_party(settings, 0, write("plain.csv", plain))
     assert (mended.ids, mended.columns) == (same.ids, same.columns)
     assert np.array_equal(mended.labels, same.labels)
     assert np.array_equal(mended.x, same.x, equal_nan=True)
-    new = read_new_rows(path, "id", mended.columns, reading=reading)
+    new = read_new_rows(path, "id", Trained(mended.columns), reading=reading)
     assert np.array_equal(new.x, same.x, equal_nan=True)
     assert "there once" in misfits(write("own.csv", [*own, own[1]]), settings, reading)[0]
 

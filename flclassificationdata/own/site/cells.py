@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import FLOAT32_MAX
-from flclassificationdata.names import header_key, places_in, value_key
+from flclassificationdata.names import bare_key, header_key, places_in, value_key
 from flclassificationdata.own.dates import day_of
 from flclassificationdata.own.labels import relabel_readings
 from flclassificationdata.own.mends import Mend
@@ -148,16 +148,24 @@ class Levels:
         self, reader: CellReader, places: Mapping[str, int], gaps: Iterable[str] = ()
     ) -> None:
         self.reader, self._places, self._gaps = reader, Names(places.items()), {"", *gaps}
+        self._bare = {} if reader.mend.as_is else {bare_key(k): v for k, v in places.items()}
         self._of_numbers = any(map(is_number, places))  # among words, "none" may be an answer
 
     def __call__(self, cell: Cell, notation: Notation) -> int | Unfit | None:
         cell, notation = self.reader.mended(cell, notation)
         if cell is None:
             return None
-        if (place := self._places.find(cell, notation)) is not None:
-            return place if place >= 0 else Unfit.UNLISTED
-        is_gap = value_key(cell) in self._gaps or (self._of_numbers and is_missing(cell))
-        return None if is_gap else Unfit.UNLISTED
+        if (place := self._places.find(cell, notation)) is None:
+            if value_key(cell) in self._gaps or (self._of_numbers and is_missing(cell)):
+                return None
+            place = self._bare.get(bare_key(cell), -1)
+        return place if place >= 0 else Unfit.UNLISTED
+
+    def is_stray(self, cell: Cell, notation: Notation) -> bool:
+        """Whether it is a level only without a stray mark, as "yes." is."""
+        own, pinned = self.reader.mended(cell, notation)
+        is_level = isinstance(self(cell, notation), int)
+        return own is not None and is_level and self._places.find(own, pinned) is None
 
     def may_count(self, cell: Cell) -> bool:
         """Whether any notation makes the cell one of the levels."""

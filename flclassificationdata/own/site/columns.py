@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flclassificationdata.features.cells import LIMIT
 from flclassificationdata.features.columns import Column, missing_codes
 from flclassificationdata.names import counted, header_key, listed
-from flclassificationdata.own.checks.persons import repeating_id
-from flclassificationdata.own.identifiers import is_named_as_person
+from flclassificationdata.own.checks import is_as_is, some
 from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.own.site import guesses
 from flclassificationdata.own.site.cells import CellReader, Levels, Unfit, label_levels
@@ -29,7 +29,7 @@ from flclassificationdata.own.site.misfits import (
 )
 from flclassificationdata.readers.tables import Cell
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import number
+from flclassificationdata.readers.tables.table import number, quoted
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
@@ -38,16 +38,26 @@ _NOT_NUMBERS = {
     Unfit.MARK: "with another decimal mark than the column has",
     Unfit.UNIT: "with another sign of a unit than the column has",
 }
-_AS_IS = "If they are true as they stand, write as-is = true instead."
+AS_IS = "If they are true as they stand, write as-is = true instead."
 
 
 class Columns:
     """Each method gives a value for every row. Only the rows still `kept` can be misfits."""
 
     def __init__(
-        self, files: Files, reading: Reading, wanted: Sequence[str], misfits: Misfits
+        self,
+        files: Files,
+        reading: Reading,
+        wanted: Sequence[str],
+        misfits: Misfits,
+        as_is: Sequence[str] | None,
     ) -> None:
-        self.files, self.reading, self.misfits = files, reading, misfits
+        """`as_is` is the study's."""
+        self.files, self.reading, self.misfits, self._as_is = files, reading, misfits, as_is
+        # Only a review decides from the rows how a cell is read. Its approval pins that.
+        self.decides = not any(file.is_pinned for file in files.all)
+        self.recoded = dict(reading.form.recoded) if reading.form else {}
+        self.unconverted: dict[str, Array] = {}  # each column of numbers in the site's own unit
         self.taken = {header_key(self.own_name(name)) for name in wanted}
         self.kept = np.ones(len(files.rows), bool)
         self.dropped = Counter(files.rows.skipped)
@@ -56,14 +66,27 @@ class Columns:
     def own_name(self, name: str) -> str:
         return self.reading.mend(name).name or name
 
+    def mend(self, name: str) -> Mend:
+        """With what has been decided, and with the study's word on the column."""
+        mend = self.reading.mend(name).recoding(self.recoded.get(name, {}))
+        return mend.model_copy(update={"as_is": mend.as_is or is_as_is(name, self._as_is)})
+
     def leave_out(self, rows: Array, reason: str) -> None:
         self.dropped[reason] += int(np.sum(rows & self.kept))
         self.kept &= ~rows
 
-    def labels(self, name: str, levels: Levels, classes: Sequence[str]) -> Array:
-        """Leaves out the rows that have none."""
+    def labels(self, name: str, settings: DataSettings, names: Sequence[str]) -> Array:
+        """Leaves out the rows that have none. `names` are as for `label_reader`."""
+        levels, classes = (
+            label_reader(settings, self.mend(name), name, names),
+            settings.classes or [],
+        )
         if (cells := self._cells(name, levels.reader, classes)) is None:
             return self._empty()
+        if (rows := cells.read(levels)[1].get(Unfit.UNLISTED)) is not None:
+            found = cells.among(rows & self.kept)
+            if self._decided(name, dict.fromkeys(filter(guesses.is_no_label, found), ""), found):
+                levels = label_reader(settings, self.mend(name), name, names)
         what = f"The column '{name}' has labels outside the study's classes"
         values, unlisted = self._levels(name, cells, levels, classes, what)
         self.leave_out(np.isnan(values) & ~unlisted, "no label")
@@ -71,7 +94,7 @@ class Columns:
 
     def categories(self, column: Column) -> Array:
         name, names = column.name, column.categories or []
-        reader = CellReader(self.reading.mend(name), column.missing)
+        reader = CellReader(self.mend(name), column.missing)
         if (cells := self._cells(name, reader, names)) is None:
             return self._empty()
         levels = Levels(reader, {category: place for place, category in enumerate(names)})
@@ -79,18 +102,23 @@ class Columns:
         return self._levels(name, cells, levels, names, what)[0]
 
     def numbers(self, column: Column) -> Array:
-        reader = CellReader(self.reading.mend(column.name), column.missing)
-        if (cells := self._cells(column.name, reader)) is None:
+        name, reader = column.name, CellReader(self.mend(column.name), column.missing)
+        if (cells := self._cells(name, reader)) is None:
             return self._empty()
         own, unfit = cells.read(reader.number)
+        if Unfit.WORD in unfit:
+            found = cells.among(unfit[Unfit.WORD] & self.kept)
+            limits = {c: n for c in found if LIMIT.match(c) and (n := guesses.number_for(c))}
+            if self._decided(name, limits, found):
+                reader = CellReader(self.mend(name), column.missing)
+                own, unfit = cells.read(reader.number)
         for kind, rows in unfit.items():
             if (rows := rows & self.kept).any():
-                self._not_numbers(column.name, kind, cells.among(rows), self.files.first(rows))
-        own = np.where(self.kept, own.astype(float), np.nan)
-        values = reader.converted(own)
+                self._not_numbers(name, kind, cells.among(rows), self.files.first(rows))
+        own = self.unconverted[name] = np.where(self.kept, own.astype(float), np.nan)
         if not reader.mend.as_is:
-            self._check_numbers(column, own, values)
-        return values
+            self._check_numbers(column, own, reader.converted(own), cells)
+        return reader.converted(own)
 
     def days(self, name: str) -> Array | None:
         """0 for a row with no date. None if the column does not fit."""
@@ -119,43 +147,33 @@ class Columns:
         """Whether a party has this column, with each id once. Leaves out the rows with none."""
         if not self.has(name):
             return False
-        ids = self._ids(self.own_name(name))
+        ids = self.ids(self.own_name(name))
         self.leave_out(pd.isna(ids), "no id")
-        if repeats := self._repeats(ids):
+        if repeats := self.repeats(ids):
             self.misfits.add(name, f"Each id must be there once, and in '{name}' {repeats}.")
         return not repeats
 
-    def check_ids(self, label: str) -> None:
-        """Without `data.person`, a person's rows would count as those of several."""
-        for name in filter(is_named_as_person, self.files.all[0].table.columns):
-            names = [name, *(own for own in self.reading.columns if self.own_name(own) == name)]
-            is_label = header_key(name) == header_key(self.own_name(label))
-            is_settled = any(self.reading.mend(own).as_is for own in names)
-            if is_label or is_settled or self.files.lacking(name):
-                continue
-            ids = self._ids(name)
-            if repeating_id({name: ids[self.kept]}, [], np.zeros(self.kept.sum(), np.int64)):
-                self.misfits.add(
-                    name,
-                    f"The column '{name}' looks like an id, and {self._repeats(ids)}. The study "
-                    "takes each row for another person. If these are visits of one person, it "
-                    "must name the column in data.person. The lines below are only for a column "
-                    "that names no person.",
-                    as_is=True,
-                )
-
-    def _ids(self, column: str) -> Array:
+    def ids(self, column: str) -> Array:
         cells = zip(self.files.as_written([column]).arrays[0], self.kept, strict=True)
         return np.array(
             [str(c) if kept and not is_missing(c) else None for c, kept in cells], object
         )
 
-    def _repeats(self, ids: Array) -> str:
+    def repeats(self, ids: Array) -> str:
         again = pd.Series(ids).duplicated().to_numpy() & ~pd.isna(ids)
         if not again.any():
             return ""
         found = examples(Counter(ids[again]), self.files.first(again))
         return f"an earlier value comes again in {counted(again.sum(), 'row')}: {found}"
+
+    def _decided(self, name: str, recode: dict[str, str], counts: Counter[str]) -> bool:
+        """Whether these cells are read so from now on. Under an approval they are misfits."""
+        if not (recode and self.decides) or self.mend(name).as_is:
+            return False
+        self.recoded[name] = self.recoded.get(name, {}) | recode
+        read = [f"{quoted(c)} ({counts[c]:,}) as {new or 'empty'}" for c, new in recode.items()]
+        self.notes.append(f"The column '{name}' reads {some(read)}. An approval pins that.")
+        return True
 
     def _empty(self) -> Array:
         return np.full(len(self.kept), np.nan)
@@ -192,6 +210,8 @@ class Columns:
         rows = unfit.get(Unfit.UNLISTED, False) & self.kept
         if rows.any():
             self.misfits.unlisted(name, what, cells.among(rows), self.files.first(rows), names)
+        if strays := [quoted(c) for c, own in cells.distinct if levels.is_stray(c, own)]:
+            self.notes.append(f"The column '{name}' reads {some(strays)} without the stray mark.")
         return values.astype(float), rows
 
     def _not_numbers(self, name: str, kind: Unfit, found: Counter[str], first: str) -> None:
@@ -208,18 +228,26 @@ class Columns:
             sentence = f"{start} {_NOT_NUMBERS[kind]}: {examples(found, first)}."
             self.misfits.add(name, sentence, **_recoding(found, guesses.number_for, NUMBER))
 
-    def _check_numbers(self, column: Column, own: Array, values: Array) -> None:
-        """`own` are in the site's unit, and `values` in the study's."""
+    def _check_numbers(self, column: Column, own: Array, values: Array, cells: Cells) -> None:
+        """`own` are in the site's unit, and lose their codes for gaps. `values` are the study's."""
         name, outside = column.name, None
         if column.bounds:  # as the features have them, so that a conversion's rounding is no misfit
             (low, high), rounded = np.array(column.bounds, np.float32), values.astype(np.float32)
             outside = (rounded < low) | (rounded > high)
-        if (coded := np.isin(own, guesses.gap_codes(own, outside))).any():
+        while True:  # one code may hide another
+            plain, odd = guesses.gap_codes(
+                own, np.zeros_like(self.kept) if outside is None else ~outside
+            )
+            written = cells.among(coded := np.isin(own, plain))
+            if not self._decided(name, dict.fromkeys(written, ""), written):
+                break
+            own[coded] = np.nan
+        if (coded := np.isin(own, plain + odd)).any():
             found, first = _numbers_among(own, coded), self.files.first(coded)
             self.misfits.add(
                 name,
                 f"The column '{name}' has what looks like a code for an empty cell in "
-                f"{counted(found.total(), 'row')}: {examples(found, first)}. {_AS_IS}",
+                f"{counted(found.total(), 'row')}: {examples(found, first)}. {AS_IS}",
                 recode=dict.fromkeys(found, ""),
             )
         rest = ~np.isnan(own) & ~coded
@@ -230,7 +258,7 @@ class Columns:
                 name,
                 f"The column '{name}' cannot be in years: its {counted(rest.sum(), 'value')} run "
                 f"from {values[rest].min():g} to {values[rest].max():g}, and the study states no "
-                f"range. {_AS_IS}",
+                f"range. {AS_IS}",
                 times=times * self.reading.mend(name).times,
             )
 
@@ -256,20 +284,16 @@ class Columns:
                 self.misfits.add(name, f"{sentence} {advice}", times=0.0)
         elif len(found) <= 3:
             recode = dict.fromkeys(found, "")
-            self.misfits.add(
-                name, f"{sentence} The lines below empty them. {_AS_IS}", recode=recode
-            )
+            self.misfits.add(name, f"{sentence} The lines below empty them. {AS_IS}", recode=recode)
         else:
             advice = "The lines below take them as true, and a private study then clips them."
             self.misfits.add(name, f"{sentence} {advice}", as_is=True)
 
 
-def label_reader(
-    settings: DataSettings, reading: Reading, label: str, names: Sequence[str]
-) -> Levels:
+def label_reader(settings: DataSettings, mend: Mend, label: str, names: Sequence[str]) -> Levels:
     """`names` are all columns that `data.missing` may speak of."""
     codes = missing_codes(settings, names).get(label, [])
-    return label_levels(settings, CellReader(reading.mend(label), codes))
+    return label_levels(settings, CellReader(mend, codes))
 
 
 def has_label(levels: Levels, names: Sequence[str]) -> Callable[[dict[str, Cell]], bool]:

@@ -1,4 +1,4 @@
-"""What a misfit most likely means. A guess is only ever shown to the steward."""
+"""What a misfit most likely means. A guess is shown to the steward, who approves or mends it."""
 
 import re
 from collections.abc import Sequence
@@ -64,21 +64,26 @@ def date_for(cell: str) -> str | None:
     return real[0] if len(real := list(filter(day_of, days))) == 1 else None
 
 
-def gap_codes(own: Array, outside: Array | None) -> list[int]:
-    """The numbers that look like codes for a gap. `outside` marks those beyond a declared range.
+def gap_codes(own: Array, inside: Array) -> tuple[list[int], list[int]]:
+    """The numbers that are codes for a gap, and those that may be. `inside` is a declared range.
 
     A range vouches for what lies in it, unless that is a heap of nines far from all else.
     """
-    codes = missing_codes(own[~np.isnan(own)])
-    if outside is None or not codes:  # a lone -7 may be a small debt
-        return [code for code in codes if np.sum(own == code) > 1 or _NINES.fullmatch(str(code))]
+    if not (codes := missing_codes(own[~np.isnan(own)])):
+        return [], []
     highest = np.nanmax(own[~np.isin(own, codes)])
 
-    def is_plain(code: int) -> bool:
+    def is_odd(code: int) -> bool:
         is_heap = np.count_nonzero(own == code) > 2 and not 0 < code <= 2 * highest
         return bool(is_heap and _NINES.fullmatch(str(code)))
 
-    return [code for code in codes if outside[own == code].any() or is_plain(code)]
+    vouched = [code for code in codes if inside[own == code].all()]
+    return [code for code in codes if code not in vouched], list(filter(is_odd, vouched))
+
+
+def is_no_label(cell: str) -> bool:
+    """Of a label that is none of the study's classes."""
+    return bool(re.fullmatch(r"-99+|999+", value_key(cell)))
 
 
 def conversion_into(values: Array, low: float, high: float) -> tuple[float, float] | None:

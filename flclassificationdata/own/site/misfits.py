@@ -66,6 +66,19 @@ class Misfits:
         return f" To mend it, check these lines and put them {how}:\n{lines}"
 
 
+def person_misfit(reading: Reading, column: str) -> str:
+    """For a private study. Whom an epsilon covers is for all sites to agree on."""
+    misfits = Misfits(reading)
+    misfits.add(
+        column,
+        f"The ids in '{column}' repeat, and the study's epsilon covers only a single row. If these "
+        "are visits of one person, the study must name the column in data.person. The lines below "
+        "are only for a column that names no person.",
+        as_is=True,
+    )
+    return misfits.listed()[0]
+
+
 def commonest(cells: Counter[str]) -> list[str]:
     """One spelling of each, as many as are worth recoding."""
     spellings = {header_key(cell): cell for cell, _ in reversed(cells.most_common(MOST_RECODED))}

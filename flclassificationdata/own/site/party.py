@@ -19,14 +19,14 @@ def party_fit(
     """An entry with no rows: `read_party` reads those."""
     ids, label = str(settings.id), str(settings.label)
     own = settings.model_copy(update={"missing": entries_for(settings.missing, [label])})
-    levels = label_reader(own, reading, label, [label])
+    levels = label_reader(own, reading.mend(label), label, [label])
     files = Files(path, settings, reading, has_label(levels, [reading.mend(label).name or label]))
     for file in files.all:  # a party finds its columns anew, and with them their notations
         file.is_pinned = False
-    columns = Columns(files, reading, [ids, label], misfits := Misfits(reading))
+    columns = Columns(files, reading, [ids, label], misfits := Misfits(reading), settings.as_is)
     has_ids = columns.unique_ids(ids)
     if holds_labels:
-        columns.labels(label, levels, settings.classes or [])
+        columns.labels(label, own, [label])
     meta = {"notes": columns.notes, "warnings": [], "dropped": dict(+columns.dropped)}
     try:
         for column in party_columns(path, settings, reading) if has_ids else ():

@@ -10,11 +10,11 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import missing_codes, remote_columns
 from flclassificationdata.features.table_text import rows_as_mail, text_column
 from flclassificationdata.names import header_key
-from flclassificationdata.own.checks.table import column_findings
 from flclassificationdata.own.dates import in_period
-from flclassificationdata.own.mends import Form, Reading
+from flclassificationdata.own.mends import Form, Mend, Reading
 from flclassificationdata.own.persons import numbered_persons
-from flclassificationdata.own.site import LABEL
+from flclassificationdata.own.site import LABEL, findings
+from flclassificationdata.own.site.cells import CellReader
 from flclassificationdata.own.site.columns import Columns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
 from flclassificationdata.own.site.mail import mail_arrays
@@ -33,7 +33,7 @@ from flclassificationdata.storage.cache import Stored
 def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> Stored:
     label = settings.label or LABEL
     named = [*(settings.columns or []), label, *filter(None, [settings.person])]
-    levels = label_reader(settings, reading, label, named)
+    levels = label_reader(settings, reading.mend(label), label, named)
     own = reading.mend(label).name or settings.label
     usual = [name for names in LABEL_NAMES for name in names]
     files = Files(path, settings, reading, has_label(levels, [own] if own else usual))
@@ -41,9 +41,9 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
         mend = reading.mend(label).model_copy(update={"name": obvious_label(files.all[0].table)})
         reading = reading.model_copy(update={"columns": {label: mend} | _others(reading, label)})
     wanted = [*named, *filter(None, [settings.time, settings.text])]
-    columns = Columns(files, reading, wanted, Misfits(reading))
+    columns = Columns(files, reading, wanted, Misfits(reading), settings.as_is)
     arrays = {"days": _days(columns, settings)} if settings.time else {}
-    arrays["labels"] = columns.labels(label, levels, settings.classes or [])
+    arrays["labels"] = columns.labels(label, settings, named)
     if not columns.kept.any() and not columns.misfits:
         columns.misfits.add(label, f"No row has a label in the column '{label}'.")
     meta: dict[str, Any] = {"classes": settings.classes, "warnings": []}
@@ -51,7 +51,9 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
         meta, arrays = _mail(columns, settings, meta, arrays)
     else:
         meta, arrays = _features(columns, settings, meta, arrays, named)
-    form = Form(files={file.name: file.pinned() for file in files.all}, text=meta.get("text"))
+    found = {key: meta[key] for key in ("text", "person", "copies") if key in meta}
+    formats = {file.name: file.pinned() for file in files.all}
+    form = Form(files=formats, recoded=columns.recoded, **found)
     meta |= {"form": form.model_dump(), "misfits": columns.misfits.listed()}
     meta |= {"notes": files.notes + columns.notes, "dropped": dict(+columns.dropped)}
     return meta, {} if columns.misfits else arrays
@@ -81,25 +83,25 @@ def _features(
         columns.numbers(column) if column.categories is None else columns.categories(column)
         for column in declared
     ]
+    values = np.column_stack([own[kept].astype(np.float32) for own in read])
     if person := settings.person:
         ids = columns.persons(person, missing_codes(settings, named).get(person, []))
-    else:
-        columns.check_ids(str(settings.label))
+    elif person := findings.repeating_person(columns, named, str(settings.label)):
+        meta["person"] = person
+        ids = columns.files.cells(person, reader := CellReader(Mend()), ids=True).read(
+            reader.person
+        )[0]
     if columns.misfits:
         return meta, {}
     arrays = {name: array[kept].astype(np.int64) for name, array in arrays.items()}
-    arrays["values"] = np.column_stack([values[kept].astype(np.float32) for values in read])
-    arrays["sites"] = np.zeros(kept.sum(), np.int64)
-    if person:
+    arrays |= {"values": values, "sites": np.zeros(kept.sum(), np.int64)}
+    if person and not settings.test_since:
         arrays |= numbered_persons(ids[kept])
-    table = columns.files.rows.take(np.flatnonzero(kept))
-    found = column_findings(table, declared, arrays["values"], arrays["labels"], settings.label)
-    warnings = [*(doubt.finding for doubt in found.doubts), *found.warnings]
-    return meta | {
-        "kind": "table",
-        "columns": list(map(asdict, declared)),
-        "warnings": warnings,
-    }, arrays
+    elif not (person or settings.test_since) and settings.split != "grouped":
+        meta["copies"] = findings.has_copies(columns, values)
+    warnings = findings.of_columns(columns, declared, values, arrays["labels"], str(settings.label))
+    columns_read = list(map(asdict, declared))
+    return meta | {"kind": "table", "columns": columns_read, "warnings": warnings}, arrays
 
 
 def _mail(columns: Columns, settings: DataSettings, meta: dict[str, Any], arrays: Arrays) -> Stored:

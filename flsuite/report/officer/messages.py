@@ -16,6 +16,8 @@ STEPS = {
     "ColumnSurvey": "How large the values of each column are, and how many cells are empty",
     "Sizes": "Roughly how large and how spread out each column is, to compare the sites' units",
     "GapMeans": "The mean of each column, which fills its empty cells",
+    "ClassCounts": "How many rows each class has",
+    "ValidationCounts": "If a class is rare, counts of a fifth of the training rows by prediction",
     "WordFrequencies": "How common each word is",
     "Calibration": "How often the model is right at each level of confidence",
     _SCORING: "Counts of the held-out rows, by class and by the final model's prediction",

@@ -7,6 +7,7 @@ import numpy as np
 
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.own.mends import Reading
+from flclassificationdata.own.site.misfits import person_misfit
 from flclassificationdata.prepared.fit import fit_of
 from flclassificationdata.prepared.remote import describe, undated
 from flclassificationdata.prepared.vertical import PartyTable, read_party
@@ -55,6 +56,8 @@ def examine(settings: Settings, policy: Policy, reading: Reading) -> Examined:
     data = undated(settings.data) if settings.privacy.record_level else settings.data
     fit = fit_of(data, str(policy.site), Path(str(policy.path)), reading)
     found = Examined(settings, fit.reading, [*fit.misfits], [*fit.notes])
+    if settings.privacy.record_level and fit.reading.form and (ids := fit.reading.form.person):
+        found.obstacles.append(person_misfit(fit.reading, ids))
     try:
         if not family(settings.model.name).vertical:
             _read_rows(found, policy)

@@ -83,7 +83,8 @@ def compare_units(clearance: Clearance, pooled: Array, rows: Rows, edition: str)
 
 
 def _stops(clearance: Clearance, found: list[Apart | None]) -> Iterator[Stop]:
-    settings, reading = clearance.examined.settings, clearance.examined.reading
+    settings = clearance.examined.settings
+    reading = clearance.examined.reading.model_copy(update={"form": None})
     for column, apart in zip(open_columns(settings).values(), found, strict=True):
         mend = reading.mend(column.name)
         if apart is None or mend.as_is or is_as_is(column.name, settings.data.as_is):
