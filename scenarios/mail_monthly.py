@@ -19,12 +19,15 @@ HEAD = (
 )
 
 
-def study(mail: Path, month: pd.Period, out: Path, *, first: bool) -> dict:
-    """The first month's model learns from all that came before it too."""
+def study(mail: Path, month: pd.Period, earlier: dict[str, Path]) -> dict:
+    """The first month's model learns from all that came before it too.
+
+    Each update goes on from the one before, whether or not that has reached `latest/`.
+    """
     arms = []
     for model in MODELS:
-        update = {"start_from": out / "latest" / f"{model}-updated", "data.since": str(month)}
-        arms.append({"name": f"{model}-updated", "model.name": model} | ({} if first else update))
+        update = {"start_from": earlier.get(f"{model}-updated"), "data.since": str(month)}
+        arms.append({"name": f"{model}-updated", "model.name": model} | (update if earlier else {}))
         arms.append({"name": f"{model}-retrained", "model.name": model})
     data = {"path": mail, "folders": "labels", "clients": 3, "time": "Date"}
     data |= {"test_since": str(month + 1), "before": str(month + 2)}
@@ -41,9 +44,9 @@ def line(month: pd.Period, model: str, updated: dict, retrained: dict) -> list[s
     ]
 
 
-def bayes_difference(out: Path) -> float:
+def bayes_difference(models: dict[str, Path]) -> float:
     arms = ("naive-bayes-updated", "naive-bayes-retrained")
-    one, other = (np.load(out / "latest" / arm / "model.npz") for arm in arms)
+    one, other = (np.load(models[arm]) for arm in arms)
     return max(
         np.abs(one[key] / other[key] - 1).max() for key in ("model/frequency", "model/prior")
     )
@@ -58,17 +61,18 @@ def main() -> None:
     options = parser.parse_args()
 
     months, table = pd.period_range(options.first, options.last, freq="M"), []
+    models: dict[str, Path] = {}
     for month in months:
-        first, earlier = month == months[0], options.out / str(month - 1)
-        keys = study(options.mail, month, earlier, first=first)
-        rows = {row["arm"]: row for row in flsuite.run(keys, options.out / str(month))}
-        for model in () if first else MODELS:
+        keys, out = study(options.mail, month, models), options.out / str(month)
+        rows = {row["arm"]: row for row in flsuite.run(keys, out)}
+        models = {arm: out / row["model_path"] for arm, row in rows.items()}
+        for model in () if month == months[0] else MODELS:
             table.append(line(month, model, rows[f"{model}-updated"], rows[f"{model}-retrained"]))
     for cells in (HEAD, ["---"] * len(HEAD), *sorted(table, key=lambda cells: cells[2])):
         print(f"| {' | '.join(cells)} |")
     print(
         f"\nAfter {len(months) - 1} updates, no parameter of Naive Bayes differs from the "
-        f"retrained model's by more than {bayes_difference(options.out / str(months[-1])):.1e} "
+        f"retrained model's by more than {bayes_difference(models):.1e} "
         "of its value."
     )
 

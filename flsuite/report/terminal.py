@@ -34,7 +34,7 @@ def closing_table(results: Results) -> RenderableType:
     arms = arms_of(results)
     data_sets = by_data_set(arms)
     parts: list[RenderableType] = [
-        Text(f"\n{line}", "bold") for line in _first(outcomes(results), "updates")
+        Text(f"{line}\n", "bold") for line in _first(outcomes(results), "updates")
     ]
     parts += _decisions(decisions(arms))
     parts += [_table(name, group) for name, group in data_sets.items()]

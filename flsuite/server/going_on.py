@@ -171,7 +171,10 @@ class Descent:
         """Add what the saved model takes over from the starting one, and keep its counted rows."""
         start = self.start
         if start and tally and self._start_tally:
-            cuts.inherit(model, start.cuts, self._start_tally, tally)
+            validation = self.settings.data.validation
+            joined = cuts.inherited(start.cuts, self._start_tally, tally, validation=validation)
+            if joined and not cuts.replace_in(model, joined):
+                self.record.cuts = joined
         if not (isinstance(data, Dataset) and keeps_counted_rows(self.settings)):
             return
         own = Counted.of(data, data.row_numbers(contributors(self.settings, data)))

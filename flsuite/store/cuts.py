@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from flsuite.store.model_archive import FORMAT
 from flsuite.system.npz import read_archive, write_archive
 
 _GROWTH = 1.05  # of the false positives, from one stored cut to the next
+_FEW = 50  # negatives
 _QUANTILES = (0.5, 0.9)  # of the negatives' log-odds, by which two models' are compared
+
+Stored: TypeAlias = list[dict[str, Any]]  # the `Cuts` of each class, in JSON's types
 
 
 class Cut(NamedTuple):
@@ -61,8 +64,8 @@ class Cuts:
         )
 
 
-def to_header(tally: Tally, validation: bool) -> list[dict[str, Any]]:
-    """The `Cuts` of each class, in JSON's types. Each lies just above a negative row."""
+def to_header(tally: Tally, validation: bool) -> Stored:
+    """Each cut lies just above a negative row."""
     found = []
     for counts in tally.odds:
         above = counts.sum(axis=1, keepdims=True) - counts.cumsum(axis=1)
@@ -76,22 +79,20 @@ def to_header(tally: Tally, validation: bool) -> list[dict[str, Any]]:
     return found
 
 
-def inherit(model: Path, earlier: list[dict[str, Any]], before: Tally, now: Tally) -> None:
+def inherited(earlier: Stored, before: Tally, now: Tally, *, validation: bool) -> Stored | None:
     """An update that holds out fewer negatives than its starting model did adds that one's counts.
 
     The tallies are of both models on the new rows. The earlier thresholds rise as far as the update
-    has raised those negatives, and never fall.
+    has raised those negatives, and never fall. With few negatives, the positives' rise counts too.
     """
-    header, arrays = read_archive(model, FORMAT)
-    if not (earlier and header.get("cuts")):
-        return
-    for k, (old, own) in enumerate(zip(earlier, header["cuts"], strict=True)):
-        if own["negatives"] < old["negatives"]:
-            rise = max(0.0, *(_quantiles(now.odds[k, 0]) - _quantiles(before.odds[k, 0])))
-            header["cuts"][k] = asdict(
-                _joined(Cuts.load(old), float(rise), Cuts.load(own), now.odds[k])
-            )
-    write_archive(model, header, arrays)
+    found = to_header(now, validation) if earlier else []
+    fewer = [k for k, own in enumerate(found) if own["negatives"] < earlier[k]["negatives"]]
+    for k in fewer:
+        old, own = Cuts.load(earlier[k]), Cuts.load(found[k])
+        sides = (0,) if own.negatives >= _FEW else (0, 1)
+        rises = [_quantiles(now.odds[k, s]) - _quantiles(before.odds[k, s]) for s in sides]
+        found[k] = asdict(_joined(old, float(np.max(rises, initial=0)), own, now.odds[k]))
+    return found if fewer else None
 
 
 def _quantiles(counts: Array) -> Array:
@@ -110,12 +111,27 @@ def _joined(old: Cuts, rise: float, own: Cuts, counts: Array) -> Cuts:
     return Cuts([*by_count.values()], negatives, positives, old.held_out)
 
 
+def exact_cuts(path: Path, header: dict[str, Any]) -> Stored:
+    """Of both classes, wherever the model has them, for another model to take over."""
+    try:
+        found = [cuts_of(path, header, k) for k in (0, 1) if len(header["schema"]["classes"]) == 2]
+    except InputError:
+        return []
+    return [asdict(own) for own in found if not own.noisy]
+
+
+def replace_in(model: Path, stored: Stored) -> bool:
+    """Whether the model's file holds its counts, which are then these."""
+    header, arrays = read_archive(model, FORMAT)
+    if "cuts" in header:
+        write_archive(model, header | {"cuts": stored}, arrays)
+    return "cuts" in header
+
+
 def lend(twin: Path, final: Path) -> bool:
-    """A final fit takes the counts of the same run without that. Whether its file has changed."""
-    stored, (header, arrays) = (
-        read_archive(twin, FORMAT)[0].get("cuts"),
-        read_archive(final, FORMAT),
-    )
+    """A final fit takes the counts in the file of the same run without that. Whether it did."""
+    stored = read_archive(twin, FORMAT)[0].get("cuts")
+    header, arrays = read_archive(final, FORMAT)
     if not stored or header.get("cuts"):
         return False
     write_archive(final, header | {"cuts": stored}, arrays)
@@ -130,6 +146,8 @@ def cuts_of(path: Path, header: dict[str, Any], positive: int) -> Cuts:
         record = json.loads(beside.read_bytes())  # a `RunRecord` would take a filter too long
         size = (record["totals"] or {}).get("model_file_bytes")
         own = (record["model_file"], size) == (path.resolve().name, path.stat().st_size)
+        if own and record.get("cuts"):
+            return Cuts.load(record["cuts"][positive])
         if own and not record["settings"].get("final_fit"):  # whose rows were not held out
             return _from_record(record, positive)
     raise InputError(

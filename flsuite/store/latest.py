@@ -14,6 +14,7 @@ from flsuite.store import counted, cuts, records
 from flsuite.store.model_archive import FILE_NAME, model_path
 from flsuite.store.records import RunRecord, run_folder
 from flsuite.store.results import Entry, Results
+from flsuite.store.saved_model import ModelFile
 from flsuite.store.succession import kept_aside
 
 FOLDER = "latest"
@@ -99,6 +100,9 @@ def _lend_cuts(twin: Path, folder: Path, record: RunRecord) -> None:
         record.save(folder)
         if rows:
             rows.save(model)
+    elif record.cuts is None and "cuts" not in (header := ModelFile.read(twin).header):
+        record.cuts = cuts.exact_cuts(twin / FILE_NAME, header)
+        record.save(folder)
 
 
 def _copy(model: Path, target: Path) -> None:

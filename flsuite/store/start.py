@@ -17,6 +17,7 @@ from flsuite.resolve.start import PIN, check_goes_on, unpinned
 from flsuite.settings import Settings
 from flsuite.store import records, saved_model
 from flsuite.store.counted import Counted, without_counted
+from flsuite.store.cuts import Stored, exact_cuts
 from flsuite.store.lineage import Source
 from flsuite.store.records import Lineage, RunRecord
 from flsuite.store.saved_model import ModelFile
@@ -33,7 +34,7 @@ class Start:
     encoder: Encoder
     classes: tuple[str, ...]
     lineage: Lineage
-    cuts: list[dict[str, Any]]  # as in its header
+    cuts: Stored
     counted: Counted | None
 
     def is_apart_in_time(self, settings: Settings) -> bool:
@@ -91,7 +92,7 @@ def read_start(settings: Settings, shard: Path | None = None) -> Start | None:
         encoder = load(file.header["encoder"], file.section("encoder/"))
         record, classes = _record_of(file), tuple(file.header["schema"]["classes"])
         earlier = Earlier(file.section("model/"), file.section("carried/"))
-        lineage, cuts = _lineage(file, record), file.header.get("cuts", [])
+        lineage, cuts = _lineage(file, record), exact_cuts(file.path, file.header)
     return Start(path, earlier, encoder, classes, lineage, cuts, Counted.beside(file.path))
 
 

@@ -125,6 +125,15 @@ def test_it_stops_early_on_labels_that_are_noise():
     assert (len(whole["value"]), rounds) == (40, 30)
 
 
+def test_it_stops_early_though_each_person_repeats_a_random_label():
+    rng, (first, _) = np.random.default_rng(0), made_up(300)
+    x = np.tile(first.x, (5, 1))
+    x[:, 0] += rng.normal(0, 1e-3, len(x))
+    y, persons = np.tile(rng.integers(2, size=300), 5), rng.integers(1, 2**63, 300, np.uint64)
+    together, apart = (grow([Rows(x, y, own)])[1] for own in (np.tile(persons, 5), None))
+    assert len(together["value"]) <= 16 < 64 <= len(apart["value"])
+
+
 def test_masked_and_central_runs_give_the_same_model(tmp_path):
     small = {"trees": 8, "depth": 2, "bins": 7}
     record, federated = run(tmp_path, BOOSTING, model=small)
@@ -168,7 +177,7 @@ def private_question(classes, rng):
 def test_one_row_nearly_reaches_the_sensitivity_and_never_passes_it(classes):
     rng, (rows, _) = np.random.default_rng(0), made_up(60, classes)
     boosting, honest = private_question(classes, rng)
-    layout, reached = boosting.layout(honest), {"gradients": [], "hessians": []}
+    layout, reached = boosting.layout(honest), {"gradients": [], "hessians": [], "rows": []}
     for row in range(len(rows)):
         values = rng.normal(size=honest.arrays["value"].shape) * rng.choice([0, 0.3, 1, 9, 1e300])
         question = Question(2, honest.arrays | {"value": values})

@@ -119,6 +119,14 @@ def test_draws_are_poisson_and_independent_even_on_a_lattice():
     assert abs(np.corrcoef(draws[:, 1:].ravel(), draws[:, :-1].ravel())[0, 1]) < 0.01
 
 
+def test_a_persons_rows_and_equal_rows_share_their_draws():
+    x, persons = made_up(400).x, np.arange(400, dtype=np.uint64) // 2
+    x[1] = x[0]  # these two have no person
+    draws = Bootstrap(0, 50, x, persons).draws(slice(None))
+    np.testing.assert_array_equal(draws[:, ::2], draws[:, 1::2])
+    assert np.mean(draws == 0) == pytest.approx(np.exp(-1), abs=0.02)
+
+
 def test_every_node_is_what_a_slow_search_of_its_own_rows_gives():
     rows, asked = made_up(300), []
     _, model = grow(by_class(rows), asked, model={"bins": 8})

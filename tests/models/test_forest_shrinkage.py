@@ -34,6 +34,17 @@ def grow(rows, **model):
     return plan.classifier, state.model, question.arrays, answer
 
 
+def test_no_person_is_out_of_a_bag_that_has_their_other_visits():
+    """Their labels are random, so only a forest that is judged on those visits grows deep."""
+    rng, first = np.random.default_rng(0), made_up(150, noise=100)
+    x = np.tile(first.x, (5, 1)) + rng.normal(0, 1e-3, (750, 4)).astype(np.float32)
+    persons, sure = np.tile(rng.integers(1, 2**63, 150, np.uint64), 5), []
+    for own in (persons, None):
+        forest, model, *_ = grow(Rows(x, np.tile(first.y, 5), own))
+        sure.append(np.exp(forest.predict(model, first.x)).max(axis=1).mean())
+    assert sure[0] < 0.65 < 0.75 < sure[1]
+
+
 def vote(model, node, row, strength):
     """Equation 1 of the paper."""
     value = model["value"][node].astype(float)

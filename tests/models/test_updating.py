@@ -10,19 +10,24 @@ import numpy as np
 import pandas as pd
 import pytest
 from federation import write_mail
+from mailbox_fixtures import made_up_text
 from runs import TORCH, assert_same_model, parameters
 from sklearn.naive_bayes import GaussianNB
 
 import flsuite
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.dates import day_of
+from flclassificationdata.scores import FINAL_BINS, tally
 from flsuite.cli.parser import main
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.launch import execute
 from flsuite.experiments.runner import name_runs
 from flsuite.experiments.study import expand
-from flsuite.store import saved_model
+from flsuite.store import cuts, latest, saved_model
 from flsuite.store.records import RunRecord
+from flsuite.store.results import Entry, Label, Results
+from flsuite.store.succession import kept_aside
+from flsuite.system.npz import read_archive, write_archive
 
 RELEASE = Path(__file__).parents[1] / "promises" / "release-1"
 BAYES, LOGISTIC = {"model.name": "naive-bayes"}, {"model.name": "logistic", "rounds": 3}
@@ -155,19 +160,20 @@ PERSONS = {"data.person": "patient"}
         (PRIVATE, {}, 2.5),
         (PRIVATE, {"disjoint": True}, 2.0),
         (PRIVATE | PERSONS, PERSONS | {"disjoint": True}, 2.5),
-        (PRIVATE | {"data.exclude": ["patient"]}, PERSONS, None),
+        (PRIVATE, PERSONS, None),
         ({}, {}, None),
         ({}, {"disjoint": True}, 0.5),
     ],
 )
 def test_epsilon_covers_the_runs_before(train, tmp_path, before, after, epsilon):
-    def rows(seed):
-        return patients(seed).assign(patient=lambda t: t.site + (t.index // 2).astype(str))
+    def rows(seed, keys):
+        table = patients(seed).assign(patient=lambda t: t.site + (t.index // 2).astype(str))
+        return table if "data.person" in keys else table.drop(columns="patient")
 
     columns = {"data.columns": ["age", "dose"]}
-    first = train(rows(0), LOGISTIC | columns | before)[1]
+    first = train(rows(0, before), LOGISTIC | columns | before)[1]
     alone = shutil.copy(first / "model.npz", tmp_path)  # the file itself tells
-    record = train(rows(1), LOGISTIC | after | {"privacy.epsilon": 0.5}, alone)[0]
+    record = train(rows(1, after), LOGISTIC | after | {"privacy.epsilon": 0.5}, alone)[0]
     assert (record.privacy.epsilon, record.privacy.epsilon_run) == (epsilon, 0.5)
     assert record.privacy.delta == {None: None, 2.5: 2e-5}.get(epsilon, 1e-5)
     assert any("earlier runs" in what for what in record.privacy.excludes) == (epsilon == 0.5)
@@ -309,3 +315,192 @@ def test_the_latest_model_of_an_arm_is_its_final_fit_on_all_rows(tmp_path):
     oracle = GaussianNB().fit(rows[["age", "dose"]], rows.label)
     latest = parameters(tmp_path / "out" / "latest" / "wards-all")
     np.testing.assert_allclose(latest["mean"], oracle.theta_, rtol=1e-5)
+
+
+BOOSTING = {"model.name": "boosting", "model.trees": 8, "model.batch": 4, "model.depth": 2}
+
+
+def margins(folder, x):
+    model = saved_model.load(folder)
+    return np.diff(model.classifier.predict(model.parameters, x)).ravel()
+
+
+@pytest.mark.parametrize("keys", [LOGISTIC, BOOSTING | {"model.validation": 0}])
+def test_an_update_moves_the_model_by_its_share_of_the_rows(train, tmp_path, keys):
+    before, first, _ = train(patients(0, 1200), keys)
+    misleading = patients(1, 60).replace({"ill": "well", "well": "ill"})
+    record, second, settings = train(misleading, keys, first)
+    old, new = before.totals.rows_train, record.totals.rows_train
+    assert (record.lineage.rows, record.lineage.share) == (old + new, new / (old + new))
+
+    header, arrays = read_archive(first / "model.npz", saved_model.FORMAT)
+    header["lineage"]["rows"] = new
+    write_archive(tmp_path / "light.npz", header, arrays)
+    halfway, x = (
+        train(misleading, keys, tmp_path / "light.npz")[1],
+        load_dataset(settings).every_row(),
+    )
+    moved, half = (margins(own, x) - margins(first, x) for own in (second, halfway))
+    assert np.abs(half).mean() > 0.1
+    np.testing.assert_allclose(moved, 2 * half * new / (old + new), atol=1e-3)
+
+
+@pytest.mark.parametrize("keys", [LOGISTIC, BOOSTING])
+def test_a_private_update_is_weighed_by_counts_with_noise(train, keys):
+    keys, rows = keys | PRIVATE | {"privacy.repeatable": True}, patients(0, 2000)
+    before, first, _ = train(rows, keys)
+    stored = saved_model.ModelFile.read(first).header["lineage"]["rows"]
+    assert 0 < abs(stored - before.totals.rows_train) < 150
+    record = train(patients(1, 500), keys, first)[0]
+    assert record.lineage.share == pytest.approx(0.2, abs=0.06)
+    assert record.lineage.rows != stored + record.totals.rows_train
+
+
+def office(folder, seed, ham, spam, disguised=False):
+    """Disguised spam reads like good mail."""
+    rng = np.random.default_rng(seed)
+    for label, count in (("ham", ham), ("spam", spam)):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            _, text = made_up_text(rng, spam=label == "spam" and not disguised)
+            (folder / label / f"{seed}-{number}.eml").write_text(f"Subject: note\n\n{text}\n")
+    return folder
+
+
+def flagged(model, mails, **options):
+    return np.mean([row["label"] == "spam" for row in flsuite.predict(model, mails, **options)])
+
+
+def published(keys, out):
+    """The records of a study's runs, with `latest/` filled and no report."""
+    entries, plan = [], planned({k: str(v) if isinstance(v, Path) else v for k, v in keys.items()})
+    for run, name in zip(plan, name_runs(plan), strict=True):
+        execute(run.settings, out, 1)
+        record = RunRecord.load(out / "runs" / name)
+        entries.append(Entry(Label(run=name, arm="federated", sweep={}), record))
+    latest.publish(Results(out, "", entries[:1], 0, 0, entries[1:]))
+    return [entry.record for entry in entries]
+
+
+def test_corrections_wreck_no_filter_and_a_final_fit_keeps_its_counts(tmp_path, capsys):
+    keys = LOGISTIC | {"rounds": 10, "data.buckets": 1024, "final_fit": True}
+    twin, _ = published(
+        keys | {"data.path": office(tmp_path / "old", 0, 300, 100)}, tmp_path / "first"
+    )
+    start, good = tmp_path / "first/latest/federated", office(tmp_path / "good", 2, 100, 0) / "ham"
+    counts = saved_model.ModelFile.read(tmp_path / "first/runs" / twin.run).header["cuts"]
+    assert saved_model.ModelFile.read(start).header["cuts"] == counts
+
+    office(tmp_path / "missed", 1, 1, 30, disguised=True)
+    study = 'start_from = "first/latest/federated"\ndata.path = "missed"\nrounds = 10\n'
+    (tmp_path / "update.toml").write_text(study + "final_fit = true")
+    capsys.readouterr()
+    out = tmp_path / "out"
+    assert main(["run", str(tmp_path / "update.toml"), "--out", str(out)]) == 0
+    said, page = " ".join(capsys.readouterr().out.split()), (out / "report.html").read_text()
+    assert said.startswith("The old model stays in latest/federated, since the held-out rows have")
+    assert "The old model stays" in page
+    assert "and the updated one" not in said + page
+    assert (out / "latest/federated/model.npz").read_bytes() == (start / "model.npz").read_bytes()
+    for updated in (out / "runs").iterdir():
+        assert flagged(updated, good) <= 30 / 330  # of the mail that reads so, this much is spam
+        assert flagged(updated, good, max_fpr=0.05) <= 0.1
+
+
+def test_a_large_update_reaches_latest_and_a_bad_one_after_it_does_not(train, tmp_path):
+    first = train(patients(0, rows=30), LOGISTIC)[1]
+    keys = {"start_from": first, "data.path": tmp_path / "new.csv", "data.site": "site"}
+    patients(1, 600).to_csv(keys["data.path"], index=False)
+    (sound,) = published(keys | {"rounds": 10}, out := tmp_path / "out")
+    assert sound.scores.auc > sound.rounds[-1].start.auc
+    patients(2, 30).to_csv(keys["data.path"], index=False)
+    (small,) = published(keys | {"rounds": 1}, out)
+    assert (kept_aside(sound), "it takes 10" in kept_aside(small)) == (None, True)
+    assert_same_model(out / "latest" / "federated", out / "runs" / sound.run)
+
+
+@pytest.mark.parametrize("keys", [{"final_fit": True}, PRIVATE])
+def test_counts_that_no_models_file_holds_are_handed_on_in_the_record(tmp_path, keys):
+    keys, first = LOGISTIC | keys | {"data.path": tmp_path / "t.csv", "data.site": "site"}, None
+    for seed, rows in enumerate([1000, 40]):
+        patients(seed, rows).to_csv(keys["data.path"], index=False)
+        records = published(keys, out := tmp_path / str(seed))
+        first, keys = first or records[0], keys | {"start_from": out / "latest/federated"}
+    file = saved_model.ModelFile.read(out / "runs" / records[-1].run)
+    held = sum(sum(own.scores.confusion[0]) for own in (first, records[0]))
+    assert ("cuts" in file.header, cuts.cuts_of(file.path, file.header, 1).negatives) == (
+        False,
+        held,
+    )
+
+
+def counted_by_bayes(folder):
+    return saved_model.ModelFile.read(folder).arrays["carried/sum/counts"].sum()
+
+
+def test_naive_bayes_leaves_out_the_rows_that_a_growing_file_still_holds(train):
+    rows, model = patients(0, 400), None
+    for end in (200, 300, 400):
+        record, model, _ = train(rows[:end], BAYES, model)
+    assert_same_model(model, train(rows, BAYES)[1], rtol=1e-9)
+    assert record.totals.rows_train + record.data.dropped["counted by the starting model"] == (
+        counted_by_bayes(model)
+    )
+
+
+def test_naive_bayes_leaves_out_the_mail_that_its_final_fit_has_counted(train, tmp_path):
+    keys = BAYES | {"data.path": office(tmp_path / "mail", 0, 30, 15), "final_fit": True}
+    published(keys, tmp_path / "out")
+    record, second, _ = train(
+        office(tmp_path / "mail", 1, 30, 15), {}, tmp_path / "out/latest/federated"
+    )
+    assert record.data.dropped["counted by the starting model"] == 45
+    assert counted_by_bayes(second) == 45 + record.totals.rows_train
+
+
+def coarse(seed, rows, step):
+    table = patients(seed, rows)
+    return table.assign(age=table.age // step, dose=table.dose.round())
+
+
+def test_rows_that_repeat_by_chance_are_counted_or_the_update_stops(train):
+    before, first, _ = train(coarse(0, 200, 0.5), BAYES)
+    record, second, _ = train(coarse(1, 200, 0.5), {}, first)
+    assert any("Chance explains that" in note for note in record.data.notes)
+    assert counted_by_bayes(second) == before.totals.rows_train + record.totals.rows_train
+    with pytest.raises(InputError, match=r"also repeat by chance.*set disjoint = true"):
+        train(pd.concat([coarse(0, 200, 0.5), coarse(1, 200, 0.5)]), {}, first)
+
+    few = train(coarse(0, 200, 30), BAYES)[1]
+    with pytest.raises(InputError, match="also repeat by chance"):
+        train(coarse(1, 200, 30), {}, few)
+    assert not train(coarse(1, 200, 30), {"disjoint": True}, few)[0].data.dropped
+
+
+@pytest.mark.parametrize("privacy", [{}, PRIVATE])
+def test_naive_bayes_stops_where_nothing_tells_which_rows_it_has_counted(train, tmp_path, privacy):
+    first = train(patients(0), BAYES | privacy)[1]
+    assert (first / "counted.npz").exists() != bool(privacy)
+    alone = shutil.copy(first / "model.npz", tmp_path)
+    with pytest.raises(InputError, match=r"count some twice.*set disjoint = true"):
+        train(patients(1), privacy, alone)
+    second = train(patients(1), privacy | {"disjoint": True}, alone)[1]
+    assert not (second / "counted.npz").exists()
+
+
+def test_inherited_counts_bound_those_of_all_held_out_rows():
+    rng = np.random.default_rng(0)
+
+    def counts(odds, labels):
+        return tally(-np.logaddexp(0, np.c_[odds, -odds]), labels, FINAL_BINS)
+
+    labels = (np.arange(1100) % 5 == 0).astype(int)
+    odds = rng.normal(6 * labels - 4, 2)
+    earlier = cuts.to_header(counts(odds[:1000], labels[:1000]), False)
+    before, now = (counts(odds[1000:] + rise, labels[1000:]) for rise in (0, 1))
+    joined = cuts.Cuts.load(cuts.inherited(earlier, before, now, validation=False)[1])
+    assert (joined.negatives, joined.positives) == (880, 220)
+    for rate in (0.002, 0.01, 0.05):
+        passing = np.sum(odds[labels == 0] + 1 >= (cut := joined.within(rate)).odds)
+        assert passing == pytest.approx(cut.false_positives, abs=2)
+        assert cut.false_positives == pytest.approx(rate * 880, abs=3)
