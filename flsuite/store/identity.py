@@ -86,7 +86,8 @@ def _era(settings: Settings) -> str | None:
     """
     private = settings.privacy.mechanism is not None
     if settings.data.name is None:
-        return "0.3" if private and settings.data.path else "0.2"
+        # A site finds a run that it has paid for by its digest.
+        return "0.2" if private and settings.data.remote else "0.3"
     shrunk = settings.model.name == "forest" and settings.strategy != "merge" and not private
     return "0.2" if shrunk else None
 

@@ -47,7 +47,7 @@ def test_finished_runs_are_not_redone(release, tmp_path, capsys):
     assert_summary_as_released(out, release / "results")
 
 
-def test_runs_on_a_users_data_without_noise_keep_their_names(tmp_path, monkeypatch):
+def test_runs_on_a_users_data_are_redone_since_the_checks_act_on_them(tmp_path, monkeypatch):
     """A name holds the data's path, so the copy here has to pass for the one that was read."""
     shutil.copytree(DATA, tmp_path / "data")
     study = restore("studies", tmp_path, SECOND) / "own-results.toml"
@@ -58,7 +58,10 @@ def test_runs_on_a_users_data_without_noise_keep_their_names(tmp_path, monkeypat
 
     monkeypatch.setattr(identity, "json", SimpleNamespace(dumps=as_there))
     stored = read_csv(SECOND / "own-results" / "summary.csv")
-    assert name_runs(plan) == [row["run"] for row in stored if row["arm"] != "private"]
+    names = [row["run"] for row in stored if row["arm"] != "private"]
+    assert set(name_runs(plan)).isdisjoint(names)
+    monkeypatch.setattr(identity, "_era", lambda settings: "0.2")  # and for no other reason
+    assert name_runs(plan) == names
 
 
 @pytest.fixture(scope="module")
