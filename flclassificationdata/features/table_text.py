@@ -7,6 +7,7 @@ from flclassificationdata.features.tokens import split_words
 from flclassificationdata.names import header_key, listed
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.readers.mail.markup import html_text, is_html_document
+from flclassificationdata.readers.mail.tags import untagged
 from flclassificationdata.readers.tables import Cell, Table
 from flclassificationdata.rows import Array
 
@@ -41,7 +42,7 @@ def rows_as_mail(table: Table, column: str | None) -> list[Mail]:
     has_subject = "subject" in keys and header_key(column) != "subject"
     subjects = table.column("subject") if has_subject else [None] * len(table)
     return [
-        Mail(f"{table.source}:{line}", _text(subject), _text(text))
+        Mail(f"{table.source}:{line}", untagged(_text(subject))[0], _text(text))
         for line, subject, text in zip(table.lines, subjects, table.column(column), strict=True)
     ]
 

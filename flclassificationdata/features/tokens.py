@@ -1,7 +1,6 @@
 """From text to tokens."""
 
 import array
-import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import regex  # type: ignore[import-untyped]
 
+from flclassificationdata.readers.accents import normalised
 from flclassificationdata.rows import Array
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def split_words(text: str) -> list[str]:
     """
     if text.isascii():
         return list(_ASCII_WORD.findall(text.lower()))
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).lower()
+    text = normalised("NFKC", _INVISIBLE.sub("", text)).lower()
     return list(_WORD.findall(_UNSPACED_RUN.sub(lambda run: _pairs(run[0]), text)))
 
 
@@ -47,7 +47,7 @@ def mail_words(mail: "Mail") -> list[str]:
 
 def mail_marks(mail: "Mail") -> list[str]:
     """The distinct punctuation marks and symbols of subject and text, in order."""
-    characters = "".join(set(unicodedata.normalize("NFKC", f"{mail.subject} {mail.text}")))
+    characters = "".join(set(normalised("NFKC", f"{mail.subject} {mail.text}")))
     return sorted(_MARK.findall(characters))
 
 

@@ -111,26 +111,6 @@ def join_synonyms(layout: Layout, naming: Naming, *, within_sites: bool) -> None
             layout.notes.append(f"mail in {listed(others)} has the label {names[0]}")
 
 
-def differing_folders(layout: Layout, naming: Naming) -> list[str]:
-    """A warning if no site has both of two labels, which may then be two names for one."""
-    holders: defaultdict[str, set[str]] = defaultdict(set)
-    spelled: dict[str, str] = {}
-    for site, labels in layout.labels_by_site().items():
-        for label in sorted(labels):
-            holders[spelled.setdefault(naming.class_of(label), label)].add(site)
-    apart = [
-        f"{label} only at {listed(sorted(sites), 5)}"
-        for label, sites in holders.items()
-        if any(sites.isdisjoint(others) for others in holders.values())
-    ]
-    if not apart or len(holders) < 3:
-        return []
-    return [
-        f"the sites' mail folders differ ({listed(apart, 6)}): "
-        'if two mean the same, join them with data.relabel = ["FOLDER=LABEL"]'
-    ]
-
-
 def _wrappers(counts: Counter[Place], settings: DataSettings) -> int:
     """How many levels only wrap the tree, as an archive and its top folder do."""
     deepest = max(map(len, counts), default=0)

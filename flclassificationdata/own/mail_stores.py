@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import combinations, takewhile
 from typing import NamedTuple
 
-from flclassificationdata.names import listed, value_key
+from flclassificationdata.names import value_key
 from flclassificationdata.own.mail_layout import Layout, Naming, outside_maildirs
 from flclassificationdata.readers.mail.folder_names import as_shown, is_gmail_state, role_of
 from flclassificationdata.readers.mail.places import MAILDIR, Address, Place
@@ -71,7 +71,6 @@ def store_layout(counts: Counter[Address], settings: DataSettings) -> Layout | N
         return None
     if settings.remote and settings.folders is None:
         layout.sites = None
-    _leave_out(layout, naming, chosen=settings.classes is not None)
     return layout
 
 
@@ -145,23 +144,4 @@ def _are_sites(layout: Layout, naming: Naming) -> bool:
         return False
     return any({"inbox", "junk"} <= held for held in sites.values()) or any(
         len(one & other) > 1 for one, other in combinations(sites.values(), 2)
-    )
-
-
-def _leave_out(layout: Layout, naming: Naming, *, chosen: bool) -> None:
-    """Sent, Drafts and Trash, unless the study names them; and all that `data.classes` omits."""
-    wanted = set(map(naming.meaning, naming.names))
-    labels = set(layout.labels.values())
-    if chosen:
-        unwanted = {label for label in labels if naming.meaning(label) not in wanted}
-    else:
-        unwanted = {label for label in labels if role_of(label) == "aside" and label not in naming}
-    if not unwanted or len(set(map(naming.meaning, labels - unwanted))) < (1 if chosen else 2):
-        return
-    for address, label in list(layout.labels.items()):
-        if label in unwanted:
-            layout.left_out[address] = f"in the folder {layout.labels.pop(address)}"
-    layout.notes.append(
-        f"mail in {listed(sorted(unwanted))} is left out; to learn from a folder, "
-        "name it in data.classes or data.relabel"
     )

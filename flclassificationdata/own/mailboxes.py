@@ -1,8 +1,9 @@
 """Mail in folders or archives, as a program keeps it or laid out by label and site."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,17 +13,17 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.tokens import domain_words
 from flclassificationdata.names import header_key
 from flclassificationdata.own.dates import MAIL_HEADER, day_of, in_period
+from flclassificationdata.own.mail_classes import choose_classes, is_mailbox
 from flclassificationdata.own.mail_layout import (
     OUTSIDE,
     Layout,
     Naming,
-    differing_folders,
     folder_layout,
     join_synonyms,
 )
 from flclassificationdata.own.mail_stores import store_layout
 from flclassificationdata.own.texts import WordLine, mail_rows, word_line
-from flclassificationdata.readers.mail import Skipped, guess_notes, parse_mail
+from flclassificationdata.readers.mail import Skipped, parse_mail, reading_notes
 from flclassificationdata.readers.mail.finding import find_mail
 from flclassificationdata.readers.mail.places import Address
 from flclassificationdata.settings import DataSettings
@@ -39,6 +40,8 @@ class Words(NamedTuple):
     has_sender: bool
     guessed: tuple[str, ...]
     day: int
+    removed: tuple[str, ...]
+    fault: str
 
 
 def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
@@ -66,12 +69,11 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
         [layout.sites[address] for address in kept] if layout.sites else None,
         settings,
         dropped,
-        layout.notes + guess_notes(Counter(name for mail in read for name in mail.guessed)),
+        layout.notes + notes_on(mails),
         [mail.domains for mail in mails],
         days=np.array([mail.day for mail in mails]) if settings.time else None,
     )
-    warnings = [*meta.get("warnings", []), *differing_folders(layout, Naming(settings))]
-    return meta | {"domains": settings.domains, "warnings": warnings}, arrays
+    return meta | {"domains": settings.domains}, arrays
 
 
 def parsed_mail(
@@ -98,19 +100,32 @@ def parsed_mail(
                 yield item.raw, item.source, settings.encoding_at(*item.address.place)
 
     work = partial(_words, domains=settings.domains)
-    return addresses, list(in_order(work, messages(), size=lambda message: len(message[0])))
+    read = list(in_order(work, messages(), size=lambda message: len(message[0])))
+    dropped.update(mail.fault for mail in read if mail.fault)
+    sound = [not mail.fault for mail in read]
+    return list(compress(addresses, sound)), list(compress(read, sound))
+
+
+def notes_on(mails: Sequence[Words]) -> list[str]:
+    return reading_notes(
+        (name for mail in mails for name in mail.guessed),
+        (name for mail in mails for name in mail.removed),
+    )
 
 
 def _words(message: tuple[bytes, str, str | None], domains: bool) -> Words:
     mail = parse_mail(*message)
     hosts = " ".join(domain_words(mail)) if domains else ""
-    return Words(word_line(mail), hosts, bool(mail.sender), mail.guessed, day_of(mail.date))
+    line, day = word_line(mail), day_of(mail.date)
+    return Words(line, hosts, bool(mail.sender), mail.guessed, day, mail.removed, mail.fault)
 
 
 def layout_of(counts: Counter[Address], settings: DataSettings, *, wrapped: bool) -> Layout:
     stores = store_layout(counts, settings)
     layout = stores or folder_layout(counts, settings, wrapped=wrapped)
-    join_synonyms(layout, Naming(settings), within_sites=stores is not None)
+    mailbox = stores is not None or is_mailbox(layout, settings)
+    join_synonyms(layout, Naming(settings), within_sites=mailbox)
+    choose_classes(layout, settings, mailbox=mailbox)
     return layout
 
 

@@ -1,6 +1,6 @@
 """What `flsuite predict` and `flsuite data show` read from a path."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, listed
 from flclassificationdata.readers.arrays import is_array_file
 from flclassificationdata.readers.decoding import Encoding
-from flclassificationdata.readers.mail import Mail, guess_notes, read_mail
+from flclassificationdata.readers.mail import Mail, read_mail, reading_notes
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.formats import read_unsettled
@@ -45,7 +45,10 @@ def show(
                 yield {"source file": printable_name(file.name)} | row
     else:
         for mail in _mails(path, skipped, encoding):
-            yield {"source": mail.source, "subject": mail.subject, "text": mail.text}
+            if mail.fault:
+                skipped(f"{mail.source}: not read: {mail.fault}")
+            else:
+                yield {"source": mail.source, "subject": mail.subject, "text": mail.text}
 
 
 def _rows(table: Table) -> Iterator[dict[str, Any]]:
@@ -124,18 +127,20 @@ def _table(
 
 def _mails(path: Path, skipped: Report, encoding: str | None) -> Iterator[Mail]:
     left_out: defaultdict[str, list[str]] = defaultdict(list)
-    guesses: Counter[str] = Counter()
+    guessed: list[str] = []
+    removed: list[str] = []
     found = False
     for item in read_mail(path, encoding):
         if isinstance(item, Mail):
             found = True
-            guesses.update(item.guessed)
+            guessed += item.guessed
+            removed += item.removed
             yield replace(item, source=printable_name(item.source))
         else:
             left_out[item.reason].append(printable_name(item.source))
     for reason, sources in left_out.items():
         skipped(f"skipped {len(sources)}: {reason} ({listed(sources, 3)})")
-    for note in guess_notes(guesses):
+    for note in reading_notes(guessed, removed):
         skipped(note)
     if not found:
         why = f" (skipped: {'; '.join(left_out)})" if left_out else ""

@@ -6,10 +6,11 @@ from flclassificationdata.limits import MOST_COLUMNS, check_limit
 MAIL_BYTES = 150 << 20  # the largest message that Microsoft 365 can be set to carry
 MIME_DEPTH = 100  # a forwarded message adds two levels
 MIME_PARTS = 10_000
+MIME_BOUNDARY = 998  # a whole line. The parser compiles each to a pattern, which Python keeps
 MAIL_LINES = 2_500_000  # the largest message has two million, as base64
 MAIL_NESTED_LINES = 10_000_000  # the parser tries each line on every level around it
 MAIL_HEADER_BYTES = 1 << 20  # of the headers that are read, in all parts
-MAIL_TEXT_BYTES = 10 << 20
+MAIL_TEXT_BYTES = 5 << 20  # several novels
 
 # Mail shrinks to between a half and a twentieth. Any archive may expand to the allowance.
 EXPANSION_RATIO = 200

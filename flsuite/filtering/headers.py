@@ -5,7 +5,12 @@ from email.header import Header
 
 LABEL, PROBABILITY = "X-Flsuite-Label", "X-Flsuite-Probability"
 
-_OWN = re.compile(rf"(?:{LABEL}|{PROBABILITY})[ \t]*:".encode(), re.IGNORECASE)
+_OWN = re.compile(
+    rf"^(?:{LABEL}|{PROBABILITY})[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+".encode(),
+    re.IGNORECASE | re.MULTILINE,
+)
+# An mbox separator stays first, and an indented line would become a part of the last field.
+_STAYS_FIRST = re.compile(rb"(?:From .*+\n)?(?:[ \t].*+\n)*+")
 _EMPTY_LINE = re.compile(rb"(?:\A|\n)\r?\n")
 
 
@@ -14,31 +19,19 @@ def stamped(mail: bytes, fields: dict[str, str]) -> tuple[bytes, memoryview]:
 
     The block includes the empty line that ends it. Without that line, it is the whole mail.
     """
-    end_of_line = b"\r" if b"\r" in mail and b"\n" not in mail else b"\n"
-    empty = re.search(rb"(?:\A|\r)\r", mail) if end_of_line == b"\r" else _EMPTY_LINE.search(mail)
-    end = empty.end() if empty else len(mail)
-    *whole, last = mail[:end].split(end_of_line)
-    lines = _without_own([line + end_of_line for line in whole] + [last])
-
-    # An mbox separator stays first, and an indented line would become a part of the last field.
-    at = int(lines[0].startswith(b"From ") and lines[0].endswith(end_of_line))
-    while lines[at].startswith((b" ", b"\t")) and lines[at].endswith(end_of_line):
-        at += 1
+    if b"\r" in mail and b"\n" not in mail:
+        empty = re.search(rb"(?:\A|\r)\r", mail)
+        end = empty.end() if empty else len(mail)
+        head, _ = stamped(mail[:end].replace(b"\r", b"\n"), fields)
+        return head.replace(b"\n", b"\r"), memoryview(mail)[end:]
+    end = empty.end() if (empty := _EMPTY_LINE.search(mail)) else len(mail)
+    head = _OWN.sub(b"", mail[:end])
+    at = first.end() if (first := _STAYS_FIRST.match(head)) else 0
     # The separator may end otherwise than the mail's own lines do.
-    example = next((line for line in lines[at:] if line.endswith(b"\n")), None)
-    if (example or mail[: mail.find(b"\n") + 1]).endswith(b"\r\n"):
-        end_of_line = b"\r\n"
-    lines[at:at] = [_field(name, value) + end_of_line for name, value in fields.items()]
-    return b"".join(lines), memoryview(mail)[end:]
-
-
-def _without_own(lines: list[bytes]) -> list[bytes]:
-    kept, forged = [], False
-    for line in lines:
-        forged = forged if line.startswith((b" ", b"\t")) else bool(_OWN.match(line))
-        if not forged:
-            kept.append(line)
-    return [*kept, b""]
+    example = head[at : head.find(b"\n", at) + 1] or mail[: mail.find(b"\n") + 1]
+    end_of_line = b"\r\n" if example.endswith(b"\r\n") else b"\n"
+    lines = [_field(name, value) + end_of_line for name, value in fields.items()]
+    return b"".join([head[:at], *lines, head[at:]]), memoryview(mail)[end:]
 
 
 def _field(name: str, value: str) -> bytes:

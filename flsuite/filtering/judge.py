@@ -11,13 +11,15 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding
-from flclassificationdata.readers.limits import check_mail_size
+from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail.mbox import is_mbox, split_mbox
 from flclassificationdata.readers.mail.message import Mail, parse_mail
+from flclassificationdata.readers.mail.mime import lines_in
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.scores import log_odds
 from flsuite.filtering.headers import LABEL, PROBABILITY
 from flsuite.filtering.word_weights import word_weights
+from flsuite.prediction.covers import outweighs
 from flsuite.prediction.known_words import word_test
 from flsuite.prediction.rule import UNSURE, Wishes, place_of, rule_for, spam_class
 from flsuite.store.model_archive import FORMAT, model_path, section
@@ -67,11 +69,14 @@ class Judge:
 
     def __call__(self, raw: bytes) -> Verdict:
         """A mail past the readers' limits is unsure: to fail on it would only hold it up."""
-        try:
-            mail = parse_mail(_without_separator(raw), _SOURCE, self._encoding)
-        except InputError as error:
-            return Verdict(UNSURE, fault=str(error))
+        mail = parse_mail(_without_separator(raw), _SOURCE, self._encoding)
+        if mail.fault:
+            return Verdict(UNSURE, fault=f"{_SOURCE}: {mail.fault}.")
         rule, predictions = self.rule, self._predict(mail)
+        if mail.cover and self._knows(mail.cover):
+            of_cover = self._predict(mail.cover)
+            if outweighs(of_cover, predictions, rule, rule.positive, known=self._knows(mail))[0]:
+                mail, predictions = mail.cover, of_cover
         if np.isnan(predictions).any():
             raise InputError("the model gives no probability for this mail")
         (chosen,), (unsure,) = rule.choose(predictions)
@@ -108,5 +113,6 @@ def _applied(
 
 def _without_separator(raw: bytes) -> bytes:
     """As `predict` reads a file that begins with an mbox's "From " line. It is still one mail."""
-    check_mail_size(len(raw), _SOURCE)
-    return b"".join(split_mbox(io.BytesIO(raw), _SOURCE)) if is_mbox(raw[:4096]) else raw
+    if not is_mbox(raw[:4096]) or len(raw) > limits.MAIL_BYTES or lines_in(raw) > limits.MAIL_LINES:
+        return raw
+    return b"".join(split_mbox(io.BytesIO(raw), _SOURCE))

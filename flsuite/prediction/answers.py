@@ -1,7 +1,7 @@
 """From a model's probabilities to the columns that `predict` gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,9 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, header_key, listed
+from flsuite.learning.threshold import cut_of
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
+from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
 from flsuite.prediction.rule import UNSURE, Rule, Wishes, place_of, rule_for, spam_class
 from flsuite.store import quality, records, saved_model
@@ -64,16 +66,18 @@ def answer(
     record = _record_of(file, model.classes, note)
     if positive is not None and not wishes.given:
         raise InputError("--positive names the class for --threshold, which is missing")
-    place = None
-    if wishes.given:
-        place = _positive(positive or file.header.get("positive"), model.classes, record)
-    rule = rule_for(file.path, file.header, model.classes, place, wishes, note)
-    if place is not None and positive is None and spam_class(model.classes) == 1 - place:
-        own, spam = model.classes[place], model.classes[1 - place]
-        note(f"Warning: the run's positive class is '{own}'. For spam, add --positive {spam}.")
+    own = _positive(positive or file.header.get("positive"), model.classes, record)
+    # As in `filter`. The run's positive class is by default the rarer one, which may well be ham.
+    reads_mail = isinstance(model, Horizontal) and model.model.encoder.reads == "mail"
+    spam = spam_class(model.classes) if reads_mail and positive is None else None
+    spam = own if spam is None else spam
+    if wishes.given and own not in (None, spam):
+        note(f"Note: the threshold is for '{model.classes[spam or 0]}'. --positive names another.")
+    place, cut = spam if wishes.given else None, cut_of(file.section("model/"))
+    rule = rule_for(file.path, file.header, model.classes, place, wishes, note, cut)
     unsure = unsure or wishes.unsure_from is not None
     parts = [
-        (_columns(batch, rule, unsure, probabilities), batch.index)
+        (_columns(_with_covers(batch, rule, spam), rule, unsure, probabilities), batch.index)
         for batch in model.batches(inputs)
     ]
     if record and record.scores and (found := quality.faults(record.scores, model.classes)):
@@ -127,10 +131,22 @@ def _positive(
     return None
 
 
+def _with_covers(batch: Batch, rule: Rule, spam: int | None) -> Batch:
+    if not batch.covers:
+        return batch
+    rows, covers = np.array(list(batch.covers)), np.array(list(batch.covers.values()))
+    chances = batch.log_probabilities.copy()
+    graver = outweighs(covers, chances[rows], rule, spam, ~np.isin(rows, batch.wordless))
+    chances[rows[graver]] = covers[graver]
+    wordless = sorted(set(batch.wordless) - set(rows[graver].tolist()))
+    return replace(batch, log_probabilities=chances, wordless=wordless)
+
+
 def _columns(batch: Batch, rule: Rule, unsure: bool, probabilities: bool) -> dict[str, Any]:
     """The confidence of an unsure row is that of the class which it would else have."""
     chances, classes = np.exp(batch.log_probabilities).astype(np.float64), rule.classes
     chosen, doubts = rule.choose(batch.log_probabilities)
+    doubts[batch.unread] = True
     if unsure:
         doubts[batch.wordless] = True
     columns: dict[str, Any] = {

@@ -20,8 +20,10 @@ from flclassificationdata.readers.by_path import (
     read_pictures,
 )
 from flclassificationdata.readers.decoding import Encoding
+from flclassificationdata.readers.mail import Mail
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
+from flsuite.learning.column_survey import filled
 from flsuite.prediction import warnings
 from flsuite.prediction.inputs import Note, as_written, header_for, on_disk, opened, spelled
 from flsuite.prediction.known_words import word_test
@@ -45,6 +47,8 @@ class Batch:
     kept: dict[str, Any]  # by name: a file's cells as text, or a frame's column
     index: Any = None  # of a frame
     wordless: list[int] = field(default_factory=list)  # the mails with no known word
+    unread: list[int] = field(default_factory=list)  # those past a limit of the readers
+    covers: dict[int, Array] = field(default_factory=dict)  # log-probabilities of `Mail.cover`
 
 
 class Horizontal:
@@ -149,7 +153,7 @@ class Horizontal:
     def _apply(
         self, read: Any, sources: list[str], note: Note, kept: dict[str, Any], index: Any = None
     ) -> Batch:
-        model, wordless = self.model, []
+        model = self.model
         if isinstance(read, Table):
             read = self.trained.read(replace(self.mending.applied(read), notes=[]))
             for line in read.notes:
@@ -158,17 +162,33 @@ class Horizontal:
             read = model.encoder.mails(read)
         x = model.encoder.encode(read)
         with np.errstate(over="ignore", invalid="ignore"):  # the check below names the row
-            predictions = model.classifier.predict(model.parameters, x)
+            predictions = model.classifier.predict(
+                model.parameters, filled(model.classifier.schema, model.parameters, x)
+            )
         if not (finite := np.isfinite(predictions.max(axis=1))).all():
             raise InputError(f"{sources[finite.argmin()]}: its values are too large for the model")
+        batch = Batch(sources, predictions, kept, index)
         if model.encoder.reads == "mail":
-            knows = word_test(self.header["model"]["name"], model.encoder, model.parameters)
-            if not isinstance(read, Table):  # which an encoder of a user's own may read as it likes
-                wordless = [row for row, mail in enumerate(read) if not knows(mail)]
-            _warn(note, "", warnings.of_mail([sources[row] for row in wordless]))
-        elif self.columns:
+            # An encoder of a user's own may read a table as it likes.
+            return batch if isinstance(read, Table) else self._of_mails(batch, read, note)
+        if self.columns:
             _warn(note, f"{read.source}: ", warnings.of_table(read, self.trained))
-        return Batch(sources, predictions, kept, index, wordless)
+        return batch
+
+    def _of_mails(self, batch: Batch, mails: Sequence[Mail], note: Note) -> Batch:
+        model = self.model
+        knows = word_test(self.header["model"]["name"], model.encoder, model.parameters)
+        unread = [row for row, mail in enumerate(mails) if mail.fault]
+        for row in unread:
+            note(f"{batch.sources[row]} is unsure: it has {mails[row].fault}.")
+        wordless = [row for row, mail in enumerate(mails) if not (mail.fault or knows(mail))]
+        _warn(note, "", warnings.of_mail([batch.sources[row] for row in wordless]))
+        covers = {row: m.cover for row, m in enumerate(mails) if m.cover and knows(m.cover)}
+        found = {}
+        if covers:
+            x = model.encoder.encode(list(covers.values()))
+            found = dict(zip(covers, model.classifier.predict(model.parameters, x), strict=True))
+        return replace(batch, wordless=wordless, unread=unread, covers=found)
 
 
 class Vertical:

@@ -153,7 +153,7 @@ def test_a_mail_past_a_limit_is_unsure_and_whole(trained, filtered, monkeypatch)
     model = trained()
     monkeypatch.setattr(limits, "MAIL_BYTES", len(SPAM) - 1)
     out, said = filtered(SPAM, model)
-    assert (out, "larger than the limit" in said) == (b"X-Flsuite-Label: unsure\n" + SPAM, True)
+    assert (out, "more than the limit" in said) == (b"X-Flsuite-Label: unsure\n" + SPAM, True)
 
 
 def test_the_usual_models_need_no_heavy_import(trained):

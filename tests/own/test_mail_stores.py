@@ -1,6 +1,7 @@
 import plistlib
 import random
 import shutil
+import tomllib
 from collections import Counter
 
 import numpy as np
@@ -156,14 +157,43 @@ def test_a_real_site_needs_no_setting_to_match_ham_and_spam(tmp_path, write, pro
     program(write, "me", folders_of(["Inbox", "Junk", "Sent", "Work"]))
     keys = {"remote": "mail", "classes": ["ham", "spam"]}
     assert labels(tmp_path / "me", **keys) == {"ham": 3, "spam": 3}
-    assert "mail in Sent, Work is left out" in rows(tmp_path / "me", **keys)[1]["notes"][0]
+    assert "mail in Sent, Work is left out" in rows(tmp_path / "me", **keys)[1]["notes"][-1]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_own_folders_are_labels_and_sent_is_one_if_named(tmp_path, write, program):
+def test_beside_junk_a_folder_is_a_label_only_if_named(tmp_path, write, program):
     program(write, "me", folders_of(["Inbox", "Junk", "Sent", "Work", "Archive"]))
-    assert labels(tmp_path / "me") == {"Inbox": 6, "Junk": 3, "Work": 3}
+    assert labels(tmp_path / "me") == {"Inbox": 6, "Junk": 3}
     assert labels(tmp_path / "me", classes=["Sent", "Work"]) == {"Sent": 3, "Work": 3}
+    assert labels(tmp_path / "me", relabel=["Work=Inbox"]) == {"Inbox": 9, "Junk": 3}
+
+
+LANGUAGES = [
+    "Postvak IN,Ongewenste e-mail,Verzonden items,Prullenbak,Concepten",
+    "Caixa de Entrada,Lixo Eletrônico,Itens Enviados,Itens Excluídos,Rascunhos",
+    "Bandeja de entrada,Correo no deseado,Elementos enviados,Elementos eliminados,Borradores",
+    "Boîte de réception,Courrier indésirable,Éléments envoyés,Éléments supprimés,Brouillons",
+    "Posta in arrivo,Posta indesiderata,Inviata,Posta eliminata,Bozze",
+    "Входящие,Нежелательная почта,Отправленные,Удалённые,Черновики",
+    "收件箱,垃圾邮件,已发送邮件,已删除邮件,草稿箱",
+    "受信トレイ,迷惑メール,送信済みアイテム,ゴミ箱,下書き",
+]
+
+
+@pytest.mark.parametrize("program", [thunderbird, takeout, plain])
+@pytest.mark.parametrize("names", [*LANGUAGES, "INBOX,Spam,Lähetetyt,Roskakori,Luonnokset"])
+def test_inbox_and_junk_are_the_only_classes_in_any_language(tmp_path, write, program, names):
+    program(write, "me", folders_of(names := names.split(",")))
+    found, meta = rows(tmp_path / "me")
+    assert Counter(label for _, label in found.values()) == dict.fromkeys(names[:2], 3)
+    assert all(name in meta["notes"][0] for name in names[2:])
+
+
+@pytest.mark.parametrize("names", LANGUAGES)
+def test_without_junk_own_folders_are_labels_and_the_standard_ones_are_not(tmp_path, write, names):
+    standard = [f"INBOX.{name}" for name in names.split(",")[2:]]
+    maildir(write, "me", folders_of(["Inbox", "Work", *standard]))
+    assert labels(tmp_path / "me") == {"Inbox": 3, "Work": 3}
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -176,15 +206,18 @@ def test_stores_below_labels_leave_those_labels_alone(tmp_path, write, program, 
     assert all(found[f"{name}x{at}y0"] == (None, name) for name in names for at in (0, 1))
 
 
-def test_folders_that_a_person_laid_out_are_all_labels(tmp_path, write):
-    plain(write, ".", folders_of(["Inbox", "Junk", "Sent", "Spam"]))
-    assert labels(tmp_path) == dict.fromkeys(["Inbox", "Junk", "Sent", "Spam"], 3)
+def test_folders_that_a_person_laid_out_are_labels(tmp_path, write):
+    plain(write, "own", folders_of(["ham", "spam", "news", "Sent"]))
+    assert labels(tmp_path / "own") == dict.fromkeys(["ham", "spam", "news"], 3)
+    plain(write, "all", folders_of(names := ["Inbox", "Junk", "Sent", "Spam"]))
+    assert labels(tmp_path / "all", folders="labels") == dict.fromkeys(names, 3)
 
 
 def test_nested_and_encoded_maildir_names(tmp_path, write):
     names = ["Inbox", "INBOX.Junk", "Entw&APw-rfe", "B&APw-ro.2023", "B&APw-ro.2024", "Trash.old"]
     maildir(write, "me", folders_of(names))
-    assert labels(tmp_path / "me") == {"Inbox": 3, "Junk": 3, "Büro": 6}
+    assert labels(tmp_path / "me") == {"Inbox": 3, "Junk": 3}
+    assert labels(tmp_path / "me", classes=["Junk", "Büro"]) == {"Junk": 3, "Büro": 6}
 
 
 def test_a_site_may_have_nothing_but_an_inbox(tmp_path, write):
@@ -197,14 +230,26 @@ def test_a_site_may_have_nothing_but_an_inbox(tmp_path, write):
     }
 
 
-@pytest.mark.parametrize("program", [maildir, plain])
-def test_folders_that_differ_between_sites_are_named(tmp_path, write, program):
-    program(write, "north", folders_of(["Inbox", "Junk"], "n"))
-    program(write, "south", folders_of(["Inbox", "Werbung"], "s"))
-    (warning,) = rows(tmp_path)[1]["warnings"]
-    assert "Junk only at north, Werbung only at south" in warning
-    assert "data.relabel" in warning
-    assert rows(tmp_path, relabel=["Werbung=Junk"])[1]["warnings"] == []
+@pytest.mark.parametrize(
+    ("program", "north", "south", "apart"),
+    [
+        (maildir, ["Inbox", "Junk"], ["Inbox", "Werbung"], {"Inbox": 6, "Junk": 3}),
+        (plain, ["Inbox", "Junk"], ["Inbox", "Werbung"], {"Inbox": 6, "Junk": 3}),
+        (plain, ["ham", "spam"], ["ham", "ads"], {"ham": 6, "spam": 3, "ads": 3}),
+    ],
+)
+def test_folders_that_differ_between_sites_stop_with_a_line_for_either_reading(
+    tmp_path, write, program, north, south, apart
+):
+    program(write, "north", folders_of(north, "n"))
+    program(write, "south", folders_of(south, "s"))
+    with pytest.raises(InputError, match=f"(?s)'{north[1]}'.*'{south[1]}'") as stop:
+        rows(tmp_path)
+    same, different = (
+        tomllib.loads(line)["data"] for line in str(stop.value).split("\n") if "  data." in line
+    )
+    assert labels(tmp_path, **same) == dict.fromkeys(north, 6)
+    assert labels(tmp_path, **different) == apart
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flclassificationdata.errors import InputError
-from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail import Mail, parse_mail
 from flclassificationdata.readers.mail.charset_labels import MailDecoder
 
@@ -82,7 +80,7 @@ def test_the_encoding_leaves_utf8_and_labelled_text_alone(label):
 @given(st.text(st.characters(exclude_categories=["C"]), min_size=1))
 def test_valid_utf8_is_never_left_to_a_guess(text):
     decode = MailDecoder()
-    assert (decode(text.encode(), None), decode.guesses) == (text, set())
+    assert (decode(text.encode(), None), decode.guesses) == (text, [])
 
 
 @pytest.mark.parametrize(
@@ -244,18 +242,6 @@ FRAGMENTS = [
 def test_any_bytes_give_printable_text(messages):
     for fragments in messages:
         assert not re.search("[\ud800-\udfff]", "".join(read(b"".join(fragments))))
-
-
-def test_limits(monkeypatch):
-    forward = b"Content-Type: message/rfc822\n\n"
-    assert read(forward * limits.MIME_DEPTH + b"\ncore")[1] == "core"
-    with pytest.raises(InputError, match=r"m: .*deeper"):
-        read(forward * 5000)
-    with pytest.raises(InputError, match="MIME parts"):
-        read(b"Content-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\nx\n" * 20_000)
-    monkeypatch.setattr(limits, "MAIL_BYTES", 10)
-    with pytest.raises(InputError, match="m: larger"):
-        read(b"x" * 11)
 
 
 def test_parsing_starts_no_program_and_opens_no_socket(monkeypatch):

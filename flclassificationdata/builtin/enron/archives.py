@@ -52,7 +52,8 @@ def read_raw() -> Stored:
         for site, archive in enumerate([*RAW_HAM.values(), *RAW_SPAM.values()])
         for name, raw in _members(archive)
     ]
-    meta, arrays = _corpus(messages, parse_mail)
+    # The published study took the corpus as it is, with the tags of its collectors' filters.
+    meta, arrays = _corpus(messages, partial(parse_mail, as_sent=False))
     return meta | {"messages": len(messages)}, arrays
 
 
@@ -77,9 +78,7 @@ def _corpus(messages: Sequence[_Message], parse: _Parser) -> Stored:
 
 def _tokenise(message: _Message, parse: _Parser, tokeniser: Tokeniser) -> TokenisedMail | str:
     """The message by the mail study's rules, or the reason why they drop it."""
-    try:
-        mail = parse(message.raw, message.source)
-    except InputError:
+    if (mail := parse(message.raw, message.source)).fault:
         return "too large or too deeply nested"
     if len(words := mail_words(mail)) < MIN_WORDS:
         return f"under {MIN_WORDS} words"

@@ -10,13 +10,12 @@ from flclassificationdata.features.corpus import TokenisedMail, build_corpus
 from flclassificationdata.features.tokens import EVERY_WORD
 from flclassificationdata.own.dates import in_period
 from flclassificationdata.own.mail_layout import OUTSIDE, Layout
-from flclassificationdata.own.mailboxes import layout_of, may_be_wrapped, parsed_mail
+from flclassificationdata.own.mailboxes import layout_of, may_be_wrapped, notes_on, parsed_mail
 from flclassificationdata.own.mends import Folder, Form, Mend, Reading
 from flclassificationdata.own.site import LABEL, reads_marks
 from flclassificationdata.own.site.cells import CellReader, Unfit, label_levels
 from flclassificationdata.own.site.misfits import Misfits
 from flclassificationdata.own.texts import NO_WORD, WordLine
-from flclassificationdata.readers.mail import guess_notes
 from flclassificationdata.readers.mail.places import Address
 from flclassificationdata.readers.tables.form import Notation, changed
 from flclassificationdata.rows import Arrays
@@ -61,7 +60,7 @@ def read_folders(path: Path, settings: DataSettings, reading: Reading) -> Stored
     )
     if not len(arrays["labels"]) and not misfits:
         misfits.add("", f"No mail in {path} has both a label and a word.")
-    notes = layout.notes + guess_notes(Counter(name for mail in read for name in mail.guessed))
+    notes = layout.notes + notes_on([mail for _, mail in mails])
     notes += ["The folders' names are recoded."] if mend.recode else []
     meta: dict[str, Any] = {
         "kind": "mail",

@@ -85,7 +85,7 @@ def _damage_named(path: Path) -> Iterator[None]:
         yield
     except (*_DAMAGE, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(
-            f"{path}: not a whole tar or zip archive ({error}). Copy or pack it again."
+            f"{path}: not a whole archive or compressed file ({error}). Copy or pack it again."
         ) from error
 
 

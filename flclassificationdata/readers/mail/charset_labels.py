@@ -29,6 +29,7 @@ _EAST_ASIAN = ("gb18030", "cp950", "cp932", "euc_jp", "cp949")
 # A few East Asian characters can be valid UTF-8 by chance, but hardly ever these.
 _SURELY_UTF8 = re.compile("[\xc0-\xff\u0800-\U0010ffff]|[^\0-\x7f]{5}")
 _NOT_IN_TEXT = re.compile("[\0-\x08\x0e-\x1f\ufffd]")
+_MOST_GUESSES = 100  # in one message, where the last then stands for the rest: each takes 2 ms
 
 
 @dataclass
@@ -36,13 +37,15 @@ class MailDecoder:
     """Decodes the parts and headers of one message, and remembers what it had to guess."""
 
     encoding: str | None = None  # takes the place of the guess
-    guesses: set[str] = field(default_factory=set)
+    guesses: list[str] = field(default_factory=list)
 
     def __call__(self, data: bytes, label: str | None) -> str:
         known = _usable(data, _codec(label)) or self.encoding
+        if not known and len(self.guesses) >= _MOST_GUESSES:
+            known = self.guesses[-1]
         text, codec = decode(data, known)
         if not known:
-            self.guesses.add(codec)
+            self.guesses.append(codec)
         return re.sub("[\ud800-\udfff]", "\ufffd", text)  # UTF-7 can spell a lone surrogate
 
 

@@ -22,6 +22,7 @@ from flclassificationdata.storage.files import is_hidden, is_maildir
 from flclassificationdata.storage.walk import walk
 
 _START_BYTES = 4096
+_PATH_LETTERS = 4096
 _NOT_MAIL = frozenset(
     ".csv .docx .json .jsonl .md .ods .odt .parquet .pdf .pptx .py .toml .tsv .xls .xlsx".split()  # noqa: SIM905
 )
@@ -96,6 +97,8 @@ def _unwanted_file(folders: Sequence[str], name: str) -> str | None:
 
 def _unwanted_member(name: str) -> str | None:
     """As for folders, but a stream shows only the member's own path."""
+    if len(name) > _PATH_LETTERS:
+        return "a longer path than any file has"
     *folders, file = name.split("/")
     in_maildir = folders[-1:] in (["cur"], ["new"]) and "__MACOSX" not in folders
     if any(map(is_hidden, folders)) and not in_maildir:

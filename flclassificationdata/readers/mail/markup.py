@@ -16,6 +16,9 @@ _OPEN_QUOTE = re.compile(r'(="[^"<>]*+)>(?=[^"<]*+<)')
 _OPEN_TAG = re.compile(
     rf"""<(?:[a-z/?]|!(?!--))(?:[^<>"]++|"[^<>"]*+")*+(?={_BLOCK})""", re.IGNORECASE
 )
+_HIDING_START = re.compile(r"<(?:template|xml)(?:\s[^<>]*+)?(?<!/)>", re.IGNORECASE)
+_HIDING_END = re.compile(r"</(?:template|xml)(?=[\s/>])", re.IGNORECASE)
+_START_NAME = re.compile(r"<(?!(?i:script|style|hr|img)[\s/>])[A-Za-z][A-Za-z0-9:]*+")
 _DOCUMENT = re.compile(r"\s*<(?:!doctype\s+html|html|head|body)[\s>]", re.IGNORECASE)
 _CLOSING_TAG = re.compile(r"</(?:a|b|body|center|div|font|html|p|span|table|td)>", re.IGNORECASE)
 
@@ -29,7 +32,7 @@ def html_text(html: str) -> str:
     # Only tags with odd attributes are left for the parser, since each one costs it much time.
     html = _BLOCK_TAG.sub(lambda tag: _BREAK if tag[1] else _BREAK + "<br", _closed(html))
     parser = HTMLParser(target=_SeenText(), recover=True)
-    parser.feed(html.removeprefix("\ufeff"))
+    parser.feed(_flat(html).removeprefix("\ufeff"))
     text: str = parser.close()
     lines = (" ".join(line.split()) for line in text.replace("\xad", "").split(_BREAK))
     return "\n".join(filter(None, lines))
@@ -58,21 +61,31 @@ def _closed(html: str) -> str:
     return _OPEN_TAG.sub(r"\g<0>>", html)
 
 
+def _flat(html: str) -> str:
+    """With no element that holds another: for each end tag, the parser searches all open ones.
+
+    Blocks are gone by now, so `<hr>` and `<img>` are free to mark the two ends of hidden text.
+    """
+    return _START_NAME.sub("<br ", _HIDING_END.sub("<img ", _HIDING_START.sub("<hr>", html)))
+
+
 class _SeenText:
-    """A target for lxml's parser. A tree would take quadratic time when tags are left open."""
+    """A target for lxml's parser, which then builds no tree."""
 
     def __init__(self) -> None:
         self.pieces: list[str] = []
-        self.unseen = 0  # the open tags that hide their text
+        self.hidden = self.in_code = False
 
     def start(self, name: str, attributes: object) -> None:
-        self.unseen += name in _UNSEEN
+        self.in_code = name in ("script", "style")
+        if name in ("hr", "img"):
+            self.hidden = name == "hr"
 
     def end(self, name: str) -> None:
-        self.unseen -= name in _UNSEEN
+        self.in_code = False
 
     def data(self, text: str) -> None:
-        if not self.unseen:
+        if not (self.hidden or self.in_code):
             self.pieces.append(text)
 
     def close(self) -> str:

@@ -12,7 +12,7 @@ from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
 
 _DATED = re.compile(
-    rb"From .{0,400}? \w{3} +\w{3} +\d\d? +\d\d?:\d\d[ :+\w-]{0,20}\d{4}[ +\w-]*\s*$"
+    rb"From .{0,400}? \w{3} +\w{3} +\d\d? +\d\d?:\d\d[ :+\w-]{0,20}\d{4}[ +\w-]*+\s*+$"
 )
 _QUOTED = re.compile(rb">+From ")
 

@@ -1,38 +1,24 @@
-"""One message: from its bytes to its subject and text.
-
-The standard library builds the MIME tree. docs/mail-inputs.md says why mail-parser cannot.
-"""
+"""One message: from its bytes to its subject and text, as they were sent."""
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from email.message import Message
-from email.parser import BytesParser
-from functools import partial
-from itertools import count
-from typing import Any, cast
-from unicodedata import normalize
+from typing import NamedTuple
 
-from flclassificationdata.errors import InputError
-from flclassificationdata.readers import limits
-from flclassificationdata.readers.mail.charset_labels import MailDecoder, wide_encoding
+from flclassificationdata.readers.accents import normalised
+from flclassificationdata.readers.mail import tags
+from flclassificationdata.readers.mail.charset_labels import MailDecoder
 from flclassificationdata.readers.mail.domains import link_hosts, sender_host
-from flclassificationdata.readers.mail.headers import (
-    decode_subject,
-    lenient_base64,
-    with_sound_headers,
-)
+from flclassificationdata.readers.mail.headers import decode_subject
 from flclassificationdata.readers.mail.markup import has_html_tags, html_text, is_html_document
-from flclassificationdata.readers.mail.wrapping import unwrapped
+from flclassificationdata.readers.mail.mime import Budget, Part, PastLimitError, tree
 
-# Senders forget the semicolon and the quotes, which the standard library insists on.
-_TYPE = re.compile(r"[\s\"']*([\w.+-]+)\s*/\s*([\w.+-]+)")
 _CHARSET = re.compile(r"charset\s*=\s*(?:3D)?[\"']?([\w.:-]+)", re.IGNORECASE)
-_BOUNDARY = re.compile(r'boundary\s*=\s*(?:"([^"]*)"|"?([^;\s"]+))', re.IGNORECASE)
-_FILE_NAME = re.compile(r"\b(?:file)?name[*\d]*\s*=", re.IGNORECASE)
-_DELIMITER = re.compile(rb"^--(.{1,200})\ncontent-", re.IGNORECASE | re.MULTILINE)
-_NESTED = ("message/rfc822", "message/global", "message/news")
-_ENCODED_MESSAGE = "application/x-encoded-message"
+_SOFT_BREAKS = re.compile(r"delsp\s*=\s*\"?yes", re.IGNORECASE)
+_FLAGS = ("x-spam", "x-spam-flag", "x-spam-status")
+_PIECE_LETTERS = 1 << 16
+REPORT, TAG = "report", "subject tag"
 
 
 @dataclass(frozen=True)
@@ -46,166 +32,202 @@ class Mail:
     sender: str = field(default="", compare=False)  # the host of its From address
     links: tuple[str, ...] = field(default=(), compare=False)  # the hosts that it links to
     date: str = field(default="", compare=False)  # its Date header, as written
+    removed: tuple[str, ...] = field(default=(), compare=False)  # REPORT and TAG, if it had them
+    # What it says if that is the sender's own work, which nothing rules out. Only where that
+    # held free text: there is no room for spam in a tag such as "[SPAM]".
+    cover: "Mail | None" = field(default=None, compare=False)
+    fault: str = field(default="", compare=False)  # the limit that kept it from being read
 
 
-def guess_notes(guesses: Counter[str]) -> list[str]:
-    """What to tell a user, given the number of mails for each guessed encoding."""
-    if not guesses:
-        return []
-    counted = ", ".join(f"{name} ({mails:,})" for name, mails in guesses.most_common())
+def reading_notes(guessed: Iterable[str], removed: Iterable[str]) -> list[str]:
+    """What to tell a user, given the `guessed` and the `removed` of all mails."""
+    templates = (
+        "mail without a usable charset label was read by a guess: {}; "
+        "if letters look wrong, set data.encoding",
+        "mail is read as it was sent, without what an earlier filter added: {}",
+    )
     return [
-        f"mail without a usable charset label was read by a guess: {counted}; "
-        "if letters look wrong, set data.encoding"
+        template.format(", ".join(f"{name} ({mails:,})" for name, mails in counts.most_common()))
+        for template, counts in zip(templates, map(Counter, (guessed, removed)), strict=True)
+        if counts
     ]
 
 
-def parse_mail(raw: bytes, source: str, encoding: str | None = None) -> Mail:
-    """Read one message, or text with no headers. Only a message past the limits is refused.
+def parse_mail(
+    raw: bytes, source: str, encoding: str | None = None, *, as_sent: bool = True
+) -> Mail:
+    """Read one message, or text with no headers.
 
-    Text that has no usable charset label is read as `encoding`, or else by a guess.
+    Text that has no usable charset label is read as `encoding`, or else by a guess. Without
+    `as_sent`, the tags and reports of earlier filters stay. A message past a limit is empty and
+    has a `fault`: anyone can send one, so it must not keep the others from being read.
     """
-    limits.check_mail_size(len(raw), source)
-    message = _tree(raw, source)
-    decode = MailDecoder(encoding)
-    # macOS writes an accent apart from its letter, which would split the word.
-    subject = normalize("NFC", _subject(message, decode))
+    try:
+        return _read(raw, source, _Reader(Budget(), MailDecoder(encoding), as_sent))
+    except PastLimitError as error:
+        return Mail(source, "", "", fault=str(error))
+
+
+def _read(raw: bytes, source: str, reader: "_Reader") -> Mail:
+    reader.budget.spend(size=len(raw))
     links: set[str] = set()
-    text = normalize("NFC", _text(message, source, decode, links))
-    sender = sender_host(_header(message, "from"))
-    guessed, date = tuple(sorted(decode.guesses)), _header(message, "date")
-    return Mail(source, subject, text, guessed, sender, tuple(sorted(links)), date)
+    delivered = tree(raw, reader.budget)
+    sent, subject, text = reader.message(delivered, links)
+    cover = None
+    if aside := _Text.joined(reader.aside):
+        # A report is what a reader sees first, and all of it. A tag is only seen with the mail.
+        alone = REPORT in reader.removed
+        seen = aside if alone else _Text.joined([aside, text])
+        hosts = tuple(sorted(reader.aside_links if alone else links))
+        sender = sender_host(delivered.header("from"))
+        cover = Mail(source, subject, str(seen), sender=sender, links=hosts)
+    return Mail(
+        source,
+        subject,
+        str(text),
+        tuple(sorted(set(reader.decode.guesses))),
+        sender_host(sent.header("from")),
+        tuple(sorted(links)),
+        sent.header("date") or delivered.header("date"),
+        tuple(sorted(reader.removed)),
+        cover,
+    )
 
 
-class _Part(Message):
-    """A MIME part that forgives sloppy headers, and stops the parser once past a limit."""
+class _Text(NamedTuple):
+    """Joined only once, however deep the parts nest."""
 
-    def __init__(self, source: str, numbers: "count[int]", **options: Any) -> None:
-        super().__init__(**options)
-        self.source, self.depth = source, 0
-        if next(numbers) > limits.MIME_PARTS:
-            raise InputError(f"{source}: more than the limit of {limits.MIME_PARTS} MIME parts.")
+    pieces: list[str]
+    words: int
 
-    def attach(self, payload: Any) -> None:
-        payload.depth = self.depth + 1
-        if payload.depth > limits.MIME_DEPTH:
-            raise InputError(
-                f"{self.source}: MIME parts nest deeper than the limit of {limits.MIME_DEPTH}."
-            )
-        super().attach(payload)
+    @classmethod
+    def of(cls, text: str) -> "_Text":
+        return cls([text] if text else [], len(text.split()))
 
-    def get_content_type(self) -> str:
-        match = _TYPE.match(_header(self, "content-type").lower())
-        kind = "/".join(match.groups()) if match else self.get_default_type()
-        if kind in _NESTED and _transfer_encoding(self) == "base64":
-            return _ENCODED_MESSAGE  # the parser would take the base64 for its text
-        return kind
+    @classmethod
+    def joined(cls, texts: "list[_Text]") -> "_Text":
+        return cls([piece for text in texts for piece in text.pieces], sum(t.words for t in texts))
 
-    def get_boundary(self, failobj: Any = None) -> Any:
-        match = _BOUNDARY.search(_header(self, "content-type"))
-        return (match[1] or match[2] or "").rstrip() if match else failobj
+    def __bool__(self) -> bool:
+        return bool(self.pieces)
+
+    def __str__(self) -> str:
+        # macOS writes an accent apart from its letter, which would split the word.
+        return normalised("NFC", "\n\n".join(self.pieces))
 
 
-def _tree(raw: bytes, source: str) -> Message:
-    if wide := wide_encoding(raw):
-        raw = raw.decode(wide, "replace").encode()
-    raw = with_sound_headers(unwrapped(raw.removeprefix(b"\xef\xbb\xbf")))
-    message = BytesParser(partial(_Part, source, count())).parsebytes(raw)
-    lost_parts = message.get_content_maintype() == "multipart" and not message.is_multipart()
-    if lost_parts and (boundary := _DELIMITER.search(raw)):
-        # The header names a boundary that the body does not use. The first header counts.
-        kind = message.get_content_type().encode("ascii", "replace")
-        header = b'Content-Type: %s; boundary="%s"\n' % (kind, boundary[1].rstrip())
-        message = BytesParser(partial(_Part, source, count())).parsebytes(header + raw)
-    return message
+@dataclass
+class _Reader:
+    """`links` gains the hosts that any part links to, also an alternative that is not taken."""
 
+    budget: Budget
+    decode: MailDecoder
+    as_sent: bool
+    removed: set[str] = field(default_factory=set)
+    aside: list[_Text] = field(default_factory=list)
+    aside_links: set[str] = field(default_factory=set)
 
-def _header(part: Message, name: str) -> str:
-    """The first such header, with raw bytes as surrogates: `part[name]` would replace them."""
-    return next((value for key, value in part.raw_items() if key.lower() == name), "")
+    def message(self, message: Part, links: set[str]) -> tuple[Part, str, _Text]:
+        """The message inside any reports of filters, with its subject and text."""
+        written = self._header(message, "subject")
+        if not self.as_sent:
+            return message, written, self._text(message, links)
+        subject, tag = tags.before_rewriting(written, self._header(message, "x-spam-prev-subject"))
+        (subject, words), tag = tags.untagged(subject), " ".join(tags.untagged(tag))
+        self.aside.append(_Text.of(f"{tag} {words}".strip()))
+        if subject != written:
+            self.removed.add(TAG)
+        if (original := self._original(message, subject, tagged=subject != written)) is None:
+            return message, subject, self._text(message, links)
+        self.removed.add(REPORT)
+        others = [part for part in message.children if part is not original]
+        self.aside += [self._text(part, self.aside_links) for part in others]
+        sent, own_subject, text = self.message(original.message, links)
+        self.aside.append(_Text.of(subject.removesuffix(own_subject).strip()))
+        return sent, own_subject, text
 
+    def _original(self, message: Part, subject: str, *, tagged: bool) -> Part | None:
+        """The part that holds the mail, if `message` is a filter's report on it.
 
-def _subject(message: Message, decode: MailDecoder) -> str:
-    return decode_subject(_header(message, "subject").encode("ascii", "surrogateescape"), decode)
-
-
-def _text(part: Message, source: str, decode: MailDecoder, links: set[str]) -> str:
-    """Adds to `links` the hosts that any part links to, also an alternative that is not taken."""
-    kind = part.get_content_type()
-    if kind == _ENCODED_MESSAGE:
-        kind, children = _NESTED[0], [_tree(_content(part), source)]
-    elif part.is_multipart():
-        children = cast("list[Message]", part.get_payload())
-    else:
-        return _body(part, decode, links)
-
-    if kind in _NESTED:
-        texts = [
-            text
-            for inner in children
-            for text in (_subject(inner, decode), _text(inner, source, decode, links))
+        A person who forwards a mail gives the new one an id and a subject of its own.
+        """
+        if message.get_content_type() not in ("multipart/mixed", "multipart/report"):
+            return None
+        attached = [
+            part
+            for part in message.children
+            if part.is_message or (part.is_original and part.get_content_type() == "text/plain")
         ]
-    elif kind.startswith("message/"):  # delivery reports and such: nothing but headers
-        texts = []
-    else:
-        texts = [_text(child, source, decode, links) for child in children]
-    if kind == "multipart/alternative":
+        if len(attached) != 1:
+            return None
+        if (part := attached[0]).is_original:
+            return part
+        own_id = message.header("message-id").strip()
+        same_id = own_id and own_id == part.message.header("message-id").strip()
+        flagged = any(message.header(name).strip().lower().startswith("yes") for name in _FLAGS)
+        if not (same_id or tagged or flagged):
+            return None
+        inner = tags.untagged(self._header(part.message, "subject"))[0]
+        return part if subject == inner or (same_id and subject.endswith(inner)) else None
+
+    def _header(self, message: Part, name: str) -> str:
+        if not (raw := message.header(name).encode("ascii", "surrogateescape")):
+            return ""
+        self.budget.spend(parts=raw.count(b"=?"))
+        return normalised("NFC", decode_subject(raw, self.decode))
+
+    def _text(self, part: Part, links: set[str]) -> _Text:
+        kind = part.get_content_type()
+        if part.is_message:
+            _, subject, text = self.message(part.message, links)
+            return _Text.joined([_Text.of(subject), text])
+        if not part.is_multipart():
+            return _Text.of(self._body(part, links))
+        if kind.startswith("message/"):  # delivery reports and such: nothing but headers
+            return _Text.of("")
+        texts = [self._text(child, links) for child in part.children]
+        if kind != "multipart/alternative":
+            return _Text.joined(texts)
         # Plain text, unless it is a stub such as "This mail needs HTML".
-        most = max((len(text.split()) for text in texts), default=0)
-        full = [i for i, text in enumerate(texts) if 3 * len(text.split()) >= 2 * most]
-        plain = [i for i in full if children[i].get_content_type() == "text/plain"]
-        texts = [texts[i] for i in (plain or full)[:1]]
-    return "\n\n".join(filter(None, texts))
+        most = max(text.words for text in texts)
+        full = [i for i, text in enumerate(texts) if 3 * text.words >= 2 * most]
+        plain = [i for i in full if part.children[i].get_content_type() == "text/plain"]
+        return texts[(plain or full)[0]]
 
+    def _body(self, part: Part, links: set[str]) -> str:
+        declared = part.header("content-type")
+        main, sub = part.get_content_type().split("/")
+        # A multipart that has no parts lost its boundary; its content is still text.
+        if main != "multipart" and (main != "text" or sub not in ("plain", "html", "enriched")):
+            return ""
+        if part.is_attachment:
+            return ""
 
-def _body(part: Message, decode: MailDecoder, links: set[str]) -> str:
-    declared = _header(part, "content-type")
-    main, sub = part.get_content_type().split("/")
-    # A multipart that has no parts lost its boundary; its content is still text.
-    if main != "multipart" and (main != "text" or sub not in ("plain", "html", "enriched")):
-        return ""
-    if _is_attachment(part):
-        return ""
+        data = part.content
+        self.budget.spend(text_bytes=len(data))
+        label = _CHARSET.search(declared)
+        if not label and sub == "html":
+            label = _CHARSET.search(data[:2048].decode("ascii", "replace"))
+        text = self.decode(data, label[1] if label else None).replace("\0", "")
+        self._spend_on_ligatures(text)
+        links |= link_hosts(text)
+        if (
+            sub in ("html", "enriched")
+            or is_html_document(text)
+            or (not declared and has_html_tags(text))
+        ):
+            return html_text(text)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if _SOFT_BREAKS.search(declared):
+            text = text.replace(" \n", "")  # RFC 3676: these breaks may fall inside a word
+        text, report = tags.without_report(text.strip()) if self.as_sent else (text.strip(), "")
+        if report:
+            self.removed.add(REPORT)
+            self.aside.append(_Text.of(report))
+        return text
 
-    data = _content(part)
-    label = _CHARSET.search(declared)
-    if not label and sub == "html":
-        label = _CHARSET.search(data[:2048].decode("ascii", "replace"))
-    text = decode(data, label[1] if label else None).replace("\0", "")
-    links |= link_hosts(text)
-    if (
-        sub in ("html", "enriched")
-        or is_html_document(text)
-        or (not declared and has_html_tags(text))
-    ):
-        return html_text(text)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if re.search(r"delsp\s*=\s*\"?yes", declared, re.IGNORECASE):
-        text = text.replace(" \n", "")  # RFC 3676: these breaks may fall inside a word
-    return text.strip()
-
-
-def _is_attachment(part: Message) -> bool:
-    """A part with a file name is one, unless it asks to be shown inline."""
-    disposition = _header(part, "content-disposition").strip().lower()
-    named = bool(_FILE_NAME.search(f"{_header(part, 'content-type')};{disposition}"))
-    return disposition.startswith("attachment") or (named and not disposition.startswith("inline"))
-
-
-def _transfer_encoding(part: Message) -> str:
-    return _header(part, "content-transfer-encoding").strip("\"'; \t\r\n").lower()
-
-
-def _content(part: Message) -> bytes:
-    """The part's bytes, with the transfer encoding undone."""
-    encoding = _transfer_encoding(part)
-    del part["content-transfer-encoding"]
-    if encoding.isascii() and encoding != "base64":
-        part["Content-Transfer-Encoding"] = encoding
-    data = cast("bytes", part.get_payload(decode=True))
-    if encoding != "base64":
-        return data
-    # Mailing lists append a plain footer, and some senders never encode at all.
-    encoded = re.match(rb"(?:\s*+[A-Za-z0-9+/]++=*+[ \t]*+(?:\r?\n|\Z))*+", data)
-    end = encoded.end() if encoded else 0
-    decoded = b"".join(map(lenient_base64, data[:end].split(b"=")))
-    return decoded + b"\n" + data[end:] if data[end:].strip() else decoded
+    def _spend_on_ligatures(self, text: str) -> None:
+        """Words are cut from text in NFKC, where one character can become eighteen."""
+        for start in range(0, 0 if text.isascii() else len(text), _PIECE_LETTERS):
+            piece = text[start : start + _PIECE_LETTERS]
+            self.budget.spend(text_bytes=3 * max(len(normalised("NFKC", piece)) - len(piece), 0))

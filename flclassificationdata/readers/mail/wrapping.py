@@ -10,7 +10,7 @@ _IMAP = re.compile(rb"\s*+\* \d+ FETCH .*\{(\d{1,10})\}\r?\n" + _HEADERS, re.IGN
 _SMTP = re.compile(
     rb"\s*+(?:(?:EHLO |HELO |MAIL FROM:|RCPT TO:).*+\n)++DATA\r?\n" + _HEADERS, re.IGNORECASE
 )
-_QUOTED_SEPARATOR = re.compile(rb">From .{0,400}\d:\d\d.*+\n" + _HEADERS, re.IGNORECASE)
+_QUOTED_SEPARATOR = re.compile(rb">From (?>.{0,400}\d:\d\d).*+\n" + _HEADERS, re.IGNORECASE)
 _LAST_DOT = re.compile(rb"^\.\r?$", re.MULTILINE)
 _STUFFED_DOT = re.compile(rb"^\.(?=\.)", re.MULTILINE)
 _EMLX = re.compile(rb"(\d{1,10}) *+\r?\n(?=[!-9;-~]++:|From )")
