@@ -1,5 +1,6 @@
 """New rows in the encoding of a saved model, which learns nothing from them."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,9 @@ from flclassificationdata.features.encoders import Encoder, HashedWords, MailEnc
 from flclassificationdata.features.images import OwnImages
 from flclassificationdata.features.private_columns import without_gap_words
 from flclassificationdata.features.tokens import EVERY_WORD, Texts, Tokeniser
+from flclassificationdata.features.trained import named
 from flclassificationdata.names import header_key, listed
+from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
 
@@ -95,10 +98,15 @@ def _table(table: Entry, settings: DataSettings, kept: MixedColumns) -> tuple[En
         if column.categories is not None and (lost := np.sum(values[-1][~np.isnan(own)] < 0)):
             notes.append(
                 f"The column '{column.name}' has {lost:,} cells of a category that the starting "
-                "model does not know, which count as empty."
+                f"model does not know, which count as empty: {_unknown(now, own[values[-1] < 0])}."
             )
     schema = kept.schema(tuple(table.meta["classes"]))
     return Encoded(kept.features(values), schema, lambda: kept), notes
+
+
+def _unknown(column: Column, places: Array) -> str:
+    names = column.categories or []
+    return named(Counter(names[int(place)] for place in places[~np.isnan(places)]))
 
 
 def _mail(corpus: Entry, kept: MailEncoder) -> Encoded:

@@ -15,6 +15,7 @@ from flclassificationdata.features.columns import COMMONEST, Column
 from flclassificationdata.features.written import Written
 from flclassificationdata.names import counted, header_key, listed, places_in, value_key
 from flclassificationdata.readers.decoding import Encoding, candidates
+from flclassificationdata.readers.tables.doubts import far_outside, settled
 from flclassificationdata.readers.tables.numbers import is_missing, is_number
 from flclassificationdata.readers.tables.table import Cell, Table, quoted, to_array, to_cells
 from flclassificationdata.rows import Array, Range
@@ -43,7 +44,6 @@ class Trained:
     def read(self, table: Table) -> Table:
         """The table's `notes` gain what was done. The caller names a column that it lacks."""
         from flclassificationdata.readers.tables.codebooks import as_trained
-        from flclassificationdata.readers.tables.doubts import settled
 
         found = {own: column for column in self.columns if (own := table.spelling(column.name))}
         spans = {own: span for own, column in found.items() if (span := self.span(column))}
@@ -146,13 +146,6 @@ def _as_in(trained: dict[str, T], found: dict[str, Column], own: dict[str, T]) -
     """A table's `own` facts by column, with those of training for the columns `found`."""
     others = {name: fact for name, fact in own.items() if name not in found}
     return others | {name: trained[c.name] for name, c in found.items() if c.name in trained}
-
-
-def far_outside(values: Array, span: Range) -> Array:
-    """Beyond the range by more than its width, or under a tenth of a low end above 0."""
-    low, high = span
-    far: Array = (values < low - (high - low)) | (values > high + (high - low))
-    return far | ((values > 0) & (values < low / 10))
 
 
 def unknown_values(column: Column, cells: Array) -> Counter[Cell]:

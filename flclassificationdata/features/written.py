@@ -16,6 +16,7 @@ class Written:
     mark: str | None = None  # the decimal mark, if the numbers proved one
     units: dict[str, str] = field(default_factory=dict)  # by column, a sign such as % or €
     codebooks: dict[str, Codebook] = field(default_factory=dict)
+    width: int = 0  # of the array x, whose columns go by their places
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -23,7 +24,7 @@ class Written:
 
         units = {name: sign for name in table.columns if (sign := sign_of(table, name))}
         mark = min(table.marks) if len(table.marks) == 1 else None
-        return cls(list(table.encodings), mark, units, dict(table.codebooks))
+        return cls(list(table.encodings), mark, units, dict(table.codebooks), array_width(table))
 
     def stored(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value}
@@ -47,4 +48,9 @@ class Written:
         numbers = [column for column in columns if column.categories is None]
         books = {name: withheld(book) for name, book in self.of_columns(numbers).codebooks.items()}
         kept = {n: book for n, book in books.items() if book and (book["gaps"] or book["ranges"])}
-        return Written(list(stated), codebooks=kept)
+        return Written(list(stated), codebooks=kept, width=self.width)
+
+
+def array_width(table: Table) -> int:
+    """How many columns x0, x1 and so on the table begins with."""
+    return next((k for k, name in enumerate(table.columns) if name != f"x{k}"), len(table.columns))

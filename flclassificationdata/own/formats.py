@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.own import images
 from flclassificationdata.own.mailboxes import read_mailboxes
 from flclassificationdata.own.saved_datasets import is_saved_dataset, read_saved_dataset
@@ -14,7 +15,7 @@ from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Stored
 
 
-def read_any(path: Path, settings: DataSettings) -> Stored:
+def read_any(path: Path, settings: DataSettings, trained: Trained | None = None) -> Stored:
     if is_saved_dataset(path):
         return read_saved_dataset(path, settings)
     if files := _array_files(path, settings):
@@ -22,8 +23,9 @@ def read_any(path: Path, settings: DataSettings) -> Stored:
     tables = settings.files or (settings.label and is_table_folder(path, expected=True))
     if not tables and is_image_folder(path):
         return images.stored(images.from_folder(path, settings), settings)
-    reader = read_own_table if holds_tables(path, settings) else read_mailboxes
-    return reader(path, settings)
+    if holds_tables(path, settings):
+        return read_own_table(path, settings, trained=trained)
+    return read_mailboxes(path, settings)
 
 
 def _array_files(path: Path, settings: DataSettings) -> list[Path]:

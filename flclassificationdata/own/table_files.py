@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.features.columns import entries_for
 from flclassificationdata.features.trained import Trained
 from flclassificationdata.names import header_key, listed
 from flclassificationdata.readers.decoding import Encoding
@@ -17,7 +18,7 @@ from flclassificationdata.readers.tables.alike import (
     unless_unicode,
     with_one_mark,
 )
-from flclassificationdata.readers.tables.codebooks import as_coded
+from flclassificationdata.readers.tables.codebooks import as_coded, as_numbered
 from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.readers.tables.joining import joined, lacking, site_names
 from flclassificationdata.readers.tables.parts import parts_of
@@ -101,7 +102,9 @@ def _read_alike(
         table = read_unsettled(file, encoding=encoding, header=settings.header).filled()
         idle = set(map(table.spelling, settings.exclude or []))
         doubts = {name: doubt for name, doubt in table.doubts.items() if name not in idle}
-        return as_coded(replace(table, doubts=doubts), settings.as_is or [])
+        table = as_coded(replace(table, doubts=doubts), settings.as_is or [])
+        entries = [*(settings.ranges or []), *(settings.fill or [])]
+        return as_numbered(table, [n for n in table.codebooks if entries_for(entries, [n])])
 
     usual = trained.encoding if trained else None
     tables = [read(file, own or usual) for file, own in zip(files, stated, strict=True)]

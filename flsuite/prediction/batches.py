@@ -101,7 +101,7 @@ class Horizontal:
                 )
             if isinstance(read, Table):
                 if is_array_file(file.path):
-                    _warn(note, f"{read.source}: ", warnings.of_array(read, self.columns))
+                    _warn(note, f"{read.source}: ", warnings.of_array(read, self.trained))
                 sources = [f"{file.named(read.source)}:{line}" for line in read.lines]
                 kept = {
                     name: as_written(file.path, read, name, encoding, header) for name in self.keep
@@ -131,7 +131,7 @@ class Horizontal:
             read = pictures_among(IN_MEMORY, of_arrays(arrays, self.form), self.note)
         else:
             read = arrays.table()
-            _warn(self.note, "", warnings.of_array(read, self.columns))
+            _warn(self.note, "", warnings.of_array(read, self.trained))
         sources = list(map(str, range(len(read))))
         return self._apply(read, sources, self.note, {})
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from flclassificationdata.features.columns import OTHER, Column
-from flclassificationdata.features.trained import Trained, far_outside, named, unknown_values
+from flclassificationdata.errors import InputError
+from flclassificationdata.features.columns import OTHER
+from flclassificationdata.features.trained import Trained, named, unknown_values
+from flclassificationdata.features.written import array_width
 from flclassificationdata.names import listed
 from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.doubts import far_outside
 from flclassificationdata.rows import Array
 
 _EXAMPLES = 3
@@ -45,11 +48,16 @@ def of_table(table: Table, trained: Trained) -> Iterator[str]:
         yield f"{_counted(far, 'row')} far outside the training data: {listed(cells, _EXAMPLES)}"
 
 
-def of_array(table: Table, columns: Sequence[Column]) -> Iterator[str]:
+def of_array(table: Table, trained: Trained) -> Iterator[str]:
     """An array's columns go by their places, so one too many may have shifted the others."""
-    given = [name for name in table.columns if name.startswith("x")]
-    if given[-1] not in (names := [column.name for column in columns]):
-        yield f"x has {len(given):,} columns, and the last that the model reads is {names[-1]}"
+    width, names = array_width(table), [column.name for column in trained.columns]
+    if (before := trained.written.width) and width > before:
+        raise InputError(
+            f"{table.source}: x has {width:,} columns, and in training it had {before:,}. Give "
+            "the same columns, in the same order."
+        )
+    if not before and f"x{width - 1}" not in names:
+        yield f"x has {width:,} columns, and the last that the model reads is {names[-1]}"
 
 
 def of_mail(wordless: Sequence[str]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.settings import DataSettings
 from flsuite.data.loading import load_dataset
 from flsuite.store.saved_model import ModelFile
+from flsuite.store.start import with_start
 from flsuite.system.npz import write_archive
 
 BAYES = {"model.name": "naive-bayes", "data.clients": 2}
@@ -87,6 +88,8 @@ def test_percent_signs_that_come_or_go_change_no_answer(tmp_path, kind):
     [
         (["65%", "0%"], "", (10, 80), [65, 0]),
         (["65%", "0%"], "", (0, 1), [0.65, 0]),
+        (["95%"], "", (0.1, 0.8), [0.95]),
+        (["95%"], "", (10, 80), [95]),
         (["65%", "-99"], "", (10, 80), [65, None]),
         (["65", "7"], "%", (0, 1), [0.65, 0.07]),
         (["0.65", "0.07"], "%", (0, 1), [0.65, 0.07]),
@@ -207,6 +210,24 @@ def test_value_labels_read_as_in_training_whichever_codes_the_new_rows_hold(tmp_
     assert chances(model, plain(new, tmp_path / "codes.csv")) == right
 
 
+def test_an_array_with_a_further_column_is_refused(tmp_path, capsys):
+    x = np.column_stack([people()[["ef", "bmi"]], np.full(120, np.nan)])  # the last is left out
+    np.savez(tmp_path / "a.npz", x=x, y=people().label.to_numpy(str))
+    model = trained_on(tmp_path / "a.npz")
+    assert chances(model, x) == chances(model, x[:, :2])
+    assert "x has" not in capsys.readouterr().err
+    with pytest.raises(InputError, match="x has 4 columns, and in training it had 3"):
+        chances(model, np.column_stack([np.arange(120), x]))
+
+
+def test_a_range_makes_numbers_of_a_scale_whose_steps_all_have_labels(tmp_path, load):
+    rows = people()[["label"]].assign(pain=np.arange(120) % 3 + 1.0)
+    labels = {"pain": {1: "mild", 2: "bad", 3: "worst"}}
+    pyreadstat.write_sav(rows, tmp_path / "a.sav", variable_value_labels=labels)
+    data = load(tmp_path / "a.sav", ranges=["pain=1..3"])
+    assert data.every_row()[:, 0].tolist() == rows.pain.tolist()
+
+
 def test_one_row_changes_nothing_that_a_private_model_remembers(tmp_path):
     def written(row, **keys):
         rows = people().assign(fumatore=["yes", "no"] * 60, bmi=25, ef=np.arange(120) % 2)
@@ -218,6 +239,26 @@ def test_one_row_changes_nothing_that_a_private_model_remembers(tmp_path):
     assert written(telling).keys() == {"encodings", "mark", "units"}
     assert written(telling, **PRIVATE) == written("", **PRIVATE) == {}
     assert written(telling, **PRIVATE, **{"data.encoding": "cp1252"}) == {"encodings": ["cp1252"]}
+
+
+def test_an_updates_rows_are_read_as_its_models_were(tmp_path):
+    model = trained_on(plain(people(), tmp_path / "a.csv"))
+
+    def update(path, **keys):
+        study = {"start_from": str(model), "data.path": str(path), "data.clients": 2}
+        return load_dataset(settings_of(with_start(BAYES | study | keys)))
+
+    new = people(1)
+    right = update(plain(new, tmp_path / "b.csv"))
+    other = update(italian(percent(new), tmp_path / "c.csv"))
+    np.testing.assert_array_equal(other.every_row(), right.every_row())
+    assert "units" not in other.written
+    new.loc[:2, "fumatore"] = "pipa"
+    assert "'pipa' (3 rows)" in " ".join(update(plain(new, tmp_path / "d.csv")).notes)
+    months = plain(new.assign(ef=new.ef * 12), tmp_path / "e.csv")
+    with pytest.raises(InputError, match=r"'ef' is about .*data.as_is = \[\"ef\"\]"):
+        update(months)
+    assert update(months, **{"data.as_is": ["ef"]}).every_row()[:, 0].max() > 800
 
 
 @pytest.mark.parametrize("stated", [None, "cp1252", ["bari=cp1252"], ["utf-8", "bari.csv=cp1252"]])

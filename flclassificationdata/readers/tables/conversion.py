@@ -4,7 +4,7 @@ Arrow converts the numbers that are written plainly. Every other text is read on
 often it occurs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -120,7 +120,7 @@ def _look_grouped(column: _Numbers) -> bool:
 
 
 def table_of_texts(
-    source: str, names: list[str], rows: list[list[str]], lines: list[int], verbatim: Verbatim
+    source: str, names: list[str], rows: Iterable[list[str]], lines: list[int], verbatim: Verbatim
 ) -> Table:
     """For a format that declares its columns and has a decimal point. "" is an empty cell."""
     check_width(len(names), source)

@@ -45,12 +45,18 @@ def settled(
 
 
 def only_fitting(readings: Mapping[str, Array], span: Range | None) -> str | None:
-    """The reading whose typical number lies in the span, if no other's does. 0 is in any unit."""
-    if span is None:
+    """The one reading whose typical number, other than 0, lies in the span or else near it."""
+    numbers = np.array(list(readings.values()), np.float64)
+    if span is None or not (filled := np.abs(numbers[0]) > 0).any():
         return None
-    fitting = []
-    for key, cells in readings.items():
-        numbers = cells.astype(np.float64)
-        if len(numbers := numbers[np.abs(numbers) > 0]):
-            fitting += [key] if span[0] <= np.median(numbers) <= span[1] else []
-    return fitting[0] if len(fitting) == 1 else None
+    typical = np.median(numbers[:, filled], axis=1)
+    inside = (span[0] <= typical) & (typical <= span[1])
+    fitting = inside if inside.any() else ~far_outside(typical, span)
+    return list(readings)[fitting.argmax()] if fitting.sum() == 1 else None
+
+
+def far_outside(values: Array, span: Range) -> Array:
+    """Beyond the range by more than its width, or under a tenth of a low end above 0."""
+    low, high = span
+    far: Array = (values < low - (high - low)) | (values > high + (high - low))
+    return far | ((values > 0) & (values < low / 10))
