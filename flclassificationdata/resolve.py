@@ -56,7 +56,6 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
             refuse(settings, "holdout", f"cannot be hashed: '{source.name}' has official test rows")
         defaults["holdout"] = "stratified"
     if source.kind == "image":
-        refuse(settings, "as_is", f"names columns, and {source.description}")
         refuse(settings, "time", f"applies to tables and mail, and {source.description}")
     if settings.test_since:
         refuse(settings, "person", "cannot go with data.test_since, which would part a person")
