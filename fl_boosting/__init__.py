@@ -10,6 +10,8 @@ from flsuite.classifier import Family
 from flsuite.settings import CPU_ONLY, ModelSettings, Settings
 
 _MOST_LEAVES = 2**20
+# A small learning rate gets so many trees that its steps add up to this, within a limit.
+_LEAST_WAY, _MOST_TREES = 2.5, 1024
 
 
 class Size(NamedTuple):
@@ -66,13 +68,18 @@ class BoostingSettings(ModelSettings):
 
 
 def _adjust(settings: Settings) -> Settings:
-    size = cast(BoostingSettings, settings.model).size(private=settings.privacy.record_level)
+    options = cast(BoostingSettings, settings.model)
+    if options.trees is None and (rate := options.learning_rate):
+        trees = min((options.batch or _PLAIN.batch) * math.ceil(_LEAST_WAY / rate), _MOST_TREES)
+        if trees > _PRIVATE.trees:
+            options = options.model_copy(update={"trees": trees})
+    size = options.size(private=settings.privacy.record_level)
     if size.trees * 2**size.depth > _MOST_LEAVES:
         raise InputError(
             f"{size.trees} trees of depth {size.depth} have more than {_MOST_LEAVES:,} leaves: "
             "lower model.depth or model.trees"
         )
-    return settings
+    return settings.model_copy(update={"model": options})
 
 
 FAMILY = Family(

@@ -1,12 +1,15 @@
 """The `[model]` keys of both networks, the defaults that depend on other keys, and refusals."""
 
+import math
 import re
 from pathlib import Path
 from typing import cast
 
 from pydantic import Field
 
+from flclassificationdata import own
 from flclassificationdata.errors import InputError
+from flclassificationdata.resolve import data_kind
 from flsuite.learning.gradient import GradientSettings
 from flsuite.settings import Settings
 
@@ -22,6 +25,8 @@ _DEFAULT_WEIGHTS = {"resnet18": "timm/resnet18.a1_in1k", "mobilenet-v3-small": R
 _HEAD_DEFAULTS = {"size": 64, "learning_rate": 0.1, "batch_size": 64}
 _WHOLE_DEFAULTS = {"size": 32, "learning_rate": 0.003, "batch_size": 128}
 _WHOLE_ROUNDS = 4
+# With fewer images those are too few steps, for the weights and for BatchNorm's statistics.
+_MANY_IMAGES, _SMALL_BATCH, _MOST_ROUNDS = 20_000, 32, 30
 _WEIGHTS_NAME = re.compile(rf"{RANDOM}|[A-Z][A-Z0-9_]*|\w[\w.-]*/\w[\w.-]*")
 
 
@@ -57,16 +62,26 @@ def adjust(settings: Settings) -> Settings:
     _check_weights(options)
     _check_method(settings, options.frozen)
     defaults: dict[str, object] = dict(_HEAD_DEFAULTS if options.frozen else _WHOLE_DEFAULTS)
-    unset = {key: value for key, value in defaults.items() if key not in options.model_fields_set}
+    rounds = None if options.frozen else _WHOLE_ROUNDS
+    is_settled = settings.rounds and "batch_size" in options.model_fields_set
+    if not (options.frozen or is_settled) and (images := _own_images(settings)) < _MANY_IMAGES:
+        defaults["batch_size"] = _SMALL_BATCH
+        rounds = min(math.ceil(_WHOLE_ROUNDS * _MANY_IMAGES / images), _MOST_ROUNDS)
+    options = options.with_defaults(**defaults)
     if options.weights is None and options.weights_file is None:
-        unset["weights"] = _DEFAULT_WEIGHTS[options.name]
-    options = options.model_copy(update=unset)
+        options = options.model_copy(update={"weights": _DEFAULT_WEIGHTS[options.name]})
     if not options.frozen and options.batch_size < 2:
         raise InputError("model.batch_size must be at least 2: BatchNorm needs a batch's variance")
-    rounds = None if options.frozen else _WHOLE_ROUNDS
     if not options.takes_gradient_steps(settings):
         rounds = 1
     return settings.model_copy(update={"model": options, "rounds": settings.rounds or rounds})
+
+
+def _own_images(settings: Settings) -> float:
+    data = settings.data
+    if not data.path or data_kind(data) != "image":
+        return math.inf
+    return data.fraction * len(own.read(Path(data.path), data).arrays["labels"])
 
 
 def weights_file(options: CnnSettings) -> Path | None:

@@ -1,5 +1,6 @@
 """Multinomial logistic regression, for tables, hashed mail and pixels."""
 
+import math
 from typing import Literal, cast
 
 from pydantic import Field
@@ -25,6 +26,11 @@ class LogisticSettings(GradientSettings):
     complete_cases: bool = False  # whether rows with an empty cell stay out of the fit
     # It follows from `strategy`, and is kept here since a saved model has only these keys.
     solver: Literal["newton"] | None = None
+
+    @property
+    def largest_rate(self) -> float:
+        """At which a step of the penalty pulls no slope past 0."""
+        return 0.5 / self.penalty if self.penalty else math.inf
 
     def takes_gradient_steps(self, settings: Settings) -> bool:
         return settings.strategy != "newton"
@@ -67,9 +73,11 @@ def _adjust(settings: Settings) -> Settings:
     privacy = settings.privacy
     own_words = settings.tuned_for_own_data and reads_hashed_words(settings)
     local_steps = privacy.record_level and not privacy.summed
-    if own_words and local_steps and "learning_rate" not in privacy.model_fields_set:
+    if local_steps and "learning_rate" not in privacy.model_fields_set:
         # Hashed words are small, and hardly move the weights at the rate for columns.
-        privacy = privacy.model_copy(update={"learning_rate": 10.0})
+        rate = privacy.value("learning_rate") * (10 if own_words else 1)
+        largest = cast(LogisticSettings, settings.model).largest_rate
+        privacy = privacy.model_copy(update={"learning_rate": min(rate, largest)})
     data = settings.data
     chosen = data.features or "dimensions" in data.model_fields_set
     # No other mechanism puts noise on the survey of word frequencies.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from flclassificationdata.rows import Array, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.linear import LinearClassifier
+from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import Settings
 
@@ -23,14 +25,21 @@ _MOST_BATCHED_WEIGHTS = 2048
 class Logistic(LinearClassifier[LogisticSettings]):
     @property
     def learning_rate(self) -> float:
+        return self.options.learning_rate or min(self._usual_rate, self.options.largest_rate)
+
+    def private_rule(self) -> NoiseBoundMomentum:
+        rule = super().private_rule()
+        return replace(rule, largest_rate=min(rule.largest_rate, self.options.largest_rate))
+
+    @property
+    def _usual_rate(self) -> float:
         """Hashed words are few and small, so they need longer steps than standardised columns."""
         if self.settings.data.features == "tfidf":
-            # 200 is from Enron's validation rows. The penalty may not pull a slope past 0.
-            return self.options.learning_rate or 200 / max(1, 400 * self.options.penalty)
+            return 200.0  # from Enron's validation rows
         if self.schema.shape and not self.settings.data.name:
             # Neighbouring pixels move together, so a step's effect grows with their number.
-            return self.options.learning_rate or min(0.2, 40 / self.schema.width)
-        return self.options.learning_rate or (30.0 if self.schema.form == "sparse" else 0.2)
+            return min(0.2, 40 / self.schema.width)
+        return 30.0 if self.schema.form == "sparse" else 0.2
 
     def corrected(self, question: Question, site: SiteContext) -> Self:
         own = super().corrected(question, site)

@@ -28,11 +28,8 @@ def _adjust(settings: Settings) -> Settings:
     """Subword vectors are wide, and hold most of what a deeper network would have to learn."""
     if settings.data.features != "subwords":
         return settings
-    given = settings.model.model_fields_set
     defaults = _ON_SUBWORDS | ({} if settings.privacy.record_level else _AGAINST_OVERFITTING)
-    model = settings.model.model_copy(
-        update={key: value for key, value in defaults.items() if key not in given}
-    )
+    model = settings.model.with_defaults(**defaults)
     rounds = settings.rounds or (None if settings.privacy.mechanism else _ROUNDS_ON_SUBWORDS)
     return settings.model_copy(update={"model": model, "rounds": rounds})
 

@@ -1,5 +1,6 @@
 """SecureBoost (Cheng et al., arXiv:1901.08755): boosted trees on several parties' columns."""
 
+import math
 from typing import Literal, cast
 
 from pydantic import Field
@@ -9,6 +10,8 @@ from flsuite.classifier import Family
 from flsuite.settings import CPU_ONLY, MOST_ROUNDS, ModelSettings, Settings
 
 KEY_BITS = 2048
+# A small learning rate gets so many trees that its steps add up to this, within a limit.
+_LEAST_WAY, _MOST_TREES = 2.5, 250
 
 
 class BoostSettings(ModelSettings):
@@ -44,8 +47,10 @@ def _adjust(settings: Settings) -> Settings:
         raise InputError(
             "real sites need depth <= 6, bins <= 64, and half of the rows in each tree"
         )
-    if settings.tuned_for_own_data and "matching" not in settings.model.model_fields_set:
-        options = options.model_copy(update={"matching": "ecdh"})
+    if settings.tuned_for_own_data:
+        options = options.with_defaults(matching="ecdh")
+    needed = math.ceil(min(_LEAST_WAY / options.learning_rate, _MOST_TREES))
+    options = options.with_defaults(trees=max(options.trees, needed))
     return settings.model_copy(update={"rounds": options.trees, "model": options})
 
 

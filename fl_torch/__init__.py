@@ -6,15 +6,18 @@ from typing import Literal, cast
 from pydantic import Field
 
 from flclassificationdata.errors import InputError
-from flsuite.classifier import Family
+from flsuite.classifier import Family, reads_hashed_words
 from flsuite.learning.gradient import STRATEGIES, GradientSettings
 from flsuite.settings import Settings
 from flsuite.system.user_code import Code
 
+_ADAM_RATE, _BATCH_SIZE = 0.003, 32
+_SGD_RATE, _SGD_RATE_ON_WORDS = 0.1, 2.0  # a mail's hashed words have a norm of only 1
+
 
 class TorchSettings(GradientSettings):
     module: str | None = None  # FILE.py:NAME
-    learning_rate: float = Field(0.003, gt=0)
+    learning_rate: float = Field(_ADAM_RATE, gt=0)
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: float = Field(0.0, ge=0)
     local_momentum: float = Field(0.0, ge=0, lt=1)  # of `sgd`; `momentum` is the server's
@@ -30,7 +33,18 @@ class TorchSettings(GradientSettings):
 
 
 def _adjust(settings: Settings) -> Settings:
-    return _for_token_ids(_pin(settings))
+    return _with_rate(_for_token_ids(_pin(settings)))
+
+
+def _with_rate(settings: Settings) -> Settings:
+    """Larger batches are fewer steps, and momentum lengthens each. Both start afresh each round."""
+    options, rate = cast(TorchSettings, settings.model), _ADAM_RATE
+    if options.optimiser == "sgd":
+        rate = _SGD_RATE_ON_WORDS if reads_hashed_words(settings) else _SGD_RATE
+        rate *= (1 - options.local_momentum) ** 0.5
+    rate *= min(max(options.batch_size / _BATCH_SIZE, 1) ** 0.5, 3)
+    model = options.with_defaults(learning_rate=float(f"{rate:.2g}"))
+    return settings.model_copy(update={"model": model})
 
 
 def _for_token_ids(settings: Settings) -> Settings:

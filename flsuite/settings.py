@@ -1,6 +1,6 @@
 """The settings of one run. docs/studies.md explains each key."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, SerializeAsAny
 
@@ -16,6 +16,11 @@ class ModelSettings(Section):
     """The `[model]` table. Each classifier adds its own keys in a subclass."""
 
     name: str
+
+    def with_defaults(self, **defaults: object) -> Self:
+        """With these values for the keys that the study does not set."""
+        unset = defaults.keys() - self.model_fields_set
+        return self.model_copy(update={key: defaults[key] for key in unset})
 
     def takes_gradient_steps(self, settings: "Settings") -> bool:
         return False

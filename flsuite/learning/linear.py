@@ -1,6 +1,7 @@
 """Multinomial logistic regression by mini-batch SGD, on standardised or hashed features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -69,8 +70,12 @@ class LinearClassifier(GradientClassifier[Options]):
         if self.settings.data.features == "tfidf":
             # Most mails soon have small gradients, so a small clip loses little and spares noise.
             largest_rate = 60 * float(np.clip(self.settings.privacy.value("epsilon"), 1, 10)) ** 0.5
-            return NoiseBoundMomentum(0.15, norm, largest_rate, scales, logit_noise=2.0)
-        return NoiseBoundMomentum(0.5 * norm, norm, largest_rate, scales)
+            rule = NoiseBoundMomentum(0.15, norm, largest_rate, scales, logit_noise=2.0)
+        else:
+            rule = NoiseBoundMomentum(0.5 * norm, norm, largest_rate, scales)
+        # A smaller clip shortens every gradient. A larger one adds noise, which bounds the rate.
+        shortened = max(rule.clip / (self.settings.privacy.clip or rule.clip), 1)
+        return replace(rule, largest_rate=shortened * largest_rate)
 
     def recalibrated(self, weights: Array, slope: float, shift: float) -> Array:
         matrix = slope * self._matrix(weights)

@@ -47,6 +47,9 @@ def with_privacy(settings: Settings, kind: Family) -> Settings:
         filled["updates"], defaults = "summed", {}  # the classifier's rule fills in the rest
         if kind.summed_rounds and not settings.rounds:
             changes["rounds"] = kind.summed_rounds(given["epsilon"])
+    elif has_dp_sgd and "clip" in given and {"clip", "learning_rate"} <= defaults.keys():
+        # A step, and its noise, are as long as the clip times the rate.
+        defaults["learning_rate"] *= defaults["clip"] / given["clip"]
     if settings.privacy.shared and settings.mode == "federated":
         changes["secagg"] = _masks_for_shared_noise(settings, mechanism)
     else:  # a baseline that inherits these has nobody to share with
