@@ -175,3 +175,11 @@ def test_groups_above_names_that_differ_are_a_title(saved):
 )
 def test_a_first_row_with_gaps_is_no_part_of_a_header_with_gaps(saved, rows):
     assert read_table(saved([["name", None, "city", "label"], *rows])).rows == rows
+
+
+def test_a_stray_cell_that_widened_every_row_is_skipped(saved):
+    rows = [[*row, *[None] * 16_000] for row in [COLUMNS, *ROWS]]
+    rows[0][-1] = "note"
+    table = read_table(saved(rows))
+    assert (table.columns, table.rows) == (COLUMNS, ROWS)
+    assert table.skipped == {"stray cell far from the table": 1}

@@ -160,3 +160,13 @@ def test_cells_read_back_as_they_were_written(read):
 def test_what_is_no_workbook_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_workbook_may_not_expand_without_bound(read):
+    with pytest.raises(InputError, match="expands to more than 100 times"):
+        read(edited(TABLE, b"</sheetData>", b"<row/>" * 3_000_000 + b"</sheetData>"))
+
+
+def test_a_row_that_states_no_place_follows_an_empty_one(read):
+    table = read(edited(TABLE, b'<row r="6"', b'<row r="6"/><row r="7"><c r="A7"/></row><row'))
+    assert (table.rows, table.lines[-1]) == (ROWS, 8)

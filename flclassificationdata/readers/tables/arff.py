@@ -4,6 +4,7 @@ import re
 from itertools import islice
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.readers.limits import check_cells
 from flclassificationdata.readers.tables.conversion import table_of_texts
 from flclassificationdata.readers.tables.table import (
     Table,
@@ -28,27 +29,34 @@ def is_arff(lines: list[str]) -> bool:
 def read_arff(lines: list[str], source: str, verbatim: Verbatim) -> Table:
     names: list[str] = []
     omitted: list[str] = []  # what each column holds where a sparse row leaves it out
-    rows: dict[int, list[str]] = {}
-    in_data = False
-    for number, line in enumerate(lines, 1):
+    filled = (
+        (number, text) for number, line in enumerate(lines, 1) if (text := _uncommented(line))
+    )
+    for number, line in filled:
         where = f"{source}, line {number}"
-        if not (line := (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()):
-            continue
-        if in_data:
-            rows[number] = _row(line, omitted, where)
-        elif attribute := _ATTRIBUTE.fullmatch(line):
+        if attribute := _ATTRIBUTE.fullmatch(line):
             name, kind = attribute.groups()
             if kind.lower() == "relational":
                 raise InputError(f"{where}: the attribute {name} holds tables, not single values.")
             names.append(_text(name))
-            nominal = _VALUE.findall(kind.strip("{}")) if kind[0] == "{" else []
+            nominal = _VALUE.search(kind.strip("{}")) if kind[0] == "{" else None
             omitted.append(_text(nominal[0]) if nominal else "0")
             check_width(len(names), source)
         elif line.lower() == "@data":
-            in_data = True
+            break
         elif not line.lower().startswith("@relation"):
             raise InputError(f"{where}: {quoted(line)} is no @attribute, and stands before @data.")
-    return table_of_texts(source, names, list(rows.values()), list(rows), verbatim)
+    if not names:
+        raise InputError(f"{source}: no @attribute names a column.")
+    data = dict(filled)
+    text = len(data) * sum(map(len, omitted))
+    check_cells(len(data), len(names), sum(map(len, lines)), source, text)
+    rows = (_row(line, omitted, f"{source}, line {number}") for number, line in data.items())
+    return table_of_texts(source, names, rows, list(data), verbatim)
+
+
+def _uncommented(line: str) -> str:
+    return (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
 
 
 def _row(line: str, omitted: list[str], where: str) -> list[str]:

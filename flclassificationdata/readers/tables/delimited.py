@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.limits import MOST_COLUMNS
 from flclassificationdata.readers.decoding import Encoding, guess_encoding
 from flclassificationdata.readers.tables import dialects
 from flclassificationdata.readers.tables.arff import is_arff, read_arff
-from flclassificationdata.readers.tables.grid import CELL_END, Grid
+from flclassificationdata.readers.tables.grid import CELL_END, STRAY, Grid, without_strays
 from flclassificationdata.readers.tables.headers import Header
 from flclassificationdata.readers.tables.layout import find_table, sample_size
 from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
-from flclassificationdata.readers.tables.table import Table, Verbatim, quoted
+from flclassificationdata.readers.tables.table import Table, Verbatim, check_width, quoted
 from flclassificationdata.rows import Array
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often than tabs
+_LINES_SEEN, _CELLS_SEEN = 100_000, 1000  # in choosing the separator
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table|meta)[ >]", re.IGNORECASE)  # often named .xls
 _ENCODING_KEY = "data.encoding (or --encoding)"
 
@@ -65,12 +67,12 @@ def _read_delimited(
             rows[0] = CELL_END + rows[0]
             notes.append("the header is one short, so 'column 1' is taken for R's row names")
     lines.clear()
+    strays = 0 if header else without_strays(rows)
     # Semicolons are the sign of a country with decimal commas, where 1.234 may be a thousand.
     usual_mark = None if separator == ";" else "."
     table = find_table(source, Grid.of_text(rows, starts), usual_mark, verbatim, header)
     table.notes.extend(notes)
-    if counts:
-        table.skipped["count of rows"] = counts
+    table.skipped.update(+Counter({"count of rows": counts, STRAY: strays}))
     return table
 
 
@@ -78,9 +80,10 @@ def find_separator(lines: list[str]) -> tuple[str, int]:
     """The separator, and how many lines serve only to name it."""
     if hint := re.fullmatch(r'"?sep=([^"])"?\W*', lines[0], re.IGNORECASE):
         return hint[1], 1  # Excel's way
-    evidence = {separator: _evidence(lines, separator) for separator in _SEPARATORS}
+    start = lines[:_LINES_SEEN]
+    evidence = {separator: _evidence(start, separator) for separator in _SEPARATORS}
     best = max(evidence, key=evidence.__getitem__)
-    return " " if evidence[best][0] < 1 and dialects.is_spaced(lines) else best, 0
+    return " " if evidence[best][0] < 1 and dialects.is_spaced(start) else best, 0
 
 
 def text_lines(data: bytes, source: str, encoding: Encoding) -> tuple[list[str], str]:
@@ -106,8 +109,7 @@ def text_lines(data: bytes, source: str, encoding: Encoding) -> tuple[list[str],
         )
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    *lines, last = text.split("\n")
-    return [*lines, last] if last or not lines else lines, codec
+    return text.rstrip("\n").split("\n"), codec
 
 
 def _evidence(lines: list[str], separator: str) -> tuple[float, int, bool]:
@@ -120,7 +122,7 @@ def _evidence(lines: list[str], separator: str) -> tuple[float, int, bool]:
         return 0, 0, separator == ","
     width, count = widths.most_common(1)[0]
     top = next(position for position, cells in enumerate(rows) if len(cells) == width)
-    first = rows[top]
+    first = rows[top][:_CELLS_SEEN]
     if separator != "," and len(rows[0]) == 1 and count <= max(1, (len(rows) - top) / 2):
         return -1, 0, False  # punctuation in a single column of text
     if any(map(is_number, first)):
@@ -128,7 +130,8 @@ def _evidence(lines: list[str], separator: str) -> tuple[float, int, bool]:
         if separator == "," and len(rows[0]) == 1 and _are_numbers(rows[1:]):
             return -1, 0, False
         count -= 1
-    return count / len(rows), sum(is_number(cell.strip()) for cell in rows[-1]), False
+    numbers = sum(is_number(cell.strip()) for cell in rows[-1][:_CELLS_SEEN])
+    return count / len(rows), numbers, False
 
 
 def _are_numbers(rows: list[list[str]]) -> bool:
@@ -150,7 +153,7 @@ def split_rows(
     """
     if separator == " ":
         spaced = [CELL_END.join(dialects.words(line)) for line in lines[first:]]
-        return spaced, np.arange(first, len(lines)) + 1
+        return _not_too_wide(spaced, np.arange(first, len(lines)) + 1, source)
     cell = rf'(?: *+"(?:[^"]++|"")*+" *+|(?! *")[^{re.escape(separator)}\n]*+)'
     well_quoted = re.compile(rf"{cell}(?:{re.escape(separator)}{cell})*+")
     rows = [line.replace(separator, CELL_END) for line in lines]
@@ -162,6 +165,7 @@ def split_rows(
             continue
         reader = _reader(lines, start, separator)
         cells, end = next(reader), start + reader.line_num
+        check_width(len(cells), f"{source}, line {start + 1}")
         raw = "\n".join(lines[start:end])
         spanned = (line.count("\t") for line in lines[start:end] if line.strip())
         is_sound = well_quoted.fullmatch(raw)
@@ -177,7 +181,15 @@ def split_rows(
                 )
             cells = list(map(_unquoted, cells))
         rows[start], begins_row[start + 1 : end] = CELL_END.join(cells), False
-    return list(compress(rows, begins_row.tolist())), np.flatnonzero(begins_row) + 1
+    rows = list(compress(rows, begins_row.tolist()))
+    return _not_too_wide(rows, np.flatnonzero(begins_row) + 1, source)
+
+
+def _not_too_wide(rows: list[str], starts: Array, source: str) -> tuple[list[str], Array]:
+    for position, row in enumerate(rows):
+        if len(row) >= MOST_COLUMNS:
+            check_width(row.count(CELL_END) + 1, f"{source}, line {starts[position]}")
+    return rows, starts
 
 
 def _tabs_in_each(lines: list[str]) -> int:

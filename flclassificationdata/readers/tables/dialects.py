@@ -34,7 +34,8 @@ def is_spaced(lines: list[str]) -> bool:
     even = [cells for cells in rows[top + 1 :] if len(cells) == width]
     if len(even) < max(0.8 * (len(rows) - top - 1), top):
         return False
-    return sample[top].startswith('"') or any(map(are_numbers, zip(*even, strict=True)))
+    columns = islice(zip(*even, strict=True), 1000)
+    return sample[top].startswith('"') or any(map(are_numbers, columns))
 
 
 def are_numbers(cells: tuple[str, ...]) -> bool:

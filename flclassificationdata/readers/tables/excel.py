@@ -10,14 +10,20 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import XMLPullParser
 
-from flclassificationdata.readers.limits import check_expansion
+from flclassificationdata.errors import InputError
 from flclassificationdata.readers.tables.table import Cell, to_cell
 
 _OLE = b"\xd0\xcf\x11\xe0"
 _LAST_LINE, _COLUMNS = 2**20, 2**14  # of a sheet
 _MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
-# Formatting often runs on to the last row. A cell that states no place follows the one before it.
-_ONLY_FORMATTED = re.compile(rb'(?:<c r="[^<>]*+(?<=/)>(?=<c r="|</row>))++')
+# Formatting often runs on to the last row. A row or cell that states no place follows the one
+# before it, which then has to stay.
+_ONLY_FORMATTED = re.compile(
+    rb'<(?:row r="[^>]*+>(?:(?<=/>)|(?:<c [^>]*+(?<=/)>)*+</row>)(?=<row r=")'
+    rb'|c r="[^>]*+(?<=/)>(?=<c r="|</row>))'
+)
+# Stricter than for other archives, since XML is slow to read. Sheets shrink to about a tenth.
+_EXPANSION_RATIO, _EXPANSION_ALLOWANCE = 100, 16 << 20
 
 
 class Merged(NamedTuple):
@@ -75,7 +81,12 @@ def _xlsx_pages(data: bytes, source: str) -> list[Page]:
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_expansion(sum(m.file_size for m in archive.infolist()), len(data), source)
+        size = sum(member.file_size for member in archive.infolist())
+    if size > max(_EXPANSION_ALLOWANCE, _EXPANSION_RATIO * len(data)):
+        raise InputError(
+            f"{source}: expands to more than {_EXPANSION_RATIO} times its size, the limit for a "
+            "workbook. If you trust it, save its table as CSV."
+        )
     book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
     return [
         Page(s.title, book.sheetnames.index(s.title), s.sheet_state == "visible", partial(_xlsx, s))
@@ -116,7 +127,7 @@ def _elements(stream: Any) -> Iterator[Any]:
     parser: Any = XMLPullParser()
     cell, wanted, cells = f"{_MAIN}c", (f"{_MAIN}row", f"{_MAIN}mergeCell"), 0
     with stream:
-        while chunk := stream.read(1 << 16):
+        while chunk := stream.read(1 << 18):
             parser.feed(_ONLY_FORMATTED.sub(b"", chunk))
             for _, element in parser.read_events():
                 if element.tag in wanted:

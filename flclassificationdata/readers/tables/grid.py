@@ -41,11 +41,11 @@ class Grid:
     def of_text(cls, rows: list[str], lines: Array) -> Self:
         """From rows whose cells are joined by `CELL_END`. Empties `rows`, to free their memory."""
         widths, parts = [row.count(CELL_END) + 1 for row in rows], []
-        while rows:
-            text = pa.array([tidy_text(CELL_END.join(rows[:_ROWS_AT_ONCE]))], pa.large_string())
-            del rows[:_ROWS_AT_ONCE]
+        while rows:  # from the end, where a list is cut without moving the rest
+            text = pa.array([tidy_text(CELL_END.join(rows[-_ROWS_AT_ONCE:]))], pa.large_string())
+            del rows[-_ROWS_AT_ONCE:]
             parts.append(pc.utf8_trim_whitespace(pc.split_pattern(text, CELL_END).values))
-        cells = pa.concat_arrays([*parts, pa.array([""], pa.large_string())])
+        cells = pa.concat_arrays([*reversed(parts), pa.array([""], pa.large_string())])
         del parts
         filled = pc.not_equal(cells, "").to_numpy(zero_copy_only=False)
         return cls._of(cells, filled, widths, lines)
@@ -124,6 +124,28 @@ class Grid:
             for start, end in self.spans[int(self.lines[row])]:
                 places[row, [place for place in range(start, end) if place in wanted]] = start
         return self.rearranged(places)
+
+
+def without_strays(rows: list[str]) -> int:
+    """Cuts off what lies far to the right of the table, in few rows. Gives the cells removed.
+
+    A spreadsheet saves every row as wide as its last stray cell makes the sheet.
+    """
+    gap = CELL_END * (FAR + 1)
+    if not all(gap in row for row in rows if row):
+        return 0
+    width = max((row.count(CELL_END, 0, row.find(gap)) + 1 for row in rows if row), default=0)
+    strays = []
+    for row in rows:
+        rest = "".join(row.split(CELL_END, width)[width:])
+        is_empty = rest.count(CELL_END) == len(rest)
+        strays.append(0 if is_empty else sum(map(bool, rest.split(CELL_END))))
+        if not rest.startswith(gap[1:-1]) and row:
+            return 0
+    if 2 * np.count_nonzero(strays) >= len(rows):
+        return 0
+    rows[:] = [CELL_END.join(row.split(CELL_END, width)[:width]) for row in rows]
+    return sum(strays)
 
 
 def as_cells(cells: Any) -> list[Cell]:

@@ -228,8 +228,8 @@ def end_of_rows(grid: Grid, first: int, header: list[Cell], after_blank: set[int
     if width == 1:
         return end
     for position in range(len(grid) - 1, first, -1):
-        cells = [cell for cell in grid.row(position) if cell is not None]
-        leads = grid.row(position)[0] is not None
+        row = grid.row(position)
+        cells, leads = [cell for cell in row if cell is not None], row[0] is not None
         captioned = len(cells) <= 2 and _CAPTION.fullmatch(str(cells[0]))
         if not captioned and (len(cells) > 1 or is_number(cells[0])):
             break

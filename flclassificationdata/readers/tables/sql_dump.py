@@ -10,8 +10,10 @@ from flclassificationdata.names import listed
 from flclassificationdata.readers.tables.conversion import table_of_texts
 from flclassificationdata.readers.tables.table import Table, Verbatim, quoted, unescaped
 
+# What is never closed runs on to the end, so that no text is scanned twice.
 _TOKEN = r"""(?P<skip>\s+|--[^\n]*|/\*.*?\*/|^\\[^\n]*)|{string}|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    |"(?:[^"]|"")*+"|`[^`]*`|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)|\w+|."""
+    |"(?:[^"]|"")*+"|`[^`]*`|(?:['"`]|/\*|\$\w*\$).*
+    |[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?(?!\w)|\w[\w$]*|."""
 _STANDARD, _BACKSLASHED = r"'(?:[^']++|'')*+'", r"'(?:[^'\\]++|\\.|'')*+'"
 _MYSQL = re.compile(r"^(-- (MySQL|MariaDB|phpMyAdmin)|(CREATE TABLE|INSERT INTO)[\w ]* `)", re.M)
 _END_OF_COPY = re.compile(r"^\\\.$", re.MULTILINE)
@@ -38,25 +40,27 @@ class _Dump:
         """Take in one statement."""
         words = [token.text.upper() for token in tokens]
         where = f"{self.source}, line {tokens[0].line}"
+        if any(word.strip("`\"'").startswith("SQLITE_") for word in words[:3]):
+            return  # SQLite's own counters and statistics
         if words[0] == "CREATE" and "TABLE" in words[:3] and "(" in words:
-            items = next(_lists(tokens))
+            items = next(_lists(tokens), [])
             columns = [_name(i[0]) for i in items if i and i[0].text.upper() not in _NO_COLUMN]
             self.declared[_name(tokens[words.index("(") - 1])] = columns
-        elif words[0] == "COPY" and words[-1] == "STDIN":
+        elif words[0] == "COPY" and words[-2:] == ["FROM", "STDIN"]:
             self._aim(tokens[:-2], where, bool(copied))
             for line, row in enumerate(copied, tokens[-1].line + 1):
                 self._add(["" if c == r"\N" else unescaped(c) for c in row.split("\t")], line)
         elif words[0] == "INSERT" and "VALUES" in words:
             start = words.index("VALUES")
-            if "SQLITE_SEQUENCE" not in words[:start]:
-                self._aim(tokens[:start], where, True)
-                for items in _lists(tokens[start:]):
-                    line = items[0][0].line if items[0] else tokens[0].line
-                    self._add([self._value(item, line) for item in items], line)
+            head = words.index("OVERRIDING") if "OVERRIDING" in words[:start] else start
+            self._aim(tokens[:head], where, True)
+            if "ON" in words[start:] and words[-4:] != ["ON", "CONFLICT", "DO", "NOTHING"]:
+                raise InputError(f"{where}: only a database knows which rows it keeps. {_REMEDY}")
+            for items in _lists(tokens[start:]):
+                line = items[0][0].line if items[0] else tokens[0].line
+                self._add([self._value(item, line) for item in items], line)
         elif words[0] in ("INSERT", "COPY", "REPLACE") or (
-            self.rows
-            and words[0] in ("UPDATE", "DELETE", "TRUNCATE")
-            and "SQLITE_SEQUENCE" not in words
+            self.rows and words[0] in ("UPDATE", "DELETE", "TRUNCATE")
         ):
             raise InputError(f"{where}: this {words[0]} needs a database to run it. {_REMEDY}")
 
@@ -77,13 +81,14 @@ class _Dump:
         assert self.target is not None
         if len(cells) != len(columns := self.target[1]):
             raise InputError(
-                f"{self.source}, line {line}: {len(cells)} values for {len(columns)} columns."
+                f"{self.source}, line {line}: {len(cells)} values for {len(columns)} columns. "
+                f"{_REMEDY}"
             )
         self.rows.append(cells)
         self.lines.append(line)
 
     def _value(self, tokens: list[Token], line: int) -> str:
-        text = " ".join(token.text for token in tokens)
+        text = "".join(token.text for token in tokens)
         if len(tokens) == 1 and len(text) > 1:
             if text[0] == "'":
                 inner = text[1:-1]
@@ -92,9 +97,10 @@ class _Dump:
                 return inner.replace("''", "'")
             if text.upper() in _CONSTANTS:
                 return _CONSTANTS[text.upper()]
-        if not re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", text):
+        if len(tokens) != 1 or not re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", text):
             raise InputError(
-                f"{self.source}, line {line}: {quoted(text)} is no plain value. {_REMEDY}"
+                f"{self.source}, line {line}: {quoted(text)} is no plain value, and only a "
+                f"database can compute it. {_REMEDY}"
             )
         return text
 
@@ -131,7 +137,8 @@ def _statements(
         line += text.count("\n", start, position)
     if tokens:
         raise InputError(
-            f"{source}, line {tokens[0].line}: this statement has no end. Is the dump cut short?"
+            f"{source}, line {tokens[0].line}: this statement has no end. The dump is cut short, "
+            f"or of a database whose dumps are not read. {_REMEDY}"
         )
 
 
