@@ -21,6 +21,7 @@ from flclassificationdata.own.site.mending import left_as_text, mended
 from flclassificationdata.own.table_columns import choose_columns
 from flclassificationdata.own.tables import column_named, labelled, without_gaps
 from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.codebooks import as_coded
 from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.readers.tables.table import quoted
@@ -100,7 +101,9 @@ def _mended_table(
     table, _, dropped = read_identified(
         path, str(settings.id), settings.encoding_at(path.stem), mends, codes(list(mends))
     )
-    return table, dropped, codes(table.columns)
+    changed = _spelled(table, list(mends))
+    unmended = [name for name in _spelled(table, settings.as_is) if name not in changed]
+    return as_coded(table, unmended), dropped, codes(table.columns)
 
 
 def _spelled(table: Table, names: Sequence[str] | None) -> list[str]:

@@ -48,12 +48,12 @@ def check_cells(rows: int, columns: int, packed: int, source: str, text: int = 0
     The file has `packed` bytes, and the table's cells hold `text` bytes of text.
     """
     check_limit(source, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
-    shape = f"{rows:,} rows of {columns:,} columns"
+    shape = f"{rows:,} row{'s' * (rows != 1)} of {columns:,} column{'s' * (columns != 1)}"
     check_limit(source, rows * columns, f"cells ({shape})", MOST_CELLS, _KEEP_LESS)
     size = rows * (_ROW_BYTES + _CELL_BYTES * columns) + text
     if size > most_expanded(packed):
         raise InputError(
-            f"{source}: its {shape} expand to at least {size >> 20:,} MiB. The limit is "
-            f"{EXPANSION_RATIO} times the file's size, or {EXPANSION_ALLOWANCE >> 20} MiB if that "
-            f"is more. {_KEEP_LESS} If you trust the file, save it as CSV, not compressed."
+            f"{source}: a table of {shape} would expand to at least {size >> 20:,} MiB. The "
+            f"limit is {EXPANSION_RATIO} times the file's size, or {EXPANSION_ALLOWANCE >> 20} MiB "
+            f"if that is more. {_KEEP_LESS} If you trust the file, save it as CSV, not compressed."
         )

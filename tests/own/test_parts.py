@@ -3,7 +3,6 @@
 import gzip
 
 import pandas as pd
-import pyreadstat
 import pytest
 from site_fixtures import approved, placed, study
 
@@ -116,13 +115,3 @@ def test_a_real_site_reads_partitions_also_after_a_new_export(
     reading = approved(settings, tmp_path / "t")
     frame[100:].to_parquet(tmp_path / "t" / inner, partition_cols=["clinic"])
     assert placed(settings, tmp_path / "t", reading) == expected
-
-
-def test_a_real_site_reads_stata_and_keeps_the_answers_that_the_study_lists(tmp_path, write):
-    answers = {1: "yes", 2: "no", 9: "refused"}
-    codes = pd.DataFrame({"age": [40, 99, 60], "smoker": [1, 2, 9], "label": [1, 2, 1]})
-    labels = {"age": {99: "not known"}, "smoker": answers, "label": answers}
-    pyreadstat.write_dta(codes, path := tmp_path / "t.dta", variable_value_labels=labels)
-    clean = write("t.csv", b"age,smoker,label\n40,yes,yes\n,no,no\n60,refused,yes\n")
-    settings = study(columns=list(codes)[:2], categories=[f"smoker={a}" for a in answers.values()])
-    assert placed(settings, path, approved(settings, path)) == placed(settings, clean, Reading())

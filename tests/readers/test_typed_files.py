@@ -198,7 +198,7 @@ def test_a_small_parquet_file_of_a_huge_table_is_refused(read, column):
 
 
 def test_compressed_text_is_refused_while_it_unpacks(read):
-    with pytest.raises(InputError, match=r"rows of 2 columns expand to at least"):
+    with pytest.raises(InputError, match=r"rows of 2 columns would expand to at least"):
         read(gzip.compress(b"1,2\n" * 250_000) * 200, "t.csv.gz")
 
 

@@ -14,6 +14,7 @@ from flclassificationdata.names import header_key, listed
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.own.site.cells import CellReader, Unfit, find_notation
 from flclassificationdata.readers.tables import Cell, Table
+from flclassificationdata.readers.tables.codebooks import as_coded
 from flclassificationdata.readers.tables.conversion import proven_marks
 from flclassificationdata.readers.tables.form import FileForm, Notation, changed
 from flclassificationdata.readers.tables.joining import joined
@@ -101,6 +102,7 @@ class Files:
             table, form = read_pinned(
                 path / name, pinned, is_row, settings.encoding_at(), settings.header
             )
+            table = as_coded(table, [reading.mend(n).name or n for n in settings.as_is or []])
             if name in self._parts:
                 table = with_partitions(table, [name], [len(table)])
             self.all.append(File(printable_name(name), table, form, pinned is not None))
