@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import tarfile
 import zipfile
 from pathlib import Path
@@ -88,6 +89,30 @@ def made_up_text(random: np.random.Generator, *, spam: bool) -> tuple[str, str]:
     pool = own * 5 + other + COMMON_WORDS * 2 + STOP_WORDS * 2
     words = random.choice(pool, size=random.integers(20, 50)).tolist()
     return " ".join(words[:3]), " ".join(words[3:])
+
+
+REPORT = """Le filtre de mx.example.org tient ce message pour indésirable. Il est joint tel quel.
+
+ 3.5 BAYES_99 BODY: the learner rates this highly
+ 1.3 RDNS_NONE the relay has no reverse name"""
+
+
+def in_report(mail, report=REPORT, kind="message/rfc822; x-spam-type=original", headers=None):
+    """The mail as a filter attaches it to a report, by default under the same subject."""
+    subject = re.search(rb"(?m)^Subject:.*\n", mail)[0] if headers is None else headers.encode()
+    line = b"--=_%d" % len(mail)
+    return (
+        b'%sContent-Type: multipart/mixed; boundary="%s"\n\n' % (subject, line[2:])
+        + b"%s\nContent-Type: text/plain; charset=utf-8\n\n%s\n\n" % (line, report.encode())
+        + b"%s\nContent-Type: %s\nContent-Disposition: attachment\n\n" % (line, kind.encode())
+        + b"%s\n%s--\n" % (mail, line)
+    )
+
+
+def write_mails(folder: Path, mails: list[bytes]) -> None:
+    folder.mkdir(parents=True)
+    for number, mail in enumerate(mails):
+        (folder / f"{number}.eml").write_bytes(mail)
 
 
 def write_archive(path: Path, members: dict[str, bytes]) -> None:

@@ -51,7 +51,7 @@ def test_a_copy_of_the_file_has_the_counts_of_validation_rows(trained, office, t
     flsuite.predict(model, office / "new", max_fpr=0.1)
     said = capsys.readouterr().err
     assert "Of the validation rows it flags" in said
-    assert "positive class is 'ham'. For spam, add --positive spam" in said
+    assert "the threshold is for 'spam'" in said  # though ham is the rarer class
 
 
 @pytest.mark.parametrize("positive", [0, 1])

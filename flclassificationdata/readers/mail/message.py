@@ -144,6 +144,9 @@ class _Reader:
         self.aside += [self._text(part, self.aside_links) for part in others]
         sent, own_subject, text = self.message(original.message, links)
         self.aside.append(_Text.of(subject.removesuffix(own_subject).strip()))
+        if not original.is_message:  # shown as it is, with whatever poses as its headers
+            shown, read = self._body(original, self.aside_links), set(str(text).splitlines())
+            self.aside.append(_Text.of("\n".join(x for x in shown.splitlines() if x not in read)))
         return sent, own_subject, text
 
     def _original(self, message: Part, subject: str, *, tagged: bool) -> Part | None:
