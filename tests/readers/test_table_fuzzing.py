@@ -101,3 +101,18 @@ def test_a_damaged_file_gives_a_table_or_a_message(tmp_path, name):
         path.write_bytes(data)
         taken += read_both_ways(path)
     assert taken
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "taken"),
+    [
+        ("a.arff", "@relation r\n@attribute a string\n@data\n" + "\\'" * 300_000 + "%", 2),
+        ("a.sql", "/* " * 300_000, 0),
+        ("a.csv", "a|b\n" + " " * 300_000 + "x\n", 0),
+        ("a.csv", "a\tb\n" + 'x"\t"y\n' * 20_000, 2),
+    ],
+    ids=["escaped quotes", "open comments", "spaces", "stray quotes"],
+)
+def test_a_long_run_is_not_scanned_again_at_each_step(tmp_path, name, text, taken):
+    (path := tmp_path / name).write_text(text)
+    assert read_both_ways(path) == taken

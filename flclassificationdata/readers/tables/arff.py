@@ -17,7 +17,7 @@ from flclassificationdata.readers.tables.table import (
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
-_COMMENT = re.compile(rf"((?:{_QUOTED}|[^%])*+).*")
+_COMMENT = re.compile(rf"((?:{_QUOTED}|\\['\"]|[^%])*+).*")
 
 
 def is_arff(lines: list[str]) -> bool:

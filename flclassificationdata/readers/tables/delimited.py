@@ -163,7 +163,9 @@ def split_rows(
     for start in with_quotes:
         if not begins_row[start]:
             continue
-        reader = _reader(lines, start, separator)
+        pair = lines[start : start + 2]
+        are_rows = tabs and all(line.count("\t") == tabs for line in pair)  # then look no further
+        reader = _reader(pair, 0, separator) if are_rows else _reader(lines, start, separator)
         cells, end = next(reader), start + reader.line_num
         check_width(len(cells), f"{source}, line {start + 1}")
         raw = "\n".join(lines[start:end])

@@ -9,7 +9,7 @@ from flclassificationdata.readers.tables.grid import CELL_END
 from flclassificationdata.readers.tables.numbers import is_missing, is_number
 
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*+)"(?!\S)|(\S+)')
-_RULE = re.compile(r" *(?=.*[+|])(?=.*--)[-+|: ]+")
+_RULE = re.compile(r" *+(?=.*[+|])(?=.*--)[-+|: ]+")
 _ROW_COUNT = re.compile(r"\s*(\(\d+ rows?( affected)?\)|\d+ rows? (in set|selected)\b.*)\s*")
 
 

@@ -58,17 +58,18 @@ def _groups(grid: Grid, position: int) -> list[Span]:
     if not (spans := grid.spans.get(int(grid.lines[position]))):
         named = [(place, cell) for place, cell in enumerate(upper) if cell is not None]
         starts = [place for (_, left), (place, own) in pairwise([(0, None), *named]) if own != left]
-        spans = []
-        for start, after in pairwise([*starts, len(upper)]):
-            spans.append(Span(start, start + _run(grid, position + 1, lower, start, after)))
+        below = grid.row(position + 2) if position + 2 < len(grid) else []
+        spans = [
+            Span(start, start + _run(lower[start:after], below[start:after]))
+            for start, after in pairwise([*starts, len(upper)])
+        ]
     return [span for span in spans if len(keys(lower[span.start : span.end])) > 1]
 
 
-def _run(grid: Grid, position: int, row: list[Cell], start: int, end: int) -> int:
-    """For how many columns from `start` this row has names, or leaves them to the next row."""
-    below = grid.row(position + 1)[start:end] if position + 1 < len(grid) else []
+def _run(row: list[Cell], below: list[Cell]) -> int:
+    """For how many of its first columns the row has names, or leaves them to the one `below`."""
     length = 0
-    for own, lower in zip_longest(row[start:end], below):
+    for own, lower in zip_longest(row, below):
         if own is None and (not length or lower is None or is_number(lower)):
             break
         length += 1
