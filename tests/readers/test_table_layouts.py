@@ -59,6 +59,7 @@ SUMMED_UP = {
     "some columns": [*ROWS, [*MEAN[:3], None, None], [*TOTAL[:1], None, None, *TOTAL[3:]]],
     "no word": [*ROWS, [None, *TOTAL[1:]]],
     "above": [MEAN, SD, *ROWS],
+    "in a Markdown block": [*ROWS, TOTAL, ["```"]],
     "with a note": [*ROWS, TOTAL, [], ["Source: ward 3"]],
     "subtotals": [
         *(*ROWS[:9], summary("north Total", sum, ROWS[:9])),

@@ -42,7 +42,7 @@ _CAPTION = re.compile(
     r"|(exported|generated|printed|prepared|updated)( \w+)?) ?:",
     re.IGNORECASE,
 )
-_NOTE = re.compile(rf"{_CAPTION.pattern}|[*†©]+ ?\w", re.IGNORECASE)
+_NOTE = re.compile(rf"{_CAPTION.pattern}|[*†©]+ ?\w|```$", re.IGNORECASE)
 
 
 class Head(NamedTuple):
