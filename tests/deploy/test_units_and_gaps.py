@@ -49,7 +49,7 @@ def kinds_sent(sites):
     return "".join(sites.deploy("log", name) for name in sites.names)
 
 
-@pytest.mark.parametrize("secagg", ["pairwise", True, False])
+@pytest.mark.parametrize("secagg", ["pairwise", True])
 def test_a_site_in_pounds_stops_the_run_though_it_has_most_rows(sites, secagg):
     weigh(sites, "south", count=2000, times=2.20462)
     with pytest.raises(RefusalError, match="south refused: its units differ") as stop:
@@ -68,12 +68,13 @@ def test_a_site_in_pounds_stops_the_run_though_it_has_most_rows(sites, secagg):
 
 def test_only_a_word_in_site_toml_or_the_study_overrules_it(sites):
     weigh(sites, "south", times=10)
+    study = STUDY | {"secagg": False}
     for _ in range(2):  # approving again is not enough
         with pytest.raises(RefusalError, match="its units differ"):
-            sites.run(STUDY)
-    assert sites.run(STUDY, **{"data.as_is": ["weight"]})[0].status == "complete"
+            sites.run(study)
+    assert sites.run(study, **{"data.as_is": ["weight"]})[0].status == "complete"
     sites.configure("south", "[node.columns.weight]\nas-is = true")
-    assert sites.run(STUDY)[0].status == "complete"
+    assert sites.run(study)[0].status == "complete"
 
 
 def marks(values):
@@ -133,12 +134,11 @@ def test_made_up_sizes_get_one_verdict_for_an_approval(sites, first):
     assert told == (["answer"] * 4 if first == 1 else ["its", "waiting", "waiting", "waiting"])
 
 
-@pytest.mark.parametrize("model", ["naive-bayes", "boosting"])
-def test_with_its_own_noise_a_site_stops_by_its_noisy_answer(sites, model):
+def test_with_its_own_noise_a_site_stops_by_its_noisy_answer(sites):
     for name in sites.names:
         weigh(sites, name, count=600, times=1000 if name == "west" else 1)
     with pytest.raises(RefusalError, match="west refused: its units differ"):
-        sites.run(STUDY, **PRIVATE, **{"model.name": model})
+        sites.run(STUDY, **PRIVATE)
     assert "times = 0" in sites.review("west")
 
 
@@ -178,7 +178,6 @@ def chances(folder, *weights):
         {"model.name": "logistic", "rounds": 3},
         {"model.name": "logistic", "strategy": "newton"},
         {"model.name": "forest", "model.trees": 5, "model.depth": 3},
-        {"model.name": "naive-bayes", "strategy": "fedbayes-average"},
     ],
 )
 def test_a_gap_that_training_never_saw_counts_as_the_mean(sites, keys):

@@ -112,3 +112,21 @@ def test_two_readings_are_a_misfit_that_its_lines_or_the_study_settle(
     assert told in misfit
     approved(study(**keys), path, as_advised([misfit]))
     approved(study(**keys, as_is=[name]), path)
+
+
+def test_months_and_letters_are_misfits_though_no_range_is_declared(table, saved):
+    settings = study(columns=["age", "smoker"], categories=["smoker=no", "smoker=yes"])
+    plain = table.assign(age=table.kg // 1 - 20, smoker=np.where(table.cm > 170, "yes", "no"))
+    clean = prepared(settings, saved(plain)).every_row()
+    path = saved(plain.assign(age=plain.age * 12, smoker=plain.smoker.str[0].str.upper()))
+    found = misfits(settings, path)
+    assert len(found) == 2
+    np.testing.assert_allclose(prepared(settings, path, as_advised(found)).every_row(), clean)
+
+
+def test_percentages_lie_outside_a_range_of_plain_numbers(table, saved):
+    settings, shares = study(columns=["ef"], ranges=["ef=10..80"]), (table.kg // 1 - 40).clip(10)
+    path = saved(table.assign(ef=[f"{share:.0f}%" for share in shares]))
+    (misfit,) = misfits(settings, path)
+    x = prepared(settings, path, as_advised([misfit])).every_row()
+    np.testing.assert_allclose(x[:, 0], shares, rtol=1e-6)
