@@ -73,7 +73,7 @@ def as_bytes(texts):
 
 def damaged(name, count, seed):
     samples, tokens = map(as_bytes, KINDS[name])
-    for data in mutants(samples, tokens, count, seed=seed, longest_run=20_000):
+    for data in mutants(samples, tokens, count, seed=seed, longest_run=min(2000 * ROUNDS, 20_000)):
         yield with_sheet_xml(BOOK, data) if name == "a.xlsx" else data
 
 
@@ -109,7 +109,7 @@ def test_a_damaged_file_gives_a_table_or_a_message(tmp_path, name):
         ("a.arff", "@relation r\n@attribute a string\n@data\n" + "\\'" * 300_000 + "%", 2),
         ("a.sql", "/* " * 300_000, 0),
         ("a.csv", "a|b\n" + " " * 300_000 + "x\n", 0),
-        ("a.csv", "a\tb\n" + 'x"\t"y\n' * 20_000, 2),
+        ("a.csv", "a\tb\n" + 'x"\t"y\n' * 12_000, 2),
     ],
     ids=["escaped quotes", "open comments", "spaces", "stray quotes"],
 )

@@ -60,6 +60,10 @@ SUMMED_UP = {
     "no word": [*ROWS, [None, *TOTAL[1:]]],
     "above": [MEAN, SD, *ROWS],
     "in a Markdown block": [*ROWS, TOTAL, ["```"]],
+    "under a heading": [
+        *(*ROWS, [], ["Summary", *[None] * 4], ["Mean age", MEAN[1], None, None, None]),
+        *(["Number of patients", 24, None, None, None], ["% ill", None, None, None, "50%"]),
+    ],
     "with a note": [*ROWS, TOTAL, [], ["Source: ward 3"]],
     "subtotals": [
         *(*ROWS[:9], summary("north Total", sum, ROWS[:9])),
@@ -184,3 +188,12 @@ def test_a_stray_cell_that_widened_every_row_is_skipped(saved):
     table = read_table(saved(rows))
     assert (table.columns, table.rows) == (COLUMNS, ROWS)
     assert table.skipped == {"stray cell far from the table": 1}
+
+
+@pytest.mark.parametrize("form", ["commas", "xlsx"])
+def test_notes_beside_the_table_are_skipped(saved, form):
+    rows = [[*row, None, None, None] for row in [COLUMNS, *ROWS]]
+    rows[2][-2:], rows[3][-2] = ["Mean age", 55], "1 = ill"
+    table = read_table(saved(rows, form))
+    assert (table.columns, table.rows) == (COLUMNS, ROWS)
+    assert table.skipped == {"cell of notes beside the table": 3}

@@ -49,8 +49,8 @@ def read_arff(lines: list[str], source: str, verbatim: Verbatim) -> Table:
     if not names:
         raise InputError(f"{source}: no @attribute names a column.")
     data = dict(filled)
-    text = len(data) * sum(map(len, omitted))
-    check_cells(len(data), len(names), sum(map(len, lines)), source, text)
+    size = len(data) * sum(map(len, omitted))
+    check_cells(len(data), len(names), sum(map(len, lines)), source, size)
     rows = (_row(line, omitted, f"{source}, line {number}") for number, line in data.items())
     return table_of_texts(source, names, rows, list(data), verbatim)
 

@@ -116,7 +116,7 @@ class Grid:
 
     def spread(self, named: Sequence[int]) -> Self:
         """With the value of merged cells in each of these columns that they cover."""
-        rows = np.flatnonzero(np.isin(self.lines, list(self.spans))) if self.spans else []
+        rows = np.flatnonzero(np.isin(self.lines, list(self.spans)))
         if not len(rows):
             return self
         places, wanted = np.tile(np.arange(self.widths.max()), (len(self), 1)), set(named)

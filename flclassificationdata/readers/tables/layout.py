@@ -71,6 +71,7 @@ def find_table(
     body = body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
     if not head.given:
         check_header(source, grid, head, first, later)
+    body, beside = _without_side_notes(body, head)
     columns = named_columns(source, grid, head, body)
     table = typed_table(source, body, columns, usual_mark, verbatim)
     units = int(not head.given and begins_with_units(table))
@@ -84,6 +85,7 @@ def find_table(
         "title row above the header": head.top,
         "further header row": further,
         "note below the table": len(grid) - end,
+        "cell of notes beside the table": beside,
         "repeated header row": len(later),
         HEADING: int(headings.sum()),
         "row of units": units,
@@ -140,6 +142,18 @@ def are_headings(body: Grid, head: Head) -> Array:
 
 def spread(body: Grid, head: Head) -> Grid:
     return body.spread([place for place, name in enumerate(head.cells) if name is not None])
+
+
+def _without_side_notes(body: Grid, head: Head) -> tuple[Grid, int]:
+    """And how many cells those fill: in few rows, under no name, and past an empty column."""
+    edge = extent(head.cells)
+    while edge < len(head.cells) and (body.filled_from(edge) > body.filled_from(edge + 1)).any():
+        edge += 1
+    beside = body.filled_from(edge)
+    if not 0 < 2 * np.count_nonzero(beside) < len(body):
+        return body, 0
+    narrow = replace(body, widths=np.minimum(body.widths, edge))
+    return narrow.take(body.filled > beside), int(beside.sum())
 
 
 def named_columns(source: str, grid: Grid, head: Head, body: Grid) -> dict[int, str]:

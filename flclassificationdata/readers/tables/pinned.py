@@ -170,7 +170,7 @@ class _Reader:
             kept[position] = self._counts(head.cells, grid.row(position))
         body = grid.take(kept)
         headings = layout.are_headings(body, head)
-        for position in np.flatnonzero(headings):
+        for position in np.flatnonzero(headings).tolist():
             headings[position] = not self._counts(head.cells, body.row(position))
         later = later_headers(body, head.cells, source)
         for position, cells in later.items():

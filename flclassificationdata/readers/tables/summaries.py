@@ -59,8 +59,9 @@ _STATISTICS = (
     _Statistic("", "median|médiane|mediana|mediaan", (np.median,)),
     _Statistic("", "min|minimum", (np.min,)),
     _Statistic("", "max|maximum", (np.max,)),
-    _Statistic("", "n|count|anzahl", (len, np.count_nonzero)),
+    _Statistic("", "n|count|number of|anzahl", (len, np.count_nonzero)),
     _Statistic("", "range|iqr|q1|q3|25%|50%|75%|%|percent|mode|missing|skewness|kurtosis", ()),
+    _Statistic("", "summary|statistics|summary statistics", ()),
 )
 
 
@@ -81,7 +82,7 @@ _WORDS = {
 }
 _CLEAR = "|".join(statistic.clear for statistic in _STATISTICS if statistic.clear)
 # As in "Mean (SD)", "north Total" and "Total of all".
-_PHRASE = re.compile(rf"^({_CLEAR}) | ({_CLEAR})$")
+_PHRASE = re.compile(rf"^({_CLEAR}|%|number of) | ({_CLEAR})$")
 _TWO_NUMBERS = re.compile(r"(.+?) ?(?:\(.*\)|(?:±|\+/-).*)")
 
 
@@ -214,6 +215,8 @@ class _Search:
             found.add("an empty cell")
         if len(plain) < _ENOUGH_ROWS:
             return found
+        if sum(not pd.isna(array[row]) for array in self.table.arrays) == 1 and found:
+            found.add("nothing but its word")
         if word.column >= 0 and not np.isnan(self.numbers(word.column)[plain]).any():
             found.add("a word among numbers")
         for number, others in self._own_numbers(row, plain):
@@ -245,7 +248,8 @@ def _statistic(cell: Cell) -> tuple[_Statistic, bool] | None:
     if key in _WORDS:
         return _WORDS[key]
     if phrase := _PHRASE.search(key):
-        return _WORDS[phrase[1] or phrase[2]][0], bool(re.search(r"[(±/]|^grand ", cell.lower()))
+        statistic, is_clear = _WORDS[phrase[1] or phrase[2]]
+        return statistic, is_clear and bool(re.search(r"[(±/]|^grand ", cell.lower()))
     return None
 
 
