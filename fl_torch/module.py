@@ -100,7 +100,7 @@ def type_of_ids(code: Code, shape: tuple[int, ...], classes: int) -> torch.dtype
             network = Own(code, shape, classes, 0, kind).eval()
             with torch.no_grad(), seeded(0):
                 for weights in network.parameters():  # a layer of zeros would hide all input
-                    weights += 0.1 * torch.randn_like(weights)
+                    weights.add_(0.1 * torch.randn_like(weights))
             one = _logits_at(network, shape, 1)
         except CodeError:
             continue

@@ -1,6 +1,7 @@
 """Images on which a score would mislead."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -101,12 +102,12 @@ def _check_colour(source: str, x: Array, labels: Array, classes: Sequence[str]) 
 def _classes_with(marked: Array, labels: Array, classes: Sequence[str], share: float) -> str:
     counts = np.bincount(labels)
     chosen = (counts >= _LEAST_IMAGES) & (np.bincount(labels, marked) >= share * counts)
-    return some([named(classes[label]) for label in np.flatnonzero(chosen)])
+    return some([named(name) for name in compress(classes, chosen)])
 
 
 def _check_scales(source: str, x: Array, homes: Array, sites: Sequence[str]) -> None:
     peaks = np.maximum(x.max(axis=1), -x.min(axis=1))
-    large = np.flatnonzero(np.bincount(homes) >= _LEAST_IMAGES)
+    large = map(int, np.flatnonzero(np.bincount(homes) >= _LEAST_IMAGES))
     usual = sorted((float(np.median(peaks[homes == site])), sites[site]) for site in large)
     if usual and 0 < _SCALES_APART * usual[0][0] < usual[-1][0]:
         (low, dark), (high, bright) = usual[0], usual[-1]

@@ -28,7 +28,9 @@ def masks_among(
     `grey` gives the pixels of the file with that number.
     """
     stems = [words_of(PurePath(name).stem) for name in names]
-    files = {(home, *stem) for home, stem in zip(homes, stems, strict=True)}
+    files: set[tuple[object, ...]] = {
+        (home, *stem) for home, stem in zip(homes, stems, strict=True)
+    }
     of_pictures = {own[:-1] for home in set(homes) for own in _paths(home) if _of_pictures(own[-1])}
     masks: set[int] = set()
     doubtful: defaultdict[Home, list[int]] = defaultdict(list)
