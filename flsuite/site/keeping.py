@@ -1,13 +1,14 @@
 """A real site keeps the final model of each federated run, and decides whether it serves."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.names import header_key
 from flclassificationdata.prepared.remote import held_out_as
-from flclassificationdata.scores import FINAL_BINS, scores, tally
+from flclassificationdata.scores import FINAL_BINS, Tally, scores, tally
 from flsuite.learning.threshold import cut_of
 from flsuite.protocol.messages import Request
 from flsuite.resolve.code import named_code
@@ -76,6 +77,8 @@ def _keep(node: Node, request: Request) -> None:
     record.twin = _twin_in_service(node, request.edition) if settings.final_fit else None
     if record.twin:
         cuts.lend(policy.state / saved_model.FILE_NAME, entry.model)
+    elif counts and settings.start_from and not settings.final_fit:
+        _inherit_cuts(node, entry.model, counts)
     record.kept_aside = _against_service(node, record, ModelFile.read(entry.model))
     entry.publish(record, serve=not record.kept_aside)
     config = policy.model_dump(include={"site", "path", "vectors", "code"})
@@ -137,9 +140,23 @@ def _task(file: ModelFile) -> dict[str, object]:
 
 
 def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
+    record = in_service(node.policy.state)
+    return (record and record.twin) or Scores(**scores(_tally_of(node, serving)))
+
+
+def _inherit_cuts(node: Node, update: Path, counts: Tally) -> None:
+    """As at the server, from this site's counts for the filter that it has in service."""
+    with suppress(InputError, RunError):  # there is none, or `_against_service` names the fault
+        serving = ModelFile.read(node.policy.state / saved_model.FILE_NAME)
+        earlier, new = serving.header.get("cuts"), ModelFile.read(update)
+        if earlier and (_task(serving), serving.settings.model) == (_task(new), new.settings.model):
+            before, validation = _tally_of(node, serving), node.settings.data.validation
+            if joined := cuts.inherited(earlier, before, counts, validation=validation):
+                cuts.replace_in(update, joined)
+
+
+def _tally_of(node: Node, serving: ModelFile) -> Tally:
     assert node.clearance
-    if (record := in_service(node.policy.state)) and record.twin:
-        return record.twin
     settings, site, path = node.settings, str(node.policy.site), Path(str(node.policy.path))
     model = saved_model.load(serving.path, _module(serving.settings, node.policy))
     reading = node.clearance.examined.reading
@@ -153,7 +170,7 @@ def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
         whole_file=settings.privacy.record_level,
     )
     predictions = predicted(model.classifier, model.parameters, site, rows)
-    return Scores(**scores(tally(predictions, rows.y, FINAL_BINS, cut_of(model.parameters))))
+    return tally(predictions, rows.y, FINAL_BINS, cut_of(model.parameters))
 
 
 def _module(settings: Settings, policy: Policy) -> str | None:

@@ -41,7 +41,7 @@ class Cuts:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Cuts":
-        return cls(**stored | {"cuts": [Cut(*cut) for cut in stored["cuts"]]})
+        return replace(cls(**stored), cuts=[Cut(*cut) for cut in stored["cuts"]])
 
     def flagged(self, odds: float) -> tuple[int, int]:
         """At most so many negatives, and at least so many positives, lie above these log-odds."""

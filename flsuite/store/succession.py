@@ -8,7 +8,7 @@ from flsuite.store.records import RunRecord, Scores
 
 _FEWEST_GOOD_MAILS = 50  # with fewer, a filter that loses one in twenty often loses none of them
 # What a model may lose. One row more is allowed for chance, or few sound updates would pass.
-_UNNOTICED = 0.001  # of a score
+_UNNOTICED, _NOTICED = 0.001, 0.005  # of a score: the second bounds it on few rows
 _MOST_LOST, _MOST_GOOD_MAIL_LOST = 0.05, 0.01  # of the rows of one class
 _OF_MAIL = ("hashed", "tfidf", "word2vec", "subwords")
 
@@ -57,9 +57,10 @@ def too_few(scores: Scores, classes: Sequence[str], good: int | None = None) -> 
 def _worse(new: Scores, old: Scores) -> str | None:
     """A model can rank as well as another, and be too unsure to use. The Brier score shows that."""
     headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
+    allowed = min(_UNNOTICED + 1 / new.rows, _NOTICED)
     for metric, name, sign in ((headline, METRIC_NAMES[headline], 1), ("brier", "Brier score", -1)):
         now, before = getattr(new, metric), getattr(old, metric)
-        if None not in (now, before) and sign * (before - now) > _UNNOTICED + 1 / new.rows:
+        if None not in (now, before) and sign * (before - now) > allowed:
             return (
                 f"the new model does worse on {new.rows:,} held-out rows, with {name} {now:.3f} "
                 f"against {before:.3f}"

@@ -25,6 +25,7 @@ def scored(rows, wrong):
         ((200, 9), (5, 5), (0, 0), None, "9 of the class 'spam', and it takes 10"),
         ((49, 50), (0, 5), (0, 0), 0, "49 of the class 'ham', and it takes 50"),
         ((10, 10), (1, 1), (1, 1), None, None),
+        ((10, 10), (1, 1), (1, 2), None, "AUC"),
         ((100, 100), (0, 5), (0, 12), None, "Brier score"),
         ((100, 100), (5, 5), (15, 15), None, "AUC"),
         (

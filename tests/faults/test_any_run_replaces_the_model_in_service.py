@@ -1,10 +1,12 @@
 import numpy as np
+from federation import write_mail
 from real_sites import NAMES, TABLE
 from runs import assert_same_model, parameters, settings_of
 
 from flsuite.classifier import Question
 from flsuite.flower.exchange import GridExchange
 from flsuite.protocol.messages import Request
+from flsuite.store.saved_model import ModelFile
 
 TRIAL = {"privacy.epsilon": 0.01}
 
@@ -56,3 +58,23 @@ def test_a_final_fit_follows_its_twin_and_is_not_judged_on_rows_that_it_trained_
     assert_same_model(sites.state("north"), first)
     _, final = sites.run(final_fit=True)
     assert_same_model(sites.state("north"), final)
+
+
+def test_a_few_corrections_are_kept_aside_with_the_counts_of_the_filter_in_service(sites):
+    def hold(month, count):
+        for seed, name in enumerate(NAMES, 10 * month):
+            write_mail(folder := sites.folder / f"{name}{month}", seed, count)
+            sites.hold(name, folder)
+
+    data = {"remote": "mail", "sites": NAMES, "classes": ["ham", "spam"], "buckets": 512}
+    hold(0, 120)
+    first = sites.run(TABLE | {"data": data})[1]
+    hold(1, 30)
+    sites.run(TABLE | {"data": data}, start_from=str(first / "model.npz"), disjoint=True)
+    assert_same_model(sites.state("north"), first)
+    assert "of the class 'ham', and it takes 50" in sites.deploy("verdict", "north")
+    old, new = (
+        ModelFile.read(path).header["cuts"][1]["negatives"]
+        for path in sorted(sites.state("north").glob("models/*.npz"))
+    )
+    assert old < new <= old + 20

@@ -45,7 +45,7 @@ def study(tmp_path):
         {"ward": rng.permutation(wards), "sex": sex, "age": age, "label": sex == "F"}
     )
     table.to_csv(tmp_path / "t.csv", index=False)
-    return BAYES | {"data.path": str(tmp_path / "t.csv"), "data.clients": 2}
+    return BAYES | {"data.path": str(tmp_path / "t.csv"), "data.clients": 2, "data.as_is": ["sex"]}
 
 
 @given(
@@ -150,7 +150,7 @@ def test_an_update_keeps_the_categories_and_pays_for_none(tmp_path, study):
         tmp_path / "new.csv", index=False
     )
     changes = {"start_from": str(folder / "model.npz"), "data": {"path": str(tmp_path / "new.csv")}}
-    after = run(tmp_path, study, **changes)[0]
+    after = run(tmp_path, study, **changes, disjoint=True)[0]
     assert after.data.columns == before.data.columns
     assert len(after.privacy.noise) == 1
     assert after.scores.accuracy > 0.9
