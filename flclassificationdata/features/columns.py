@@ -34,7 +34,7 @@ class Column:
     marks_gaps: bool = False  # whether a second feature says that the cell was empty
     has_other: bool = False  # whether a last category stands for all that are not listed
     missing: list[str] = field(default_factory=list)  # codes that mean an empty cell
-    reads_limits: bool = False  # whether "<5" counts as 5
+    reads_limits: bool = False  # whether "<5" and "5 kg" count as 5
     bounds: list[float] | None = None  # the low and the high end, from `data.ranges`
 
     @property
@@ -59,7 +59,7 @@ class Column:
 
     def values(self, table: "Table", advice: str = "") -> Array:
         """`advice` ends the error for a cell that is no number."""
-        from flclassificationdata.features.cells import as_numbers, without_codes
+        from flclassificationdata.features.cells import as_numbers, units_among, without_codes
         from flclassificationdata.readers.tables.numbers import is_missing, is_number
         from flclassificationdata.readers.tables.table import to_cells
 
@@ -78,6 +78,11 @@ class Column:
         if array.dtype != object and not (np.abs(array) > FLOAT32_MAX).any():
             return array.astype(np.float32)
         cells = [None if is_missing(cell) else cell for cell in to_cells(array)]
+        if len(units := units_among(set(cells))) > 1:
+            raise InputError(
+                f"{table.source}: the column '{self.name}' has numbers in {listed(sorted(units))}. "
+                "Convert them to one unit."
+            )
         faults = [
             (is_number(cell), line, cell)
             for cell, line in zip(cells, table.lines, strict=True)

@@ -32,7 +32,9 @@ class Trained:
     columns: Sequence[Column]
     written: Written = field(default_factory=Written)
     ranges: Mapping[str, Range] = field(default_factory=dict)  # of the training rows, roughly
-    is_noisy: bool = False  # whether those may be far off, as a private model's of few rows are
+    is_noisy: bool = (
+        False  # whether noise chose those: they then settle a reading, but never object
+    )
     as_is: Sequence[str] = ()  # the columns that the user vouches for
     vouching: str = "--as-is '{}'"  # how the user does so
 
@@ -74,6 +76,9 @@ class Trained:
         declared = (column.bounds[0], column.bounds[1]) if column.bounds else None
         return (self.is_noisy and declared) or self.ranges.get(column.name, declared)
 
+    def sure_span(self, column: Column) -> Range | None:
+        return self.span(column) if column.bounds or not self.is_noisy else None
+
     def _remedy(self, column: Column) -> str | None:
         """None where the user has vouched for the column."""
         if header_key(column.name) in map(header_key, self.as_is):
@@ -87,12 +92,8 @@ class Trained:
         numbers = as_numbers(without_codes(cells, column.missing), limits=column.reads_limits)
         if numbers is None or remedy is None:
             return cells, []
-        is_sure, notes = bool(column.bounds) or not self.is_noisy, []
-        if (
-            span
-            and is_sure
-            and (coded := np.isin(numbers, _CODES) & far_outside(numbers, span)).any()
-        ):
+        sure, notes = self.sure_span(column), []
+        if sure and (coded := np.isin(numbers, _CODES) & far_outside(numbers, sure)).any():
             codes, numbers = (
                 named(Counter(to_cells(numbers[coded]))),
                 np.where(coded, np.nan, numbers),
@@ -103,13 +104,13 @@ class Trained:
             numbers, *signs, span, name=name, others="in training", remedy=remedy
         )
         filled = numbers[~np.isnan(numbers)]
-        if span and 2 * (far := far_outside(filled, span)).sum() > len(filled):
+        if sure and 2 * (far := far_outside(filled, sure)).sum() > len(filled):
             typical = float(np.median(filled[far]))
-            as_percent = span[1] <= _FRACTIONS and span[0] <= typical / 100 <= span[1]
-            if as_percent or (is_sure and far.sum() >= _LEAST_FAR):
+            as_percent = sure[1] <= _FRACTIONS and sure[0] <= typical / 100 <= sure[1]
+            if as_percent or far.sum() >= _LEAST_FAR:
                 raise InputError(
                     f"the column '{name}' is about {typical:g}, and in training it ran from about "
-                    f"{span[0]:.3g} to {span[1]:.3g}. Convert it to the unit of the training data"
+                    f"{sure[0]:.3g} to {sure[1]:.3g}. Convert it to the unit of the training data"
                     f"{', or add its percent signs' * as_percent}. {remedy}"
                 )
         notes += [note] if note else []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from flclassificationdata.features.cells import LIMIT, as_numbers
+from flclassificationdata.features.cells import LIMIT, as_numbers, units_among
 from flclassificationdata.features.columns import Column
 from flclassificationdata.names import distinct, header_key
 from flclassificationdata.own import identifiers
@@ -44,6 +44,8 @@ def infer_column(
     has_limits = any(map(LIMIT.match, words)) and as_numbers(cells, limits=True) is not None
     if has_limits and len(set(numbers)) + sum(map(is_number, words)) > _FEW:
         return Column(name, reads_limits=True), None
+    if len(words) > 2 * _FEW and units_among(words) - set("%$€£¥"):
+        return Column(name, reads_limits=True), None  # as 62.5 kg; a few doses are categories
     has_codes = len(words) > 1 and all(map(_CODE.fullmatch, words))  # 250.83 beside V55
     if 2 * len(numbers) > filled and not (has_limits or has_codes):
         doubt = _doubt_of_numbers(name, numbers, cells, beside) or doubt

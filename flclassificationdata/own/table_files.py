@@ -116,7 +116,7 @@ def _read_alike(
         for own, table in zip(stated, tables, strict=True)
     ]
     if len(files) > 1 and any(guessed) and (among := shared_encoding(tables, guessed)):
-        for place in np.flatnonzero(guessed):
+        for place in np.flatnonzero(guessed).tolist():
             if tables[place].encodings[0] not in among:
                 tables[place] = read(files[place], among)
     return with_one_mark(tables)

@@ -38,7 +38,7 @@ def of_table(table: Table, trained: Trained) -> Iterator[str]:
 
     far, cells = np.zeros(len(table), bool), []
     for column, own in zip(columns, values.T, strict=True):
-        if (span := trained.span(column)) and (rows := far_outside(own, span)).any():
+        if (span := trained.sure_span(column)) and (rows := far_outside(own, span)).any():
             far, row = far | rows, rows.argmax()
             cells.append(
                 f"'{column.name}' is {own[row]:g} in row {table.lines[row]} "

@@ -16,6 +16,7 @@ from flclassificationdata.readers.tables import read_table
 from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.settings import DataSettings
 from flsuite.data.loading import load_dataset
+from flsuite.prediction.warnings import of_table
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.start import with_start
 from flsuite.system.npz import write_archive
@@ -77,10 +78,19 @@ def test_percent_signs_that_come_or_go_change_no_answer(tmp_path, kind):
             del file.header["written"]
             write_archive(file.path, file.header, file.arrays)
         right = chances(model, plain(write(new), tmp_path / "same.csv"))
-        try:
+        if kind == "remembered" or other is percent:
             assert chances(model, plain(other(new), tmp_path / "other.csv")) == right
-        except InputError as error:
-            assert kind != "remembered" and "percent signs" in str(error)  # noqa: PT017, PT018
+        elif kind == "of a release":
+            with pytest.raises(InputError, match="add its percent signs"):
+                chances(model, plain(other(new), tmp_path / "other.csv"))
+
+
+def test_a_range_that_noise_chose_stops_nothing_and_warns_of_nothing(write):
+    table = read_table(write("new.csv", [["id", "x"], *[["a", n] for n in (1, 50, 60, 999)]]))
+    for span in ((4100, 8190), (0, 1)):
+        trained = Trained([Column("x")], ranges={"x": span}, is_noisy=True)
+        assert trained.read(table).rows == table.rows
+        assert not list(of_table(table, trained))
 
 
 @pytest.mark.parametrize(
@@ -116,6 +126,25 @@ def test_a_column_is_put_on_the_training_scale_or_refused(write, cells, unit, sp
         trained.read(table)
     vouched = Trained([column], trained.written, ranges, as_is=["X"])
     assert vouched.read(table).rows == table.rows
+
+
+def test_a_unit_after_each_number_is_read_and_remembered(tmp_path, load):
+    def weighed(rows, units):
+        return rows.assign(bmi=[f"{n} {units[k % len(units)]}" for k, n in enumerate(rows.bmi)])
+
+    rows, new = people().assign(dose=["5 mg", "10 mg"] * 60), people(1, 2).assign(dose="5 mg")
+    data = load(path := plain(weighed(rows, ["kg"]), tmp_path / "a.csv"))
+    clean = load(plain(rows, tmp_path / "b.csv"))
+    np.testing.assert_array_equal(data.every_row(), clean.every_row())
+    assert "dose = 5 mg" in data.schema.columns
+    model = trained_on(path)
+    assert chances(model, weighed(new, ["KG"])) == chances(model, new)
+    with pytest.raises(InputError, match="'bmi' is in lb, and in training in kg"):
+        chances(model, weighed(new, ["lb"]))
+    with pytest.raises(InputError, match="holds '1,250 kg'"):
+        chances(model, new.assign(bmi="1,250 kg"))
+    with pytest.raises(InputError, match="'bmi' has numbers in kg, lb"):
+        load(plain(weighed(rows, ["kg", "lb"]), tmp_path / "c.csv"))
 
 
 def test_percentages_beside_bare_numbers_are_no_numbers_for_a_private_model(write):

@@ -48,7 +48,7 @@ def with_one_mark(tables: Sequence[Table]) -> list[Table]:
     marks = frozenset[str]().union(*(table.marks for table in tables))
     read = []
     for table in tables:
-        spans = {}
+        spans: dict[str, Range] = {}
         for name in table.doubts:
             sure = [t for t in tables if (own := t.spelling(name)) and own not in t.doubts]
             spans |= {name: span} if (span := _span([t.array(name) for t in sure])) else {}

@@ -17,6 +17,12 @@ _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _LONGEST = 400  # characters; a longer cell is no number
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,17})(\.(?:\d\d?|\d{4,}))?", re.ASCII)
 _DRESSED = re.compile(r"([+-]?) ?([$€£¥]?) ?([+-]?)([\d.,][\d.,' eE+-]*?) ?([$€£¥%]?)")
+_MEASURE = re.compile(
+    r"(?i)(.{0,40}\d)(?: |(?-i:(?![A-Z]$)))"  # but 12M is a code
+    r"([kmµμun]?g|lbs?|oz|[kcm]?m|in|ft|[mdµμ]?l|[mµμup]?mol|meq|i?u|mmhg|kpa|bpm"
+    r"|kcal|°[cf]|m?s|sec|min|h|hours?|days?|weeks?|months?|years?|yrs?|eur|usd|gbp|chf)"
+    r"((?:/\w{1,4}){0,2}[²³]?)"
+)
 
 
 def _grammar(mark: str, other: str) -> re.Pattern[str]:
@@ -67,6 +73,16 @@ def read_number(text: str) -> Reading | None:
         return None
     point, comma = (_value(sign + inner_sign, digits, mark, after == "%") for mark in ".,")
     return None if point is None and comma is None else Reading(point, comma, before + after)
+
+
+def read_measure(text: str) -> Reading | None:
+    """As `read_number`, but the unit may be a word, as in "62.5 kg"."""
+    if not (match := _MEASURE.fullmatch(text)):
+        return read_number(text)
+    reading = read_number(match[1])
+    if reading is None or reading.unit:
+        return None
+    return reading._replace(unit=(match[2] + match[3]).lower())
 
 
 def _value(sign: str, digits: str, mark: str, percent: bool) -> float | None:

@@ -1,11 +1,11 @@
-"""Percent signs and currencies, in a file that goes with others."""
+"""Percent signs, currencies and other units, in a file that goes with others."""
 
 import numpy as np
 import pandas as pd
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.readers.tables.doubts import only_fitting
-from flclassificationdata.readers.tables.numbers import read_number
+from flclassificationdata.readers.tables.numbers import read_measure
 from flclassificationdata.readers.tables.table import Table
 from flclassificationdata.rows import Array, Range
 
@@ -17,7 +17,7 @@ def sign_of(table: Table, name: str) -> str:
     if (cells := table.array(name)).dtype != object:
         return table.units.get(table.spelling(name) or "", "")
     words = (cell for cell in pd.unique(cells[:_SAMPLE]) if isinstance(cell, str))
-    signs = {reading.unit for reading in map(read_number, words) if reading} - {""}
+    signs = {reading.unit for reading in map(read_measure, words) if reading} - {""}
     return signs.pop() if len(signs) == 1 else table.units.get(table.spelling(name) or "", "")
 
 
