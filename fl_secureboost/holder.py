@@ -26,10 +26,10 @@ def adopt(party: Party, options: BoostSettings, places: Array, *, encrypts: bool
     shared = (places >= 0).all(axis=0)
     if shared.sum() < _LEAST_COMMON:
         found = f"only {shared.sum()} ids" if shared.any() else "no id"
-        counts = " and ".join(f"{count:,}" for count in (places >= 0).sum(axis=1))
+        held = " and ".join(f"{count:,}" for count in (places >= 0).sum(axis=1))
         raise RefusalError(
             f"the parties have {found} in common: of the label holder's {len(table.ids):,}, its "
-            f"partners have {counts}. Check data.id, and that all ids have the same format"
+            f"partners have {held}. Check data.id, and that all ids have the same format"
         )
     # By id, so that no file's order changes the model.
     common = np.array(sorted(np.flatnonzero(shared), key=table.ids.__getitem__))

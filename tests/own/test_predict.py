@@ -126,8 +126,9 @@ def test_missing_codes_are_no_unknown_categories_and_rare_codes_stop_nothing(wri
 
 def test_a_useless_model_says_so(train, patients, command, tmp_path):
     noise = [[*row[:4], "ill" if n % 11 == 0 else "well"] for n, row in enumerate(patients[1:])]
-    (said,) = command(train("logistic", [patients[0], *noise]), tmp_path / "a.csv")[1]
-    assert "never predicts the class 'ill'" in said
+    rare, said = command(train("logistic", [patients[0], *noise]), tmp_path / "a.csv")[1]
+    assert "'ill' is rare" in rare
+    assert "no better than always answering the commonest class" in said
 
 
 def test_standard_input_is_a_table_a_mail_or_an_mbox(train, tmp_path, write, mails, command):
