@@ -183,7 +183,7 @@ def thresholds(arms: Sequence[Arm]) -> str | None:
     return formatting.printable(
         f"One class is rare, so a model answers “{rare[0].positive}” from a probability of "
         f"{formatting.listed(spans)}. Its scores and `flsuite predict` use that threshold, which "
-        f"is {' or else '.join(sorted(set(ways)))}."
+        f"is {', or '.join(sorted(set(ways)))}."
     )
 
 
@@ -193,7 +193,7 @@ def _chosen(run: RunRecord) -> str:
     if run.threshold_rows:
         return "chosen on validation rows"
     if run.privacy:
-        return "the model's mean probability, by noisy sums"
+        return "the model's noisy mean probability"
     return "that class's share of the training rows"
 
 

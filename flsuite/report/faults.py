@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from flsuite.report import absences, formatting
 from flsuite.report.arms import Arm, grouped
-from flsuite.store.quality import FEWEST_ROWS, Fault, diagnose
+from flsuite.store.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
 from flsuite.store.records import RunRecord, SiteRound
 
 _SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
@@ -14,7 +14,7 @@ _SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
 def faults_of(arm: Arm) -> list[str]:
     """Each kind of fault with its share of the runs. It is found anew, as old records name none."""
     runs = [run for some in _affected(arm).values() for run in some]
-    found = (fault for some in _affected(arm).values() for fault in _faults(some))
+    found = (fault for some in _affected(arm).values() for fault in _faults(arm, some))
     lines = []
     for kind, alike in grouped(found, lambda fault: fault.kind).items():
         classes = sorted({label for fault in alike for label in fault.classes})
@@ -55,14 +55,17 @@ def _called(arm: Arm) -> str:
 
 def _affected(arm: Arm) -> dict[str | None, list[RunRecord]]:
     """The runs of each site that has a faulty one, lest sound sites dilute a local arm's share."""
-    return {site: runs for site, runs in arm.runs_by_site.items() if _faults(runs)}
+    return {site: runs for site, runs in arm.runs_by_site.items() if _faults(arm, runs)}
 
 
-def _faults(runs: Sequence[RunRecord]) -> list[Fault]:
-    """Of one model under several seeds. A few draws of the held-out rows may hide what it knows."""
+def _faults(arm: Arm, runs: Sequence[RunRecord]) -> list[Fault]:
+    """Of one model under several seeds. One draw of the held-out rows may hide what it knows."""
     found = [fault for run in runs for fault in faults_in(run)]
-    if 2 * sum(fault.kind == "trivial" for fault in found) < len(runs):
-        return [fault for fault in found if fault.kind != "trivial"]
+    site = None if arm.vertical else runs[0].settings["site"]
+    judged = arm.scores_at(site) if site else [run.scores for run in runs if run.scores]
+    seldom = 2 * sum(fault.is_guessing for fault in found) < len(runs)
+    if seldom or beats_guessing(judged, arm.overlap if arm.resplit else 1):
+        return [fault for fault in found if not fault.is_guessing]
     return found
 
 
@@ -74,7 +77,7 @@ def faults_in(run: RunRecord) -> list[Fault]:
     own = run.rounds[-1].sites.get(site, SiteRound()).scores
     if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) < 2:
         return []
-    return [fault for fault in diagnose(own, run.data.classes) if fault.kind == "trivial"]
+    return [fault for fault in diagnose(own, run.data.classes) if fault.is_guessing]
 
 
 def _on_all_rows(run: RunRecord) -> list[Fault]:

@@ -20,6 +20,7 @@ TOO_FEW: Final = "too few rows"
 
 _FAULTS = {
     "trivial": "the model is no better than always answering the commonest class",
+    "unproven": "too few rows are held out to show that the model is better than guessing",
     "never": "the model never predicts the class {}",
     "few": "the model finds under a tenth of the held-out rows of the class {}",
     "absent": "no held-out row has the class {}, so no score covers it",
@@ -28,8 +29,12 @@ _FAULTS = {
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["trivial", "never", "few", "absent"]
+    kind: Literal["trivial", "unproven", "never", "few", "absent"]
     classes: tuple[str, ...] = ()
+
+    @property
+    def is_guessing(self) -> bool:
+        return self.kind in ("trivial", "unproven")
 
     def __str__(self) -> str:
         names = [repr(label) for label in self.classes]
@@ -116,7 +121,10 @@ def diagnose(scores: Scores, classes: Sequence[str]) -> list[Fault]:
     """What makes the model useless, or its scores misleading. A sound model has none."""
     held = dict(zip(classes, map(sum, scores.confusion), strict=True))
     named = dict(zip(classes, map(sum, zip(*scores.confusion, strict=True)), strict=True))
-    found = [Fault("trivial")] if _is_trivial(scores) else []
+    found = []
+    if _is_trivial(scores):
+        useful = scores.auc and scores.auc + _SURE * _auc_error(scores) > (1 + _CLEAR) / 2
+        found.append(Fault("unproven" if len(classes) == 2 and useful else "trivial"))
     if never := tuple(label for label in classes if held[label] and not named[label]):
         found.append(Fault("never", never))
     elif len(classes) == 2:
@@ -128,6 +136,20 @@ def diagnose(scores: Scores, classes: Sequence[str]) -> list[Fault]:
     return found
 
 
+def beats_guessing(by_seed: Sequence[Scores], overlap: float = 0) -> bool:
+    """By the mean AUC of two classes. `overlap` is the held-out rows for each training row."""
+    if not (known := [own for own in by_seed if len(own.confusion) == 2 and own.auc is not None]):
+        return False
+    error = fmean(map(_auc_error, known)) * math.sqrt(min(1 / len(known) + overlap, 1))
+    return fmean(own.auc or 0 for own in known) - 0.5 >= min(_SURE * error, _CLEAR / 2)
+
+
+def _auc_error(scores: Scores) -> float:
+    """The standard error of the Mann-Whitney statistic, for a model that guesses."""
+    pairs = math.prod(sum(row) for row in scores.confusion if any(row))
+    return math.sqrt((scores.rows + 1) / (12 * pairs))
+
+
 def _is_trivial(scores: Scores) -> bool:
     """Whether the answers are no better than the trivial ones, or chance could explain them.
 
@@ -137,9 +159,7 @@ def _is_trivial(scores: Scores) -> bool:
     if len(rows) < 2:
         return False
     if len(scores.confusion) == 2 and scores.auc is not None:  # whatever the threshold is
-        # The standard error of the Mann-Whitney statistic, for a model that guesses.
-        error = math.sqrt((scores.rows + 1) / (12 * math.prod(rows)))
-        return scores.auc - 0.5 < min(_SURE * error, _CLEAR / 2)
+        return not beats_guessing([scores])
     chance, floor = 1 / len(rows), trivial(scores)
     recalls = [row[k] / sum(row) for k, row in enumerate(scores.confusion) if any(row)]
     lift = chance * sum(recalls) - chance  # of the balanced accuracy

@@ -5,7 +5,14 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
-from flsuite.store.quality import diagnose, faults, headline_of, trivial, two_class_rates
+from flsuite.store.quality import (
+    beats_guessing,
+    diagnose,
+    faults,
+    headline_of,
+    trivial,
+    two_class_rates,
+)
 
 
 def kinds(labels, probabilities):
@@ -73,8 +80,18 @@ def test_a_sound_model_of_three_classes_has_no_fault_on_few_rows():
 
 def test_a_model_that_guesses_is_nearly_always_called_trivial():
     y, random = np.arange(90) % 3, np.random.default_rng(0)
-    assert sum("trivial" in kinds(*two_classes(90, 0, seed)) for seed in range(40)) >= 37
+    assert sum("trivial" in kinds(*two_classes(400, 0, seed)) for seed in range(40)) >= 37
+    few = [kinds(*two_classes(90, 0, seed))[:1] for seed in range(40)]
+    assert few.count(["trivial"]) + few.count(["unproven"]) >= 37
     assert sum("trivial" in kinds(y, random.dirichlet([1] * 3, 90)) for _ in range(40)) >= 37
+
+
+def test_a_handful_of_events_prove_a_model_neither_useful_nor_trivial():
+    y, chances = np.repeat([0, 1], [200, 8]), np.r_[np.linspace(0.01, 0.99, 200), [0.66] * 8]
+    scores = scored(y, chances)
+    assert kinds(y, chances) == ["unproven"]
+    assert beats_guessing([scores] * 10, overlap=0.25)
+    assert not beats_guessing([scores] * 10, overlap=1)
 
 
 def test_a_good_ranking_does_not_excuse_finding_few_or_no_cases():
