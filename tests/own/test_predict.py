@@ -98,12 +98,13 @@ def test_odd_rows_are_named_and_usual_ones_are_not(train, write, command, tmp_pa
     assert command(folder, tmp_path / "a.csv")[1] == []
 
     odd = [["a", "", "", ""], ["b", 550, "no", 70], ["c", 40, "pipe", 70], ["d", 40, "no", ""]]
-    rows, (unknown, empty, far) = command(folder, write("odd.csv", [["id", *HEAD], *odd]))
+    rows, (unknown, empty, *far) = command(folder, write("odd.csv", [["id", *HEAD], *odd]))
     assert len(rows) == 4
     assert "1 row empty in all of the model's columns: row 2." in empty
     taken = "(other)" if kind == "private" else "empty"
     assert f"unknown values of 'smoker' count as {taken}: 'pipe' (1 row)." in unknown
-    assert "1 row far outside the training data: 'age' is 550 in row 3" in far
+    assert len(far) == (kind != "private")  # whose ranges noise has chosen
+    assert all("1 row far outside the training data: 'age' is 550 in row 3" in line for line in far)
     coded = write("coded.csv", [HEAD, *[[40, n % 2, 70] for n in range(99)]])
     (said,) = command(folder, coded, status=2)[1]
     assert "'smoker' holds '0' (50 rows), '1' (49 rows), and in training it held 'gave" in said
