@@ -98,6 +98,7 @@ class Form(Section):
     text: str | None = None  # the column that holds mail
     folders: list[Folder] = Field(default_factory=list)
     wrapped: bool = False  # whether the first levels of folders may be mere wrappers
+    tags: list[str] = Field(default_factory=list)  # that a filter gave the subjects of its junk
     # By the study's column: cells with one clear reading, such as -99 for a gap.
     recoded: dict[str, dict[str, str]] = Field(default_factory=dict)
     person: str | None = None  # a column of the file, whose ids repeat

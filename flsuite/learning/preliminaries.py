@@ -46,8 +46,8 @@ def with_preliminaries(steps: list[Step], settings: Settings, schema: Schema) ->
     filling = {step: _Filling(step, schema) for step in steps}
     coded = [k for k in gapped if not is_as_is(columns[k].name, settings.data.as_is)]
     sizes = _Pooling(Sizes(schema, list(columns), coded), "sizes")
-    second, *rest = [*ranges, means, *(filling[step] for step in steps)]
-    return [sizes, _Showing(second), *rest]
+    rest: list[Step] = [*ranges, means, *(filling[step] for step in steps)]
+    return [sizes, _Showing(rest[0]), *rest[1:]]
 
 
 def of_gaps(model: Arrays) -> Arrays:

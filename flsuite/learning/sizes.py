@@ -67,7 +67,7 @@ def _marks(sizes: Array) -> Array:
     reach = max(_TAIL * logs.std(), np.log2(_LEAST_RATIO) / 2)
     spread = np.ptp(np.percentile(sizes, [10, 90])) or sizes.std()
     marks = np.array([logs.mean() - reach, logs.mean() + reach, np.log2(spread)])
-    return np.clip((marks - _LOWEST) * _PER_DOUBLING, 0, _STEPS - 1).astype(np.int64)
+    return np.asarray(np.clip((marks - _LOWEST) * _PER_DOUBLING, 0, _STEPS - 1), np.int64)
 
 
 def apart_by_marks(own: Array, pooled: Array) -> Apart | None:

@@ -69,6 +69,8 @@ def fingerprint(keys: dict[str, str]) -> str:
 
 def _opening(found: Review) -> str:
     verdict = "This site's file fits, and it can be approved."
+    if found.waiting.stops:
+        verdict = "This site has stopped a run of it for its units, and can approve it again."
     if found.obstacles:
         verdict = f"It cannot be approved, for {counted(len(found.obstacles), 'reason')} below."
     if not found.runs:
