@@ -35,6 +35,7 @@ _TOLD = {"engine", "secagg", "quorum", "seed", "metric", "model.name", "superlin
 def review_text(found: Review, policy: Policy, bundle: Path) -> str:
     """Where the study can be approved, the last line is the command."""
     runs, waiting = found.runs, found.waiting
+    stops = [stop.text for stop in waiting.stops if stop.mend == policy.reading.mend(stop.column)]
     sections = {
         "The study": _each(_study(run.settings) for run in runs),
         "What would leave this site": _counted_each(map(_sent, runs)),
@@ -42,14 +43,12 @@ def review_text(found: Review, policy: Policy, bundle: Path) -> str:
         "The budget": _budget(found, policy),
         "The other sites' keys": _rosters(found, policy),
         "This site's file": [f"{policy.path}", *_each(_file(run, policy) for run in runs)],
-        "Why this site has stopped a run of it": [
-            stop.text for stop in waiting.stops if stop.mend == policy.reading.mend(stop.column)
-        ],
+        "Why this site has stopped a run of it": stops,
         "What must be mended first": found.obstacles,
     }
     received = waiting.received[:16].replace("T", " ")
     lines = _wrapped(
-        f"{_opening(found)} It is named '{printable(waiting.proposal.title):.60}', came from "
+        f"{_opening(found, stops)} It is named '{printable(waiting.proposal.title):.60}', came from "
         f"{waiting.server} at {received} UTC, and has the ID {found.id}."
     )
     for title, items in sections.items():
@@ -67,9 +66,9 @@ def fingerprint(keys: dict[str, str]) -> str:
     return " ".join(textwrap.wrap(digest_of(keys), 4))
 
 
-def _opening(found: Review) -> str:
+def _opening(found: Review, stops: list[str]) -> str:
     verdict = "This site's file fits, and it can be approved."
-    if found.waiting.stops:
+    if stops:
         verdict = "This site has stopped a run of it for its units, and can approve it again."
     if found.obstacles:
         verdict = f"It cannot be approved, for {counted(len(found.obstacles), 'reason')} below."
