@@ -113,6 +113,10 @@ class _Number:
     def is_near(self, other: float) -> bool:
         return any(abs(own - other) <= self.slack + 1e-9 * abs(own) for own in self.values)
 
+    def is_fraction(self, others: Array) -> bool:
+        """Among whole numbers."""
+        return all(value % 1 for value in self.values) and not np.any(others % 1)
+
     def dwarfs(self, others: Array) -> bool:
         return bool(min(map(abs, self.values)) > 2 * np.abs(others).max(initial=0) > 0)
 
@@ -196,17 +200,18 @@ class _Search:
 
     def _agreement(self, row: int, scope: Array) -> int:
         """1 if most of the row's numbers are what it calls them, and 2 if that is hardly chance."""
-        statistic, votes, telling = self.words[row].statistic, 0, False
+        statistic, votes, weight = self.words[row].statistic, 0, 0
         for number, others in self._own_numbers(row, scope):
             with np.errstate(all="ignore"):
                 agrees = any(number.is_near(way(others)) for way in statistic.ways)
             votes += 1 if agrees else -1
-            if agrees and not telling:
-                is_usual = np.isin(number.values, np.append(others, others[-1] + 1)).any()  # an id
-                is_exact = statistic is _SUM or number.slack < 0.01 or len(others) >= _ENOUGH_ROWS
-                is_picked = statistic.ways[0] in (np.min, np.max, np.median)
-                telling = is_exact and not (is_usual or is_picked)
-        return 1 + telling if votes > 0 else 0
+            if not agrees or weight >= 3 or statistic.ways[0] in (np.min, np.max, np.median):
+                continue
+            if np.isin(number.values, np.append(others, others[-1] + 1)).any():
+                continue  # as in another row, or the next id
+            is_exact = statistic is _SUM or number.slack < 0.01 or number.is_fraction(others)
+            weight += 3 if is_exact else len(others) >= _ENOUGH_ROWS
+        return 1 + (weight >= 3) if votes > 0 else 0
 
     def _oddities(self, row: int) -> set[str]:
         """The ways in which the row is unlike all that name no statistic."""
@@ -220,7 +225,7 @@ class _Search:
         if word.column >= 0 and not np.isnan(self.numbers(word.column)[plain]).any():
             found.add("a word among numbers")
         for number, others in self._own_numbers(row, plain):
-            if all(value % 1 for value in number.values) and not np.any(others % 1):
+            if number.is_fraction(others):
                 found.add("a fraction")
             if number.dwarfs(others):
                 found.add("a large number")
