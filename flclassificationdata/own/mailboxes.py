@@ -1,7 +1,7 @@
 """Mail in folders or archives, as a program keeps it or laid out by label and site."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -22,6 +22,7 @@ from flclassificationdata.own.mail_layout import (
     join_synonyms,
 )
 from flclassificationdata.own.mail_stores import store_layout
+from flclassificationdata.own.mail_tags import Opening, opening_of, tag_notes, tags_among, without
 from flclassificationdata.own.texts import WordLine, mail_rows, word_line
 from flclassificationdata.readers.mail import Skipped, parse_mail, reading_notes
 from flclassificationdata.readers.mail.finding import find_mail
@@ -42,6 +43,10 @@ class Words(NamedTuple):
     day: int
     removed: tuple[str, ...]
     fault: str
+    opening: Opening | None
+
+    def untagged(self, tags: Collection[str]) -> "Words":
+        return self._replace(line=without(tags, self.opening, self.line)) if tags else self
 
 
 def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
@@ -56,6 +61,8 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
             f"{path} holds no mail that is sorted by label{why}. It needs a folder, mbox or "
             "archive for each label, such as ham/ and spam/, or a folder of those for each site."
         )
+    tags = own_tags(kept, mails, layout, settings)
+    mails = [mail.untagged(tags) for mail in mails]
     if settings.time:
         inside = in_period(str(path), [mail.day for mail in mails], settings, dropped)
         kept, mails = [kept[i] for i in inside], [mails[i] for i in inside]
@@ -69,7 +76,7 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
         [layout.sites[address] for address in kept] if layout.sites else None,
         settings,
         dropped,
-        layout.notes + notes_on(mails),
+        layout.notes + notes_on(mails) + tag_notes(tags),
         [mail.domains for mail in mails],
         days=np.array([mail.day for mail in mails]) if settings.time else None,
     )
@@ -106,6 +113,19 @@ def parsed_mail(
     return list(compress(addresses, sound)), list(compress(read, sound))
 
 
+def own_tags(
+    addresses: Sequence[Address], mails: Sequence[Words], layout: Layout, settings: DataSettings
+) -> list[str]:
+    """The tags that any site's filter gave its junk, and that the reader does not know."""
+    naming = Naming(settings)
+    junk = {label: naming.meaning(label) == "junk" for label in set(layout.labels.values())}
+    sites = defaultdict(list)
+    for at, mail in zip(addresses, mails, strict=True):
+        if at in layout.labels:
+            sites[layout.sites and layout.sites[at]].append((junk[layout.labels[at]], mail.opening))
+    return sorted({tag for own in sites.values() for tag in tags_among(own)})
+
+
 def notes_on(mails: Sequence[Words]) -> list[str]:
     return reading_notes(
         (name for mail in mails for name in mail.guessed),
@@ -116,8 +136,8 @@ def notes_on(mails: Sequence[Words]) -> list[str]:
 def _words(message: tuple[bytes, str, str | None], domains: bool) -> Words:
     mail = parse_mail(*message)
     hosts = " ".join(domain_words(mail)) if domains else ""
-    line, day = word_line(mail), day_of(mail.date)
-    return Words(line, hosts, bool(mail.sender), mail.guessed, day, mail.removed, mail.fault)
+    found = mail.guessed, day_of(mail.date), mail.removed, mail.fault, opening_of(mail)
+    return Words(word_line(mail), hosts, bool(mail.sender), *found)
 
 
 def layout_of(counts: Counter[Address], settings: DataSettings, *, wrapped: bool) -> Layout:

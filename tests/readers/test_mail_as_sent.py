@@ -6,6 +6,9 @@ from mailbox_fixtures import REPORT, in_report, made_up_text, write_mails
 
 from flclassificationdata import own
 from flclassificationdata.features.table_text import rows_as_mail
+from flclassificationdata.features.tokens import Texts
+from flclassificationdata.own.mends import Reading
+from flclassificationdata.own.site.mail import read_folders
 from flclassificationdata.readers.mail import parse_mail
 from flclassificationdata.readers.tables import read_table
 from flclassificationdata.settings import DataSettings
@@ -129,6 +132,8 @@ def test_a_tables_subjects_lose_their_tags(tmp_path):
     [
         (in_report, "report (20)"),
         (lambda raw: raw.replace(b"Subject:", b"Subject: ***SPAM***"), "subject tag (20)"),
+        (lambda raw: raw.replace(b"Subject:", b"Subject: [Acme %d]" % len(raw)), "'[Acme 0]'"),
+        (lambda raw: raw.replace(b"Subject:", b"Subject: ++ Roskaa ++"), "'++ Roskaa ++'"),
     ],
 )
 def test_a_study_gets_the_rows_of_the_mail_as_sent(tmp_path, change, said):
@@ -143,3 +148,35 @@ def test_a_study_gets_the_rows_of_the_mail_as_sent(tmp_path, change, said):
     sent, kept = (own.read(tmp_path / name, DataSettings()) for name in ("sent", "kept"))
     np.testing.assert_equal(dict(kept.arrays), dict(sent.arrays))
     assert (sent.meta["notes"], said in kept.meta["notes"][0]) == ([], True)
+
+
+def write_opening(root, **counts):
+    """For each label twenty mails, of which so many have a subject that opens with [Acme]."""
+    for label, count in counts.items():
+        subjects = [f"{'[Acme] ' * (n < count)}{label}{n}" for n in range(20)]
+        write_mails(root / label, [f"Subject: {each}\n\nwords".encode() for each in subjects])
+
+
+@pytest.mark.parametrize(
+    ("counts", "stays"),
+    [
+        ({"ham": 1, "spam": 12}, False),
+        ({"ham": 10, "spam": 12}, True),
+        ({"ham": 20, "spam": 0}, True),
+        ({"ham": 0, "spam": 5}, True),
+        ({"home": 0, "work": 20}, True),
+    ],
+)
+def test_a_lists_name_is_no_tag(tmp_path, counts, stays):
+    write_opening(tmp_path, **counts)
+    assert ("acme" in Texts.load(own.read(tmp_path, DataSettings()).arrays).words) == stays
+
+
+def test_a_real_site_keeps_the_tags_that_it_found_first(tmp_path):
+    settings = DataSettings(remote="mail", classes=["ham", "spam"])
+    write_opening(tmp_path / "first", ham=0, spam=10)
+    write_opening(tmp_path / "later", ham=0, spam=9)
+    meta, arrays = read_folders(tmp_path / "first", settings, Reading())
+    _, later = read_folders(tmp_path / "later", settings, Reading(form=meta["form"]))
+    assert "acme" not in Texts.load(arrays).words
+    np.testing.assert_equal(later, arrays)

@@ -10,7 +10,14 @@ from flclassificationdata.features.corpus import TokenisedMail, build_corpus
 from flclassificationdata.features.tokens import EVERY_WORD
 from flclassificationdata.own.dates import in_period
 from flclassificationdata.own.mail_layout import OUTSIDE, Layout
-from flclassificationdata.own.mailboxes import layout_of, may_be_wrapped, notes_on, parsed_mail
+from flclassificationdata.own.mail_tags import tag_notes
+from flclassificationdata.own.mailboxes import (
+    layout_of,
+    may_be_wrapped,
+    notes_on,
+    own_tags,
+    parsed_mail,
+)
 from flclassificationdata.own.mends import Folder, Form, Mend, Reading
 from flclassificationdata.own.site import LABEL, reads_marks
 from flclassificationdata.own.site.cells import CellReader, Unfit, label_levels
@@ -27,7 +34,10 @@ def read_folders(path: Path, settings: DataSettings, reading: Reading) -> Stored
     dropped, misfits, mend = Counter[str](), Misfits(reading), reading.mend(LABEL)
     addresses, read = parsed_mail(path, settings, dropped)
     form = reading.form or Form(folders=_folders(addresses), wrapped=may_be_wrapped(path))
-    layout = _layout(str(path), form, set(addresses), _naming_recoded(settings, mend))
+    layout = _layout(str(path), form, set(addresses), naming := _naming_recoded(settings, mend))
+    if reading.form is None:
+        form = form.model_copy(update={"tags": own_tags(addresses, read, layout, naming)})
+    read = [mail.untagged(form.tags) for mail in read]
     dropped.update(layout.left_out.get(at, OUTSIDE) for at in addresses if at not in layout.labels)
     mails = [
         (layout.labels[a], m) for a, m in zip(addresses, read, strict=True) if a in layout.labels
@@ -60,7 +70,7 @@ def read_folders(path: Path, settings: DataSettings, reading: Reading) -> Stored
     )
     if not len(arrays["labels"]) and not misfits:
         misfits.add("", f"No mail in {path} has both a label and a word.")
-    notes = layout.notes + notes_on([mail for _, mail in mails])
+    notes = layout.notes + notes_on([mail for _, mail in mails]) + tag_notes(form.tags)
     notes += ["The folders' names are recoded."] if mend.recode else []
     meta: dict[str, Any] = {
         "kind": "mail",
