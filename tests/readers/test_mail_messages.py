@@ -137,7 +137,7 @@ def test_a_message_saved_by_an_editor(encoding, end):
         (
             b"Subject: s\nContent-Transfer-Encoding: base64 \n\naGk=\n-- \nfooter",
             "s",
-            "hi\n-- \nfooter",
+            "hi\n--\nfooter",
         ),
         (b"Subject: s\nContent-Transfer-Encoding: base64\n\nnot encoded", "s", "not encoded"),
         (b"Content-Type: multipart/mixed\n\nno parts", "", "no parts"),

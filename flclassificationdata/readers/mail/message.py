@@ -223,7 +223,8 @@ class _Reader:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if _SOFT_BREAKS.search(declared):
             text = text.replace(" \n", "")  # RFC 3676: these breaks may fall inside a word
-        text, report = tags.without_report(text.strip()) if self.as_sent else (text.strip(), "")
+        text = "\n".join(map(str.rstrip, text.split("\n"))).strip()
+        text, report = tags.without_report(text) if self.as_sent else (text, "")
         if report:
             self.removed.add(REPORT)
             self.aside.append(_Text.of(report))
