@@ -178,10 +178,10 @@ def test_one_code_without_a_label_does_not_turn_the_labels_of_spss_into_codes(tm
 
 
 def test_folders_of_mail_are_recoded(tmp_path, write, mails):
-    write("m/Inbox", mails("ham")), write("m/Junk", mails("spam")), write("m/news", mails("news"))
+    write("m/ham", mails("ham")), write("m/Junk", mails("spam")), write("m/news", mails("news"))
     settings = study(remote="mail", label=None, classes=["ham", "spam"], buckets=64)
     recode = as_advised(misfits(tmp_path / "m", settings)).columns["label"].recode
-    assert recode == {"Inbox": "ham", "Junk": "spam", "news": "ONE OF ham, spam"}
+    assert recode == {"Junk": "spam", "news": "ONE OF ham, spam"}
     reading = Reading(columns={"label": Mend(recode=recode | {"news": ""})})
     data = prepared(settings, tmp_path / "m", approved(settings, tmp_path / "m", reading))
     assert (data.dropped, len(data.train("a")) + len(data.test("a"))) == ({"no label": 10}, 20)

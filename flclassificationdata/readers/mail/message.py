@@ -75,12 +75,12 @@ def _read(raw: bytes, source: str, reader: "_Reader") -> Mail:
     sent, subject, text = reader.message(delivered, links)
     cover = None
     if aside := _Text.joined(reader.aside):
-        # A report is what a reader sees first, and all of it. A tag is only seen with the mail.
+        # A report is read without the mail behind it, and a tag only with its mail.
         alone = REPORT in reader.removed
-        seen = aside if alone else _Text.joined([aside, text])
+        seen = aside if alone else _Text.joined([aside, _Text.of(subject), text])
         hosts = tuple(sorted(reader.aside_links if alone else links))
         sender = sender_host(delivered.header("from"))
-        cover = Mail(source, subject, str(seen), sender=sender, links=hosts)
+        cover = Mail(source, "", str(seen), sender=sender, links=hosts)
     return Mail(
         source,
         subject,
@@ -141,11 +141,11 @@ class _Reader:
             return message, subject, self._text(message, links)
         self.removed.add(REPORT)
         others = [part for part in message.children if part is not original]
-        self.aside += [self._text(part, self.aside_links) for part in others]
+        self.aside += [_Text.of(subject), *(self._text(part, self.aside_links) for part in others)]
         sent, own_subject, text = self.message(original.message, links)
-        self.aside.append(_Text.of(subject.removesuffix(own_subject).strip()))
-        if not original.is_message:  # shown as it is, with whatever poses as its headers
-            shown, read = self._body(original, self.aside_links), set(str(text).splitlines())
+        # An original in plain text is shown as it is, with whatever poses as its headers.
+        if shown := "" if original.is_message else self._body(original, self.aside_links):
+            read = set(str(text).splitlines())
             self.aside.append(_Text.of("\n".join(x for x in shown.splitlines() if x not in read)))
         return sent, own_subject, text
 
