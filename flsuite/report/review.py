@@ -48,8 +48,8 @@ def review_text(found: Review, policy: Policy, bundle: Path) -> str:
     }
     received = waiting.received[:16].replace("T", " ")
     lines = _wrapped(
-        f"{_opening(found, stops)} It is named '{printable(waiting.proposal.title):.60}', came from "
-        f"{waiting.server} at {received} UTC, and has the ID {found.id}."
+        f"{_opening(found, stops)} It is named '{printable(waiting.proposal.title):.60}', came "
+        f"from {waiting.server} at {received} UTC, and has the ID {found.id}."
     )
     for title, items in sections.items():
         if items:
