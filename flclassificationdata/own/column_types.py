@@ -28,6 +28,8 @@ _DATE = re.compile(
     rf"|(\w+, )?(\d\d?\.?[ -])?{_MONTH}[ -](\d\d?,? )?(\d\d){{1,2}})([ t,]+\d\d?:\d\d.*)?"
     r"|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|\d\d?:\d\d(:\d\d)?( ?[ap]m)?"
 )
+_DATE_NAME = re.compile(r"(.*[\W_])?(date|dob|\w*datum|fecha)([\W_].*)?|(birth|visit)date")
+_SERIAL_DAYS = (3_000, 60_000)  # as a spreadsheet counts them, for the years 1908 to 2064
 _UNIX_TIMES = (9.4e8, 2.2e9)  # seconds, for the years 2000 to 2039
 
 
@@ -89,6 +91,8 @@ def _doubt_of_numbers(
     are_times = any(
         _UNIX_TIMES[0] < low / k < high / k < _UNIX_TIMES[1] for k in (1, 1e3, 1e6, 1e9)
     )
+    if _DATE_NAME.fullmatch(header_key(name)) and _SERIAL_DAYS[0] < low < high < _SERIAL_DAYS[1]:
+        return "holds dates or times"
     if are_whole(numbers).all():
         if identifiers.counts_rows(name, numbers):
             return AN_INDEX

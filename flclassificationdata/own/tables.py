@@ -155,6 +155,7 @@ def column_named(table: Table, key: str, name: str) -> str:
     hint = suggestion(name, table.columns)
     raise InputError(
         f"{key}: {table.source} has no column '{name}'.{hint} It has: {listed(table.columns)}."
+        + _how_read(table)
     )
 
 
@@ -167,9 +168,14 @@ def obvious_label(table: Table, also: tuple[str, ...] = ()) -> str:
     if len(candidates := next(filter(None, found), [])) != 1:
         raise InputError(
             f"{table.source}: which column holds the labels? Name it with --label, or with "
-            f"data.label in a study. The columns are: {listed(table.columns, 100)}."
+            f"data.label in a study. The columns are: {listed(table.columns, 100)}.{_how_read(table)}"
         )
     return candidates[0]
+
+
+def _how_read(table: Table) -> str:
+    """A column may be missing because another sheet or header was read."""
+    return "".join(f"\nNote: {note}" for note in table.notes)
 
 
 def without_gaps(

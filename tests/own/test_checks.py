@@ -299,6 +299,12 @@ def test_a_time_beside_an_event(read, table, name, stops):
         assert read(table, label="status").meta["notes"] == []
 
 
+def test_a_spreadsheets_serial_days_are_dates(check, table):
+    days = 44_000 + N * 7 % 50
+    meta = check(table.assign(visit_date=days, income=days))
+    assert meta["notes"] == ["The column 'visit_date' is left out: it holds dates or times."]
+
+
 def test_the_years_of_a_panel_are_no_persons(check, table):
     meta = check(table.assign(year=1980 + N // 8, rate=np.sin(N // 8)))
     assert (meta["notes"], len(meta["columns"])) == ([], 5)
@@ -312,7 +318,7 @@ def test_a_measurement_that_decides_the_label_is_only_warned_of(check, table):
 def test_a_limit_counts_as_its_number(read, table):
     found = read(table.assign(weight=table.weight.astype(str).mask(table.weight < 60, "<60")))
     assert_same_rows(found, read(table.assign(weight=table.weight.clip(60))))
-    assert "A limit such as" in found.meta["notes"][0]
+    assert "counts as its number" in found.meta["notes"][0]
 
 
 @pytest.mark.parametrize(

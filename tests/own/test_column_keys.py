@@ -150,8 +150,11 @@ def test_a_real_site_heeds_the_keys_as_an_experiment_does(write, patients, load,
     )
     assert contents(data)["north"] == contents(whole)["north"]
     assert (data.warnings, data.positive) == ([], None)
-    with pytest.raises(InputError, match="code for an empty cell in 2 rows: '-99'"):
-        remote.prepare_site(DataSettings(**REMOTE), 0, "north", path, None, sequences=False)
+    del keys["missing"]
+    data = remote.prepare_site(
+        DataSettings(**REMOTE | keys), 0, "north", path, None, sequences=False
+    )
+    assert contents(data)["north"] == contents(whole)["north"]
 
 
 def test_a_server_speaks_only_from_the_counts_that_it_gets(write, patients):

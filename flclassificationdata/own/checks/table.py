@@ -62,7 +62,7 @@ def column_findings(
                 warned[finding[0]].append(finding[1])
     found.warnings = [text for k, words in _WARNINGS.items() for text in grouped(words, warned[k])]
     limits = [named(column.name) for column in columns if column.reads_limits]
-    found.notes = grouped("A limit such as '<5' counts as its number, in {}.", limits)
+    found.notes = grouped("A cell such as '<5' or '5 kg' counts as its number, in {}.", limits)
     return found
 
 
