@@ -168,7 +168,8 @@ def obvious_label(table: Table, also: tuple[str, ...] = ()) -> str:
     if len(candidates := next(filter(None, found), [])) != 1:
         raise InputError(
             f"{table.source}: which column holds the labels? Name it with --label, or with "
-            f"data.label in a study. The columns are: {listed(table.columns, 100)}.{_how_read(table)}"
+            f"data.label in a study. The columns are: {listed(table.columns, 100)}."
+            + _how_read(table)
         )
     return candidates[0]
 
