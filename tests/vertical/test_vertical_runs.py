@@ -56,7 +56,7 @@ def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
         local, central, federated, quick = rows = list(csv.DictReader(file))
     assert [row["encrypted"] for row in rows] == ["false", "false", "true", "false"]
     assert [row["warning"][:9] for row in rows[1:]] == ["", "", "PLAINTEXT"]
-    assert rows[0]["warning"].startswith("the model")  # the label holder's columns alone
+    assert "better than" in rows[0]["warning"]  # the label holder's columns alone
     assert (local["site"], federated["rounds"]) == ("bank", "3")
     assert central["auc"] == federated["auc"] == quick["auc"] != local["auc"]
     assert int(federated["bytes_received"]) > 4 * int(quick["bytes_received"])
