@@ -40,7 +40,7 @@ def publish(results: Results) -> None:
     """
     for own in candidates(results):
         folder, target = run_folder(results.folder, own.run), results.folder / FOLDER / own.name
-        if own.final:
+        if own.final and own.final.lineage and own.final.lineage.rows:  # a release's stays as it is
             _lend_cuts(run_folder(results.folder, own.scored.run), folder, own.final)
         if not kept_aside(own.scored):
             _copy(folder / FILE_NAME, target)

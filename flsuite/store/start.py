@@ -11,6 +11,7 @@ from typing import Any
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.encoders import Encoder
 from flclassificationdata.prepared.dataset import Dataset
+from flclassificationdata.readers.mail.folder_names import role_of
 from flsuite.classifier import Earlier, family
 from flsuite.resolve import flatten, parse
 from flsuite.resolve.start import PIN, check_goes_on, unpinned
@@ -117,7 +118,10 @@ def _open(location: Path) -> tuple[ModelFile, str]:
 def _data_keys(header: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """Those that make the new rows fit the encoder. Real sites keep the keys that read a table."""
     meta, schema, data = header["encoder"], header["schema"], settings.data
-    keys = {"positive": header.get("positive")}
+    # A private model names none, and among corrections the rarer class is good mail.
+    junk = [name for name in schema["classes"] if role_of(name) == "junk"]
+    named = junk[0] if (len(junk), len(schema["classes"])) == (1, 2) else None
+    keys = {"positive": header.get("positive") or named}
     if meta["kind"] in ("hashed", "tfidf", "word2vec", "subwords"):
         keys |= {"features": meta["kind"], "buckets": meta.get("buckets")}
         keys["domains"] = meta.get("domains")

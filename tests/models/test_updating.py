@@ -434,6 +434,13 @@ def test_counts_that_no_models_file_holds_are_handed_on_in_the_record(tmp_path, 
     )
 
 
+def test_spam_stays_the_positive_class_of_a_private_filter(train, tmp_path):
+    keys = BAYES | {"privacy.epsilon": 8.0, "data.buckets": 64}
+    first = train(office(tmp_path / "old", 0, 30, 15), keys)[1]
+    record = train(office(tmp_path / "missed", 1, 1, 30), keys | {"disjoint": True}, first)[0]
+    assert record.data.positive == "spam"
+
+
 def counted_by_bayes(folder):
     return saved_model.ModelFile.read(folder).arrays["carried/sum/counts"].sum()
 
