@@ -16,6 +16,7 @@ from runs import run, settings_of
 import flsuite
 from fl_secureboost.party import SecureBoost
 from flclassificationdata.errors import ApprovalError, RunError
+from flclassificationdata.features.trained import Trained
 from flclassificationdata.prepared.vertical import read_new_rows
 from flsuite.cli.parser import main
 from flsuite.experiments.launch import execute
@@ -193,7 +194,7 @@ def test_a_run_and_a_prediction_wait_for_the_approval_of_every_party(tmp_path, p
 
 def test_ids_are_text_even_if_they_look_like_numbers(tmp_path):
     (tmp_path / "t.csv").write_text("id,x\n1.10,1\n1.1,2\n12e3,3\n+49 30,4\n 7.0 ,5\nNA,6\n")
-    ids = read_new_rows(tmp_path / "t.csv", "ID", []).ids
+    ids = read_new_rows(tmp_path / "t.csv", "ID", Trained([])).ids
     assert ids == ["1.10", "1.1", "12e3", "+49 30", "7", "NA"]
 
 
