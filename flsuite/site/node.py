@@ -1,7 +1,8 @@
 """A site's side of a run: it scores the model that it is sent, then answers the question."""
 
+import logging
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -34,6 +35,8 @@ from flsuite.site.tuning import Tuner
 from flsuite.site.usage import Footprint
 from flsuite.store.identity import code_version
 from flsuite.system.metering import CpuTimer
+
+_log = logging.getLogger("flwr")
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ class Node:
             sizes, first = request.question.arrays[POOLED_SIZES], min(self.plan.steps)
             compare_units(self.clearance, sizes, self._rows(request.site, first), request.edition)
             request = replace(request, question=without_sizes(request.question))
-        if self.clearance and request.train and spares(request.question.arrays):
+        if self.clearance and request.train and not self.settings.privacy.mechanism:
             request = replace(request, question=self._as_policy_allows(request))
         if self.settings.personalise and request.question.round == self.classifier.rounds + 2:
             return self._tuner.serve(request)
@@ -149,13 +152,24 @@ class Node:
         return Tuner(self.settings, self.dataset, self.policy, self._results, reading)
 
     def _as_policy_allows(self, request: Request) -> Question:
-        """A site spares no validation rows if the rest would fall short of its least counts."""
-        question, rows = request.question, self.dataset.train(request.site)
+        """The least counts hold for the rows as a question has them read, and spared.
+
+        This reads exact counts, so a private run does without it: its ledger would show the change.
+        """
+        question, blank = request.question, request.question.arrays.get("blank")
+        obstacles = partial(count_obstacles, self.settings, self.dataset, self.policy, blank=blank)
+        if blank is not None and blank.size and (found := obstacles()):
+            _log.error("The run takes 0 for an empty cell, as another site needs. %s", found[0])
+            raise RefusalError(
+                "taking 0 for an empty cell would show a few of its persons. Its log names the "
+                "column: keep its 0 a number with data.as_is, or ask for privacy.epsilon"
+            )
+        if not spares(question.arrays):
+            return question
+        rows = self.dataset.train(request.site)
         rows = replace(rows, x=filled(self.dataset.schema, question.arrays, rows.x))
         spared = is_validation(self.settings, rows)
-        if count_obstacles(self.settings, self.dataset, self.policy, spared):
-            return sparing_none(question)
-        return question
+        return sparing_none(question) if obstacles(spared) else question
 
     def _drops_out(self, request: Request) -> bool:
         chance, number = self.settings.faults.dropout, request.question.round

@@ -227,3 +227,17 @@ def test_visits_are_persons_without_noise_and_need_the_study_to_say_so_with_it(s
 
     sites.run(STUDY, secagg=False)
     assert len(set(chances(sites.state("north"), -99, np.nan))) == 1
+
+
+def test_zeros_that_become_gaps_are_a_level_like_any_gaps(sites, caplog):
+    weigh(sites, "west", times=0)
+    table = weigh(sites, "north")
+    table.loc[:1, "weight"] = 0
+    table.to_csv(sites.folder / "north.csv", index=False)
+    newton = {"model.name": "logistic", "strategy": "newton", "secagg": False}
+    with pytest.raises(RefusalError, match="north refused: taking 0 for an empty cell") as stop:
+        sites.run(STUDY, **newton)
+    assert "weight" not in str(stop.value)
+    assert "weight is empty' has 2" in caplog.text
+    assert "sums to train on" not in sites.deploy("log", "north")
+    assert sites.run(STUDY, **newton, **{"data.as_is": ["weight"]})[0].status == "complete"

@@ -1,11 +1,13 @@
 """Without noise, a sum over a few persons shows them: the mean of a class of one is that row."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, Schema, pool
+from flsuite.learning.column_survey import filled
 from flsuite.settings import Settings
 from flsuite.site.policy import Policy
 
@@ -13,9 +15,16 @@ _MOST_NAMED = 8
 
 
 def count_obstacles(
-    settings: Settings, dataset: Dataset, policy: Policy, spared: Array | None = None
+    settings: Settings,
+    dataset: Dataset,
+    policy: Policy,
+    spared: Array | None = None,
+    blank: Array | None = None,
 ) -> list[str]:
-    """`spared` marks training rows that go into no sum."""
+    """`spared` marks training rows that are kept out of the fit. In `blank` features 0 is a gap.
+
+    Surveys read the spared rows too, so the difference of two sums is a sum over those.
+    """
     site, least = str(policy.site), policy.least_count
     train = dataset.train(site)
     fitted = np.arange(len(train)) if spared is None else np.flatnonzero(~spared)
@@ -25,8 +34,13 @@ def count_obstacles(
     )
     if (known := dataset.persons(site)) is not None:
         persons = np.r_[known, dataset.test_persons(site)]
+    if blank is not None:
+        gaps = {"fill": np.zeros(dataset.schema.width), "blank": blank}
+        rows = replace(rows, x=filled(dataset.schema, gaps, rows.x))
     groups = _groups(settings, dataset.schema, rows)
     few = []
+    if spared is not None and 0 < (apart := len(np.unique(persons[: len(train)][spared]))) < least:
+        few.append(f"the validation rows are of {apart}")
     for name, members in groups:
         held = len(np.unique(persons[members]))
         trained = len(np.unique(persons[fitted][members[fitted]]))
@@ -69,9 +83,9 @@ def _levels(schema: Schema, x: Array, *, with_gaps: bool) -> Iterator[tuple[str,
         values = x[:, place]
         if role == "number":
             marked = schema.roles[place + 1 : place + 2] == ("gap",)
-            filled = x[:, place + 1] == 0 if marked else np.ones(len(x), bool)
-            if len(kinds := np.unique(values[filled])) <= 2:
-                yield from ((f"the level '{name} = {k:g}'", filled & (values == k)) for k in kinds)
+            known = x[:, place + 1] == 0 if marked else np.ones(len(x), bool)
+            if len(kinds := np.unique(values[known])) <= 2:
+                yield from ((f"the level '{name} = {k:g}'", known & (values == k)) for k in kinds)
         elif role != "gap" or with_gaps:
             yield f"the level '{name}'", values == 1
 
