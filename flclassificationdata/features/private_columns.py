@@ -58,7 +58,11 @@ def encode_privately(table: Entry, rows: Array, settings: DataSettings, choose: 
 
     key = [table.key, list(map(asdict, columns))]
     encoded = mixed_columns(table, cached("private columns", key, build))
-    return replace(encoded, learned=(_CODES,)) if table.meta["gap_codes"] else encoded
+    # The model's file has this list too, so a code that it does not hold must not show there.
+    counts = (count for codes in table.meta["gap_codes"].values() for count in codes.values())
+    return (
+        replace(encoded, learned=(_CODES,)) if max(counts, default=0) >= _COMMON_CODE else encoded
+    )
 
 
 def chosen_columns(schema: Schema) -> int:

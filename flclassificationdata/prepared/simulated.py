@@ -101,7 +101,7 @@ def prepare(
         dropped["given to no site by data.partitioner"] = split.left_out
     taking_part = np.sort(np.concatenate(list(split.train.values())))
     if as_kept := kept and encode_kept(content, settings, kept):
-        encoded, notes = as_kept[0], [*notes, *as_kept[1]]
+        encoded, remarks = as_kept[0], [*remarks, *as_kept[1]]  # which quote cells
     elif source.kind == "table" and settings.path and choose:
         encoded = encode_privately(content, taking_part, settings, choose)
     elif source.kind == "table" and settings.path:

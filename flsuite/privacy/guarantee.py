@@ -6,7 +6,7 @@ from flclassificationdata.prepared.dataset import Description
 from flsuite.privacy.categories import Threshold
 from flsuite.privacy.plan import Plan
 from flsuite.privacy.units import uncovered_by_data_keys, unit_of
-from flsuite.store.records import Guarantee
+from flsuite.store.records import EXACT_ROWS, Guarantee
 
 _OPENINGS = {
     "no bound": "no bound holds: ",
@@ -60,12 +60,14 @@ def _excludes(plan: Plan, dataset: Description) -> list[str]:
         and settings.model.takes_gradient_steps(settings)
     )
     found = {
-        "each site's exact number of training rows, which scales its local steps": local_steps,
+        EXACT_ROWS: local_steps,
         "audit figures and the choice of canaries": settings.audit,
         # A real site keeps both to itself.
         "each site's tuned model, and its scores": settings.personalise
         and not settings.data.remote,
         _EXACT_RESULTS: not privacy.noisy_scores,
+        "the exact scores of the held-out rows, as far as they decide whether latest/ takes the "
+        "update": settings.start_from and not privacy.noisy_scores,
         "other runs on the same rows": True,
     }
     return [

@@ -187,6 +187,9 @@ class Asked(BaseModel):
     exact: list[str] = []  # the arrays that declare no noise
 
 
+EXACT_ROWS = "each site's exact number of training rows, which scales its local steps"
+
+
 class Guarantee(BaseModel):
     """What a run with a privacy mechanism promises for one row, over the whole run."""
 
@@ -229,7 +232,7 @@ class Lineage(BaseModel):
 
     updates: int = 0  # the runs among them that had `start_from`
     sources: list[Source]
-    # What they trained on. In a private run, only a count that has noise or is declared public.
+    # What they trained on. In a private run it has noise, unless the guarantee has `EXACT_ROWS`.
     rows: int | None = None
     clients: int | None = None  # in runs with the client as the unit of privacy
     share: float | None = None  # of the way that the last run moved the model, which it kept
@@ -238,11 +241,12 @@ class Lineage(BaseModel):
     doubt: str | None = None  # what goes wrong if rows of the earlier runs were in the last too
 
     def for_model_file(self) -> "Lineage":
-        """A private model holds no hash of its rows."""
+        """A private model holds no hash of its rows, and no exact count of them."""
         if self.privacy is None:
             return self
         sources = [own.model_copy(update={"digest": None}) for own in self.sources]
-        return self.model_copy(update={"sources": sources})
+        counts = {"rows": None, "share": None} if EXACT_ROWS in self.privacy.excludes else {}
+        return self.model_copy(update={"sources": sources, **counts})
 
 
 class Audit(BaseModel):

@@ -22,7 +22,7 @@ from flsuite.resolve import flatten
 from flsuite.store.saved_model import ModelFile
 
 CATEGORY, WORD, NUMBER, EXTREME = "kuru", "zyzzyva", 7551.125, 86429.5
-FEW = {"rounds": 2}
+FEW, LOCAL_STEPS = {"rounds": 2}, {"privacy.updates": "local"}
 MODELS = {
     "logistic": {"model.name": "logistic"} | FEW,
     "naive-bayes": {"model.name": "naive-bayes"},
@@ -126,6 +126,19 @@ def test_no_private_model_of_a_table_tells_of_one_rows_cells(tmp_path, patients,
     assert not leaks(overheard)
 
 
+def test_nor_does_an_update_whose_starting_model_lacks_that_category(tmp_path, patients):
+    patients.to_csv(path := tmp_path / "t.csv", index=False)
+    study = {"data.path": str(path), "data.site": "site", "data.as_is": ["diagnosis given"]}
+    study |= MODELS["logistic"]
+    start = run(tmp_path, study)[1]
+    patients.loc[9, "diagnosis given"] = CATEGORY
+    patients.to_csv(path, index=False)
+    keys = {"privacy.epsilon": 1.0, "start_from": str(start / "model.npz"), "disjoint": True}
+    record, folder = run(tmp_path, study | keys)
+    assert not leaks(stored(folder))
+    assert any("latest/" in what for what in record.privacy.excludes)
+
+
 @pytest.fixture
 def mail(tmp_path):
     rng = np.random.default_rng(0)
@@ -162,11 +175,15 @@ def test_a_private_run_pools_no_mail_and_downloads_nothing_unasked(mail, monkeyp
         settings_of(study, data={"features": "word2vec"})
 
 
-def test_one_row_changes_nothing_in_a_private_models_header(tmp_path, patients):
+@pytest.mark.parametrize("keys", [MODELS["naive-bayes"], MODELS["logistic"] | LOCAL_STEPS])
+def test_one_row_changes_nothing_in_a_private_models_header(tmp_path, patients, keys):
     def header(table):
         table.to_csv(tmp_path / "t.csv", index=False)
         study = {"data.path": str(tmp_path / "t.csv"), "data.site": "site", "privacy.epsilon": 9.0}
-        return ModelFile.read(run(tmp_path, study | MODELS["naive-bayes"])[1]).header
+        found = ModelFile.read(run(tmp_path, study | keys)[1]).header
+        if "privacy.updates" not in keys:
+            del found["lineage"]["rows"]  # which has noise
+        return found
 
     table = patients.assign(label=["ill", "well"] * 200).astype(object)
     table["diagnosis given"] = ["Flu", "flu"] * 100 + ["cold"] * 200
@@ -174,8 +191,8 @@ def test_one_row_changes_nothing_in_a_private_models_header(tmp_path, patients):
     assert before["schema"]["columns"][:3] == [
         f"diagnosis given = {name}" for name in ("cold", "flu", "(other)")
     ]
-    # It tips the spelling and the rarer class, and has the only gap or the only limit.
-    for weight in ("", "<40"):
+    # It tips the spelling and the rarer class, and has the only gap, limit or code.
+    for weight in ("", "<40", -999):
         table.loc[400] = ["north", "flu", weight, "well"]
         assert header(table) == before
 
