@@ -47,7 +47,7 @@ def check(study: Path, overrides: Sequence[str]) -> int:
     if any(run.settings.data.remote for run in plan):
         note("The rows at real sites are not here: each site checks its own when a run starts.")
     elif not warnings:
-        note("The checks found nothing wrong.")
+        note(f"The checks found nothing wrong{' beyond these notes' if notes else ''}.")
     return 0
 
 
