@@ -23,6 +23,7 @@ from flsuite.store.saved_model import ModelFile
 
 CATEGORY, WORD, NUMBER, EXTREME = "kuru", "zyzzyva", 7551.125, 86429.5
 FEW, LOCAL_STEPS = {"rounds": 2}, {"privacy.updates": "local"}
+AS_IS = {"data.as_is": ["diagnosis given", "weight"]}  # or the checks would stop at them
 MODELS = {
     "logistic": {"model.name": "logistic"} | FEW,
     "naive-bayes": {"model.name": "naive-bayes"},
@@ -110,26 +111,25 @@ def test_no_private_model_of_a_table_tells_of_one_rows_cells(tmp_path, patients,
     patients["titre"] = np.nan  # so its one number is its median
     patients.loc[9, ["diagnosis given", "weight", "titre"]] = CATEGORY, EXTREME, NUMBER
     patients.to_csv(path := tmp_path / "t.csv", index=False)
-    plain = {"data.path": str(path), "data.site": "site"} | MODELS["naive-bayes"]
+    plain = {"data.path": str(path), "data.site": "site"} | AS_IS | MODELS["naive-bayes"]
     exact = set().union(*leaks(stored(run(tmp_path, plain)[1])).values())
     assert exact == {CATEGORY, str(NUMBER), str(EXTREME)}  # so the search finds what is there
     overheard.clear()
 
-    flsuite.run(study_of(path, ON_TABLES), out := tmp_path / "out")
+    flsuite.run(study_of(path, ON_TABLES) | AS_IS, out := tmp_path / "out")
     kinds = {"model.npz", "run.json", "log.txt", "summary.csv", "rounds.csv", "report.html"}
     assert kinds | {"latest"} <= {path.name for path in out.rglob("*")}
     assert len(list(out.glob("runs/*/model.npz"))) == len(ON_TABLES)
     assert not leaks(stored(out))
 
-    run_here(study_of(path, ON_TABLES), tmp_path / "again")
+    run_here(study_of(path, ON_TABLES) | AS_IS, tmp_path / "again")
     assert len(overheard) > 100
     assert not leaks(overheard)
 
 
 def test_nor_does_an_update_whose_starting_model_lacks_that_category(tmp_path, patients):
     patients.to_csv(path := tmp_path / "t.csv", index=False)
-    study = {"data.path": str(path), "data.site": "site", "data.as_is": ["diagnosis given"]}
-    study |= MODELS["logistic"]
+    study = {"data.path": str(path), "data.site": "site"} | AS_IS | MODELS["logistic"]
     start = run(tmp_path, study)[1]
     patients.loc[9, "diagnosis given"] = CATEGORY
     patients.to_csv(path, index=False)
