@@ -218,12 +218,13 @@ def test_visits_are_persons_without_noise_and_need_the_study_to_say_so_with_it(s
     table = weigh(sites, "north").assign(patient_id=np.arange(200) // 4)
     table.loc[:20, "weight"] = -99
     table.to_csv(sites.folder / "north.csv", index=False)
-    with pytest.raises(ApprovalError):
-        sites.start(STUDY, **PRIVATE)
-    review = sites.review("north")
-    assert "must name the column in data.person" in review
-    assert "cannot be approved" in review
-    sites.deploy("revoke", "north", review.partition("the ID ")[2][:10])
+    for keys in (PRIVATE, {"model.name": "logistic", "strategy": "newton"}):
+        with pytest.raises(ApprovalError):
+            sites.start(STUDY, **keys)
+        review = sites.review("north")
+        assert "must name the column in data.person" in review
+        assert "cannot be approved" in review
+        sites.deploy("revoke", "north", review.partition("the ID ")[2][:10])
 
     sites.run(STUDY, secagg=False)
     assert len(set(chances(sites.state("north"), -99, np.nan))) == 1

@@ -66,14 +66,13 @@ class Misfits:
         return f" To mend it, check these lines and put them {how}:\n{lines}"
 
 
-def person_misfit(reading: Reading, column: str) -> str:
-    """For a private study. Whom an epsilon covers is for all sites to agree on."""
+def person_misfit(reading: Reading, column: str, why: str) -> str:
     misfits = Misfits(reading)
     misfits.add(
         column,
-        f"The ids in '{column}' repeat, and the study's epsilon covers only a single row. If these "
-        "are visits of one person, the study must name the column in data.person. The lines below "
-        "are only for a column that names no person.",
+        f"The ids in '{column}' repeat, and {why}. If these are visits of one person, the study "
+        "must name the column in data.person. The lines below are only for a column that names no "
+        "person.",
         as_is=True,
     )
     return misfits.listed()[0]

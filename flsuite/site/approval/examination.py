@@ -56,8 +56,8 @@ def examine(settings: Settings, policy: Policy, reading: Reading) -> Examined:
     data = undated(settings.data) if settings.privacy.record_level else settings.data
     fit = fit_of(data, str(policy.site), Path(str(policy.path)), reading)
     found = Examined(settings, fit.reading, [*fit.misfits], [*fit.notes])
-    if settings.privacy.record_level and fit.reading.form and (ids := fit.reading.form.person):
-        found.obstacles.append(person_misfit(fit.reading, ids))
+    if fit.reading.form and (ids := fit.reading.form.person) and (why := _needs_persons(settings)):
+        found.obstacles.append(person_misfit(fit.reading, ids, why))
     try:
         if not family(settings.model.name).vertical:
             _read_rows(found, policy)
@@ -67,6 +67,15 @@ def examine(settings: Settings, policy: Policy, reading: Reading) -> Examined:
     except (InputError, RefusalError) as error:
         found.obstacles.append(as_sentence(error))
     return found
+
+
+def _needs_persons(settings: Settings) -> str | None:
+    """Why a site cannot take an id for the person by itself: all sites must then agree on it."""
+    if settings.privacy.record_level:
+        return "the study's epsilon covers only a single row"
+    if settings.strategy == "newton":
+        return "the study's standard errors take each row for another person"
+    return None
 
 
 def as_sentence(error: Exception) -> str:
