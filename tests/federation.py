@@ -73,7 +73,7 @@ class Federation:
         self.private_study = Path(shutil.copy(self.study, self.server / "private.toml"))
         change_toml(self.study, lambda content: content.pop("privacy"))
         for number, office in enumerate(OFFICES):
-            write_mail(self.mail / office, number)
+            write_mail(self.mail / office, number, 90 if office == "north" else 40)  # to score
             if office != "north":  # it takes a process after every run
                 path = self.folder / "sites" / office / "site.toml"
                 change_toml(path, lambda content: content["node"].update({"train-alone": False}))

@@ -78,6 +78,15 @@ def encode_table(table: Entry, settings: DataSettings) -> Encoded:
     return Encoded(x, schema, functools.partial(NumericColumns, columns))
 
 
+def without_swamping(content: Entry) -> Entry:
+    """With a gap for each cell that the checks found to swamp its column."""
+    if not (cells := content.meta.get("swamping")):
+        return content
+    values = np.array(content.arrays["values"])
+    values[tuple(np.transpose(cells))] = np.nan
+    return Entry(f"{content.key} unswamped", content.meta, content.arrays | {"values": values})
+
+
 def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encoded:
     """Categories and fill values that the settings do not give come from these rows."""
     found = MixedColumns.load(table.meta).columns

@@ -24,7 +24,7 @@ from flclassificationdata.names import (
 from flclassificationdata.own.checks import Findings, is_as_is, stop_at
 from flclassificationdata.own.checks.outcomes import numbers_as_labels
 from flclassificationdata.own.checks.sites import largest
-from flclassificationdata.own.checks.table import column_findings
+from flclassificationdata.own.checks.table import column_findings, swamping_cells
 from flclassificationdata.own.column_types import infer_column
 from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
@@ -115,6 +115,8 @@ def read_own_table(
     arrays = {"values": values, "labels": classes, "sites": homes} | persons.arrays
     arrays |= {} if days is None else {"days": days}
     meta |= {"kind": "table", "dropped": dict(+dropped), "gap_codes": gaps.codes}
+    meta["swamping"], notes = swamping_cells(table, gaps.columns, values, settings.as_is)
+    found.notes += notes
     copies = find_copies(values, arrays.get("persons"))
     meta |= {"notes": found.notes + copies, "warnings": found.warnings, "has_copies": bool(copies)}
     if persons.key:

@@ -13,6 +13,7 @@ from flclassificationdata.features.cached import (
     look_up_words,
     public_vectors,
     vector_encoder,
+    without_swamping,
 )
 from flclassificationdata.features.columns import MixedColumns, remote_columns
 from flclassificationdata.features.encoders import HASHED, Encoder, MailEncoder
@@ -82,14 +83,15 @@ def prepare_site(
     *,
     sequences: bool,
     reading: Reading = UNMENDED,
-    whole_file: bool = False,
+    private: bool = False,
     progress: Callable[[str], None] = lambda step: None,
 ) -> Dataset:
     """One site's rows, from its own `path` and `vectors`. No path in the settings is opened,
     and no model that they name is downloaded.
 
-    Under a `reading` with a pinned form, no row changes how another is read or split. An error or
-    a warning may quote a cell or a file's name, so it is for the site's own eyes.
+    A `private` run reads the whole file, whatever its period, and under a pinned form no row then
+    changes how another is read or split. An error or a warning may quote a cell or a file's name,
+    so it is for the site's own eyes.
     """
     settings = _resolved(settings, sequences=sequences)
     source = check_site(settings, site)
@@ -98,10 +100,10 @@ def prepare_site(
     elif vectors is None or not vectors.exists():
         raise InputError(f"The study uses word vectors, and the site '{site}' has no file of them.")
 
-    content, split = _read_and_split(settings, seed, site, path, reading, whole_file, progress)
+    content, split = _read_and_split(settings, seed, site, path, reading, private, progress)
     settings = _as_found(settings, content)
     if source.kind == "table":
-        encoded = encode_declared(content)
+        encoded = encode_declared(content if private else without_swamping(content))
     elif vectors is None:
         encoded = hash_words(content, settings, progress)
     else:
@@ -142,7 +144,7 @@ def held_out_as(
     path: Path,
     reading: Reading,
     *,
-    whole_file: bool = False,
+    private: bool = False,
 ) -> Rows:
     """The rows of `Dataset.test(site)`, as another model's encoder reads them.
 
@@ -150,13 +152,13 @@ def held_out_as(
     """
     settings = _resolved(settings, sequences=False)
     check_site(settings, site)
-    content, split = _read_and_split(settings, seed, site, path, reading, whole_file)
+    content, split = _read_and_split(settings, seed, site, path, reading, private)
     rows = split.test[site]
     return Rows(encoded_as(encoder, content, rows), content.arrays["labels"][rows])
 
 
 def undated(settings: DataSettings) -> DataSettings:
-    """For reading the `whole_file`: whether it fits then tells nothing of any one period."""
+    """A private run reads the whole file: whether it fits then tells nothing of any one period."""
     return settings.model_copy(update={"since": None, "before": None})
 
 
@@ -201,10 +203,10 @@ def _read_and_split(
     site: str,
     path: Path,
     reading: Reading,
-    whole_file: bool,
+    private: bool,
     progress: Callable[[str], None] = lambda step: None,
 ) -> tuple[Entry, Split]:
-    content = entries.read(path, undated(settings) if whole_file else settings, reading, progress)
+    content = entries.read(path, undated(settings) if private else settings, reading, progress)
     if misfits := content.meta["misfits"]:
         raise InputError("\n".join(misfits))
     settings = _as_found(settings, content)

@@ -15,6 +15,7 @@ from flclassificationdata.features.cached import (
     encode_table,
     hash_words,
     look_up_words,
+    without_swamping,
     word_vectors,
 )
 from flclassificationdata.features.encoders import Encoder
@@ -100,6 +101,7 @@ def prepare(
     if split.left_out:
         dropped["given to no site by data.partitioner"] = split.left_out
     taking_part = np.sort(np.concatenate(list(split.train.values())))
+    content = content if choose else without_swamping(content)
     if as_kept := kept and encode_kept(content, settings, kept):
         encoded, remarks = as_kept[0], [*remarks, *as_kept[1]]  # which quote cells
     elif source.kind == "table" and settings.path and choose:

@@ -167,7 +167,7 @@ def _tally_of(node: Node, serving: ModelFile) -> Tally:
         site,
         path,
         reading,
-        whole_file=settings.privacy.record_level,
+        private=settings.privacy.record_level,
     )
     predictions = predicted(model.classifier, model.parameters, site, rows)
     return tally(predictions, rows.y, FINAL_BINS, cut_of(model.parameters))

@@ -43,7 +43,7 @@ def own_rows(settings: Settings, policy: Policy, reading: Reading) -> tuple[Data
         Path(data.vectors) if data.vectors else None,
         sequences=family(settings.model.name).sequences,
         reading=reading,
-        whole_file=settings.privacy.record_level,
+        private=settings.privacy.record_level,
     )
     return dataset.with_all_rows() if settings.final_fit else dataset, data_digest(data)
 

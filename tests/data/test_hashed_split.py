@@ -86,7 +86,8 @@ def test_equal_rows_are_split_evenly_unless_they_are_grouped(tmp_path):
     frame = table(np.random.default_rng(0))
     for person in (None, "who"):
         own = frame.assign(who=frame.dose.fillna(9) // 2)
-        data = prepared(tmp_path / "t.csv", own, site="site", split="grouped", person=person)
+        keys = {"site": "site", "split": "grouped", "person": person, "as_is": ["who"]}
+        data = prepared(tmp_path / "t.csv", own, **keys)
         sides = data._split.train, data._split.test
         train, test = (own.iloc[np.concatenate([*side.values()])].fillna(-1) for side in sides)
         assert len(test)

@@ -261,8 +261,6 @@ def test_a_site_that_writes_otherwise_stops_the_study(read, table, column, chang
 @pytest.mark.parametrize(
     ("column", "change", "words"),
     [
-        ("weight", lambda t: t.weight.mask(N == 7, 755), "'755' (t.csv, row 9)"),
-        ("weight", lambda t: t.weight.mask(N % 99 == 7, -1e30), "(t.csv, row 9)"),
         ("score", lambda t: (N % 99).astype(float) + (N > 200) * (99 - N % 99), "heap of 39"),
         ("a; b'", lambda t: t.label.map({"ill": "ward", "well": "home"}), "'a, b'' alone"),
         ("dose", lambda t: t.weight.where(t.label == "ill"), "'dose' alone"),
@@ -313,6 +311,16 @@ def test_the_years_of_a_panel_are_no_persons(check, table):
 def test_a_measurement_that_decides_the_label_is_only_warned_of(check, table):
     (warning,) = check(table.assign(dose=table.weight + 100 * (table.label == "ill")))["warnings"]
     assert "alone decides the label: 'dose'" in warning
+
+
+def test_many_categories_that_decide_the_label_are_only_warned_of(check, table):
+    (warning,) = check(table.assign(ward=table.label + (N % 5).astype(str)))["warnings"]
+    assert "alone decides the label: 'ward'" in warning
+
+
+def test_persons_who_wander_between_sites_are_the_same_everywhere(check, table):
+    who = np.random.default_rng(0).integers(0, 90, ROWS)
+    assert check(table.assign(who=who), person="who")["person"] == "who"
 
 
 def test_a_limit_counts_as_its_number(read, table):

@@ -65,10 +65,12 @@ def test_an_epsilon_protects_the_persons_that_were_found(tmp_path):
     assert settings_of(study, privacy={"epsilon": 1.0}).protects_persons
 
 
-def test_a_column_with_a_code_scores_as_if_the_code_were_listed(tmp_path):
+@pytest.mark.parametrize(("cell", "share"), [(-99, 0.1), (123456, 0.003)], ids=["code", "swamping"])
+def test_a_column_with_wild_cells_scores_as_if_they_were_listed_as_gaps(tmp_path, cell, share):
     frame, rng = random_labels(1000), np.random.default_rng(2)
     frame["label"] = np.where(1.5 * frame.x0 + rng.logistic(size=1000) > 0, "ill", "well")
-    frame["x0"] = frame.x0.mask(rng.random(1000) < 0.1, -99)
+    frame["x0"] = frame.x0.mask(rng.random(1000) < share, cell)
     found = auc(tmp_path, frame, {"name": "logistic"})
-    assert found == auc(tmp_path, frame, {"name": "logistic"}, missing=["x0=-99"])
+    listed = auc(tmp_path, frame, {"name": "logistic"}, missing=[f"x0={cell}"])
+    assert found == pytest.approx(listed, abs=0.02)
     assert found > auc(tmp_path, frame, {"name": "logistic"}, as_is=["x0"]) + 0.1

@@ -248,7 +248,7 @@ def test_an_own_network_gets_images_channels_first(tmp_path, shift):
     assert np.allclose(logits, (shown[:, 2, 4, 9] - shown[:, 1, 4, 9]) / 50, atol=1e-5)
 
 
-def test_a_table_as_arrays_gives_the_model_of_its_csv(tmp_path, capsys):
+def test_a_table_as_arrays_gives_the_model_of_its_csv(tmp_path):
     x = np.random.default_rng(0).normal(size=(90, 3)).round(2)
     y, site = (x[:, 0] > 0).astype(int), np.arange(90) % 2
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y, site=site)
@@ -258,8 +258,8 @@ def test_a_table_as_arrays_gives_the_model_of_its_csv(tmp_path, capsys):
     table = {"data": {"path": tmp_path / "a.csv", "label": "y", "site": "site"}}
     models = [tmp_path / flsuite.run(keys | d, tmp_path)[0]["model_path"] for d in (arrays, table)]
     assert flsuite.predict(models[0], x) == flsuite.predict(models[1], frame)
-    flsuite.predict(models[0], np.c_[y, x])
-    assert "4 columns" in capsys.readouterr().err
+    with pytest.raises(flsuite.InputError, match="4 columns"):
+        flsuite.predict(models[0], np.c_[y, x])
 
 
 def test_compare_takes_arrays_and_the_commands_show_what_was_read(tmp_path, capsys):

@@ -7,6 +7,7 @@ from site_fixtures import approved, as_advised, placed, prepared, study
 
 from flclassificationdata.own.mends import UNMENDED, Mend, Reading
 from flclassificationdata.prepared.fit import fit_of
+from flclassificationdata.prepared.remote import prepare_site
 
 STUDY = study(columns=["kg", "cm"])
 
@@ -100,7 +101,6 @@ def test_copies_stay_together_and_make_another_run(table, saved):
         ("followup_years", lambda t: t.kg / 10, "censored"),
         ("treated", lambda t: (t.label == "yes") * 1, "can be read from"),
         ("score", lambda t: (t.kg + 8).mask(t.index < 90, 99).clip(upper=99).round(), "heap"),
-        ("dose", lambda t: t.kg.mask(t.index == 7, 75000), "swamp"),
         ("patient_id", lambda t: t.index // 5, "data.person"),
     ],
 )
@@ -112,6 +112,18 @@ def test_two_readings_are_a_misfit_that_its_lines_or_the_study_settle(
     assert told in misfit
     approved(study(**keys), path, as_advised([misfit]))
     approved(study(**keys, as_is=[name]), path)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_swamping_cell_is_a_gap_where_no_noise_clips_it(table, saved, private):
+    path = saved(table.assign(kg=table.kg.mask(table.index == 7, 75000)))
+    settings = study(columns=["kg"])
+    reading = approved(settings, path)
+    data = prepare_site(
+        settings, 0, "a", path, None, sequences=False, reading=reading, private=private
+    )
+    assert data.every_row()[7].tolist() == ([75000, 0] if private else [0, 1])
+    assert "would swamp its column: 'kg' holds '75000" in " ".join(data.notes)
 
 
 def test_months_and_letters_are_misfits_though_no_range_is_declared(table, saved):

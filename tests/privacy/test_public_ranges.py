@@ -22,7 +22,8 @@ def study(tmp_path):
         dose = f"{rng.random():.3f}" if row % 4 == 0 else ""
         lines.append(f"{age},{dose},{rng.choice(['north', 'south', 'east'])},{int(age > 50)}")
     (tmp_path / "rows.csv").write_text("\n".join(lines))
-    return {"data": {"path": str(tmp_path / "rows.csv")}, "model": {"name": "logistic"}}
+    data = {"path": str(tmp_path / "rows.csv"), "as_is": ["age"]}  # so that its 5000 stays
+    return {"data": data, "model": {"name": "logistic"}}
 
 
 def data_of(study, **data):

@@ -96,10 +96,10 @@ def swamp(values: Array, rows: Array) -> bool:
 
 
 def restates_label(values: Array, labels: Array) -> bool:
-    """Whether a class has a few fixed values or none, as no measurement would."""
+    """Whether a class has one fixed value or none, as no measurement would."""
     return any(
         len(own := values[labels == label]) >= _LEAST_ERRORS
-        and np.sort(np.unique(own, return_counts=True)[1])[-3:].sum() >= 0.97 * len(own)
+        and np.unique(own, return_counts=True)[1].max() >= 0.97 * len(own)
         for label in np.unique(labels)
     )
 

@@ -1,6 +1,7 @@
 """Sites whose labels differ: in their words, or in the classes that they have."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def label_warnings(counts: Array, classes: Sequence[str], sites: Sequence[str]) 
     shares = np.where(counts > 0, counts / np.maximum(sizes, 1)[:, None], np.inf).min(axis=0)
     lacks = (counts == 0) & (sizes[:, None] * np.where(shares > 1, 0, shares) >= _EXPECTED_ROWS)
     findings = [
-        f"{named(site)} has no {some([named(classes[k]) for k in np.flatnonzero(row)], ' or ')}"
+        f"{named(site)} has no {some(list(map(named, compress(classes, row))), ' or ')}"
         for site, row in zip(sites, lacks, strict=True)
         if row.any()
     ]

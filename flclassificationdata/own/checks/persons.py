@@ -12,6 +12,7 @@ from flclassificationdata.rows import Array
 
 _REPEATS = 0.02  # of the rows; fewer cannot move a score
 _SHARED = 0.4  # of the smaller sites' ids, where each site counts for itself
+_COMPLETE = 0.85  # of the ids up to a site's last, where it has numbered its own persons
 _AGREEING = 0.95
 _DENSE = 0.2  # of the numbers between the least id and the largest
 
@@ -53,7 +54,17 @@ def scope(ids: Array, beside: Sequence[Array], homes: Array) -> Literal["all", "
         return "all"
     traits = [o[firsts] for o in others if identifiers.fixes_a_trait(at_home, [o[rows]])]
     agree = {_agrees(ids[firsts], trait) for trait in traits}
-    return "all" if agree == {True} else "site" if agree == {False} else None
+    if agree:
+        return "all" if agree == {True} else "site" if agree == {False} else None
+    # Persons who wander between sites leave holes in each site's ids.
+    ranks = pd.Series(pd.factorize(_serials(ids[firsts]), sort=True)[0]).groupby(homes[firsts])
+    return None if len(firsts) >= _COMPLETE * (ranks.max() + 1).sum() else "all"
+
+
+def _serials(ids: Array) -> Array:
+    """The last number in each id, or -1."""
+    runs = (re.findall(r"\d{1,15}", str(cell).removesuffix(".0")) for cell in ids)
+    return np.array([int(run[-1]) if run else -1 for run in runs])
 
 
 def _agrees(ids: Array, trait: Array) -> bool:
@@ -78,6 +89,5 @@ def _may_restart(ids: Array, homes: Array) -> bool:
     smaller = len(firsts) - np.bincount(homes[firsts]).max()
     if len(firsts) - len(distinct) <= _SHARED * smaller:
         return False
-    runs = (re.findall(r"\d{1,15}", str(cell).removesuffix(".0")) for cell in distinct)
-    numbers = [int(run[-1]) for run in runs if run]
-    return not numbers or len(set(numbers)) >= _DENSE * (max(numbers) - min(numbers))
+    numbers = np.unique(_serials(distinct))
+    return bool(len(numbers) >= _DENSE * np.ptp(numbers))

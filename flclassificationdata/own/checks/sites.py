@@ -68,7 +68,7 @@ def other_wording(counts: Array, values: Sequence[str], sites: Sequence[str]) ->
             homes = [sites[k] for k in _places(holds[:, pair[1]])]
             meanings = meanings if is_recoded else {k: v for k, v in meanings.items() if v}
             numbered = {all(map(str.isdigit, kind)) for kind in (usual, odd)} == {True, False}
-            return Wording(usage, homes, shifted or meanings, bool(shifted), numbered)
+            return Wording(usage, homes, {**(shifted or meanings)}, bool(shifted), numbered)
     return None
 
 

@@ -26,7 +26,7 @@ _MOST_CODES = 6  # different numbers, in a column that may stand for categories
 _MOST_EVENTS = 3  # classes, as in censored, died and transplanted
 
 _WARNINGS = {
-    "leak": "One measurement alone decides the label: {}. The scores hold where it is known at the "
+    "leak": "One column alone decides the label: {}. The scores hold where it is known at the "
     "time of prediction.",
     "extreme": "Some cells lie far from all others, though they do not swamp their column: {}.",
     "wording": "The sites have no category in common: {}. Each is learnt from its own sites alone.",
@@ -74,7 +74,7 @@ def _of_outcome(column: Column, values: Array, labels: Array, label: str, *, alo
     if is_number and labels.max() < _MOST_EVENTS and outcomes.is_follow_up(name, values, label):
         yield outcomes.follow_up_doubt(name, label)
     elif cells.gives_label_away(values, labels, ordered=is_number):
-        if alone or (is_number and not cells.restates_label(values, labels)):
+        if alone or not cells.restates_label(values, labels):
             yield "leak", named(name)
             return
         yield Doubt(
@@ -125,19 +125,37 @@ def _of_numbers(table: Table, column: Column, values: Array, rows: Mapping[str, 
         finding = f"The column {named(name)} ends in a heap of {heap:,} cells at {code}."
         gap = {"missing": [f"{name}={code}"]}
         yield Doubt(name, finding, {"If that means an empty cell": gap, "If it is a value": as_is})
-    elif len(far := cells.extreme_rows(values)):
-        own = table.take(far).column(name)
-        places = [f"{named(c)} ({_place(table, row)})" for c, row in zip(own, far, strict=True)]
-        if not cells.swamp(values, far):
-            yield "extreme", f"{named(name)} holds {some(places)}"
-            return
-        finding = (
-            f"The column {named(name)} holds {some(places)}, far from its median of "
-            f"{np.nanmedian(values):.4g}. That would swamp all its other values."
-        )
-        gaps = {"missing": [f"{name}={cell}" for cell in own]}
-        readings = {"If that is a slip, correct it, or empty it": gaps, "If it is right": as_is}
-        yield Doubt(name, finding, readings)
+    elif len(far := cells.extreme_rows(values)) and not cells.swamp(values, far):
+        yield "extreme", _holds(table, name, far)
+
+
+def swamping_cells(
+    table: Table, columns: Sequence[Column], values: Array, as_is: Sequence[str] | None
+) -> tuple[list[list[int]], list[str]]:
+    """The row and column of each cell that would hide all others once they are scaled, and a note.
+
+    Whether it is a slip or not, a model does better without it. A private run clips it anyway.
+    """
+    found, findings = [], []
+    for place, (column, own) in enumerate(zip(columns, values.T, strict=True)):
+        if column.categories is not None or is_as_is(column.name, as_is):
+            continue
+        far = cells.extreme_rows(own)
+        if column.bounds:
+            far = far[(own[far] < column.bounds[0]) | (own[far] > column.bounds[1])]
+        if len(far) and cells.swamp(own, far):
+            found += [[row, place] for row in far.tolist()]
+            findings.append(_holds(table, column.name, far))
+    sentence = (
+        "A run without noise takes a cell for empty that would swamp its column: {}. "
+        "data.as_is would keep it."
+    )
+    return found, grouped(sentence, findings)
+
+
+def _holds(table: Table, name: str, rows: Array) -> str:
+    pairs = zip(table.take(rows).column(name), rows, strict=True)
+    return f"{named(name)} holds {some([f'{named(c)} ({_place(table, r)})' for c, r in pairs])}"
 
 
 def _place(table: Table, row: int) -> str:

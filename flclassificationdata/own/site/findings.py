@@ -6,6 +6,7 @@ misfit. So is one that first shows under an approval, since no row may change ho
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.checks import Doubt, some
 from flclassificationdata.own.checks.persons import repeating_id
-from flclassificationdata.own.checks.table import column_findings
+from flclassificationdata.own.checks.table import column_findings, swamping_cells
 from flclassificationdata.own.column_types import AN_ID, infer_column
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.persons import find_copies
@@ -89,8 +90,8 @@ def has_copies(columns: Columns, values: Array) -> bool:
 
 def of_columns(
     columns: Columns, declared: Sequence[Column], values: Array, labels: Array, label: str
-) -> list[str]:
-    """The warnings. Each doubt becomes a misfit, in the site's own units."""
+) -> dict[str, Any]:
+    """The `warnings`, and the cells that are `swamping`. Each doubt becomes a misfit."""
     names, rows = [column.name for column in declared], np.flatnonzero(columns.kept)
     table = columns.files.as_written(list(map(columns.own_name, names)))
     own = [
@@ -102,7 +103,9 @@ def of_columns(
     found = column_findings(table, declared, np.column_stack(own), labels, label, as_is=as_is)
     for doubt in found.doubts:
         _add(columns, doubt)
-    return found.warnings
+    swamping, notes = swamping_cells(table, declared, values, as_is)
+    columns.notes += notes
+    return {"warnings": found.warnings, "swamping": swamping}
 
 
 def _add(columns: Columns, doubt: Doubt) -> None:

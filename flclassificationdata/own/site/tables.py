@@ -99,9 +99,9 @@ def _features(
         arrays |= numbered_persons(ids[kept])
     elif not (person or settings.test_since) and settings.split != "grouped":
         meta["copies"] = findings.has_copies(columns, values)
-    warnings = findings.of_columns(columns, declared, values, arrays["labels"], str(settings.label))
+    meta |= findings.of_columns(columns, declared, values, arrays["labels"], str(settings.label))
     columns_read = list(map(asdict, declared))
-    return meta | {"kind": "table", "columns": columns_read, "warnings": warnings}, arrays
+    return meta | {"kind": "table", "columns": columns_read}, arrays
 
 
 def _mail(columns: Columns, settings: DataSettings, meta: dict[str, Any], arrays: Arrays) -> Stored:
