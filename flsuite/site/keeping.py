@@ -114,7 +114,8 @@ def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | No
             return "this site holds no row out on which to compare it with the model in service"
         classes, positive = node.dataset.schema.classes, _positive(node, own)
         good = good_mail(node.settings.data.features, classes, positive)
-        return objection(own, _scores_in_service(node, serving), classes, good)
+        old, is_update = _scores_in_service(node, serving), bool(node.settings.start_from)
+        return objection(own, old, classes, good, is_update=is_update)
     except (InputError, RunError) as error:
         return f"it cannot be compared with the model in service ({error})"
 

@@ -6,7 +6,9 @@ from flclassificationdata.readers.mail.folder_names import role_of
 from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, positive_of
 from flsuite.store.records import RunRecord, Scores
 
-_FEWEST_GOOD_MAILS = 50  # with fewer, a filter that loses one in twenty often loses none of them
+_FEWEST_GOOD_MAILS = 20
+# Among fewer, a filter that loses one good mail in twenty often loses only one, so none may go.
+_MANY_GOOD_MAILS = 50
 # What a model may lose. One row more is allowed for chance, or few sound updates would pass.
 _UNNOTICED, _NOTICED = 0.001, 0.005  # of a score: the second bounds it on few rows
 _MOST_LOST, _MOST_GOOD_MAIL_LOST = 0.05, 0.01  # of the rows of one class
@@ -36,9 +38,16 @@ def good_mail(features: str | None, classes: Sequence[str], positive: int | None
     return positive if role_of(classes[1 - positive]) == "junk" else 1 - positive
 
 
-def objection(new: Scores, old: Scores, classes: Sequence[str], good: int | None) -> str | None:
-    """Why scores on the same held-out rows do not show that the new model is no worse."""
-    return too_few(new, classes, good) or _worse(new, old) or _lost(new, old, classes, good)
+def objection(
+    new: Scores, old: Scores, classes: Sequence[str], good: int | None, *, is_update: bool = True
+) -> str | None:
+    """Why scores on the same held-out rows do not show that the new model is no worse.
+
+    An update's rows may have been picked, so it needs enough of them. A model that is trained anew
+    does not, or a small site could never replace its own.
+    """
+    scarce = too_few(new, classes, good) if is_update else None
+    return scarce or _worse(new, old) or _lost(new, old, classes, good)
 
 
 def too_few(scores: Scores, classes: Sequence[str], good: int | None = None) -> str | None:
@@ -77,12 +86,13 @@ def _lost(new: Scores, old: Scores, classes: Sequence[str], good: int | None) ->
     held = [sum(row) for row in new.confusion]
     now, before = ([n - each.confusion[k][k] for k, n in enumerate(held)] for each in (new, old))
     worst_now, worst_before = (
-        max(w / n for w, n in zip(x, held, strict=True)) for x in (now, before)
+        max(w / max(n, 1) for w, n in zip(x, held, strict=True)) for x in (now, before)
     )
     mends = worst_before > max(0.5, worst_now)
     for k, rows in enumerate(held):
         allowed = _MOST_GOOD_MAIL_LOST if k == good else 1 if mends else _MOST_LOST
-        if now[k] - before[k] > allowed * rows + 1:
+        by_chance = k != good or rows >= _MANY_GOOD_MAILS
+        if now[k] - before[k] > allowed * rows + by_chance:
             return (
                 f"the new model is wrong for {now[k]:,} of the {rows:,} held-out rows of the class "
                 f"{classes[k]!r}, and the old one for {before[k]:,}"

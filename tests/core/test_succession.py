@@ -23,7 +23,8 @@ def scored(rows, wrong):
     [
         ((0, 6), (0, 6), (0, 0), None, "none of the class 'ham'"),
         ((200, 9), (5, 5), (0, 0), None, "9 of the class 'spam', and it takes 10"),
-        ((49, 50), (0, 5), (0, 0), 0, "49 of the class 'ham', and it takes 50"),
+        ((19, 50), (0, 5), (0, 0), 0, "19 of the class 'ham', and it takes 20"),
+        ((30, 50), (0, 25), (1, 0), 0, "wrong for 1 of the 30"),
         ((10, 10), (1, 1), (1, 1), None, None),
         ((10, 10), (1, 1), (1, 2), None, "AUC"),
         ((100, 100), (0, 5), (0, 12), None, "Brier score"),

@@ -60,7 +60,7 @@ def test_offices_train_on_their_own_mail_and_use_the_model(offices, tmp_path, ca
     assert record.scores == ours.scores
     held = [(site.rows_train, site.rows_test) for site in record.data.sites]
     assert held == [(site.rows_train, site.rows_test) for site in ours.data.sites]
-    assert [sum(rows) for rows in held] == [40, 40, 40]
+    assert [sum(rows) for rows in held] == [90, 40, 40]
     assert not any(site.train_by_class for site in record.data.sites)
     assert all(site.peak_rss_mb > 50 for site in record.rounds[0].sites.values())
     assert b"zebrafinch" not in stored_bytes(tmp_path / "out")
