@@ -24,6 +24,7 @@ from flsuite.store.records import Guarantee, Lineage, RunRecord, Scores
 from flsuite.store.start import Start, keeps_counted_rows, sources_of
 
 _SPLIT_KEYS = {"test_fraction", "validation", "person", "split", "time", "test_since"}
+_DOUBLED = 1.999  # 2, less what masks round away
 _ASSUMED_ROWS = 1000  # at least, behind a model whose file does not tell them
 
 
@@ -55,7 +56,7 @@ def first_state(
 
 
 def _check_rows(settings: Settings, start: Start, sources: Sequence[Source]) -> None:
-    """The very same files show by their digest. Of others, the counted rows or the user tell."""
+    """The very same files show by their digest."""
     pairs, adds_up = [*product(sources, start.lineage.sources)], settings.model.adds_up(settings)
     if again := [now for now, before in pairs if now.repeats(before)]:
         sites = list(dict.fromkeys(site for source in again for site in source.sites or []))
@@ -65,12 +66,6 @@ def _check_rows(settings: Settings, start: Start, sources: Sequence[Source]) -> 
         if adds_up:
             remedy = "leave those sites out of data.sites" if sites else "give it only new ones"
             raise InputError(f"start_from has counted {rows}, and would count them twice: {remedy}")
-    settled = settings.disjoint or (start.counted and keeps_counted_rows(settings))
-    if adds_up and not settled and any(now.may_overlap(before) for now, before in pairs):
-        raise InputError(
-            "start_from adds these rows to the model's counts, and nothing here can tell whether "
-            f"it would count some twice. {HOW_TO_SETTLE}"
-        )
 
 
 @dataclass
@@ -114,10 +109,34 @@ class Descent:
         before = getattr(self.start.lineage, unit) or max(own or 0, least)
         self._behind = {"rows": self.start.lineage.rows, unit: before + (own := own or before)}
         if self._adds_up:
+            self._check_sums(state)
             return state
         self._share = own / (before + own)
         model = self.classifier.between(self.start.earlier.model, state.model, self._share)
         return State(model, state.memory)
+
+    def _check_sums(self, state: State) -> None:
+        """Rows that include all the counted ones reach every sum that no row can lower."""
+        assert self.start
+        if self.settings.privacy.mechanism or not self._may_count_twice:
+            return
+        rising = {name: old for name, old in self.start.earlier.carried.items() if old.min() >= 0}
+        if all((state.memory[name] >= _DOUBLED * old).all() for name, old in rising.items()):
+            raise InputError(
+                "start_from: these rows may hold all that the model has counted, as a growing "
+                f"folder does, and it would count those twice. {HOW_TO_SETTLE}"
+            )
+
+    @property
+    def _may_count_twice(self) -> bool:
+        """Whether neither the counted rows, the sites, the periods nor the user rule that out."""
+        start, settings = self.start, self.settings
+        if not (start and self._adds_up) or settings.disjoint:
+            return False
+        if start.counted and keeps_counted_rows(settings):
+            return False
+        pairs = product(sources_of(self.record), start.lineage.sources)
+        return any(now.may_overlap(before) for now, before in pairs)
 
     def _trained_on(self, state: State) -> int | None:
         assert self.record.data
@@ -184,8 +203,16 @@ class Descent:
             (start.counted + own).save(model)
 
     def warnings(self) -> list[str]:
-        flattered = "a final fit is scored on rows that it has trained on, which flatters it"
-        return [flattered] if self.settings.final_fit else []
+        found = {
+            "a final fit is scored on rows that it has trained on, which flatters it": (
+                self.settings.final_fit
+            ),
+            "any row that the starting model has counted now counts twice, and nothing here can "
+            "tell whether there are such rows: if there are none, set disjoint = true": (
+                self._may_count_twice
+            ),
+        }
+        return [warning for warning, applies in found.items() if applies]
 
     @property
     def _why_new(self) -> str | None:

@@ -72,7 +72,7 @@ def test_a_few_corrections_are_kept_aside_with_the_counts_of_the_filter_in_servi
     hold(1, 30)
     sites.run(TABLE | {"data": data}, start_from=str(first / "model.npz"), disjoint=True)
     assert_same_model(sites.state("north"), first)
-    assert "of the class 'ham', and it takes 20" in sites.deploy("verdict", "north")
+    assert "of the class 'spam', and it takes 10" in sites.deploy("verdict", "north")
     old, new = (
         ModelFile.read(path).header["cuts"][1]["negatives"]
         for path in sorted(sites.state("north").glob("models/*.npz"))

@@ -485,14 +485,20 @@ def test_rows_that_repeat_by_chance_are_counted_or_the_update_stops(train):
 
 
 @pytest.mark.parametrize("privacy", [{}, PRIVATE])
-def test_naive_bayes_stops_where_nothing_tells_which_rows_it_has_counted(train, tmp_path, privacy):
+def test_naive_bayes_warns_where_nothing_tells_which_rows_it_counted(train, tmp_path, privacy):
     first = train(patients(0), BAYES | privacy)[1]
     assert (first / "counted.npz").exists() != bool(privacy)
     alone = shutil.copy(first / "model.npz", tmp_path)
-    with pytest.raises(InputError, match=r"count some twice.*set disjoint = true"):
-        train(patients(1), privacy, alone)
-    second = train(patients(1), privacy | {"disjoint": True}, alone)[1]
+    assert "now counts twice" in train(patients(1), privacy, alone)[0].warning
+    record, second, _ = train(patients(1), privacy | {"disjoint": True}, alone)
+    assert "twice" not in (record.warning or "")
     assert not (second / "counted.npz").exists()
+
+
+def test_the_sums_of_a_model_alone_show_a_growing_file(train, tmp_path):
+    alone = shutil.copy(train(patients(0), BAYES)[1] / "model.npz", tmp_path)
+    with pytest.raises(InputError, match=r"as a growing folder does.*set disjoint = true"):
+        train(pd.concat([patients(0), patients(1)]), {}, alone)
 
 
 def test_inherited_counts_bound_those_of_all_held_out_rows():
