@@ -20,6 +20,7 @@ _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
 _TABLE_PRIOR, _OTHER_PRIOR, _LOG_SLOPE_STD = (0.0, 0.35), (0.3, 0.7), 0.5
 _MISFIT = 0.02  # of a probability, which no two parameters could avoid
 _SEEN = 4.0  # standard deviations of one count's noise, from which a knot is known to have rows
+_MOST_DOUBT = 0.15  # how far the other knots, with their noise, may move the mean probability
 
 
 class Calibration(Step):
@@ -50,11 +51,20 @@ class Calibration(Step):
         prior = _TABLE_PRIOR if self.classifier.schema.columns else _OTHER_PRIOR
         slope, shift = _platt(total["outcomes"], total.noise["outcomes"], prior, shifts=self.two)
         weights = self.classifier.recalibrated(state.model["weights"], slope, shift)
-        rows, memory = total["outcomes"].sum(axis=0), dict(state.memory)
-        if (seen := rows > _SEEN * total.noise["outcomes"]).any():
-            chances = expit(slope * _KNOTS[seen] + shift)
-            memory["mean probability"] = np.average(chances, weights=rows[seen], keepdims=True)
+        chances, memory = expit(slope * _KNOTS + shift), dict(state.memory)
+        if (mean := _mean(chances, total["outcomes"].sum(axis=0), total.noise["outcomes"])) > 0:
+            memory["mean probability"] = np.array([mean])
         return State(state.model | {"weights": weights.astype(np.float32)}, memory)
+
+
+def _mean(chances: Array, rows: Array, noise: float) -> float:
+    """Over the knots that are known to have rows, or 0 if those may be a lopsided part of all."""
+    if not (seen := rows > _SEEN * noise).any():
+        return 0
+    mean = float(np.average(chances[seen], weights=rows[seen]))
+    others = (chances[~seen] - mean) * (1 if mean < 0.5 else -1) / rows[seen].sum()
+    towards_a_half = max(rows[~seen] @ others, 0) + np.sqrt(2) * noise * np.linalg.norm(others)
+    return mean if towards_a_half < _MOST_DOUBT else 0
 
 
 def _platt(
