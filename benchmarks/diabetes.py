@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import flsuite
-from flclassificationdata import own
-from flclassificationdata.splits.holdout import Split, split_rows
+from flclassificationdata.splits.holdout import Split
+from flsuite.data.loading import load_dataset
 from flsuite.resolve import parse, resolve
 from flsuite.system.metering import hardware
 
@@ -32,11 +32,8 @@ STUDY = {
 }
 
 
-def split_of(study: dict[str, object], path: Path) -> Split:
-    settings = resolve(parse(study))
-    arrays = own.read(path, settings.data).arrays
-    labels, sites, persons = (arrays[key] for key in ("labels", "sites", "persons"))
-    return split_rows(labels, sites, settings.data, settings.seed, groups=persons, persons=persons)
+def split_of(study: dict[str, object]) -> Split:
+    return load_dataset(resolve(parse(study)))._split
 
 
 def reference_auc(table: pd.DataFrame, split: Split, site: str | None) -> float:
@@ -62,7 +59,7 @@ def main() -> None:
         study = STUDY | {"data.path": str(path)} | ({"data.site": site} if site else {})
         with tempfile.TemporaryDirectory() as out:
             (row,) = flsuite.run(study, out)
-        split = split_of(study, path)
+        split = split_of(study)
         print(
             f"{len(split.test)} sites ({site or 'at random'}), {len(split.unsplit)} too small to "
             f"split, {row['rows_test']:,} held-out rows: AUC {row['auc']:.4f} federated, "
