@@ -19,8 +19,13 @@ def without_codes(cells: Array, codes: Sequence[str]) -> Array:
         return cells
     keys, own = set(map(value_key, codes)), to_cells(cells)
     empty = {cell for cell in set(own) if value_key(cell) in keys}
-    rest = to_array([None if cell in empty else cell for cell in own])
-    return rest if (numbers := as_numbers(rest, limits=False)) is None else numbers
+    return retyped([None if cell in empty else cell for cell in own])
+
+
+def retyped(cells: Sequence[Cell]) -> Array:
+    """The column of these cells: of numbers, if each word among them is one."""
+    array = to_array(cells)
+    return array if (numbers := as_numbers(array, limits=False)) is None else numbers
 
 
 def units_among(cells: Iterable[Cell]) -> set[str]:

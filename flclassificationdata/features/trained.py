@@ -61,10 +61,8 @@ class Trained:
             except InputError as error:
                 raise InputError(f"{table.source}: {error}") from None
             notes += done
-        pairs = zip(table.columns, table.arrays, strict=True)
         return replace(
-            table,
-            arrays=[arrays.get(name, old) for name, old in pairs],
+            table.with_arrays(arrays),
             notes=notes,
             units=_as_in(self.written.units, found, table.units),
             codebooks=_as_in(self.written.codebooks, found, table.codebooks),

@@ -61,6 +61,11 @@ def infer_column(
     return column, doubt
 
 
+def speaks_of_ids(doubt: str | None) -> bool:
+    """Whether a column that `infer_column` doubts in this way may name persons."""
+    return doubt == AN_ID or "ids" in (doubt or "")
+
+
 def categorical(name: str, cells: Array) -> Column:
     """With every value as a category. Of many, the training rows will choose the commonest."""
     filled = [cell for cell in to_cells(cells) if cell is not None]

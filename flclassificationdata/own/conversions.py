@@ -7,12 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.cells import as_numbers, without_codes
+from flclassificationdata.features.cells import as_numbers, retyped, without_codes
 from flclassificationdata.names import (
     distinct,
     header_key,
@@ -54,17 +53,15 @@ def converted(
     for entry in entries:
         column, home, change = _parts(entry, table.columns, names)
         changes[column, home].append((entry, change))
-    arrays = dict(zip(table.columns, table.arrays, strict=True))
     for (column, home), own in changes.items():
-        rows, cells = np.flatnonzero(homes == home), np.array(to_cells(arrays[column]), object)
+        rows, cells = np.flatnonzero(homes == home), np.array(table.column(column), object)
         part = _recoded(cells[rows], [pair for pair in own if pair[1][0] == ":"])
         factors = [pair for pair in own if pair[1][0] == "*"]
         if len(factors) > 1:
             raise InputError(f"data.convert has two factors for '{column}' at '{names[home]}'.")
         cells[rows] = _scaled(part, *factors[0], codes.get(column, [])) if factors else part
-        numbers = as_numbers(whole := to_array(list(cells)), limits=False)
-        arrays[column] = whole if numbers is None else numbers
-    return replace(table, arrays=list(arrays.values()))
+        table = table.with_arrays({column: retyped(list(cells))})
+    return table
 
 
 def as_mends(
@@ -79,9 +76,9 @@ def as_mends(
         with suppress(InputError):
             column, home, change = _parts(entry, columns, sites)
             mend = mends[key := (sites[home], column)]
-            if found := _SCALING.fullmatch(change.replace(" ", "")):
-                times, plus = float(found[1]) / float(found[2] or 1), float(found[3] or 0)
-                mends[key] = mend.model_copy(update={"times": times, "plus": plus})
+            if found := _factor(change):
+                times, over, plus = found
+                mends[key] = mend.model_copy(update={"times": times / over, "plus": plus})
             else:
                 old, _, new = change[1:].rpartition("=")
                 mends[key] = mend.recoding({old: new})
@@ -115,9 +112,16 @@ def _recoded(cells: Array, changes: Sequence[tuple[str, str]]) -> Array:
     return np.array([values.get(keys.get(cell, ""), cell) for cell in cells], object)
 
 
+def _factor(change: str) -> tuple[float, float, float] | None:
+    """The three numbers of "*9/5+32"."""
+    if not (found := _SCALING.fullmatch(change.replace(" ", ""))):
+        return None
+    return float(found[1]), float(found[2] or 1), float(found[3] or 0)
+
+
 def _scaled(cells: Array, entry: str, change: str, codes: Sequence[str]) -> Array:
-    found = _SCALING.fullmatch(change.replace(" ", ""))
-    if not (found and float(found[1]) and float(found[2] or 1)):
+    times, over, plus = _factor(change) or (0, 0, 0)
+    if not (times and over):
         raise InputError(
             f"data.convert: '{entry}' needs a factor after the *, as in *38.67, *1/12 or *1.8+32."
         )
@@ -125,5 +129,5 @@ def _scaled(cells: Array, entry: str, change: str, codes: Sequence[str]) -> Arra
     if numbers is None:
         raise InputError(f"data.convert: '{entry}' names a column that holds words at that site.")
     is_gap = np.isnan(numbers) | np.isin(numbers, missing_codes(numbers[~np.isnan(numbers)]))
-    numbers = numbers * float(found[1]) / float(found[2] or 1) + float(found[3] or 0)
+    numbers = numbers * times / over + plus
     return np.where(is_gap, cells, np.array(to_cells(numbers), object))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def find_persons(
         raise InputError(f"data.person: the column '{given[-1]}' holds the labels or the sites.")
     by_name = next((n for n in table.columns if is_named_as_place(n) and n != label), None)
     place = given[0] if len(given) > 1 else site or by_name
-    places = [value_key(cell) for cell in table.column(place)] if place else [""] * len(table)
+    places = list(map(cache(value_key), table.column(place))) if place else [""] * len(table)
     homes = pd.factorize(np.array(places, object))[0]
     name = given[-1] if given else _repeating(table, (label, site), choice, homes, settings)
     if name is None:

@@ -9,13 +9,13 @@ from flclassificationdata.features.cells import without_codes
 from flclassificationdata.features.columns import COMMONEST, Column, declared_columns
 from flclassificationdata.own.checks import is_as_is, named
 from flclassificationdata.own.checks.spellings import without_stray_marks
-from flclassificationdata.own.column_types import AN_ID, categorical, infer_column
+from flclassificationdata.own.column_types import categorical, infer_column, speaks_of_ids
 from flclassificationdata.own.identifiers import is_named_as_id
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
-_MOST_BESIDE = 100  # the first columns, where ids and a person's traits stand
+MOST_BESIDE = 100  # the first columns, where ids and a person's traits stand
 
 
 @dataclass
@@ -37,7 +37,7 @@ def choose_columns(
     """Among `names`. Those `retyped` hold categories, and `codes` mean an empty cell."""
     cells = {name: without_codes(table.array(name), codes.get(name, [])) for name in names}
     declared = declared_columns(settings, names)
-    choice = Choice(dict(islice(cells.items(), _MOST_BESIDE)))
+    choice = Choice(dict(islice(cells.items(), MOST_BESIDE)))
     choice.beside |= {} if labels is None else {"": labels}
     for place, (name, own) in enumerate(cells.items()):
         as_is = is_as_is(name, settings.as_is)
@@ -49,7 +49,7 @@ def choose_columns(
         elif name in retyped:
             column, doubt = categorical(name, own), None
         else:
-            beside = choice.beside.values() if place < _MOST_BESIDE else ()
+            beside = choice.beside.values() if place < MOST_BESIDE else ()
             column, doubt = infer_column(name, own, [c for c in beside if c is not own])
             if settings.columns:
                 column, doubt = _wanted(column, doubt, own), None
@@ -64,7 +64,7 @@ def choose_columns(
             choice.notes += _reading_notes(column, own, asked=name in retyped or name in declared)
         else:
             choice.notes.append(f"The column '{name}' is left out: it {doubt}.")
-            if doubt == AN_ID or "ids" in doubt:
+            if speaks_of_ids(doubt):
                 choice.ids[name] = own
     return choice
 

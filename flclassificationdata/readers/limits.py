@@ -2,6 +2,7 @@
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_COLUMNS, check_limit
+from flclassificationdata.names import counted
 
 MAIL_BYTES = 150 << 20  # the largest message that Microsoft 365 can be set to carry
 MIME_DEPTH = 100  # a forwarded message adds two levels
@@ -48,7 +49,7 @@ def check_cells(rows: int, columns: int, packed: int, source: str, text: int = 0
     The file has `packed` bytes, and the table's cells hold `text` bytes of text.
     """
     check_limit(source, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
-    shape = f"{rows:,} row{'s' * (rows != 1)} of {columns:,} column{'s' * (columns != 1)}"
+    shape = f"{counted(rows, 'row')} of {counted(columns, 'column')}"
     check_limit(source, rows * columns, f"cells ({shape})", MOST_CELLS, _KEEP_LESS)
     size = rows * (_ROW_BYTES + _CELL_BYTES * columns) + text
     if size > most_expanded(packed):

@@ -11,7 +11,6 @@ from flclassificationdata.prepared.simulated import prepare
 from flsuite.classifier import family
 from flsuite.data import private
 from flsuite.settings import Settings
-from flsuite.store.saved_model import ModelFile
 from flsuite.store.start import read_start
 from flsuite.store.trained import columns_of, trained_of
 
@@ -28,7 +27,7 @@ def load_dataset(
     kind = family(settings.model.name)
     kept, trained = None, None
     if start := read_start(settings):
-        kept, trained = start.encoder, trained_of(ModelFile.read(start.path), start.encoder)
+        kept, trained = start.encoder, trained_of(start.file, start.encoder)
         trained = replace(trained, vouching='data.as_is = ["{}"]')
     dataset = prepare(
         private.data_keys(settings, progress),

@@ -10,14 +10,13 @@ from scipy.special import ndtri
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
-from flsuite.learning.ranges import EDGES, RangeSurvey, surveys_for, unbounded
+from flsuite.learning.ranges import EDGES, ZERO, RangeSurvey, surveys_for, unbounded
 from flsuite.settings import Settings
 
 # These were fixed on validation rows of four tables.
 _FALSE_ALARMS = 0.01  # the chance that noise alone stands out in any column
 _FAINT = 2.0  # standard deviations of the noise, in a bin that is likely to hold rows
 _LEAST_GAPS = 3.0  # likewise, for a flag to be read
-_ZERO = len(EDGES) // 2 - 1  # the bin around 0
 _CODES = (EDGES[:-1] >= 1) & (EDGES[1:] <= 4)  # a column with such numbers tends to have 0 too
 
 
@@ -75,9 +74,9 @@ class ColumnSurvey(RangeSurvey):
         excess = counts - 0.5 + noise * ndtri(_FALSE_ALARMS * _usual_sizes() / len(counts))
         found = excess >= np.minimum(0, excess.max(axis=1, keepdims=True))
         faint = counts > 0.5 + _FAINT * noise
-        found[:, _ZERO] |= faint[:, _ZERO]
+        found[:, ZERO] |= faint[:, ZERO]
         found = binary_propagation(found, np.ones((1, 3)), found | faint)
-        found[:, _ZERO] |= found[:, _CODES].any(axis=1)
+        found[:, ZERO] |= found[:, _CODES].any(axis=1)
         return np.asarray(found)
 
 
@@ -110,7 +109,7 @@ def _usual_sizes() -> Array:
     """A weight for each bin, largest around 8 and at 0, and small below 0. They add up to 1."""
     powers = np.log2(np.minimum(abs(EDGES[:-1]), abs(EDGES[1:])))
     weights = 2 ** (-abs(powers - 3) / 2) * np.where(EDGES[1:] < 0, 0.05, 1)
-    weights[_ZERO] = 2
+    weights[ZERO] = 2
     return np.asarray(weights / weights.sum())
 
 

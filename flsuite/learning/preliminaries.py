@@ -15,7 +15,7 @@ from flsuite.classifier import Answer, Part, Question, SiteContext, State, Step,
 from flsuite.learning.column_survey import filled
 from flsuite.learning.ranges import RangeSurvey
 from flsuite.learning.sizes import Sizes
-from flsuite.learning.updates.relay import Relay
+from flsuite.learning.updates.relay import Around
 from flsuite.settings import Settings
 
 POOLED_SIZES = "pooled sizes"  # in the second question. No answer depends on it
@@ -103,20 +103,7 @@ class GapMeans(Step):
         )
 
 
-class _Around(Relay):
-    """It leaves the answer as it is, and goes by the name of the step within."""
-
-    def changed(self, answer: Arrays, question: Question, site: SiteContext) -> Arrays:
-        return answer
-
-    def fault_in(self, answer: Arrays) -> str | None:
-        return self.inner.fault_in(answer)
-
-    def without_noise(self) -> Step:
-        return self.inner.without_noise()
-
-
-class _Pooling(_Around):
+class _Pooling(Around):
     def __init__(self, inner: Step, part: str) -> None:
         super().__init__(inner)
         self.part = part
@@ -126,7 +113,7 @@ class _Pooling(_Around):
         return State(state.model, state.memory | {POOLED_SIZES: total[self.part]})
 
 
-class _Showing(_Around):
+class _Showing(Around):
     def question(self, state: State, number: int) -> Question:
         arrays = self.inner.question(_unshown(state), number).arrays
         return Question(number, arrays | {POOLED_SIZES: state.memory[POOLED_SIZES]})
@@ -138,7 +125,7 @@ class _Showing(_Around):
         return self.inner.update(_unshown(state), without_sizes(question), total)
 
 
-class _Aside(_Around):
+class _Aside(Around):
     """A survey of ranges that only makes room for the secure sum of `GapMeans`."""
 
     def question(self, state: State, number: int) -> Question:
@@ -150,7 +137,7 @@ class _Aside(_Around):
         return State(state.model, state.memory | {"largest": largest})
 
 
-class _Filling(_Around):
+class _Filling(Around):
     """The step within gets rows whose gaps are filled, as they would be in an experiment."""
 
     def __init__(self, inner: Step, schema: Schema) -> None:

@@ -10,6 +10,7 @@ from flsuite.classifier import Answer, Part, Question, State, Step, Total
 
 _POWERS = 2.0 ** np.arange(-20, 65)
 EDGES = np.concatenate([-_POWERS[::-1], _POWERS])
+ZERO = len(EDGES) // 2 - 1  # the bin around 0
 _FALSE_ALARMS = 0.001  # the chance that noise alone widens any range
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from flclassificationdata.rows import Array, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
-from flsuite.learning.ranges import EDGES
+from flsuite.learning.ranges import EDGES, ZERO
 
 _PER_DOUBLING, _LOWEST, _STEPS = 4, -20, 224  # the scale runs from 2**-20 to 2**36
 _LEAST_ROWS, _LEAST_VALUES = 10, 9  # of a measurement; fewer values are levels
@@ -16,7 +16,6 @@ _LEAST_RATIO = 1.8  # of two units
 _WIDER = 2  # steps, by which the spread must be larger too
 # In a noisy histogram: a site's rows, or the others', and the sign that there are none.
 _WINDOW, _PRESENT, _ABSENT, _STRAY = 3, 5.0, 2.5, 0.05
-_ZERO = len(EDGES) // 2 - 1  # the bin around 0
 _LEVELS = 16  # below it, numbers may be codes for categories
 
 
@@ -94,10 +93,10 @@ def apart_by_counts(own: Array, pooled: Array, own_noise: float, noise: float) -
     Both are one column of a noisy `RangeSurvey`. `noise` is that of the others' counts. Only
     positive numbers are compared.
     """
-    ours, theirs = (counts[_ZERO + 1 : len(EDGES) - 1] for counts in (own, pooled - own))
+    ours, theirs = (counts[ZERO + 1 : len(EDGES) - 1] for counts in (own, pooled - own))
     here, there = (_window(counts) for counts in (ours, theirs))
     peaks = [near.start + counts[near].argmax() for near, counts in ((here, ours), (there, theirs))]
-    sizes = EDGES[_ZERO + 1 + np.array(peaks)] * 2**0.5
+    sizes = EDGES[ZERO + 1 + np.array(peaks)] * 2**0.5
     own_noise, noise = own_noise * _WINDOW**0.5, noise * _WINDOW**0.5
     least = min(ours[here].sum(), theirs[there].sum())
     is_apart = (

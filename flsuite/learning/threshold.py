@@ -16,6 +16,7 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.bins import as_float32
 from flsuite.learning.row_hashes import row_hashes
+from flsuite.learning.updates.relay import Around
 from flsuite.settings import Settings
 
 KEY = "decision"  # among a model's arrays
@@ -171,19 +172,12 @@ class ClassCounts(Step):
         return State(state.model | found.arrays, state.memory) if found else state
 
 
-class Fitting(Step):
+class Fitting(Around):
     """The inner step sees neither the threshold nor the validation rows."""
 
     def __init__(self, inner: Step, settings: Settings) -> None:
-        self.inner, self.settings = inner, settings
-
-    @property
-    def remembers(self) -> bool:
-        return self.inner.remembers
-
-    @property
-    def responds_together(self) -> bool:
-        return self.inner.responds_together
+        super().__init__(inner)
+        self.settings = settings
 
     def question(self, state: State, number: int) -> Question:
         asked = self.inner.question(State(_plain(state.model), state.memory), number)
@@ -191,9 +185,6 @@ class Fitting(Step):
 
     def layout(self, question: Question) -> dict[str, Part]:
         return self.inner.layout(_inner(question))
-
-    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        return self.respond(question, rows, SiteContext("", rng))
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         return self.inner.respond(_inner(question), self._fitted(question, rows), site)
@@ -204,15 +195,9 @@ class Fitting(Step):
         fitted = [self._fitted(question, own) for own in rows]
         return self.inner.respond_together(_inner(question), fitted, sites)
 
-    def fault_in(self, answer: Arrays) -> str | None:
-        return self.inner.fault_in(answer)
-
     def update(self, state: State, question: Question, total: Total) -> State:
         after = self.inner.update(State(_plain(state.model), state.memory), _inner(question), total)
         return State(after.model | _own(state.model), after.memory)
-
-    def without_noise(self) -> Step:
-        return self.inner.without_noise()
 
     def _fitted(self, question: Question, rows: Rows) -> Rows:
         spared = _spared(self.settings, question, rows)

@@ -8,7 +8,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import OTHER
 from flclassificationdata.features.trained import Trained, named, unknown_values
 from flclassificationdata.features.written import array_width
-from flclassificationdata.names import listed
+from flclassificationdata.names import counted, listed
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.doubts import far_outside
 from flclassificationdata.rows import Array
@@ -45,7 +45,8 @@ def of_table(table: Table, trained: Trained) -> Iterator[str]:
                 f"(training: about {span[0]:.3g} to {span[1]:.3g})"
             )
     if cells:
-        yield f"{_counted(far, 'row')} far outside the training data: {listed(cells, _EXAMPLES)}"
+        how_many = counted(far.sum(), "row")
+        yield f"{how_many} far outside the training data: {listed(cells, _EXAMPLES)}"
 
 
 def of_array(table: Table, trained: Trained) -> Iterator[str]:
@@ -68,11 +69,7 @@ def of_mail(wordless: Sequence[str]) -> Iterator[str]:
 
 def _rows(table: Table, chosen: Array, what: str) -> str:
     lines = [f"row {table.lines[row]}" for row in _places(chosen)[: _EXAMPLES + 1]]
-    return f"{_counted(chosen, 'row')} {what}: {listed(lines, _EXAMPLES)}"
-
-
-def _counted(chosen: Array, noun: str) -> str:
-    return f"{chosen.sum():,} {noun}{'s' * bool(chosen.sum() > 1)}"
+    return f"{counted(chosen.sum(), 'row')} {what}: {listed(lines, _EXAMPLES)}"
 
 
 def _places(chosen: Array) -> list[int]:

@@ -21,7 +21,7 @@ from flsuite.site.scoring import predicted
 from flsuite.site.shelf import Entry, Job, SiteRecord, entries, in_service
 from flsuite.store import cuts, saved_model
 from flsuite.store.identity import run_name
-from flsuite.store.quality import faults
+from flsuite.store.quality import faults, positive_among
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.succession import good_mail, objection
@@ -112,21 +112,13 @@ def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | No
             return None if record.twin else why
         if (own := record.joined) is None:
             return "this site holds no row out on which to compare it with the model in service"
-        classes, positive = node.dataset.schema.classes, _positive(node, own)
+        classes = node.dataset.schema.classes
+        positive = positive_among(classes, node.dataset.positive, own)
         good = good_mail(node.settings.data.features, classes, positive)
         old, is_update = _scores_in_service(node, serving), bool(node.settings.start_from)
         return objection(own, old, classes, good, is_update=is_update)
     except (InputError, RunError) as error:
         return f"it cannot be compared with the model in service ({error})"
-
-
-def _positive(node: Node, own: Scores) -> int | None:
-    """Of two classes: `data.positive`, or the rarer at this site."""
-    classes, held = node.dataset.schema.classes, [sum(row) for row in own.confusion]
-    if len(classes) != 2:
-        return None
-    named = node.dataset.positive
-    return classes.index(named) if named else int(held[1] <= held[0])
 
 
 def _task(file: ModelFile) -> dict[str, object]:

@@ -53,11 +53,15 @@ def headline_of(record: RunRecord) -> str:
 
 
 def positive_of(data: Data, scores: Scores) -> int | None:
+    return positive_among(data.classes, data.positive, scores)
+
+
+def positive_among(classes: Sequence[str], named: str | None, scores: Scores) -> int | None:
     """The position of the positive one of two classes. Older records name none: it is the rarer."""
-    if len(data.classes) != 2:
+    if len(classes) != 2:
         return None
-    if data.positive is not None:
-        return data.classes.index(data.positive)
+    if named is not None:
+        return classes.index(named)
     first, second = map(sum, scores.confusion)
     return int(second <= first)
 

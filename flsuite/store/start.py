@@ -31,6 +31,7 @@ _NEVER_INHERITED = ("model.module", "model.weights_file")  # a model file names 
 @dataclass(frozen=True)
 class Start:
     path: Path
+    file: ModelFile
     earlier: Earlier
     encoder: Encoder
     classes: tuple[str, ...]
@@ -94,7 +95,7 @@ def read_start(settings: Settings, shard: Path | None = None) -> Start | None:
         record, classes = _record_of(file), tuple(file.header["schema"]["classes"])
         earlier = Earlier(file.section("model/"), file.section("carried/"))
         lineage, cuts = _lineage(file, record), exact_cuts(file.path, file.header)
-    return Start(path, earlier, encoder, classes, lineage, cuts, Counted.beside(file.path))
+    return Start(path, file, earlier, encoder, classes, lineage, cuts, Counted.beside(file.path))
 
 
 def copy_start(settings: Settings, shard: Path) -> None:

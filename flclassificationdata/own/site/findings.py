@@ -10,21 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from flclassificationdata.features.cells import as_numbers
+from flclassificationdata.features.cells import retyped
 from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.checks import Doubt, some
 from flclassificationdata.own.checks.persons import repeating_id
 from flclassificationdata.own.checks.table import column_findings, swamping_cells
-from flclassificationdata.own.column_types import AN_ID, infer_column
+from flclassificationdata.own.column_types import infer_column, speaks_of_ids
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.persons import find_copies
 from flclassificationdata.own.site.columns import AS_IS, Columns
+from flclassificationdata.own.table_columns import MOST_BESIDE
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import to_array
 from flclassificationdata.rows import Array
 
-_MOST_BESIDE = 100  # the first columns, where ids and a person's traits stand
 _REVIEW_AGAIN = "That was not so when the study was approved."
 
 
@@ -52,7 +51,7 @@ def repeating_person(columns: Columns, named: Sequence[str], label: str) -> str 
 def _repeating(columns: Columns, named: Sequence[str], label: str) -> str | None:
     files, mended = columns.files, [*named, *columns.reading.columns]
     every = files.all[0].table.columns
-    names = [n for k, n in enumerate(every) if k < _MOST_BESIDE or is_named_as_person(n)]
+    names = [n for k, n in enumerate(every) if k < MOST_BESIDE or is_named_as_person(n)]
     names = [name for name in dict.fromkeys(names) if not files.lacking(name)]
     settled = {
         header_key(columns.own_name(n)) for n in mended if n == label or columns.mend(n).as_is
@@ -66,16 +65,14 @@ def _repeating(columns: Columns, named: Sequence[str], label: str) -> str | None
         if is_named_as_person(name) or header_key(name) in columns.taken:
             return is_named_as_person(name)
         others = [cells for other, cells in beside.items() if other != name]
-        doubt = infer_column(name, beside[name], others)[1] or ""
-        return doubt == AN_ID or "ids" in doubt
+        return speaks_of_ids(infer_column(name, beside[name], others)[1])
 
     ids = {name: cells for name, cells in beside.items() if is_id(name)}
     return repeating_id(ids, list(beside.values()), np.zeros(columns.kept.sum(), np.int64))
 
 
 def _typed(cells: Array) -> Array:
-    filled = to_array([None if is_missing(cell) else cell for cell in cells])
-    return filled if (numbers := as_numbers(filled, limits=False)) is None else numbers
+    return retyped([None if is_missing(cell) else cell for cell in cells])
 
 
 def has_copies(columns: Columns, values: Array) -> bool:

@@ -79,8 +79,8 @@ def on_one_scale(tables: Sequence[Table], name: str, remedy: str) -> tuple[list[
                 )
             except InputError as error:
                 raise InputError(f"{table.source}: {error}") from None
-            arrays = [numbers if own is cells else own for own in table.arrays]
-            table = replace(table, arrays=arrays, notes=[*table.notes, *filter(None, [note])])
+            table = table.with_arrays({str(table.spelling(name)): numbers})
+            table = replace(table, notes=[*table.notes, *filter(None, [note])])
         read.append(table)
     return read, usual
 

@@ -142,7 +142,7 @@ def as_coded(table: Table, names: Sequence[str]) -> Table:
         if book := books.get(name):
             found = _found_gaps(book)
             books[name] = book = book | {"gaps": [c for c in book["gaps"] if c not in found]}
-            table = _with_column(table, name, as_trained(table, name, book, []))
+            table = table.with_arrays({name: as_trained(table, name, book, [])})
     notes = [note for note in table.notes if note not in before]
     return replace(table, codebooks=books, notes=[*notes, *_gap_notes(books)])
 
@@ -152,7 +152,7 @@ def as_numbered(table: Table, names: Sequence[str]) -> Table:
     books = dict(table.codebooks)
     for name in filter(None, map(table.spelling, names)):
         if (book := books.get(name)) and book["named"]:
-            table = _with_column(table, name, _as_known(table.array(name), book, None))
+            table = table.with_arrays({name: _as_known(table.array(name), book, None)})
             books[name] = book | {"named": False}
             if _renumbers(book["labels"]):
                 del books[name]
@@ -204,7 +204,7 @@ def in_common(tables: Sequence[Table], name: str) -> tuple[list[Table], Codebook
             if named and not shared["labels"] and not (own and own["named"]):
                 _check_labelled(where, cells, [w for b in books for w in b["labels"].values()])
             cells = _translated(where, cells, own, shared, "in another file")
-            table = _with_column(table, spelled, cells)
+            table = table.with_arrays({spelled: cells})
         read.append(table)
     return read, shared
 
@@ -359,8 +359,3 @@ def _each(cells: Array, read: Callable[[Cell], Cell]) -> Array:
     places, distinct = _distinct(cells)
     array: Array = to_array(list(map(read, distinct)))[places]
     return array
-
-
-def _with_column(table: Table, name: str, cells: Array) -> Table:
-    pairs = zip(table.columns, table.arrays, strict=True)
-    return replace(table, arrays=[cells if own == name else array for own, array in pairs])

@@ -8,7 +8,7 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -112,6 +112,11 @@ class Table:
         arrays = list(self.arrays)
         arrays[self._position(name)] = self.array(name, words)
         return replace(self, arrays=arrays)
+
+    def with_arrays(self, arrays: Mapping[str, Array]) -> Self:
+        """With these columns replaced, which are named as the table spells them."""
+        pairs = zip(self.columns, self.arrays, strict=True)
+        return replace(self, arrays=[arrays.get(name, old) for name, old in pairs])
 
     def take(self, rows: slice | Array) -> Self:
         lines = self.lines[rows] if isinstance(rows, slice) else np.array(self.lines)[rows].tolist()

@@ -43,30 +43,33 @@ def on_scale(
     first = filled[np.abs(filled).argmax()]
     there = f"{others} it runs from about {span[0]:.3g} to {span[1]:.3g}" if span else ""
     if sign == "%":
-        points = _shifted(numbers, 2)
-        match only_fitting({"fraction": numbers, "points": points}, span):
-            case "fraction":
-                return numbers, None
-            case "points":
-                shown = f"{first * 100:g}"
-                return points, f"{said} has percent signs: {shown}% is read as {shown}, as {there}"
+        shown = f"{first * 100:g}"
+        note = f"{said} has percent signs: {shown}% is read as {shown}, as {there}"
+        if found := _as_fits(numbers, 2, span, note):
+            return found
         raise InputError(
             f"{said} has percent signs, so {first * 100:g}% may mean {first * 100:g} or {first:g}"
             f"{there and f', and {there}'}. Write the one that is meant, without the sign. {remedy}"
         )
     if usual == "%" and abs(first) > 1:
-        fractions = _shifted(numbers, -2)
-        match only_fitting({"fraction": numbers, "points": fractions}, span):
-            case "fraction":
-                return numbers, None
-            case "points":
-                note = f"{said} lacks the percent signs that it has {others}: {first:g} is read as"
-                return fractions, f"{note} {first:g}%"
+        note = f"{said} lacks the percent signs that it has {others}: {first:g} is read as"
+        if found := _as_fits(numbers, -2, span, f"{note} {first:g}%"):
+            return found
         raise InputError(
             f"{said} holds {first:g}, and {others} it has percent signs. Write {first:g}% or "
             f"{first * 100:g}%, whichever is meant. {remedy}"
         )
     return numbers, None
+
+
+def _as_fits(
+    numbers: Array, places: int, span: Range | None, note: str
+) -> tuple[Array, str | None] | None:
+    """The numbers as they are, or shifted and with the note, if only one of those fits the span."""
+    readings = {"read": numbers, "shifted": _shifted(numbers, places)}
+    if (fitting := only_fitting(readings, span)) is None:
+        return None
+    return readings[fitting], note if fitting == "shifted" else None
 
 
 def _shifted(numbers: Array, places: int) -> Array:

@@ -55,3 +55,16 @@ class Relay(Step):
         exact = copy(self)
         exact.inner = self.inner.without_noise()
         return exact
+
+
+class Around(Relay):
+    """It leaves the answer as it is, and goes by the name of the step within."""
+
+    def changed(self, answer: Arrays, question: Question, site: SiteContext) -> Arrays:
+        return answer
+
+    def fault_in(self, answer: Arrays) -> str | None:
+        return self.inner.fault_in(answer)
+
+    def without_noise(self) -> Step:
+        return self.inner.without_noise()
