@@ -11,7 +11,7 @@ from flsuite.experiments.launch import execute
 from flsuite.privacy.entropy import Entropy
 from flsuite.resolve import parse, resolve
 from flsuite.store.records import RunRecord
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = {"data.name": "enron", "audit": True, "rounds": 20}
 PRIVACY = {"privacy.epsilon": 1.0, "privacy.repeatable": True}

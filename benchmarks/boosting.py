@@ -27,7 +27,7 @@ from flsuite.experiments.launch import execute
 from flsuite.resolve import parse, resolve
 from flsuite.store import saved_model
 from flsuite.store.records import RunRecord
-from flsuite.system.metering import CpuTimer, hardware
+from flsuite.system.processes.metering import CpuTimer, hardware
 
 Keys = dict[str, object]
 Figures = tuple[float, float, float, int]  # AUC, CPU seconds of training and of the run, exchanges

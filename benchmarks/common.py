@@ -9,7 +9,7 @@ from fl_lstm.model import Lstm
 from flclassificationdata.rows import Rows, pool
 from flsuite.data.loading import load_dataset
 from flsuite.resolve import parse, resolve
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 
 def enron_sample(mails: int, keys: dict[str, object] | None = None) -> tuple[Lstm, Rows]:

@@ -29,8 +29,8 @@ from flsuite.experiments.launch import execute
 from flsuite.flower.engines import superlink
 from flsuite.resolve import parse, resolve
 from flsuite.store.records import RunRecord
-from flsuite.system import processes
-from flsuite.system.metering import hardware
+from flsuite.system.processes import children
+from flsuite.system.processes.metering import hardware
 
 ROUNDS = 3
 STUDY = {"data.name": "enron", "model.name": "lstm", "engine": "deployment", "rounds": ROUNDS}
@@ -54,7 +54,7 @@ def pairwise(folder: Path) -> list[float]:
 
 
 def stock(folder: Path) -> list[float]:
-    dataset, port = load_dataset(resolve(parse(STUDY))), processes.free_port()
+    dataset, port = load_dataset(resolve(parse(STUDY))), children.free_port()
     server = folder / "server"
     bundles.write(folder, dataset.sites, "127.0.0.1", port)
     shards.write_for_server(server / "shard", dataset)
@@ -67,17 +67,17 @@ def stock(folder: Path) -> list[float]:
         command = ["flower-superlink", "--enable-supernode-auth", "--port", str(port)]
         command += ["--ssl-ca-certfile", link.ca, "--ssl-certfile", str(server / "server.crt")]
         command += ["--ssl-keyfile", str(server / "server.key")]
-        process = stack.enter_context(processes.running(command, **QUIET))
-        processes.await_port(port, process, "the SuperLink")
+        process = stack.enter_context(children.running(command, **QUIET))
+        children.await_port(port, process, "the SuperLink")
         superlink.register(link, {p.stem: keys.read_public(p) for p in server.glob("nodes/*")})
         for site in dataset.sites:
             bundle = folder / "sites" / site
             shards.write_for_site(bundle / "data", dataset, site)
             command = ["flower-supernode", "--superlink", link.address]
-            command += ["--root-certificates", link.ca, "--port", str(processes.free_port())]
+            command += ["--root-certificates", link.ca, "--port", str(children.free_port())]
             command += ["--auth-supernode-private-key", str(bundle / "node.key")]
             command += ["--node-config", f"path='{bundle / 'data'}'"]
-            stack.enter_context(processes.running(command, **QUIET))
+            stack.enter_context(children.running(command, **QUIET))
         config = f"rounds={ROUNDS} shard='{server / 'shard'}' times='{folder / 'times'}'"
         app = Path(__file__).with_name("stock_app")
         subprocess.run(["flwr", "run", app, "--stream", "-c", config], check=True)
@@ -88,11 +88,11 @@ def bare(checkout: Path, changes: list[str]) -> tuple[list[float], float]:
     """Each round's wall seconds, and the CPU seconds of a round in all processes together."""
     with tempfile.TemporaryDirectory() as folder:
         (study := Path(folder, "bare.toml")).write_text(BARE)
-        command = [*processes.PYTHON, "flsuite", "run", str(study), "--out", folder]
+        command = [*children.PYTHON, "flsuite", "run", str(study), "--out", folder]
         command += [f"--set={change}" for change in changes]
         env = {"PYTHONPATH": str(checkout), "FLSUITE_CACHE": f"{folder}/cache"}
         cpu_s: dict[int, float] = {}  # at the end of some rounds
-        with processes.running(command, env=env, **QUIET) as process:
+        with children.running(command, env=env, **QUIET) as process:
             while process.poll() is None:
                 with suppress(StopIteration, OSError, ValueError, psutil.Error):
                     progress = next(Path(folder).glob("runs/*/progress")).read_text()

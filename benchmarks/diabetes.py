@@ -22,7 +22,7 @@ import flsuite
 from flclassificationdata.splits.holdout import Split
 from flsuite.data.loading import load_dataset
 from flsuite.resolve import parse, resolve
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = {
     "model.name": "logistic",

@@ -19,7 +19,7 @@ from flsuite.data.loading import load_dataset
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up, fault_in
 from flsuite.resolve import parse, resolve
-from flsuite.system.metering import CpuTimer, hardware
+from flsuite.system.processes.metering import CpuTimer, hardware
 
 
 def grow(forest: Forest, sites: list[Rows]) -> Arrays:

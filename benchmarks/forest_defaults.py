@@ -14,7 +14,7 @@ from flsuite.classifier import Total
 from flsuite.data.loading import load_dataset
 from flsuite.privacy.plan import Plan
 from flsuite.resolve import parse, resolve
-from flsuite.system.metering import CpuTimer, hardware
+from flsuite.system.processes.metering import CpuTimer, hardware
 
 FORESTS = {"depth 16, unshrunk": {"model.depth": 16, "model.shrinkage": 0}, "defaults": {}}
 

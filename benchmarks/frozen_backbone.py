@@ -22,7 +22,7 @@ from flclassificationdata.readers.images.idx import read_idx
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.launch import execute
 from flsuite.resolve import parse, resolve
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 
 def write_share(share: float, data: Path) -> None:

@@ -23,7 +23,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 import flsuite
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 FLSUITE = [sys.executable, "-P", "-m", "flsuite"]
 HOST = "127.0.0.1"

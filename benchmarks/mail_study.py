@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = """\
 data.name = "enron"

@@ -37,7 +37,7 @@ from flsuite.experiments.launch import execute
 from flsuite.resolve import parse, resolve
 from flsuite.settings import Settings
 from flsuite.store.records import RunRecord
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 RATE, BATCH = 0.05, 32
 

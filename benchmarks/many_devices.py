@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from flsuite.store.results import load_results
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = """
 data = {{name = "enron", clients = {clients}, features = "hashed"}}

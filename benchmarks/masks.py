@@ -14,7 +14,7 @@ from statistics import median
 from flsuite.experiments.launch import execute
 from flsuite.resolve import parse, resolve
 from flsuite.store.records import RunRecord
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 BAYES = {"data.name": "enron", "data.clients": 100, "model.name": "naive-bayes"}
 LOGISTIC = {

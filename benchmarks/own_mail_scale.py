@@ -17,7 +17,7 @@ import numpy as np
 
 from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.settings import DataSettings
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 ENRON_MAILS, SITES, WORDS_A_MAIL = 33_716, 6, 230
 SEPARATOR = "From a@example.org Mon Jan  1 00:00:00 2024\n"

@@ -18,7 +18,7 @@ from direct_steps import train_and_predict
 from sklearn.metrics import f1_score, roc_auc_score
 
 import flsuite
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 SHARED = {"privacy.epsilon": 1.0, "privacy.delta": 1e-5, "privacy.noise": "shared"}
 TFIDF = {"data.features": "tfidf"}

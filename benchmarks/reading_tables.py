@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 SHAPES = [(300_000, 20), (200, 5_000)]
 REPEATS = 3  # the median counts; an earlier release is measured once

@@ -9,7 +9,7 @@ from statistics import median
 
 from flsuite.cli.parser import main as flsuite
 from flsuite.store.results import load_results
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = """
 rounds = 60

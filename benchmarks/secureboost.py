@@ -25,7 +25,7 @@ from flsuite.experiments.launch import execute
 from flsuite.learning.newton_trees import PRECISION
 from flsuite.resolve import parse, resolve
 from flsuite.store.records import RunRecord
-from flsuite.system.metering import cores, hardware
+from flsuite.system.processes.metering import cores, hardware
 from flsuite.vertical.party import converse
 from flsuite.vertical.party_state import Memory
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from flsuite.system.metering import hardware
+from flsuite.system.processes.metering import hardware
 
 STUDY = """\
 seeds = [0, 1, 2]

@@ -13,7 +13,7 @@ _SMOOTHING = 10.0  # a sum of Hessians. A category with much less stays in the m
 
 
 @dataclass(frozen=True)
-class Splits:
+class NodeSplits:
     """One for each node. Where none gains anything, all rows go left."""
 
     column: Array  # (nodes,)
@@ -21,7 +21,9 @@ class Splits:
     children: Array  # (2, outputs, nodes, 2): gradients and Hessians, to the left and the right
 
 
-def best_splits(sums: Array, drawn: Array, columns: Columns, options: BoostingSettings) -> Splits:
+def best_splits(
+    sums: Array, drawn: Array, columns: Columns, options: BoostingSettings
+) -> NodeSplits:
     """From the (2, outputs, nodes, candidates, bins + 1) sums over the `drawn` columns.
 
     A split is a cut in an order of the bins. Empty cells are tried last and first.
@@ -56,7 +58,7 @@ def best_splits(sums: Array, drawn: Array, columns: Columns, options: BoostingSe
     np.put_along_axis(unseen, order, ~sums[1][:, nodes, candidate].any(axis=0), axis=1)
     unseen[column < len(columns.numbers), :-1] = False
     heavier = np.diff(children[1].sum(axis=0)) > 0
-    return Splits(column, np.where(unseen, heavier, goes_right), children)
+    return NodeSplits(column, np.where(unseen, heavier, goes_right), children)
 
 
 def _by_effect(sums: Array) -> Array:

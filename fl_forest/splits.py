@@ -8,14 +8,14 @@ from flclassificationdata.rows import Array
 
 
 @dataclass(frozen=True)
-class Splits:
+class BestSplits:
     nodes: Array  # (splits,) positions of the nodes whose rows some candidate can part
     candidate: Array  # (splits,)
     edge: Array  # (splits,) the last bin that goes left
     children: Array  # (splits, 2, classes) the counts to the left and to the right
 
 
-def best_splits(counts: Array) -> Splits:
+def best_splits(counts: Array) -> BestSplits:
     """From (classes, nodes, candidates, bins) counts."""
     left = counts.cumsum(axis=3)
     right = left[..., -1:] - left
@@ -31,7 +31,7 @@ def best_splits(counts: Array) -> Splits:
     alike = rows_left[nodes, candidate] == rows_left[nodes, candidate, edge, None]
     edge += (alike.sum(axis=1) - 1) // 2
     children = np.stack([side[:, nodes, candidate, edge].T for side in (left, right)], axis=1)
-    return Splits(nodes, candidate, edge, children)
+    return BestSplits(nodes, candidate, edge, children)
 
 
 def impurity(counts: Array) -> Array:

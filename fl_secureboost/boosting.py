@@ -14,7 +14,7 @@ from flclassificationdata.rows import Array
 from flsuite.learning.newton_trees import PRECISION, structure_score
 
 
-class Splits(NamedTuple):
+class BinSplits(NamedTuple):
     """One for each node, as (nodes,) arrays. Rows in a bin up to `bin` go left."""
 
     feature: Array  # -1 where no split gains anything
@@ -71,7 +71,7 @@ def add_into(pairs: Array, cells: Array, size: int) -> Array:
     return np.column_stack(sums).astype(np.int64)
 
 
-def best_splits(histograms: Array, options: BoostSettings) -> Splits:
+def best_splits(histograms: Array, options: BoostSettings) -> BinSplits:
     """From (nodes, features, bins + 1, 2 outputs) sums. Of equal splits, the first wins."""
     chosen = np.zeros((len(histograms), 3), np.int64)
     chosen[:, 0] = -1
@@ -89,7 +89,7 @@ def best_splits(histograms: Array, options: BoostSettings) -> Splits:
             choice[:] = best
             if not missing[best[0]].any():  # the missing-value branch is then the heavier child
                 choice[2] = our_weight[best] >= rest_weight[best]
-    return Splits(chosen[:, 0], chosen[:, 1], chosen[:, 2].astype(bool))
+    return BinSplits(chosen[:, 0], chosen[:, 1], chosen[:, 2].astype(bool))
 
 
 def leaf_values(sums: Array, options: BoostSettings) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fl_secureboost import BoostSettings, boosting, lookup
 from fl_secureboost.bignums import from_rows, new_primes, to_rows
-from fl_secureboost.boosting import Splits
+from fl_secureboost.boosting import BinSplits
 from fl_secureboost.sums import Packing
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays
@@ -183,7 +183,9 @@ class Grower:
         orders, first = {}, 0
         for k, own in enumerate(by_party):
             won = (first <= splits.feature) & (splits.feature < first + own.shape[1])
-            theirs = Splits(splits.feature[won] - first, splits.bin[won], splits.missing_left[won])
+            theirs = BinSplits(
+                splits.feature[won] - first, splits.bin[won], splits.missing_left[won]
+            )
             tree.owner[level[won]], tree.missing_left[level[won]] = k, theirs.missing_left
             first += own.shape[1]
             if k == 0:

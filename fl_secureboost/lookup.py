@@ -3,7 +3,7 @@
 import numpy as np
 
 from fl_secureboost import boosting
-from fl_secureboost.boosting import Splits
+from fl_secureboost.boosting import BinSplits
 from flclassificationdata.rows import Array, Arrays
 
 
@@ -16,7 +16,7 @@ def empty(depth: int) -> Arrays:
     }
 
 
-def apply(lookup: Arrays, won: Array, splits: Splits, rows: Arrays, nodes: Array) -> Array:
+def apply(lookup: Arrays, won: Array, splits: BinSplits, rows: Arrays, nodes: Array) -> Array:
     """Record the splits of the `won` nodes, and say which of their rows go right.
 
     `nodes` has each row of a node that splits in that node's left child.

@@ -4,7 +4,7 @@ import numpy as np
 
 from fl_secureboost import BoostSettings, boosting, lookup
 from fl_secureboost.bignums import from_rows
-from fl_secureboost.boosting import Splits
+from fl_secureboost.boosting import BinSplits
 from fl_secureboost.sums import Packing
 from flclassificationdata.rows import Array, Arrays
 from flsuite.vertical.party import Party
@@ -16,7 +16,10 @@ def follow(party: Party, options: BoostSettings, number: int, message: Arrays) -
     if "sampled" in message:  # the tree begins
         memory["gradients"], memory[f"tree-{number}"] = message, lookup.empty(options.depth)
     if "won" in message:
-        own, splits = memory[f"tree-{number}"], Splits(*map(message.__getitem__, Splits._fields))
+        own, splits = (
+            memory[f"tree-{number}"],
+            BinSplits(*map(message.__getitem__, BinSplits._fields)),
+        )
         right = lookup.apply(own, message["won"], splits, rows, nodes)
         memory[f"tree-{number}"], nodes, reply["right"] = own, nodes + right, np.packbits(right)
     if "parents" in message:

@@ -15,7 +15,7 @@ from fl_secureboost.bignums import Big
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array
 from flsuite.learning.newton_trees import PRECISION
-from flsuite.system.workers import Cores
+from flsuite.system.processes.workers import Cores
 
 # The least work that is worth a worker, in rows or ciphertexts.
 _LEAST_ENCRYPTED, _LEAST_ADDED, _LEAST_PACKED = 1000, 500, 4

@@ -215,7 +215,7 @@ def predict(
     """
     from flclassificationdata.names import column_name
     from flsuite.prediction.answers import answer
-    from flsuite.prediction.rule import Wishes
+    from flsuite.prediction.rule import ThresholdOptions
 
     def names(given: str | Sequence[Hashable]) -> list[str]:
         return [column_name(name) for name in ([given] if isinstance(given, str) else given)]
@@ -228,7 +228,7 @@ def predict(
         probabilities=probabilities,
         keep=names(keep),
         as_is=names(as_is),
-        wishes=Wishes(threshold, max_fpr, unsure_from),
+        wishes=ThresholdOptions(threshold, max_fpr, unsure_from),
         unsure=unsure,
         positive=None if positive is None else str(positive),
         site=None if site is None else str(site),

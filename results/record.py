@@ -12,15 +12,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from flsuite.report import advice, figures, formatting
-from flsuite.report.arms import Arm, arms_of
-from flsuite.report.epsilon_text import claim
-from flsuite.report.findings import caveats, findings
-from flsuite.report.gains import decisions
-from flsuite.report.summary import summary_csv
-from flsuite.report.tables import site_costs_table
+from flsuite.report import figures
+from flsuite.report.outputs.csv_files import summary_csv
+from flsuite.report.outputs.tables import site_costs_table
+from flsuite.report.statistics.arms import Arm, arms_of
+from flsuite.report.statistics.gains import decisions
+from flsuite.report.wording import advice, formatting
+from flsuite.report.wording.epsilon_text import claim
+from flsuite.report.wording.findings import caveats, findings
 from flsuite.store.records import RunRecord
-from flsuite.store.results import Entry, Label, Results, load_results
+from flsuite.store.results import Label, LabelledRun, Results, load_results
 
 HERE = Path(__file__).parent
 RUNS = "runs.json.gz"
@@ -28,7 +29,7 @@ RUNS = "runs.json.gz"
 
 def load(name: str) -> list[Arm]:
     stored = json.loads(gzip.decompress((HERE / name / RUNS).read_bytes()))
-    entries = [Entry(Label(**label), RunRecord(**record)) for label, record in stored]
+    entries = [LabelledRun(Label(**label), RunRecord(**record)) for label, record in stored]
     return arms_of(Results(HERE / name, name, entries, 0, 0))
 
 

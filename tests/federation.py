@@ -15,7 +15,7 @@ from mailbox_fixtures import made_up_text
 
 from flsuite.cli.parser import main
 from flsuite.store.records import RunRecord
-from flsuite.system import processes
+from flsuite.system.processes import children
 
 OFFICES = ["north", "south", "west"]
 FLSUITE = [sys.executable, "-m", "flsuite"]
@@ -59,7 +59,7 @@ def only_run(out):
 class Federation:
     def __init__(self, folder):
         self.folder, self.mail = folder / "federation", folder / "mail"
-        self.port, self.link_port = processes.free_port(), processes.free_port()
+        self.port, self.link_port = children.free_port(), children.free_port()
         self.processes, self.data = {}, {office: self.mail / office for office in OFFICES}
         arguments = ["--sites", ",".join(OFFICES), "--host", "127.0.0.1", "--port", str(self.port)]
         assert main(["deploy", "init", str(self.folder), *arguments]) == 0
@@ -87,7 +87,7 @@ class Federation:
 
     def start_server(self):
         self.start("server", *FLSUITE, "deploy", "server", self.server)
-        until(lambda: processes.is_listening(self.port), self.processes["server"])
+        until(lambda: children.is_listening(self.port), self.processes["server"])
 
     def start_sites(self, *offices, flags=("--rehearsal",)):
         for office in offices:

@@ -19,7 +19,7 @@ from flsuite.store.records import (
     Totals,
     run_folder,
 )
-from flsuite.store.results import Entry, Index, Label, Results, write_index
+from flsuite.store.results import Index, Label, LabelledRun, Results, write_index
 
 SITES = ("north", "south", "east")
 CLASSES = ("ham", "spam")
@@ -200,7 +200,7 @@ def _data(name, sites, classes, alone, columns, hidden):
 
 
 def arm(name, records, sweep=None):
-    return [Entry(Label(run=r.run, arm=name, sweep=sweep or {}), r) for r in records]
+    return [LabelledRun(Label(run=r.run, arm=name, sweep=sweep or {}), r) for r in records]
 
 
 def results(folder, *arms, title="A study", pending=0, superseded=0):

@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 
 from flsuite.flower.engines.offline import is_confined
-from flsuite.system.processes import free_port
+from flsuite.system.processes.children import free_port
 
 
 def serving_nodes():

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from fl_logreg.newton.sums import Sums
+from fl_logreg.newton.sums import PreciseSums
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Array, Rows, Schema
@@ -20,7 +20,7 @@ class TermSums(Step):
     terms: Terms
 
     @abstractmethod
-    def sums(self, question: Question) -> Sums: ...
+    def sums(self, question: Question) -> PreciseSums: ...
 
     @abstractmethod
     def of_rows(self, question: Question, values: Array, y: Array) -> dict[str, Array]:
@@ -51,10 +51,10 @@ class Census(TermSums):
     def __init__(self, schema: Schema, terms: Terms, sites: int, *, masked: bool) -> None:
         self.schema, self.terms, self.sites, self.masked = schema, terms, sites, masked
 
-    def sums(self, question: Question) -> Sums:
+    def sums(self, question: Question) -> PreciseSums:
         largest = self._largest(question)
         per_row = {"sums": largest, "squares": largest**2, "outcomes": np.ones(1)}
-        return Sums(per_row, masked=self.masked)
+        return PreciseSums(per_row, masked=self.masked)
 
     def of_rows(self, question: Question, values: Array, y: Array) -> dict[str, Array]:
         return {"sums": values.sum(axis=0), "squares": (values**2).sum(axis=0), "outcomes": y.sum()}

@@ -11,7 +11,7 @@ from fl_logreg import LogisticSettings
 from fl_logreg.newton.census import Census, TermSums
 from fl_logreg.newton.findings import Findings
 from fl_logreg.newton.solver import Status, advance, own_units, status_of
-from fl_logreg.newton.sums import Sums
+from fl_logreg.newton.sums import PreciseSums
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.limits import check_limit
@@ -67,7 +67,7 @@ class Newton(TermSums, Classifier[LogisticSettings]):
         trial = {"used": used, "weights": state.memory["weights"]}
         return Question(number, state.model | scaling | trial)
 
-    def sums(self, question: Question) -> Sums:
+    def sums(self, question: Question) -> PreciseSums:
         bounds = question.arrays["bounds"]
         per_row = {
             "loss": np.array([1 + bounds @ np.abs(question.arrays["weights"])]),
@@ -76,7 +76,7 @@ class Newton(TermSums, Classifier[LogisticSettings]):
         }
         if self.settings.data.person:
             per_row |= {"scatter": 4 * _MOST_VISITS * per_row["hessian"], "persons": np.ones(2)}
-        return Sums(per_row, masked=bool(self.settings.secagg))
+        return PreciseSums(per_row, masked=bool(self.settings.secagg))
 
     def of_rows(self, question: Question, values: Array, y: Array) -> Arrays:
         sign = 2 * y - 1

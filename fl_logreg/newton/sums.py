@@ -15,7 +15,7 @@ from flsuite.classifier import Part, Total
 ROUNDING = 2.0**-42
 
 
-class Sums:
+class PreciseSums:
     def __init__(self, per_row: Arrays, *, masked: bool) -> None:
         """`per_row` has each array's shape, and is read only if the sum is `masked`."""
         self.per_row, self.masked = per_row, masked

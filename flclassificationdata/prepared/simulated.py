@@ -19,7 +19,7 @@ from flclassificationdata.features.cached import (
     word_vectors,
 )
 from flclassificationdata.features.encoders import Encoder
-from flclassificationdata.features.kept import encode_kept
+from flclassificationdata.features.frozen_encoder import encode_kept
 from flclassificationdata.features.private_columns import Chooser, encode_privately
 from flclassificationdata.features.public_ranges import outside_notes
 from flclassificationdata.features.trained import Trained

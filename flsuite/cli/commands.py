@@ -69,7 +69,8 @@ def compare(
 
 
 def report(folder: Path, paper: bool = False, tensorboard: bool = False) -> int:
-    from flsuite.report import event_files, write_report
+    from flsuite.report import write_report
+    from flsuite.report.outputs import event_files
 
     if tensorboard:
         event_files.check_installed()
@@ -77,7 +78,7 @@ def report(folder: Path, paper: bool = False, tensorboard: bool = False) -> int:
     with exclusive(folder):
         write_report(results)
         if paper:
-            from flsuite.report.paper import FIGURES, TABLE, write_paper
+            from flsuite.report.outputs.paper import FIGURES, TABLE, write_paper
 
             write_paper(results)
             extras.append(f"For a paper: {folder / TABLE} and {folder / FIGURES}")

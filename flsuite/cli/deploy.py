@@ -9,7 +9,7 @@ from pathlib import Path
 from flclassificationdata.errors import RunError
 from flclassificationdata.storage.files import full_disk_named
 from flsuite.deploy import bundles, compose, keys, members, serving
-from flsuite.system.processes import exit_on_sigterm
+from flsuite.system.processes.children import exit_on_sigterm
 
 _SOON = timedelta(days=90)
 _STATES = {"online": "connected", "offline": "away", "registered": "not seen"}

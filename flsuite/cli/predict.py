@@ -8,7 +8,7 @@ import flsuite
 from flclassificationdata.errors import InputError
 from flsuite.cli.output import note, utf8_output
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.csv_output import write_predictions
+from flsuite.system.files.csv_output import write_predictions
 
 
 def predict(model: Path, inputs: list[Path], **options: Any) -> int:

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from flclassificationdata.errors import InputError
 from flsuite.deploy import site_file
-from flsuite.report.formatting import counted, printable, size
-from flsuite.site import identity, shelf
+from flsuite.report.wording.formatting import counted, printable, size
+from flsuite.site.answering import identity_key
 from flsuite.site.approval import records
 from flsuite.site.approval import review as reviews
-from flsuite.site.budget import charges, standing
-from flsuite.site.ledger import spent_under
-from flsuite.site.logbook import Logbook
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.budget import charges, standing
+from flsuite.site.ledger.database import spent_under
+from flsuite.site.ledger.logbook import Logbook
+from flsuite.site.received import models
 
 _KINDS = {
     "standing": "whether it has approved, and whether its rows have changed",
@@ -28,7 +29,7 @@ _KINDS = {
 
 
 def review(bundle: Path) -> int:
-    from flsuite.report.review import review_text
+    from flsuite.report.wording.review import review_text
 
     policy = _as_the_site(bundle)
     if not (found := _reviews(policy)):
@@ -88,7 +89,7 @@ def log(bundle: Path) -> int:
 
 def promote(bundle: Path, run: str) -> int:
     policy = _as_the_site(bundle)
-    print(f"Now {shelf.promote(policy.state, run).place(policy.state)}.")
+    print(f"Now {models.promote(policy.state, run).place(policy.state)}.")
     return 0
 
 
@@ -107,10 +108,10 @@ def verdict(bundle: Path) -> int:
     from flsuite.deploy.alone import catch_up
 
     policy = _as_the_site(bundle)
-    if not shelf.entries(policy.state):
+    if not models.entries(policy.state):
         raise InputError(f"{policy.site} has received no model yet")
     catch_up(policy.state)
-    print(shelf.entries(policy.state)[-1].read_record().text())
+    print(models.entries(policy.state)[-1].read_record().text())
     return 0
 
 
@@ -132,7 +133,7 @@ def _print_approvals(policy: Policy) -> None:
 def _as_the_site(bundle: Path) -> Policy:
     """What root wrote for its owner alone, a site that runs as another user could not read."""
     policy = site_file.policy_of(bundle)
-    key = policy.state / identity.KEY_FILE
+    key = policy.state / identity_key.KEY_FILE
     if os.name == "posix" and not os.geteuid() and key.exists() and (owner := key.stat()).st_uid:
         os.setgroups([])
         os.setgid(owner.st_gid)

@@ -23,29 +23,29 @@ from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 from flsuite.resolve import flatten, parse, resolve, validated
 from flsuite.settings import ModelSettings, Settings
-from flsuite.site import shelf
-from flsuite.site.gain import gain_of
-from flsuite.site.listed_code import admit
+from flsuite.site.answering.scoring import predicted
+from flsuite.site.answering.training_rows import site_context
+from flsuite.site.approval.listed_code import admit
+from flsuite.site.approval.policy import Policy
 from flsuite.site.own_data import own_rows
-from flsuite.site.policy import Policy
-from flsuite.site.scoring import predicted
-from flsuite.site.training_rows import site_context
+from flsuite.site.received import models
+from flsuite.site.received.gain import gain_of
 from flsuite.store.absent import stored_settings
 from flsuite.store.quality import faults, too_few
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.processes import end_with_parent
+from flsuite.system.processes.children import end_with_parent
 
 # The keys of a study that still count where one site trains, with no masks and no noise.
 _KEPT = {"data", "model", "seed", "strategy", "device", "engine", "superlink"}
 _NICENESS = 10
 
 
-def catch_up(state: Path) -> list[shelf.SiteRecord]:
+def catch_up(state: Path) -> list[models.SiteRecord]:
     """Give each model that lacks one its verdict, the latest first."""
     done = []
-    with FileLock(state / shelf.FOLDER / ".training"), threadpool_limits(1):
-        while waiting := shelf.entries(state, ".job"):
+    with FileLock(state / models.FOLDER / ".training"), threadpool_limits(1):
+        while waiting := models.entries(state, ".job"):
             entry = waiting[-1]
             record = entry.read_record()
             try:
@@ -62,7 +62,7 @@ def catch_up(state: Path) -> list[shelf.SiteRecord]:
     return done
 
 
-def _compare(entry: shelf.Entry, record: shelf.SiteRecord) -> None:
+def _compare(entry: models.ReceivedModel, record: models.SiteRecord) -> None:
     job, site = entry.read_job(), record.site
     config = {
         key: job.policy[key] for key in job.policy.keys() & {"site", "path", "vectors", "code"}
@@ -78,7 +78,7 @@ def _compare(entry: shelf.Entry, record: shelf.SiteRecord) -> None:
     if dataset.digest != job.digest:
         raise RunError("the site's data has changed since the run, so other rows are held out")
     if not len(rows := dataset.test(site)):
-        raise RunError(shelf.too_few_for_a_verdict(None))
+        raise RunError(models.too_few_for_a_verdict(None))
 
     def scored(classifier: Classifier[ModelSettings], model: Arrays) -> tuple[Array, Scores]:
         predictions = predicted(classifier, model, site, rows)
@@ -90,7 +90,7 @@ def _compare(entry: shelf.Entry, record: shelf.SiteRecord) -> None:
     record.warnings = faults(record.joined, classes)
     metric = settings.metric or ("auc" if len(classes) == 2 else "f1_macro")
     if too_few([record.joined], metric):
-        raise RunError(shelf.too_few_for_a_verdict(record.joined))
+        raise RunError(models.too_few_for_a_verdict(record.joined))
     own = kind.build(_without_others(settings, site), dataset.schema, dataset.trainers)
     alone, record.alone = scored(own, model := _trained(own, dataset, site))
     cuts = cut_of(joint), cut_of(model)

@@ -11,7 +11,7 @@ import tomli_w
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_once
-from flsuite.deploy import compose, first_files, keys, site_file
+from flsuite.deploy import compose, keys, site_file, templates
 from flsuite.settings import POOLED
 
 FORMAT = 1
@@ -47,8 +47,8 @@ def write(folder: Path, sites: Sequence[str], host: str, port: int) -> None:
         part.mkdir(mode=0o700)
     keys.write_certificates(folder, server, [host, "localhost", "127.0.0.1", compose.SERVER])
     listed = tomli_w.dumps({"sites": list(sites)})
-    noise = first_files.SHARED_NOISE if len(sites) >= LEAST_SHARING else ""
-    for name, study in first_files.STUDIES.items():
+    noise = templates.SHARED_NOISE if len(sites) >= LEAST_SHARING else ""
+    for name, study in templates.STUDIES.items():
         _write(server / name, study.format(file=name, port=LINK_PORT, noise=noise, sites=listed))
     own = {"format": FORMAT, "port": port, "interface": "[::]" if ":" in host else "0.0.0.0"}
     own["client_certificates"] = True
@@ -79,9 +79,9 @@ def write_site(bundle: Path, public: Path, server: Path, site: str, host: str, p
 
 
 def _write_starters(bundle: Path, role: str, title: str) -> None:
-    _write(bundle / "start.sh", first_files.START.format(role=role), 0o700)
+    _write(bundle / "start.sh", templates.START.format(role=role), 0o700)
     unit, home = f"flsuite-{title}", f"/srv/flsuite/{title}"
-    service = first_files.SERVICE.format(role=role, title=title, unit=unit, home=home)
+    service = templates.SERVICE.format(role=role, title=title, unit=unit, home=home)
     _write(bundle / f"{unit}.service", service, 0o644)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from flsuite.deploy import bundles, serving
 from flsuite.flower.engines.superlink import run_on
 from flsuite.store.records import run_folder
-from flsuite.system import processes, user_code
+from flsuite.system import user_code
+from flsuite.system.processes import children
 
 
 def main() -> None:
@@ -18,7 +19,7 @@ def main() -> None:
     folder.symlink_to(bundle / "results")
     for path in bundle.glob("code/*/*.py"):
         user_code.hold(path)
-    processes.await_port(bundles.PORT, None, "the server")
+    children.await_port(bundles.PORT, None, "the server")
     own = {"path": str(bundle / "shard"), "run": job["run"]}
     run_on(serving.link_to(bundle, bundles.LINK_PORT), job["package"], job["config"], own)
 

@@ -17,8 +17,8 @@ import tomli_w
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, value_key
 from flclassificationdata.storage.files import atomic_write
-from flsuite.deploy import bundles, compose, first_files, keys
-from flsuite.system.toml_files import read_toml, read_versioned_toml
+from flsuite.deploy import bundles, compose, keys, templates
+from flsuite.system.files.toml_files import read_toml, read_versioned_toml
 
 NODES, BARRED, RENEWED = "nodes", "barred", "renewed"
 _SITES_KEY = re.compile(r"""^sites *= *\[(?:"(?:[^"\\]|\\.)*"|'[^']*'|[\s,])*\]""", re.MULTILINE)
@@ -126,7 +126,7 @@ def follow_in_studies(server: Path, before: Iterable[str], after: Iterable[str])
         order = [site for site in dict.fromkeys([*sites, *now]) if site in now]
         return tomli_w.dumps({"sites": order}).rstrip()
 
-    for path in (server / name for name in first_files.STUDIES):
+    for path in (server / name for name in templates.STUDIES):
         if path.exists() and _rewrite(path, lambda text: _SITES_KEY.sub(relisted, text)):
             changed.append(path)
     return changed

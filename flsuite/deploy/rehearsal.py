@@ -30,14 +30,14 @@ from flsuite.store.identity import run_name
 from flsuite.store.ledgers import ledgers_of
 from flsuite.store.records import run_folder
 from flsuite.store.start import copy_start
-from flsuite.system import processes
+from flsuite.system.processes import children
 from flsuite.vertical.model import collect, home
 
 
 def in_processes(settings: Settings, out: Path) -> None:
     from flsuite.flower.engines.superlink import run_on
 
-    port = processes.free_port()
+    port = children.free_port()
     with _stage(settings, out, port) as (stage, run, states), ExitStack() as stack:
         server = stage / "server"
         stack.enter_context(serving.superlink(server, port))
@@ -46,8 +46,8 @@ def in_processes(settings: Settings, out: Path) -> None:
             bundle = stage / "sites" / site
             (bundle / "state").rmdir()
             (bundle / "state").symlink_to(state)
-            command = [*processes.PYTHON, "flsuite", "deploy", "site", str(bundle)]
-            sites.append(stack.enter_context(processes.running(command)))
+            command = [*children.PYTHON, "flsuite", "deploy", "site", str(bundle)]
+            sites.append(stack.enter_context(children.running(command)))
         for process in sites:
             stack.callback(process.terminate)  # all at once, not one after another
         run_on(
@@ -75,7 +75,7 @@ def in_containers(settings: Settings, out: Path) -> None:
             if subprocess.run([*docker, "up", "--detach"], check=False).returncode:
                 raise RunError("the containers did not start")
             inside = ["python", "-P", "-m", "flsuite.deploy.container_main", json.dumps(job)]
-            with processes.running([*docker, "exec", "-T", compose.SERVER, *inside]) as server:
+            with children.running([*docker, "exec", "-T", compose.SERVER, *inside]) as server:
                 if server.wait():
                     subprocess.run([*docker, "logs", "--no-color", "--tail", "20"], check=False)
                     raise RunError("the run failed in the server's container")

@@ -19,11 +19,11 @@ from flsuite.deploy.admission import Admission
 from flsuite.flower import ENVIRONMENT
 from flsuite.resolve import validated
 from flsuite.settings import LinkSettings
-from flsuite.site.identity import own_key
-from flsuite.site.listed_code import check_listed
-from flsuite.site.policy import Policy
-from flsuite.system import processes
-from flsuite.system.toml_files import read_versioned_toml
+from flsuite.site.answering.identity_key import own_key
+from flsuite.site.approval.listed_code import check_listed
+from flsuite.site.approval.policy import Policy
+from flsuite.system.files.toml_files import read_versioned_toml
+from flsuite.system.processes import children
 
 
 class _ServerFile(Section):
@@ -38,7 +38,7 @@ def serve_federation(bundle: Path) -> None:
     own = _read(bundle)
     nginx = proxy.program()
     for port in (own.link_port, own.port):
-        if processes.is_listening(port):
+        if children.is_listening(port):
             raise InputError(f"port {port} is in use: is the server running already?")
     with ExitStack() as stack:
         link = stack.enter_context(superlink(bundle, own.link_port))
@@ -47,7 +47,7 @@ def serve_federation(bundle: Path) -> None:
         front = proxy.Proxy(home, bundle, listen, own.link_port, client_certificates=demand)
         admission = Admission(bundle, link_to(bundle, own.link_port), front)
         admission.follow()
-        process = stack.enter_context(processes.running([nginx, *front.arguments]))
+        process = stack.enter_context(children.running([nginx, *front.arguments]))
         print(
             f"Sites connect to port {own.port}. Studies use 127.0.0.1:{own.link_port}.", flush=True
         )
@@ -63,7 +63,7 @@ def superlink(bundle: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     from flsuite.flower.engines.superlink import register
 
     nodes = {path.stem: keys.read_public(path) for path in sorted(bundle.glob("nodes/*.pub"))}
-    command = [*processes.PYTHON, "flsuite.flower.engines.long_polls", "flower-superlink"]
+    command = [*children.PYTHON, "flsuite.flower.engines.long_polls", "flower-superlink"]
     command += ["--isolation", "process", "--enable-supernode-auth"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     files = {"ca-certfile": "ca.crt", "certfile": "server.crt", "keyfile": "server.key"}
@@ -72,8 +72,8 @@ def superlink(bundle: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryDirectory(prefix="flsuite-") as home:
         # At Flower's usual level, every poll is a line.
         env = ENVIRONMENT | {"FLWR_HOME": home, "FLWR_LOG_LEVEL": "WARNING"}
-        with processes.running(command, env=env, stdout=subprocess.DEVNULL) as process:
-            processes.await_port(port, process, "the SuperLink")
+        with children.running(command, env=env, stdout=subprocess.DEVNULL) as process:
+            children.await_port(port, process, "the SuperLink")
             register(link_to(bundle, port), nodes)
             yield process
 

@@ -10,9 +10,9 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.settings import Section
 from flclassificationdata.storage.files import atomic_write
 from flsuite.resolve import validated
-from flsuite.site.policy import RETIRED, Policy
+from flsuite.site.approval.policy import RETIRED, Policy
 from flsuite.store.records import read_versioned
-from flsuite.system.toml_files import read_versioned_toml
+from flsuite.system.files.toml_files import read_versioned_toml
 
 FORMAT = 2
 NAME = "site.toml"

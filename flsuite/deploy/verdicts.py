@@ -10,8 +10,8 @@ import threading
 import time
 from pathlib import Path
 
-from flsuite.site import shelf
-from flsuite.system.processes import PYTHON
+from flsuite.site.received import models
+from flsuite.system.processes.children import PYTHON
 
 _IDLE_S, _WORKING_S = 0.5, 0.05
 
@@ -20,9 +20,9 @@ def watch(state: Path) -> None:
     """A job that kills its process is tried again only after another run, or a restart."""
 
     def work() -> None:
-        tried: set[shelf.Entry] = set()
+        tried: set[models.ReceivedModel] = set()
         while True:
-            if not _in_a_run() and (jobs := set(shelf.entries(state, ".job"))) - tried:
+            if not _in_a_run() and (jobs := set(models.entries(state, ".job"))) - tried:
                 tried = jobs if _train_alone(state) else set()
             time.sleep(_IDLE_S)
 

@@ -9,7 +9,7 @@ from flclassificationdata.resolve import data_kind
 from flsuite.data.advice import privacy_notes
 from flsuite.data.loading import at_server
 from flsuite.experiments.study import StudyRun
-from flsuite.report.formatting import printable
+from flsuite.report.wording.formatting import printable
 from flsuite.settings import PrivacySettings, Settings
 
 Teller = Callable[[Sequence[StudyRun]], list[str]]

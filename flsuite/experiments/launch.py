@@ -20,7 +20,7 @@ from flsuite.settings import Settings
 from flsuite.store.absent import stored_settings
 from flsuite.store.identity import code_version, package_folder
 from flsuite.store.records import RunRecord
-from flsuite.system.processes import PYTHON
+from flsuite.system.processes.children import PYTHON
 
 OFFLINE = [*PYTHON, "flsuite", "offline"]
 

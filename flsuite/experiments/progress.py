@@ -59,7 +59,7 @@ def progress_bars(*columns: bars.ProgressColumn) -> bars.Progress:
     )
 
 
-class Tally:
+class RunCounter:
     """Tells of a study's runs as they end."""
 
     def __init__(self, progress: bars.Progress, runs: int) -> None:

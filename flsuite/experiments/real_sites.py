@@ -19,7 +19,7 @@ from flclassificationdata.storage.cache import Entry
 from flsuite.deploy.bundles import LEAST_SHARING, LINK_PORT
 from flsuite.experiments.selection import Keys
 from flsuite.experiments.study_draft import PRIVATE, SHARED, Draft
-from flsuite.report.formatting import printable
+from flsuite.report.wording.formatting import printable
 
 FILE_NAME = "real-sites.toml"
 

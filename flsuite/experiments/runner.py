@@ -17,13 +17,13 @@ from flsuite.classifier import family
 from flsuite.data.loading import at_server
 from flsuite.experiments import launch
 from flsuite.experiments.data_checks import Teller, everything
-from flsuite.experiments.progress import Tally, progress_bars
+from flsuite.experiments.progress import RunCounter, progress_bars
 from flsuite.experiments.proposals import proposed
 from flsuite.experiments.spawning import LOG_FILE, Process, Spawner
 from flsuite.experiments.study import StudyRun
 from flsuite.protocol.proposals import edition_of
-from flsuite.server.going_on import first_state
 from flsuite.server.run import PROGRESS_FILE, WAITING_FILE, new_record, remove_progress
+from flsuite.server.warm_start import first_state
 from flsuite.settings import Settings
 from flsuite.store import latest, records
 from flsuite.store.identity import run_name
@@ -153,7 +153,7 @@ def _schedule(
 ) -> None:
     """Give each run the cores that it can use, to itself, so that its wall time means something."""
     at_once = max(1, int(psutil.virtual_memory().available / _RUN_BYTES))
-    tally = Tally(progress, len(missing))
+    tally = RunCounter(progress, len(missing))
     waiting = {name: _cores_for(run.settings, cores) for name, run in missing.items()}
     running: dict[Future[int | None], _Worker] = {}
     waiters = ThreadPoolExecutor(cores)

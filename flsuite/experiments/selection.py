@@ -10,7 +10,7 @@ from flclassificationdata.errors import InputError
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.runner import run_plan
 from flsuite.experiments.study import expand
-from flsuite.report.faults import faults_in
+from flsuite.report.wording.faults import faults_in
 from flsuite.settings import MOST_ROUNDS
 from flsuite.store.quality import METRIC_NAMES, headline_of
 from flsuite.store.records import RunRecord

@@ -12,16 +12,16 @@ from flsuite.experiments import launch
 from flsuite.experiments.study import StudyRun
 from flsuite.resolve import flatten
 from flsuite.settings import Settings
-from flsuite.system import forkserver
-from flsuite.system.forkserver import Call, Forked, ForkServers
-from flsuite.system.processes import PYTHON
+from flsuite.system.processes import forkserver
+from flsuite.system.processes.children import PYTHON
+from flsuite.system.processes.forkserver import Call, Forked, ForkServers
 
 LOG_FILE = "log.txt"
 
 Process: TypeAlias = Forked | subprocess.Popen[bytes]
 
 _WORKER = "flsuite.experiments.worker"
-_IMPORT = "flsuite.system.forkserver:import_all"
+_IMPORT = "flsuite.system.processes.forkserver:import_all"
 _COMMON = (_WORKER, "flsuite.flower.apps", "flsuite.flower.engines.inprocess")
 _OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows' `process_group`
 

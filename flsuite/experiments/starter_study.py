@@ -33,7 +33,7 @@ from flsuite.experiments.selection import (
 )
 from flsuite.experiments.study import StudyRun, is_sweep, read_study
 from flsuite.experiments.study_draft import PRIVATE, SHARED, Draft
-from flsuite.report.formatting import counted, printable
+from flsuite.report.wording.formatting import counted, printable
 from flsuite.resolve import parse
 from flsuite.settings import MOST_ROUNDS
 from flsuite.store.results import STUDY, Results

@@ -16,7 +16,7 @@ from flsuite.protocol.proposals import Marks
 from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
 from flsuite.settings import Settings
 from flsuite.store.start import with_model_name, with_start
-from flsuite.system.toml_files import read_toml
+from flsuite.system.files.toml_files import read_toml
 from flsuite.system.user_code import KEYS, Code
 
 # These are relative to the study file.

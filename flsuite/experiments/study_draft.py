@@ -14,7 +14,7 @@ import tomli_w
 from flclassificationdata.errors import InputError
 from flsuite.experiments.selection import Keys
 from flsuite.experiments.study import StudyRun, absolute_paths, expand
-from flsuite.report.formatting import printable
+from flsuite.report.wording.formatting import printable
 from flsuite.resolve import flatten
 from flsuite.store.results import STUDY
 

@@ -19,8 +19,8 @@ from flsuite.flower import projects
 from flsuite.protocol.proposals import edition_of
 from flsuite.resolve import flatten, parse
 from flsuite.store import identity
-from flsuite.system.forkserver import import_all
-from flsuite.system.processes import exit_on_sigterm
+from flsuite.system.processes.children import exit_on_sigterm
+from flsuite.system.processes.forkserver import import_all
 
 
 def preload(model_name: str) -> None:

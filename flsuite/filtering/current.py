@@ -8,8 +8,8 @@ from typing import Any
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed
 from flsuite.filtering.judge import Judge, Verdict
-from flsuite.store.cuts import record_beside
 from flsuite.store.model_archive import model_path
+from flsuite.store.operating_points import record_beside
 
 # It has the readers import what HTML and unlabelled text need, before a client waits for that.
 _TRIAL = b"Subject: caf\xe9 au lait\nContent-Type: text/html\n\n<p>A trial</p>\n"

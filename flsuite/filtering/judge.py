@@ -21,9 +21,9 @@ from flsuite.filtering.headers import LABEL, PROBABILITY
 from flsuite.filtering.word_weights import word_weights
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.known_words import word_test
-from flsuite.prediction.rule import UNSURE, Wishes, place_of, rule_for, spam_class
+from flsuite.prediction.rule import UNSURE, ThresholdOptions, place_of, rule_for, spam_class
 from flsuite.store.model_archive import FORMAT, model_path, section
-from flsuite.system.npz import read_archive, reading
+from flsuite.system.files.npz import read_archive, reading
 
 _SOURCE = "the mail"
 
@@ -65,7 +65,7 @@ class Judge:
         spam = spam_class(classes) if positive is None else place_of(positive, classes)
         if spam is None and header.get("positive"):
             spam = place_of(header["positive"], classes)
-        self.rule = rule_for(path, header, classes, spam, Wishes(**wishes), note)
+        self.rule = rule_for(path, header, classes, spam, ThresholdOptions(**wishes), note)
 
     def __call__(self, raw: bytes) -> Verdict:
         """A mail past the readers' limits is unsure: to fail on it would only hold it up."""

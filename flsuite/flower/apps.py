@@ -34,14 +34,14 @@ from flsuite.resolve import runs_of
 from flsuite.server import horizontal
 from flsuite.server.run import conduct
 from flsuite.settings import Settings
+from flsuite.site.answering.node import Node
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import UnapprovedError
 from flsuite.site.approval.desk import standing_of
-from flsuite.site.budget import log_joining
-from flsuite.site.keeping import keep_if_final
-from flsuite.site.listed_code import admit
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.approval.listed_code import admit
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.budget import log_joining
+from flsuite.site.received.promotion import keep_if_final
 from flsuite.store.identity import run_name
 from flsuite.store.records import is_done, run_folder
 from flsuite.system.user_code import with_traceback

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 from flclassificationdata.errors import RefusalError, RunError
 from flsuite.classifier import Part
 from flsuite.flower import chunks, internals, wire
-from flsuite.protocol.messages import Greeting, Outcome, Request, Traffic
+from flsuite.protocol.messages import Greeting, Replies, Request, Traffic
 from flsuite.protocol.proposals import Marks, edition_of
 from flsuite.protocol.releases import with_advice
 from flsuite.settings import Settings
@@ -66,14 +66,14 @@ class GridExchange:
                 return True
         return False
 
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
-        outcome = Outcome()
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
+        outcome = Replies()
         requests = self.present(requests, outcome)
         self.collect(requests, wire.pack_requests(requests), outcome)
         return outcome
 
     def collect(
-        self, requests: Sequence[Request], contents: Mapping[str, RecordDict], outcome: Outcome
+        self, requests: Sequence[Request], contents: Mapping[str, RecordDict], outcome: Replies
     ) -> None:
         """Send each request as its site's content, and put the replies into the outcome."""
         messages = {r.site: wire.message(r, contents[r.site], self.nodes[r.site]) for r in requests}
@@ -83,7 +83,7 @@ class GridExchange:
             except wire.UNREADABLE:
                 outcome.failures[site] = "sent a reply that cannot be read"
 
-    def present(self, requests: Iterable[Request], outcome: Outcome) -> list[Request]:
+    def present(self, requests: Iterable[Request], outcome: Replies) -> list[Request]:
         """The requests to the sites that were there when the run began. The others have failed."""
         requests = list(requests)
         for request in requests:
@@ -95,7 +95,7 @@ class GridExchange:
             return list(there)
         return [replace(own, digest=digests.get(own.site), edition=self._edition) for own in there]
 
-    def send(self, messages: Mapping[str, Message], outcome: Outcome) -> dict[str, Message]:
+    def send(self, messages: Mapping[str, Message], outcome: Replies) -> dict[str, Message]:
         """The replies that are no errors, by site. Traffic and failures go into the outcome."""
         if not messages:
             return {}

@@ -4,8 +4,8 @@ from flwr.app import ConfigRecord, Context, Message, MessageType
 
 from flclassificationdata.resolve import data_digest
 from flsuite.flower import internals, wire
-from flsuite.site.logbook import Kind, Logbook
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
+from flsuite.site.ledger.logbook import Kind, Logbook
 from flsuite.store.identity import run_name
 from flsuite.vertical.node import PartyNode
 from flsuite.vertical.prediction import NewRowsNode

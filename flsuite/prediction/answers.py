@@ -14,7 +14,7 @@ from flsuite.learning.threshold import cut_of
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
-from flsuite.prediction.rule import UNSURE, Rule, Wishes, place_of, rule_for, spam_class
+from flsuite.prediction.rule import UNSURE, Rule, ThresholdOptions, place_of, rule_for, spam_class
 from flsuite.store import quality, records, saved_model
 from flsuite.store.saved_model import ModelFile
 
@@ -51,7 +51,7 @@ def answer(
     encoding: str | None,
     probabilities: bool,
     keep: list[str],
-    wishes: Wishes,
+    wishes: ThresholdOptions,
     unsure: bool,
     positive: str | None,
     as_is: Sequence[str] = (),

@@ -30,7 +30,7 @@ from flsuite.prediction.known_words import word_test
 from flsuite.prediction.mending import Mending
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.trained import trained_of, trained_of_part
-from flsuite.system.npz import reading
+from flsuite.system.files.npz import reading
 
 if TYPE_CHECKING:
     from pandas import DataFrame

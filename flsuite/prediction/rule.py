@@ -13,8 +13,8 @@ from flclassificationdata.names import listed, places_in
 from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import answers
-from flsuite.store.cuts import cuts_of
-from flsuite.system.npz import reading
+from flsuite.store.operating_points import cuts_of
+from flsuite.system.files.npz import reading
 
 UNSURE = "unsure"
 
@@ -23,7 +23,7 @@ _ROUNDING = 1 - 1e-12
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ThresholdOptions:
     """What the user asked of the rule."""
 
     threshold: float | None = None
@@ -80,7 +80,7 @@ def rule_for(
     header: dict[str, Any],
     classes: Sequence[str],
     positive: int | None,
-    wishes: Wishes,
+    wishes: ThresholdOptions,
     note: Callable[[str], None],
     cut: float = 0,
 ) -> Rule:

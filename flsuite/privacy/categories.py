@@ -25,7 +25,7 @@ from flsuite.privacy.accounting import Release, Target
 from flsuite.privacy.entropy import Entropy
 from flsuite.privacy.persons import one_row_each
 from flsuite.settings import Settings
-from flsuite.system.formats import DamagedError, check_format
+from flsuite.system.files.formats import DamagedError, check_format
 
 FOLDER = "categories"
 FORMAT = 1

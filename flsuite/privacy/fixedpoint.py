@@ -16,7 +16,7 @@ from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import Part
 from flsuite.privacy.entropy import TAIL
 from flsuite.settings import Settings
-from flsuite.system import bits
+from flsuite.system.files import bits
 
 HALF_RANGE = 2**44  # no word is larger in size, but for those of a part with a grid
 _ONE_WORD_ROWS = 1_000_000

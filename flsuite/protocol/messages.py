@@ -71,7 +71,7 @@ class Traffic:
 
 
 @dataclass
-class Outcome:
+class Replies:
     """The result of one exchange, by site."""
 
     replies: dict[str, Reply] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class Outcome:
 
 
 class QuorumError(RunError):
-    def __init__(self, need: str, outcome: Outcome) -> None:
+    def __init__(self, need: str, outcome: Replies) -> None:
         reasons = "; ".join(f"{site}: {reason}" for site, reason in outcome.failures.items())
         super().__init__(f"too few sites: {need} ({reasons})")
 
@@ -101,7 +101,7 @@ class Exchange(Protocol):
     def greet(self, sites: Sequence[str]) -> list[Greeting]:
         """Wait for the nodes that serve these sites. One that does not come misses every round."""
 
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
         """Send all requests at once. The outcome's `arrivals` end with the deadline."""
 
     def await_return(self, gone: Collection[str], seconds: float) -> bool:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
-from flsuite.report.advice import recommendations
-from flsuite.report.arms import arms_of
 from flsuite.report.officer import officer_pages
-from flsuite.report.page import page_html
-from flsuite.report.summary import rounds_csv, sites_csv, summary_csv, summary_rows
-from flsuite.report.terminal import closing_table
+from flsuite.report.outputs.csv_files import rounds_csv, sites_csv, summary_csv, summary_rows
+from flsuite.report.outputs.page import page_html
+from flsuite.report.outputs.terminal import closing_table
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.wording.advice import recommendations
 from flsuite.store.results import Results, load_results
 
 __all__ = [

@@ -13,7 +13,6 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from flclassificationdata.errors import InputError
 from flsuite.report import charts
-from flsuite.report.arms import Arm
 from flsuite.report.charts import MOST_LINES
 from flsuite.report.charts.axis import Axis
 from flsuite.report.charts.canvas import (
@@ -29,7 +28,8 @@ from flsuite.report.charts.canvas import (
     Line,
     Text,
 )
-from flsuite.report.thresholds import with_curves
+from flsuite.report.statistics.arms import Arm
+from flsuite.report.statistics.thresholds import with_curves
 from flsuite.store.records import Box, Data
 
 __all__ = [

@@ -18,7 +18,7 @@ from flclassificationdata.errors import RunError
 from flsuite.classifier import State
 from flsuite.server.history import History
 from flsuite.store.records import Round
-from flsuite.system.sqlite import begin
+from flsuite.system.files.sqlite import begin
 
 FORMAT = 1
 FILE_NAME = "checkpoint.sqlite"

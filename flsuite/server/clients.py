@@ -7,7 +7,7 @@ from statistics import fmean, median_low
 import numpy as np
 
 from flclassificationdata.rows import Array
-from flsuite.protocol.messages import Meters, Outcome, Reply, Traffic
+from flsuite.protocol.messages import Meters, Replies, Reply, Traffic
 from flsuite.settings import Settings
 from flsuite.store.records import ALL_CLIENTS, ClientGroup, Clients, Data, SiteData
 
@@ -61,11 +61,11 @@ def as_one_site(sites: list[SiteData]) -> SiteData:
     )
 
 
-def as_one_reply(outcome: Outcome) -> Outcome:
+def as_one_reply(outcome: Replies) -> Replies:
     """A cohort as one site: its summed CPU, its mean loss, and the traffic of its median client."""
     meters = [reply.meters for reply in outcome.replies.values()]
     if not meters:
-        return Outcome()
+        return Replies()
     seconds = [own.train_cpu_s for own in meters if own.train_cpu_s is not None]
     losses = [own.train_loss for own in meters if own.train_loss is not None]
     summed = Meters(
@@ -76,7 +76,7 @@ def as_one_reply(outcome: Outcome) -> Outcome:
         for name, reply in outcome.replies.items()
     ]
     typical = Traffic(*map(median_low, zip(*traffic, strict=True)))
-    return Outcome({ALL_CLIENTS: Reply(None, None, summed)}, traffic={ALL_CLIENTS: typical})
+    return Replies({ALL_CLIENTS: Reply(None, None, summed)}, traffic={ALL_CLIENTS: typical})
 
 
 def _spread(values: Array) -> list[float]:

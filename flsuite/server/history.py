@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from flclassificationdata.rows import Array
 from flclassificationdata.scores import Tally, added, scores, scores_of_each
 from flsuite.classifier import Total
-from flsuite.protocol.messages import Meters, Outcome
+from flsuite.protocol.messages import Meters, Replies
 from flsuite.server.clients import as_one_reply
 from flsuite.server.estimates import estimated_scores
 from flsuite.store.records import (
@@ -24,7 +24,7 @@ from flsuite.store.records import (
     SiteRound,
     Totals,
 )
-from flsuite.system.metering import peak_rss_mb
+from flsuite.system.processes.metering import peak_rss_mb
 
 
 class _Rest(BaseModel):
@@ -81,7 +81,7 @@ class History:
         return bool(self.rounds) and self.rounds[-1].scores is None
 
     def add_exchange(
-        self, number: int, outcome: Outcome, cpu_s: float, wall_s: float, *, skipped: bool
+        self, number: int, outcome: Replies, cpu_s: float, wall_s: float, *, skipped: bool
     ) -> None:
         """Count a question's costs into the next full round: of a `skipped` one, only the times."""
         self._add_absences(number, outcome)
@@ -116,7 +116,7 @@ class History:
         self._on_round(number)
 
     def close(
-        self, number: int, outcome: Outcome, *, counts_as_traffic: bool, more: bool = False
+        self, number: int, outcome: Replies, *, counts_as_traffic: bool, more: bool = False
     ) -> None:
         """Take in the exchange that scores the final model, or `more` of it."""
         if not more:  # it may be a second try
@@ -131,7 +131,7 @@ class History:
     def stop(self) -> None:
         self._wall_s = time.perf_counter() - self._start
 
-    def add_scores(self, outcome: Outcome, *, more: bool = False) -> None:
+    def add_scores(self, outcome: Replies, *, more: bool = False) -> None:
         """File the scores that an exchange brought under the latest round, which made the model.
 
         If they are `more` of the same scoring, they add to those before.
@@ -199,11 +199,11 @@ class History:
             else fmean([s or 0 for s in speeds], scored_rows),
         )
 
-    def _add_peaks(self, outcome: Outcome) -> None:
+    def _add_peaks(self, outcome: Replies) -> None:
         for reply in outcome.replies.values():
             self._peaks[reply.meters.process] = reply.meters.process_peak_mb
 
-    def _add_absences(self, number: int, outcome: Outcome, *, final: bool = False) -> None:
+    def _add_absences(self, number: int, outcome: Replies, *, final: bool = False) -> None:
         found = Counter(
             (ALL_CLIENTS if self.nameless else site, reason)
             for site, reason in outcome.failures.items()
@@ -213,7 +213,7 @@ class History:
             for (site, reason), count in found.items()
         ]
 
-    def _add_traffic(self, entry: Round | None, outcome: Outcome) -> None:
+    def _add_traffic(self, entry: Round | None, outcome: Replies) -> None:
         """With no `entry`, the exchange belongs to no round."""
         for name, traffic in outcome.traffic.items() if self._networked else ():
             site = _visit(entry, name) if entry else SiteRound()

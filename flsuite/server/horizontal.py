@@ -14,11 +14,11 @@ from flsuite.protocol.messages import Request
 from flsuite.server import checkpoint, clients
 from flsuite.server.assessment import assess
 from flsuite.server.estimates import intervals, noise_note
-from flsuite.server.going_on import Descent, first_state
 from flsuite.server.loop import Federation
-from flsuite.server.questions import Minuted
+from flsuite.server.questions import RecordingExchange
 from flsuite.server.run import Job
 from flsuite.server.tuning import have_tuned
+from flsuite.server.warm_start import Descent, first_state
 from flsuite.settings import POOLED
 from flsuite.store import coefficients, saved_model
 from flsuite.store.quality import positive_of
@@ -50,7 +50,9 @@ def train(job: Job) -> None:
     if not (scorers := [site for site in data.sites if site not in unsplit]):
         raise RunError("every site is too small to hold rows out, so none could score the model")
     history = job.history(plan.classifier.rounds, crowd=crowd)
-    exchange = Minuted(job.exchange, plan, record.privacy) if record.privacy else job.exchange
+    exchange = (
+        RecordingExchange(job.exchange, plan, record.privacy) if record.privacy else job.exchange
+    )
     durable = plan.binds_sites or plan.central is not None  # noise is drawn once for a round
     with checkpoint.Checkpoint(folder, digests, durable=durable) as saved:
         federation = Federation(plan, exchange, trainers, scorers, history, job.tell_waiting)

@@ -7,8 +7,8 @@ from flsuite.classifier import Part, Step
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import RunningSum, fault_in, fault_in_tally
-from flsuite.protocol.messages import Outcome, Reply, Request
-from flsuite.system.metering import CpuTimer
+from flsuite.protocol.messages import Replies, Reply, Request
+from flsuite.system.processes.metering import CpuTimer
 
 
 class Intake:
@@ -21,7 +21,7 @@ class Intake:
         self._sum = RunningSum(layout)
         self.answered = 0  # the sites that are in the sum
 
-    def take(self, requests: Sequence[Request], outcome: Outcome) -> None:
+    def take(self, requests: Sequence[Request], outcome: Replies) -> None:
         """The outcome keeps the sum, and no answer. A faulty reply becomes a failure."""
         for request, reply in outcome.arrivals(requests):
             tally = reply.tally
@@ -37,7 +37,7 @@ class Intake:
         if not self._settings.secagg and (self.answered or self._settings.poisson_cohorts):
             outcome.total = self._sum.arrays()
 
-    def _add(self, site: str, answer: Arrays | None, outcome: Outcome) -> None:
+    def _add(self, site: str, answer: Arrays | None, outcome: Replies) -> None:
         if answer is None:
             outcome.failures[site] = "sent no answer"
         elif fault := fault_in(answer, self._layout) or self._step.fault_in(answer):

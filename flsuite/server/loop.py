@@ -16,14 +16,14 @@ from flsuite.classifier import Part, Question, State, Step, Total
 from flsuite.learning.threshold import spares, validates
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
-from flsuite.protocol.messages import Exchange, Outcome, QuorumError, Request
+from flsuite.protocol.messages import Exchange, QuorumError, Replies, Request
 from flsuite.protocol.roster import least_sites
 from flsuite.server import cohorts
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.history import History
 from flsuite.server.intake import Intake
 from flsuite.settings import Settings
-from flsuite.system.metering import CpuTimer
+from flsuite.system.processes.metering import CpuTimer
 
 _MOST_VALUES = 250_000_000  # of 8 bytes each: a message is a protocol buffer, of at most 2 GiB
 
@@ -46,7 +46,7 @@ class Federation:
         classifier, history = self.plan.classifier, self.history
         self._check_size("the model", first.model.values())
         done, state = checkpoint.restore(history) or (-math.inf, first)
-        outcome = Outcome()
+        outcome = Replies()
         for number in filter(lambda number: done < number <= classifier.rounds, self.plan.steps):
             if classifier.finished(state):
                 break
@@ -66,7 +66,7 @@ class Federation:
         )
         return state
 
-    def _round(self, number: int, state: State) -> tuple[State | None, Outcome]:
+    def _round(self, number: int, state: State) -> tuple[State | None, Replies]:
         """One exchange, and the state after it: none if the round is skipped.
 
         A question carries the model of the round before, so sites score that model on arrival and
@@ -117,8 +117,8 @@ class Federation:
         return state if total is None else step.update(state, question, total)
 
     def _insist(
-        self, step: Step, ask: Callable[[], tuple[Outcome, Total | None]]
-    ) -> tuple[Outcome, Total | None]:
+        self, step: Step, ask: Callable[[], tuple[Replies, Total | None]]
+    ) -> tuple[Replies, Total | None]:
         """Real sites that a sum cannot do without are waited for, and all are asked again.
 
         That costs no budget, since each site repeats the answer in its ledger.
@@ -129,7 +129,7 @@ class Federation:
             if total or self._may_skip(step, outcome) or not self._returns(outcome, last_call):
                 return outcome, total
 
-    def _returns(self, outcome: Outcome, last_call: float) -> bool:
+    def _returns(self, outcome: Replies, last_call: float) -> bool:
         """Whether a site that is gone has come back in time."""
         waits = self.plan.releases or self._settings.secagg == "pairwise"
         if not (waits and self._settings.data.remote and outcome.gone):
@@ -150,7 +150,7 @@ class Federation:
 
     def _train(
         self, step: Step, question: Question, scorers: Sequence[str]
-    ) -> tuple[Outcome, Total | None]:
+    ) -> tuple[Replies, Total | None]:
         """The sum of the round's answers, if they make a quorum. A Poisson sample needs none."""
         settings, layout = self._settings, step.layout(question)
         drawn = cohorts.cohort(settings, self.trainers, question.round)
@@ -164,9 +164,9 @@ class Federation:
 
     def _survey(
         self, step: Step, question: Question, sites: Sequence[str]
-    ) -> tuple[Outcome, Total | None]:
+    ) -> tuple[Replies, Total | None]:
         """Likewise, of all these sites. They are asked a cohort at a time."""
-        layout, whole, total, count = step.layout(question), Outcome(), None, 0
+        layout, whole, total, count = step.layout(question), Replies(), None, 0
         for group in cohorts.surveyed(self._settings, sites):
             outcome, answered = self._ask(_requests(question, group, [], 0), step, layout)
             if (sums := outcome.total) is not None:
@@ -195,7 +195,7 @@ class Federation:
         asked, last_call = len(self.scorers), time.monotonic() + self._settings.deadline
         needed = asked // 2 + 1 if self._settings.cohort else self._settings.quorum_of(asked)
         while True:
-            missed = Outcome()
+            missed = Replies()
             for batch, outcome in enumerate(self._scorings(last, self.scorers, FINAL_BINS)):
                 self.history.close(
                     last.round, outcome, counts_as_traffic=not travelled, more=batch > 0
@@ -207,26 +207,26 @@ class Federation:
             if not self._returns(missed, last_call):
                 raise self._too_few(f"the final scoring needs {needed}", missed)
 
-    def _scorings(self, model: Question, sites: Sequence[str], bins: int) -> Iterator[Outcome]:
+    def _scorings(self, model: Question, sites: Sequence[str], bins: int) -> Iterator[Replies]:
         for batch in cohorts.in_batches(self._settings, sites):
             yield self._ask(_requests(model, [], batch, bins), self.plan.classifier, {})[0]
 
     def _ask(
         self, requests: Sequence[Request], step: Step, layout: Mapping[str, Part]
-    ) -> tuple[Outcome, int]:
+    ) -> tuple[Replies, int]:
         """One exchange, and how many sound answers its `total` holds."""
-        outcome = self.exchange.ask(requests, layout) if requests else Outcome()
+        outcome = self.exchange.ask(requests, layout) if requests else Replies()
         intake = Intake(self.plan, step, layout)
         intake.take(requests, outcome)
         return outcome, intake.answered
 
-    def _too_few(self, need: str, outcome: Outcome) -> QuorumError:
+    def _too_few(self, need: str, outcome: Replies) -> QuorumError:
         if self.history.nameless:
             reasons = Counter(outcome.failures.values()).most_common()
-            outcome = Outcome(failures={f"{n:,} of them": reason for reason, n in reasons})
+            outcome = Replies(failures={f"{n:,} of them": reason for reason, n in reasons})
         return QuorumError(need, outcome)
 
-    def _may_skip(self, step: Step, outcome: Outcome) -> bool:
+    def _may_skip(self, step: Step, outcome: Replies) -> bool:
         """Under pairwise masks one lost site loses a round, so a step that repeats may miss one.
 
         With too few sites left, every further round would be lost too, and its budget with it.

@@ -6,11 +6,11 @@ from math import prod
 
 from flsuite.classifier import Part
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.messages import Exchange, Greeting, Outcome, Request
+from flsuite.protocol.messages import Exchange, Greeting, Replies, Request
 from flsuite.store.records import Asked, Guarantee
 
 
-class Minuted:
+class RecordingExchange:
     """An exchange that lists its questions in the guarantee.
 
     An answer's size depends on earlier answers, so it is filled in when the question is asked.
@@ -35,7 +35,7 @@ class Minuted:
     def await_return(self, gone: Collection[str], seconds: float) -> bool:
         return self._inner.await_return(gone, seconds)
 
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
         for name, part in layout.items():
             asked = self._asked[requests[0].question.round]
             size = max(prod(part.shape), asked.arrays.get(name) or 0)

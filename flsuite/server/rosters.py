@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from flclassificationdata.errors import RunError
-from flsuite.system.sqlite import begin
+from flsuite.system.files.sqlite import begin
 
 FORMAT = 1
 FILE_NAME = "rosters.sqlite"

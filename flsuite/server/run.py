@@ -22,7 +22,7 @@ from flsuite.settings import Settings
 from flsuite.store import identity
 from flsuite.store.records import RunRecord
 from flsuite.store.start import Start, read_start
-from flsuite.system import metering
+from flsuite.system.processes import metering
 from flsuite.system.user_code import with_traceback
 
 PROGRESS_FILE = "progress"  # "rounds done, rounds in all", for whoever watches the run's folder

@@ -15,7 +15,7 @@ from flclassificationdata.settings import DataSettings
 from flsuite.classifier import family
 from flsuite.data.loading import load_dataset
 from flsuite.settings import Settings
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 
 _log = logging.getLogger("flwr")
 

@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 from flclassificationdata.storage.files import atomic_write
 from flsuite.classifier import Fit, Term
-from flsuite.system.csv_output import as_text
+from flsuite.system.files.csv_output import as_text
 
 FILE_NAME = "coefficients.csv"
 

@@ -14,7 +14,7 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array
-from flsuite.system.npz import read_archive, reading, write_archive
+from flsuite.system.files.npz import read_archive, reading, write_archive
 
 FORMAT = 1
 FILE_NAME = "counted.npz"

@@ -10,10 +10,10 @@ from pathlib import Path
 from flclassificationdata.storage.files import atomic_write
 from flclassificationdata.storage.windows import no_device
 from flsuite.resolve.start import unpinned
-from flsuite.store import counted, cuts, records
+from flsuite.store import counted, operating_points, records
 from flsuite.store.model_archive import FILE_NAME, model_path
 from flsuite.store.records import RunRecord, run_folder
-from flsuite.store.results import Entry, Results
+from flsuite.store.results import LabelledRun, Results
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.succession import kept_aside
 
@@ -60,7 +60,9 @@ def _seed(record: RunRecord) -> int:
     return int(record.settings["seed"])
 
 
-def _first(entries: Iterable[Entry], names: dict[tuple[str, ...], str]) -> dict[str, RunRecord]:
+def _first(
+    entries: Iterable[LabelledRun], names: dict[tuple[str, ...], str]
+) -> dict[str, RunRecord]:
     chosen: dict[str, RunRecord] = {}
     for entry in entries:
         if entry.record.status == "complete":
@@ -68,12 +70,12 @@ def _first(entries: Iterable[Entry], names: dict[tuple[str, ...], str]) -> dict[
     return chosen
 
 
-def _words(entry: Entry) -> tuple[str, ...]:
+def _words(entry: LabelledRun) -> tuple[str, ...]:
     label, site = entry.label, entry.record.settings.get("site")
     return label.arm, *(f"{key}={value}" for key, value in label.sweep.items()), site or ""
 
 
-def _names(entries: Iterable[Entry]) -> dict[tuple[str, ...], str]:
+def _names(entries: Iterable[LabelledRun]) -> dict[tuple[str, ...], str]:
     names: dict[tuple[str, ...], str] = {}
     for words in dict.fromkeys(map(_words, entries)):
         name = re.sub(r"[^\w=.+-]+", "-", " ".join(words))[:_MOST_LETTERS].strip("-.") or "arm"
@@ -95,13 +97,13 @@ def _lend_cuts(twin: Path, folder: Path, record: RunRecord) -> None:
     """The record and the counted rows know their model by its bytes, and so follow it."""
     model = folder / FILE_NAME
     rows = counted.Counted.beside(model)
-    if cuts.lend(twin / FILE_NAME, model) and record.totals:
+    if operating_points.lend(twin / FILE_NAME, model) and record.totals:
         record.totals.model_file_bytes = model.stat().st_size
         record.save(folder)
         if rows:
             rows.save(model)
     elif record.cuts is None and "cuts" not in (header := ModelFile.read(twin).header):
-        record.cuts = cuts.exact_cuts(twin / FILE_NAME, header)
+        record.cuts = operating_points.exact_cuts(twin / FILE_NAME, header)
         record.save(folder)
 
 

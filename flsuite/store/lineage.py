@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 
-class Source(BaseModel):
+class SourceFiles(BaseModel):
     """The files that one run read: an experiment's, or one real site's."""
 
     digest: str | None  # a private model's file holds none
@@ -18,23 +18,23 @@ class Source(BaseModel):
     @classmethod
     def of(
         cls, settings: Mapping[str, Any], digest: str | None = None, sites: list[str] | None = None
-    ) -> "Source":
+    ) -> "SourceFiles":
         """With the days of the rows that a run of these settings trains on."""
         keys = settings["data"]
         held_from = None if settings.get("final_fit") else keys.get("test_since")
         since, before = keys.get("since"), held_from or keys.get("before")
         return cls(digest=digest, sites=sites, time=keys.get("time"), since=since, before=before)
 
-    def is_apart_in_time(self, other: "Source") -> bool:
+    def is_apart_in_time(self, other: "SourceFiles") -> bool:
         """Whether no row can be in both, whatever the files hold."""
         pairs = (self.before, other.since), (other.before, self.since)
         return self.time == other.time and any(a and b and a <= b for a, b in pairs)
 
-    def may_overlap(self, other: "Source") -> bool:
+    def may_overlap(self, other: "SourceFiles") -> bool:
         """Whether there is a site and a time that both took."""
         shared = not (self.sites and other.sites) or bool({*self.sites} & {*other.sites})
         return shared and not self.is_apart_in_time(other)
 
-    def repeats(self, other: "Source") -> bool:
+    def repeats(self, other: "SourceFiles") -> bool:
         """Whether the two read the very same files there."""
         return self.digest is not None and self.digest == other.digest and self.may_overlap(other)

@@ -11,9 +11,9 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
 from flsuite.classifier import Fit
 from flsuite.store import saved_model
-from flsuite.store.lineage import Source
-from flsuite.system.formats import DamagedError, check_format
-from flsuite.system.npz import read_archive
+from flsuite.store.lineage import SourceFiles
+from flsuite.system.files.formats import DamagedError, check_format
+from flsuite.system.files.npz import read_archive
 
 FORMAT = 1
 FILE_NAME = "run.json"
@@ -231,7 +231,7 @@ class Lineage(BaseModel):
     """What a later run must know of the runs that led to a model. Its file holds this too."""
 
     updates: int = 0  # the runs among them that had `start_from`
-    sources: list[Source]
+    sources: list[SourceFiles]
     # What they trained on. In a private run it has noise, unless the guarantee has `EXACT_ROWS`.
     rows: int | None = None
     clients: int | None = None  # in runs with the client as the unit of privacy

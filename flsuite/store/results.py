@@ -36,7 +36,7 @@ class Index(BaseModel):
 
 
 @dataclass(frozen=True)
-class Entry:
+class LabelledRun:
     label: Label
     record: RunRecord
 
@@ -45,10 +45,10 @@ class Entry:
 class Results:
     folder: Path
     title: str
-    entries: list[Entry]  # in the study's order
+    entries: list[LabelledRun]  # in the study's order
     pending: int  # runs of the study that have no record yet
     superseded: int  # stored runs that the study, as last run, does not ask for
-    final_fits: list[Entry] = field(default_factory=list)
+    final_fits: list[LabelledRun] = field(default_factory=list)
 
     @property
     def complete(self) -> bool:
@@ -75,7 +75,7 @@ def load_results(folder: Path) -> Results:
         index = Index(title=folder.resolve().name, runs=labels)
     entries, final_fits = (
         [
-            Entry(own, RunRecord.load(run_folder(folder, own.run)))
+            LabelledRun(own, RunRecord.load(run_folder(folder, own.run)))
             for own in some
             if own.run in stored
         ]

@@ -22,14 +22,14 @@ from flclassificationdata.scores import Tally
 from flsuite.classifier import Classifier, check_installed, family
 from flsuite.resolve.code import named_code
 from flsuite.settings import ModelSettings, Settings
-from flsuite.store import cuts
+from flsuite.store import operating_points
 from flsuite.store.absent import stored_settings
 from flsuite.store.model_archive import FILE_NAME as FILE_NAME
 from flsuite.store.model_archive import FORMAT as FORMAT
 from flsuite.store.model_archive import PLAIN_FORMAT as PLAIN_FORMAT
 from flsuite.store.model_archive import model_path, section
 from flsuite.store.ranges import Ranges, coarse_ranges
-from flsuite.system.npz import read_archive, reading, write_archive
+from flsuite.system.files.npz import read_archive, reading, write_archive
 from flsuite.system.user_code import Code, hold
 
 PART_FORMAT = 1  # of one party's part of a vertical model
@@ -86,7 +86,7 @@ def save(
     of_mail = data.encoder.reads == "mail" and len(data.schema.classes) == 2
     # The counts have no noise, and those of a final fit are of rows that it has trained on.
     if tally and of_mail and not (settings.privacy.mechanism or settings.final_fit):
-        header["cuts"] = cuts.to_header(tally, settings.data.validation)
+        header["cuts"] = operating_points.to_header(tally, settings.data.validation)
     arrays = {f"model/{name}": array for name, array in parameters.items()}
     arrays |= {f"encoder/{name}": array for name, array in encoder_arrays.items()}
     arrays |= {f"carried/{name}": array for name, array in (carried or {}).items()}

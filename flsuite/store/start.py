@@ -18,11 +18,11 @@ from flsuite.resolve.start import PIN, check_goes_on, unpinned
 from flsuite.settings import Settings
 from flsuite.store import records, saved_model
 from flsuite.store.counted import Counted, without_counted
-from flsuite.store.cuts import Stored, exact_cuts
-from flsuite.store.lineage import Source
+from flsuite.store.lineage import SourceFiles
+from flsuite.store.operating_points import Stored, exact_cuts
 from flsuite.store.records import Lineage, RunRecord
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.npz import reading
+from flsuite.system.files.npz import reading
 
 IN_SHARD = "start"  # the folder of a rehearsal's copy, in the server's shard
 _NEVER_INHERITED = ("model.module", "model.weights_file")  # a model file names nothing to open
@@ -40,7 +40,9 @@ class Start:
     counted: Counted | None
 
     def is_apart_in_time(self, settings: Settings) -> bool:
-        return all(map(Source.of(settings.model_dump()).is_apart_in_time, self.lineage.sources))
+        return all(
+            map(SourceFiles.of(settings.model_dump()).is_apart_in_time, self.lineage.sources)
+        )
 
     def new_rows(self, settings: Settings, dataset: Dataset) -> Dataset:
         """Without those that a model of sums has counted, where they are known."""
@@ -160,7 +162,7 @@ def _own_lineage(file: ModelFile) -> Lineage | None:
 def _lineage(file: ModelFile, record: RunRecord | None) -> Lineage:
     """A record knows more than a private model, and alone tells how one of 0.1 was trained."""
     if not (record and record.data):
-        return _own_lineage(file) or Lineage(sources=[Source(digest=None)])
+        return _own_lineage(file) or Lineage(sources=[SourceFiles(digest=None)])
     known = record.lineage or Lineage(sources=sources_of(record), privacy=record.privacy)
     noisy = record.settings["privacy"].get("scores") == "noisy"
     if known.rows is None and record.totals and (noisy or not record.privacy):  # of a release
@@ -168,10 +170,10 @@ def _lineage(file: ModelFile, record: RunRecord | None) -> Lineage:
     return known
 
 
-def sources_of(record: RunRecord) -> list[Source]:
+def sources_of(record: RunRecord) -> list[SourceFiles]:
     assert record.data
     keys, trainers = record.settings["data"], [site for site in record.data.sites if site.trains]
-    source = partial(Source.of, record.settings)
+    source = partial(SourceFiles.of, record.settings)
     if keys["remote"]:
         return [source(site.digest, [site.name]) for site in trainers]
     some = [site.name for site in trainers] if len(trainers) < len(record.data.sites) else None

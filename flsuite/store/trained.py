@@ -9,7 +9,7 @@ from flclassificationdata.features.trained import Trained
 from flclassificationdata.features.written import Written
 from flsuite.store.ranges import implied_ranges
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.npz import reading
+from flsuite.system.files.npz import reading
 
 
 def columns_of(encoder: Encoder) -> list[Column]:

@@ -25,7 +25,7 @@ from flsuite.store.ledgers import ledgers_of
 from flsuite.store.ranges import coarse_ranges
 from flsuite.store.saved_model import PART_FORMAT, part_path
 from flsuite.store.trained import trained_of_part
-from flsuite.system.npz import read_archive, reading, write_archive
+from flsuite.system.files.npz import read_archive, reading, write_archive
 from flsuite.vertical.party import Party, Post, Task, Turn, converse, seat
 from flsuite.vertical.party_state import PART, Memory
 

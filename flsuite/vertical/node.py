@@ -13,12 +13,12 @@ from flclassificationdata.scores import tally
 from flsuite.learning.threshold import cut_of
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
-from flsuite.site.node import clearance_for
-from flsuite.site.policy import Policy
-from flsuite.site.usage import Footprint
+from flsuite.site.answering.node import clearance_for
+from flsuite.site.answering.usage import Footprint
+from flsuite.site.approval.policy import Policy
 from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData
-from flsuite.system.metering import CpuTimer
+from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical.model import home
 from flsuite.vertical.party import Task, bundle, seat, unbundle
 from flsuite.vertical.party_state import Memory, folder_of

@@ -13,7 +13,7 @@ from flclassificationdata.prepared.vertical import PartyTable
 from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import family
 from flsuite.settings import Settings
-from flsuite.system.workers import Cores
+from flsuite.system.processes.workers import Cores
 from flsuite.vertical.party_state import Memory
 
 Post: TypeAlias = dict[int, Arrays]  # messages by partner; party 0 is the label holder

@@ -11,7 +11,7 @@ from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.rows import Arrays
 from flclassificationdata.storage.files import atomic_write, private_folder
 from flsuite.store.saved_model import PART_FORMAT
-from flsuite.system.npz import read_archive, write_archive
+from flsuite.system.files.npz import read_archive, write_archive
 
 PART = "part.npz"
 _SUFFIX = ".safetensors"

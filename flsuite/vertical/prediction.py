@@ -9,12 +9,12 @@ from flclassificationdata.storage.files import atomic_write
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.approval.clearance import UnapprovedError
+from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import approval_for
 from flsuite.site.own_data import kept_at_site
-from flsuite.site.policy import Policy
 from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData
-from flsuite.system.csv_output import write_predictions
+from flsuite.system.files.csv_output import write_predictions
 from flsuite.vertical.model import open_part, verdicts
 from flsuite.vertical.party import Task, Turn, bundle, unbundle
 from flsuite.vertical.party_state import PART, folder_of

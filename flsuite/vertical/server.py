@@ -12,7 +12,7 @@ from flsuite.classifier import Question, State
 from flsuite.data.summary import count_held_out
 from flsuite.learning.threshold import Threshold
 from flsuite.protocol.checks import fault_in_tally
-from flsuite.protocol.messages import Exchange, Outcome, Request
+from flsuite.protocol.messages import Exchange, Replies, Request
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.run import Job, check_code
@@ -20,7 +20,7 @@ from flsuite.settings import Settings
 from flsuite.store import saved_model
 from flsuite.store.identity import code_version
 from flsuite.store.records import Data, PartyData, SiteData
-from flsuite.system.metering import CpuTimer
+from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical import model
 from flsuite.vertical.party import Post, Task, as_array, bundle, converse, unbundle
 
@@ -30,20 +30,20 @@ _PLAINTEXT = (
 )
 
 
-class Relay:
+class Courier:
     def __init__(
         self,
         exchange: Exchange,
         names: Sequence[str],
         common: Arrays,
-        on_exchange: Callable[[int, Outcome, float], None] = lambda *_: None,
+        on_exchange: Callable[[int, Replies, float], None] = lambda *_: None,
     ) -> None:
         """Every message gets the arrays in `common`."""
         self.exchange, self.names, self.common, self.tell = exchange, names, common, on_exchange
 
-    def carry_out(self, task: int, bins: int = 0) -> Outcome:
+    def carry_out(self, task: int, bins: int = 0) -> Replies:
         """Gives the exchange in which the label holder ended the task."""
-        last = Outcome()
+        last = Replies()
 
         def lead(inbox: Post) -> Post:
             nonlocal last
@@ -57,7 +57,7 @@ class Relay:
         converse(lead, deliver)
         return last
 
-    def _ask(self, task: int, post: Post, bins: int) -> Outcome:
+    def _ask(self, task: int, post: Post, bins: int) -> Replies:
         start = time.perf_counter()
         requests = [
             Request(self.names[k], Question(task, arrays | self.common), train=True, bins=bins)
@@ -76,7 +76,7 @@ def predict(exchange: Exchange, settings: Settings) -> None:
     """Have real sites classify their new rows with their parts of a model."""
     names = settings.data.sites or []
     check_code(exchange.greet(names), code_version(settings.model.name))
-    Relay(exchange, names, {}).carry_out(Task.PREDICT)
+    Courier(exchange, names, {}).carry_out(Task.PREDICT)
 
 
 def train(job: Job) -> None:
@@ -91,7 +91,7 @@ def train(job: Job) -> None:
     record.warning = _PLAINTEXT if federated and not record.encrypted else None
     history = job.history(rounds)
 
-    def on_exchange(task: int, outcome: Outcome, wall_s: float) -> None:
+    def on_exchange(task: int, outcome: Replies, wall_s: float) -> None:
         if task != Task.STORE or outcome.failures:
             history.add_exchange(task, outcome, outcome.server_cpu_s, wall_s, skipped=False)
 
@@ -99,7 +99,7 @@ def train(job: Job) -> None:
     with Checkpoint(folder, digests, durable=True) as checkpoint:
         fresh = State({}, {"token": as_array(secrets.token_hex(16))})
         done, state = checkpoint.restore(history) or (-1, fresh)
-        relay = Relay(job.exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
+        relay = Courier(job.exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
         for task in range(done + 1, rounds + 1):
             outcome = relay.carry_out(task, bins := FINAL_BINS if task == rounds else CURVE_BINS)
             reply = outcome.replies[holder]

@@ -13,7 +13,7 @@ from flclassificationdata.seeds import stream
 from flsuite.cli.parser import main
 from flsuite.experiments.launch import execute
 from flsuite.server import checkpoint
-from flsuite.site import training_rows
+from flsuite.site.answering import training_rows
 
 STUDY = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 6}
 FOREST = {"data": {"name": "digits"}, "model": {"name": "forest", "trees": 3, "depth": 4}}

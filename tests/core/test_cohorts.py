@@ -7,11 +7,11 @@ from flclassificationdata.rows import pool
 from flsuite import InputError
 from flsuite.classifier import family
 from flsuite.data.loading import load_dataset
-from flsuite.report.page import page_html
+from flsuite.report.outputs.page import page_html
 from flsuite.server import cohorts
 from flsuite.server.history import History
 from flsuite.store import saved_model
-from flsuite.store.results import Entry, Label, Results
+from flsuite.store.results import Label, LabelledRun, Results
 
 STUDY = {
     "data": {"name": "breast-cancer", "clients": 12},
@@ -89,7 +89,7 @@ def test_a_crowd_is_scored_in_full_and_recorded_in_brief(tmp_path):
     assert "site-" not in record.model_dump_json(exclude={"data": {"notes"}})
 
     label = Label(arm="devices", sweep={}, run=record.run)
-    page = page_html(Results(tmp_path, "devices", [Entry(label, record)], 0, 0))
+    page = page_html(Results(tmp_path, "devices", [LabelledRun(label, record)], 0, 0))
     assert "drew 40 of the 1,100 clients" in page
     assert "at 1,100 sites" in page
     for of_named_sites in ("Mean over sites", "gains by joining", "present in the next"):

@@ -13,7 +13,7 @@ from runs import BAYES, parameters, run
 from flclassificationdata.errors import InputError
 from flsuite.cli.parser import main
 from flsuite.store.records import RunRecord, is_done
-from flsuite.system.npz import read_archive, write_archive
+from flsuite.system.files.npz import read_archive, write_archive
 
 STUDY = 'seeds = [0]\nrounds = 2\ndata.name = "digits"\ndata.clients = 2\nmodel.name = "logistic"\n'
 

@@ -20,7 +20,7 @@ from flsuite.flower.engines import direct
 from flsuite.flower.sizes import Sizes
 from flsuite.protocol.checks import RunningSum
 from flsuite.protocol.messages import Meters, Reply, Request
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 STUDY = {
     "data": {"name": "digits", "clients": 9, "partition": "dirichlet"},

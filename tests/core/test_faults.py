@@ -10,7 +10,7 @@ from runs import BAYES, assert_same_model, run
 from flclassificationdata.scores import tally
 from flsuite.flower import wire
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 OTHERS = {"sites": ["site-1", "site-2", "site-4", "site-5"]}
 

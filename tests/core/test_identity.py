@@ -10,7 +10,7 @@ from runs import BAYES, run, settings_of
 import fl_naivebayes
 from flclassificationdata.errors import RunError
 from flsuite.classifier import registered
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 from flsuite.store import identity
 
 PLUGIN = """from dataclasses import replace

@@ -9,7 +9,7 @@ from flclassificationdata.errors import RunError
 from flclassificationdata.rows import pool
 from flsuite.classifier import Answer, Classifier, Family, Part, Question, State
 from flsuite.data.loading import load_dataset
-from flsuite.site import node
+from flsuite.site.answering import node
 from flsuite.site.own_data import experiment_rows
 from flsuite.store import saved_model
 from flsuite.store.records import RunRecord
@@ -109,7 +109,7 @@ def test_a_site_with_other_code_is_refused_at_first_contact(tmp_path, monkeypatc
 def test_the_sites_of_an_experiment_open_the_data_once_between_them(tmp_path, monkeypatch):
     opened = []
     monkeypatch.setattr(
-        "flsuite.site.node.experiment_rows",
+        "flsuite.site.answering.node.experiment_rows",
         lambda *given: opened.append(given) or experiment_rows(*given),
     )
     assert len(run(tmp_path, BAYES)[0].data.sites) == 5

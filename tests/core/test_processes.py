@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import flsuite
-from flsuite.system import forkserver
-from flsuite.system.forkserver import ForkServers
+from flsuite.system.processes import forkserver
+from flsuite.system.processes.forkserver import ForkServers
 
 pytestmark = pytest.mark.skipif(not forkserver.AVAILABLE, reason="no fork server here")
 
@@ -44,7 +44,9 @@ def end_server():
 def call(tmp_path):
     (tmp_path / "jobs.py").write_text(JOBS)
     servers = ForkServers(os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])})
-    calls = (("flsuite.system.forkserver:import_all", "jobs", "numpy.random", "not_there"),)
+    calls = (
+        ("flsuite.system.processes.forkserver:import_all", "jobs", "numpy.random", "not_there"),
+    )
 
     def call(name):
         with (tmp_path / "log").open("wb") as log:

@@ -1,7 +1,7 @@
 import pytest
 
 from flclassificationdata.errors import InputError
-from flsuite.system.toml_files import read_toml
+from flsuite.system.files.toml_files import read_toml
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ from flclassificationdata.storage import windows
 from flclassificationdata.storage.files import atomic_write
 from flsuite.cli.parser import main
 from flsuite.experiments import spawning
-from flsuite.system import metering, shell
+from flsuite.system import shell
+from flsuite.system.processes import metering
 
 TICK = 1 / 64
 

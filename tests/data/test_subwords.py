@@ -24,8 +24,8 @@ from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.resolve import data_digest, resolve_data
 from flclassificationdata.settings import DataSettings
+from flsuite.site.approval.policy import Policy
 from flsuite.site.own_data import own_rows
-from flsuite.site.policy import Policy
 
 PIECES = ["[UNK]", "!", "meet", "##ing", "##s", "prize", "приз", "##ы", "ham", "spam", "the"]
 TABLE = np.random.default_rng(0).normal(size=(len(PIECES), 8)).astype(np.float32)

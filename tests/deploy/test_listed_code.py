@@ -13,8 +13,8 @@ from flsuite.deploy import bundles, serving
 from flsuite.flower import apps, internals, wire
 from flsuite.flower.config import to_run_config
 from flsuite.protocol.proposals import WAITING
+from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.review import approve
-from flsuite.site.policy import Policy
 from flsuite.system import user_code
 
 NETWORK = """

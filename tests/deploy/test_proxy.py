@@ -19,7 +19,7 @@ from flsuite.cli.parser import main
 from flsuite.deploy import keys, proxy
 from flsuite.flower.engines import supernode
 from flsuite.flower.engines.connections import site_tls
-from flsuite.system import processes
+from flsuite.system.processes import children
 
 
 class Behind(BaseHTTPRequestHandler):
@@ -49,14 +49,14 @@ class Server:
         assert main(["deploy", command, str(self.folder), *arguments]) == 0
 
     def start(self, client_certificates=True, interface="127.0.0.1"):
-        port = processes.free_port()
+        port = children.free_port()
         home = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.address = f"127.0.0.1:{port}"
         place = home, self.folder / "server", f"{interface}:{port}", self.behind.server_port
         self.proxy = proxy.Proxy(*place, client_certificates=client_certificates)
         self.follow()
         command = [proxy.program(), *self.proxy.arguments]
-        processes.await_port(port, self.stack.enter_context(processes.running(command)), "nginx")
+        children.await_port(port, self.stack.enter_context(children.running(command)), "nginx")
 
     def follow(self):
         self.proxy.admit_only(map(keys.read_public, self.folder.glob("server/nodes/*.pub")))

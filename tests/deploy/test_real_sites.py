@@ -23,9 +23,9 @@ from flsuite.flower.config import to_run_config
 from flsuite.flower.engines import superlink
 from flsuite.flower.engines.connections import site_tls
 from flsuite.resolve import parse, resolve
-from flsuite.site.budget import charges
+from flsuite.site.ledger.budget import charges
 from flsuite.store.identity import package_folder
-from flsuite.system import processes
+from flsuite.system.processes import children
 
 LOGISTIC = ("model.name=logistic", "secagg=false", "rounds=30")
 
@@ -287,7 +287,7 @@ def test_flowers_own_supernode_needs_approval_too(offices, tmp_path, monkeypatch
     offices.start(
         "west",
         *("flower-supernode", "--superlink", f"127.0.0.1:{offices.link_port}"),  # no certificate
-        *("--root-certificates", bundle / "ca.crt", "--port", str(processes.free_port())),
+        *("--root-certificates", bundle / "ca.crt", "--port", str(children.free_port())),
         *("--auth-supernode-private-key", bundle / "node.key", "--node-config", config),
     )
     try:

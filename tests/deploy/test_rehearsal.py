@@ -18,7 +18,7 @@ from flsuite import InputError
 from flsuite.cli.parser import main
 from flsuite.data.loading import load_dataset
 from flsuite.deploy import rehearsal
-from flsuite.site import identity
+from flsuite.site.answering import identity_key
 from flsuite.store.ledgers import ledgers_of
 
 
@@ -85,7 +85,7 @@ def test_a_rehearsals_sites_have_keys_that_outlive_it(tmp_path):
     settings, rosters = settings_of(BAYES, engine="deployment", secagg="pairwise"), []
     for _ in range(2):
         with rehearsal._stage(settings, tmp_path, 8443) as (_, _, states):
-            rosters.append({site: identity.public_key(state) for site, state in states.items()})
+            rosters.append({site: identity_key.public_key(state) for site, state in states.items()})
     assert rosters[0] == rosters[1]
     assert len(set(rosters[0].values())) == len(states) > 1
 

@@ -7,10 +7,10 @@ from privacy.sites import approve, patients, reviewed, study, write_table
 
 from flclassificationdata.errors import InputError
 from flsuite.deploy import bundles, site_file
-from flsuite.report.review import review_text
+from flsuite.report.wording.review import review_text
+from flsuite.site.answering.identity_key import KEY_FILE, public_key
 from flsuite.site.approval import records, review
-from flsuite.site.identity import KEY_FILE, public_key
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 
 NAMES = ["north", "south", "west"]
 

@@ -13,9 +13,9 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Question, Total
 from flsuite.deploy.alone import catch_up
 from flsuite.protocol.checks import add_up
-from flsuite.site.gain import gain_of
-from flsuite.site.keeping import keep_if_final
-from flsuite.site.logbook import Logbook
+from flsuite.site.ledger.logbook import Logbook
+from flsuite.site.received.gain import gain_of
+from flsuite.site.received.promotion import keep_if_final
 
 
 def noisy_patients(count=300):

@@ -22,16 +22,16 @@ from flsuite.flower import chunks, internals
 from flsuite.flower.engines import clocks, fleet, superlink
 from flsuite.flower.engines.connections import unproxied_on_loopback
 from flsuite.flower.exchange import GridExchange
-from flsuite.protocol.messages import Outcome
+from flsuite.protocol.messages import Replies
 from flsuite.resolve import parse, resolve
 from flsuite.store.identity import package_folder
-from flsuite.system import processes
+from flsuite.system.processes import children
 
 
 @pytest.fixture(scope="module")
 def link(tmp_path_factory):
     """All of this module runs with proxies set, on a port that leads nowhere."""
-    folder, port = tmp_path_factory.mktemp("link"), processes.free_port()
+    folder, port = tmp_path_factory.mktemp("link"), children.free_port()
     bundles.write(folder, ["north"], "127.0.0.1", port)
     with pytest.MonkeyPatch.context() as patch, socket.socket() as nowhere:
         nowhere.bind(("127.0.0.1", 0))
@@ -162,7 +162,7 @@ def test_a_large_answer_goes_up_in_pieces(both, requests):
     settings = resolve(parse({"data.name": "digits", "model.name": "naive-bayes"}))
     both.thread.submit(answer_one, both.site, lambda _: large)
     replies = GridExchange(both.grid, settings).send(
-        {"north": question(both)}, outcome := Outcome()
+        {"north": question(both)}, outcome := Replies()
     )
     assert replies["north"].content["record"]["data"] == large
     assert outcome.traffic["north"].sent == pytest.approx(len(large), abs=1000)
@@ -175,7 +175,7 @@ def test_pieces_that_make_no_message_are_one_sites_failure(both, monkeypatch):
     settings = resolve(parse({"data.name": "digits", "model.name": "naive-bayes"}))
     both.thread.submit(answer_one, both.site)
     assert not GridExchange(both.grid, settings).send(
-        {"north": question(both)}, outcome := Outcome()
+        {"north": question(both)}, outcome := Replies()
     )
     assert outcome.failures == {"north": "sent a reply that cannot be read"}
 

@@ -18,7 +18,7 @@ from flsuite.learning.preliminaries import POOLED_SIZES
 from flsuite.learning.ranges import RangeSurvey
 from flsuite.learning.sizes import Sizes, apart_by_counts, apart_by_marks
 from flsuite.protocol.messages import Request
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 STUDY = TABLE | {"data": {k: v for k, v in TABLE["data"].items() if k in ("remote", "sites")}}
 STUDY["data"] |= {"label": "ill", "classes": ["no", "yes"], "columns": ["weight"]}

@@ -9,7 +9,7 @@ from flsuite.classifier import Question
 from flsuite.deploy.site_file import policy_of
 from flsuite.learning.threshold import Threshold
 from flsuite.protocol.messages import Request
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 
 def approved_node(sites, **keys):

@@ -10,9 +10,9 @@ from scipy.stats import norm
 import flsuite
 from flclassificationdata.errors import InputError
 from flclassificationdata.scores import FINAL_BINS, tally
-from flsuite.store.cuts import cuts_of, to_header
+from flsuite.store.operating_points import cuts_of, to_header
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.npz import write_archive
+from flsuite.system.files.npz import write_archive
 
 
 def counted(odds, labels):

@@ -14,7 +14,7 @@ from flsuite.learning.updates import as_sent
 from flsuite.learning.updates.quantised import Quantised, QuantisedSum, outgrown_warning
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.protocol.checks import add_up, fault_in
-from flsuite.system import bits
+from flsuite.system.files import bits
 
 DIGITS = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 4}
 SIZE = 300

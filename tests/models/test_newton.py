@@ -14,7 +14,7 @@ from statsmodels.discrete.discrete_model import Logit
 
 import flsuite
 from fl_logreg.newton.solver import advance
-from fl_logreg.newton.sums import ROUNDING, Sums
+from fl_logreg.newton.sums import ROUNDING, PreciseSums
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Total
 from flsuite.data.loading import load_dataset
@@ -135,7 +135,7 @@ def test_heart_disease_is_fitted_as_by_statsmodels(tmp_path, secagg):
 def test_masked_sums_keep_to_the_derived_rounding(max_rows):
     rng = np.random.default_rng(0)
     bounds = np.r_[2.0 ** np.arange(-9, 9), np.nextafter(4, 0), rng.lognormal(0, 5, 500)]
-    sums = Sums({"values": bounds}, masked=True)
+    sums = PreciseSums({"values": bounds}, masked=True)
     code = FixedPoint(sums.layout(), max_rows)
     answers = [bounds * rng.uniform(-50, 50, len(bounds)) for _ in range(4)]
     words = sum(code.encode(sums.split({"values": answer})) for answer in answers)

@@ -24,7 +24,7 @@ from flsuite.experiments.study import read_study
 from flsuite.learning.networks import flatten
 from flsuite.privacy.noisy_scores import HeldOutCounts
 from flsuite.store.identity import run_name
-from flsuite.system.npz import read_archive, write_archive
+from flsuite.system.files.npz import read_archive, write_archive
 
 NETWORKS = """
 import torch

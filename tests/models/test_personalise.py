@@ -12,11 +12,11 @@ from flclassificationdata.scores import FINAL_BINS
 from flsuite.classifier import Question
 from flsuite.data.loading import load_dataset
 from flsuite.protocol.messages import Meters, Request
-from flsuite.report.advice import recommendations, remarks
-from flsuite.report.arms import arms_of
-from flsuite.report.gains import decisions
-from flsuite.site.policy import Policy
-from flsuite.site.tuning import Tuner
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.gains import decisions
+from flsuite.report.wording.advice import recommendations, remarks
+from flsuite.site.answering.tuning import Tuner
+from flsuite.site.approval.policy import Policy
 from flsuite.store import saved_model
 from flsuite.store.results import load_results
 

@@ -12,7 +12,7 @@ from runs import assert_same_model, parameters, run
 
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.protocol.messages import QuorumError
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 LOGISTIC = {"data": {"name": "digits", "partition": "dirichlet"}, "model": {"name": "logistic"}}
 

@@ -15,7 +15,7 @@ from flsuite.data.loading import load_dataset
 from flsuite.deploy.alone import catch_up
 from flsuite.learning.threshold import KEY, Threshold, is_validation
 from flsuite.report import recommendations
-from flsuite.site.shelf import in_service
+from flsuite.site.received.models import in_service
 from flsuite.store.results import load_results
 
 BAYES = {"model": {"name": "naive-bayes"}}

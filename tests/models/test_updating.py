@@ -23,11 +23,11 @@ from flsuite.data.loading import load_dataset
 from flsuite.experiments.launch import execute
 from flsuite.experiments.runner import name_runs
 from flsuite.experiments.study import expand
-from flsuite.store import cuts, latest, saved_model
+from flsuite.store import latest, operating_points, saved_model
 from flsuite.store.records import RunRecord
-from flsuite.store.results import Entry, Label, Results
+from flsuite.store.results import Label, LabelledRun, Results
 from flsuite.store.succession import kept_aside
-from flsuite.system.npz import read_archive, write_archive
+from flsuite.system.files.npz import read_archive, write_archive
 
 RELEASE = Path(__file__).parents[1] / "promises" / "release-1"
 BAYES, LOGISTIC = {"model.name": "naive-bayes"}, {"model.name": "logistic", "rounds": 3}
@@ -377,7 +377,7 @@ def published(keys, out):
     for run, name in zip(plan, name_runs(plan), strict=True):
         execute(run.settings, out, 1)
         record = RunRecord.load(out / "runs" / name)
-        entries.append(Entry(Label(run=name, arm="federated", sweep={}), record))
+        entries.append(LabelledRun(Label(run=name, arm="federated", sweep={}), record))
     latest.publish(Results(out, "", entries[:1], 0, 0, entries[1:]))
     return [entry.record for entry in entries]
 
@@ -428,7 +428,10 @@ def test_counts_that_no_models_file_holds_are_handed_on_in_the_record(tmp_path, 
         first, keys = first or records[0], keys | {"start_from": out / "latest/federated"}
     file = saved_model.ModelFile.read(out / "runs" / records[-1].run)
     held = sum(sum(own.scores.confusion[0]) for own in (first, records[0]))
-    assert ("cuts" in file.header, cuts.cuts_of(file.path, file.header, 1).negatives) == (
+    assert (
+        "cuts" in file.header,
+        operating_points.cuts_of(file.path, file.header, 1).negatives,
+    ) == (
         False,
         held,
     )
@@ -509,9 +512,11 @@ def test_inherited_counts_bound_those_of_all_held_out_rows():
 
     labels = (np.arange(1100) % 5 == 0).astype(int)
     odds = rng.normal(6 * labels - 4, 2)
-    earlier = cuts.to_header(counts(odds[:1000], labels[:1000]), False)
+    earlier = operating_points.to_header(counts(odds[:1000], labels[:1000]), False)
     before, now = (counts(odds[1000:] + rise, labels[1000:]) for rise in (0, 1))
-    joined = cuts.Cuts.load(cuts.inherited(earlier, before, now, validation=False)[1])
+    joined = operating_points.Cuts.load(
+        operating_points.inherited(earlier, before, now, validation=False)[1]
+    )
     assert (joined.negatives, joined.positives) == (880, 220)
     for rate in (0.002, 0.01, 0.05):
         passing = np.sum(odds[labels == 0] + 1 >= (cut := joined.within(rate)).odds)

@@ -56,7 +56,7 @@ def test_a_long_study_names_only_its_failures_and_its_progress(capsys, monkeypat
     clock = iter(range(100))
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
     with progress.progress_bars() as bars:
-        tally = progress.Tally(bars, 30)
+        tally = progress.RunCounter(bars, 30)
         for number in range(30):
             tally.count(f"run {number}", failed=number == 2)
     assert capsys.readouterr().err.splitlines() == ["run 2", "23 of 30 runs have ended"]
@@ -65,7 +65,7 @@ def test_a_long_study_names_only_its_failures_and_its_progress(capsys, monkeypat
 def test_a_log_hears_of_a_long_run_before_its_end(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_QUIET_S", 0.01)
     with progress.progress_bars() as bars:
-        progress.Tally(bars, 1)
+        progress.RunCounter(bars, 1)
         bars.add_task("federated, seed 0", total=60, completed=32, unit="rounds")
         said = until(lambda: capsys.readouterr().err)
     assert said.startswith("federated, seed 0: 32 of 60 rounds after 0:00:")

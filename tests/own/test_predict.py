@@ -18,7 +18,7 @@ from flclassificationdata.readers.tables import read_table
 from flsuite.cli.parser import main
 from flsuite.prediction.warnings import of_table
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.npz import write_archive
+from flsuite.system.files.npz import write_archive
 
 HEAD = ["age", "smoker", "weight"]
 PRIVATE = {"privacy.epsilon": 50.0, "privacy.repeatable": True}

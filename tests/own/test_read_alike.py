@@ -19,7 +19,7 @@ from flsuite.data.loading import load_dataset
 from flsuite.prediction.warnings import of_table
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.start import with_start
-from flsuite.system.npz import write_archive
+from flsuite.system.files.npz import write_archive
 
 BAYES = {"model.name": "naive-bayes", "data.clients": 2}
 PRIVATE = {"privacy.epsilon": 50.0, "privacy.repeatable": True}

@@ -22,7 +22,7 @@ from flclassificationdata.readers.tables import read_table
 from flsuite.cli.parser import main
 from flsuite.store import saved_model
 from flsuite.store.saved_model import ModelFile
-from flsuite.system.npz import read_archive
+from flsuite.system.files.npz import read_archive
 
 STUDY = study(
     columns=["age", "ef", "kg", "smoker"],

@@ -7,10 +7,10 @@ from flsuite.classifier import Question
 from flsuite.protocol.messages import Request
 from flsuite.protocol.proposals import Proposal, edition_of
 from flsuite.resolve import flatten
+from flsuite.site.answering.identity_key import public_key
+from flsuite.site.answering.node import Node
 from flsuite.site.approval import records, review
-from flsuite.site.identity import public_key
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 
 AGREED = {"label": "sick", "classes": ["0", "1"], "columns": ["age"]}
 

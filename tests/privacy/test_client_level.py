@@ -17,7 +17,7 @@ from flsuite.report.officer import parties
 from flsuite.report.officer.case import Case
 from flsuite.server import cohorts
 from flsuite.server.run import new_record
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 from flsuite.store.ledgers import ledgers_of
 
 STUDY = {

@@ -8,10 +8,10 @@ import pytest
 from privacy.sites import approve, request, study
 
 from flclassificationdata.errors import RefusalError
-from flsuite.site.budget import standing
-from flsuite.site.growth import Period, most_on_one_row
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.budget import standing
+from flsuite.site.ledger.growth import Period, most_on_one_row
 
 DATED = {"time": "day"}
 

@@ -16,8 +16,8 @@ from flsuite.privacy.mechanisms import MECHANISMS
 from flsuite.privacy.noisy_scores import HeldOutCounts
 from flsuite.privacy.total import exact_sums
 from flsuite.protocol.messages import Request
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
 
 TABLE = Schema(("a", "b"), "dense", 3, ("x", "y", "z"))
 ON_A_TABLE = {"data.name": "digits", "privacy.epsilon": 1.0}

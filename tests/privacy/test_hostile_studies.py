@@ -22,11 +22,11 @@ from flclassificationdata.prepared import shards
 from flsuite.classifier import Question, Total
 from flsuite.data.loading import load_dataset
 from flsuite.deploy.site_file import TEMPLATE
-from flsuite.report.review import review_text
+from flsuite.report.wording.review import review_text
+from flsuite.site.answering.node import Node
 from flsuite.site.approval.clearance import UnapprovedError
 from flsuite.site.approval.desk import standing_of
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 
 FOUR = {"sites": list("abcd")}
 MAIL = {"remote": "mail", "columns": None}

@@ -12,9 +12,9 @@ from runs import BAYES, settings_of
 from flclassificationdata.errors import InputError, RefusalError
 from flsuite.classifier import Question
 from flsuite.protocol.messages import Request
-from flsuite.site.ledger import FORMAT, Allowance, Budget, Ledger, cost_of
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.database import FORMAT, Allowance, Budget, Ledger, cost_of
 
 FIRST = Question(1, {"weights": np.zeros(3)})
 
@@ -170,7 +170,7 @@ def test_another_study_with_the_name_of_a_paid_run_is_a_run_of_its_own(tmp_path,
 
     To refuse the second, or to repeat an answer, would confirm a guess at the rows.
     """
-    monkeypatch.setattr("flsuite.site.account.run_name", lambda *_, **__: "the same")
+    monkeypatch.setattr("flsuite.site.ledger.account.run_name", lambda *_, **__: "the same")
     policy = Policy.of({"lifetime-epsilon": 2, "ledger-dir": str(tmp_path)})
 
     def ask(alpha):

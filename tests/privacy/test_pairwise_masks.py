@@ -26,11 +26,12 @@ from flsuite.privacy.pairwise_masks import Masker, unmask
 from flsuite.protocol.messages import Request
 from flsuite.protocol.roster import MASKED, Member
 from flsuite.settings import FaultSettings
-from flsuite.site import identity, sums
-from flsuite.site.budget import charges
-from flsuite.site.masking import MaskingSite
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.answering import identity_key
+from flsuite.site.answering.masking import MaskingSite
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger import sums
+from flsuite.site.ledger.budget import charges
 
 STUDY = {
     "data": {"name": "digits", "clients": 4},
@@ -118,7 +119,7 @@ class Clinics(Sites):
 
     def prepare(self, **changes):
         self.settings = study({"sites": SITES}, **changes)
-        keys = {name: identity.public_key(self.folder / name) for name in SITES}
+        keys = {name: identity_key.public_key(self.folder / name) for name in SITES}
         for name in SITES:
             write_table(self.folder / name, patients())
             approve(self.settings, self.policy(name), keys, budget=10)
@@ -204,7 +205,7 @@ def test_two_processes_of_a_site_answer_a_round_once_between_them(sites):
 
 
 def test_a_stored_share_is_not_given_for_another_study_of_the_same_name(tmp_path, monkeypatch):
-    monkeypatch.setattr("flsuite.site.account.run_name", lambda *_, **__: "the same")
+    monkeypatch.setattr("flsuite.site.ledger.account.run_name", lambda *_, **__: "the same")
     sites = Sites(tmp_path, privacy=SHARED)
     first = sites.total()
     sites.sites = {name: sites.start(name, deadline=1.0) for name in SITES}
@@ -261,7 +262,7 @@ def test_a_nonce_outlasts_a_later_contact_and_each_gives_masks_of_its_own(sites)
 
 
 def test_a_record_of_sums_of_format_1_keeps_its_rosters_and_none_of_its_nonces(tmp_path):
-    record = sums.Sums(
+    record = sums.SumsRecord(
         restore("deployment", tmp_path, SECOND) / "sites/north/state/sums.sqlite", True
     )
 
@@ -320,7 +321,7 @@ def test_a_site_that_was_away_at_the_approval_is_refused_until_its_key_is_approv
 
 def test_a_site_that_has_lost_its_identity_key_is_in_no_sum(tmp_path):
     clinics = Clinics(tmp_path)
-    (tmp_path / A / identity.KEY_FILE).unlink()
+    (tmp_path / A / identity_key.KEY_FILE).unlink()
     clinics.restart(A, patients())
     for name in (A, B):
         with pytest.raises(RefusalError, match=f"key for {A} is not the one that was approved"):

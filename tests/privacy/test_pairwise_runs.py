@@ -23,10 +23,10 @@ from flsuite.privacy.noisy_scores import HeldOutCounts
 from flsuite.privacy.pairwise_masks import Masker
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.rosters import Rosters
-from flsuite.site.ledger import Ledger
-from flsuite.site.masking import MaskingSite
-from flsuite.site.node import Node
-from flsuite.site.sums import Sums
+from flsuite.site.answering.masking import MaskingSite
+from flsuite.site.answering.node import Node
+from flsuite.site.ledger.database import Ledger
+from flsuite.site.ledger.sums import SumsRecord
 from flsuite.store.records import RunRecord
 
 PAIRWISE = {"data": {"name": "digits", "clients": 4}, "secagg": "pairwise"}
@@ -77,7 +77,7 @@ def test_a_plain_request_is_refused(tmp_path, monkeypatch):
 
 
 def test_the_server_never_trains_on_masks_that_did_not_cancel(tmp_path, monkeypatch):
-    monkeypatch.setattr("flsuite.site.masking._terms", lambda *_: os.urandom(32))
+    monkeypatch.setattr("flsuite.site.answering.masking._terms", lambda *_: os.urandom(32))
     with pytest.raises(RunError, match="did not cancel"):
         run(tmp_path, LOGISTIC)
 
@@ -124,7 +124,7 @@ class Killed(BaseException):
 
 
 SERVERS_STEPS = [(Rosters, "choose"), (GridExchange, "send"), (Checkpoint, "save")]
-SITES_STEPS = [(Sums, "enter"), (Ledger, "answer"), (Masker, "mask")]
+SITES_STEPS = [(SumsRecord, "enter"), (Ledger, "answer"), (Masker, "mask")]
 
 
 def kill(patch, steps, error, moment, is_victim):

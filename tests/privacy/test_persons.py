@@ -8,7 +8,7 @@ from flsuite.data.loading import load_dataset
 from flsuite.privacy.entropy import Entropy
 from flsuite.privacy.persons import one_row_each
 from flsuite.settings import POOLED, PrivacySettings
-from flsuite.site.training_rows import training_rows
+from flsuite.site.answering.training_rows import training_rows
 
 
 def study(path, visits, model="naive-bayes"):

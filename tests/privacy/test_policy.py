@@ -13,9 +13,9 @@ from flsuite.data.loading import load_dataset
 from flsuite.flower import wire
 from flsuite.flower.apps import client_app
 from flsuite.flower.config import from_run_config, to_run_config
-from flsuite.site.budget import charges
-from flsuite.site.node import Node
-from flsuite.site.policy import Policy
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.budget import charges
 
 CEILING = {"max-epsilon": 1.0}
 FINE = {"privacy.epsilon": 1.0}

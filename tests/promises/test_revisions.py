@@ -22,7 +22,7 @@ from flclassificationdata.scores import tally
 from flsuite.classifier import Question, family, registered
 from flsuite.flower import wire
 from flsuite.protocol import messages
-from flsuite.site.node import Node
+from flsuite.site.answering.node import Node
 
 FILE = Path(__file__).with_name("revisions.json")
 DIGITS = {"data": {"name": "digits", "clients": 2}, "rounds": 2}

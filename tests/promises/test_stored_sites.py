@@ -7,7 +7,7 @@ import pytest
 from promises.stored import DATA, command, read_csv, restore_federation
 
 import flsuite
-from flsuite.site.identity import public_key
+from flsuite.site.answering.identity_key import public_key
 
 PAID = {
     "north": ["masked", "unmasked", "shared"],

@@ -11,10 +11,10 @@ from record_fixtures import arm, coefficients, guarantee, record, results
 from report.reading import cells, page
 
 from flsuite.report import charts, figures
-from flsuite.report.arms import arms_of
 from flsuite.report.charts.axis import Axis, padded
 from flsuite.report.charts.canvas import LINE_COLOURS
 from flsuite.report.charts.svg import inline_svg
+from flsuite.report.statistics.arms import arms_of
 
 
 def one_arm(*runs):

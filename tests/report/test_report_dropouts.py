@@ -3,10 +3,11 @@ from record_fixtures import SITES, arm, guarantee, record, results
 from report.reading import cells, page, printed
 
 import flsuite
-from flsuite.protocol.messages import Outcome
-from flsuite.report import absences, summary_rows
-from flsuite.report.arms import arms_of
-from flsuite.report.findings import findings
+from flsuite.protocol.messages import Replies
+from flsuite.report import summary_rows
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.wording import absences
+from flsuite.report.wording.findings import findings
 from flsuite.server.history import History
 from flsuite.store.results import load_results
 
@@ -63,8 +64,8 @@ def test_the_final_scoring_does_not_depend_on_the_rounds_setting(setting):
     run.settings["privacy"] = {}
     history = History(run, print)
     for number, site in ((0, "north"), (3, "south")):
-        history.add_exchange(number, Outcome(failures={site: "late"}), 0, 0, skipped=False)
-    history.close(4, Outcome(failures={"east": "late"}), counts_as_traffic=False)
+        history.add_exchange(number, Replies(failures={site: "late"}), 0, 0, skipped=False)
+    history.close(4, Replies(failures={"east": "late"}), counts_as_traffic=False)
     assert absences.by_site(run) == "north: a survey; south: round 3; east: the final scoring"
     assert absences.aggregated(*arms_of(results(None, arm("a", [run])))) == (3, 3)
 

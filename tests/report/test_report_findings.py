@@ -3,10 +3,10 @@ import pytest
 from record_fixtures import SITES, arm, record, results
 from scipy import stats
 
-from flsuite.report import formatting
-from flsuite.report.arms import arms_of, by_data_set
-from flsuite.report.comparisons import difference
-from flsuite.report.findings import caveats, failures, findings
+from flsuite.report.statistics.arms import arms_of, by_data_set
+from flsuite.report.statistics.comparisons import difference
+from flsuite.report.wording import formatting
+from flsuite.report.wording.findings import caveats, failures, findings
 
 
 def seeds(name, scores, **settings):

@@ -12,8 +12,8 @@ from sklearn import metrics
 import flsuite
 from flsuite.data.loading import load_dataset
 from flsuite.report import recommendations, write_report
-from flsuite.report.arms import arms_of
-from flsuite.report.gains import decisions
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.gains import decisions
 from flsuite.resolve import flatten, parse
 from flsuite.store.results import load_results
 

@@ -4,8 +4,8 @@ from record_fixtures import CLASSES, SITES, arm, coefficients, guarantee, record
 from report.reading import page
 
 from flsuite.report import figures
-from flsuite.report.arms import arms_of
-from flsuite.report.coefficients import Coefficients
+from flsuite.report.outputs.coefficients import Coefficients
+from flsuite.report.statistics.arms import arms_of
 from flsuite.store.records import Box
 
 COLUMNS = ["age", "<b>$x^$</b>"]

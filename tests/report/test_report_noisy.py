@@ -12,8 +12,8 @@ from report.reading import cells, page, printed
 import flsuite
 from flclassificationdata.errors import InputError
 from flsuite.report import arms_of, figures, recommendations, summary_rows
-from flsuite.report.latex import table_tex
 from flsuite.report.officer import officer_pages
+from flsuite.report.outputs.latex import table_tex
 from flsuite.store.results import load_results
 
 RELEASED = Path(__file__).parents[1] / "promises" / "release-2"

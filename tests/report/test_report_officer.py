@@ -6,9 +6,9 @@ from record_fixtures import SITES, arm, attack, guarantee, record, results
 from report.reading import cells, page, printed
 
 import flsuite
-from flsuite.report.arms import arms_of
-from flsuite.report.findings import findings
 from flsuite.report.officer import budget, officer_pages
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.wording.findings import findings
 from flsuite.store.results import load_results
 
 RELEASED = Path(__file__).parents[1] / "promises" / "release-1" / "results"

@@ -7,7 +7,7 @@ from record_fixtures import SITES, arm, record, results, store
 from report.reading import cells, page, printed
 
 from flsuite.report import figures, write_report
-from flsuite.report.arms import arms_of
+from flsuite.report.statistics.arms import arms_of
 
 AWKWARD = ["<script>x</script>", "_$a^$ & [/b]", "東京 Ωμέγα", '"><g id="x"', "\x1b[2Jclear"]
 

@@ -7,7 +7,7 @@ from record_fixtures import arm, guarantee, record, results, store
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from flsuite.cli.parser import main
-from flsuite.report import event_files
+from flsuite.report.outputs import event_files
 
 HOSTILE = r"[1] 50% & \input{x}_ε"
 

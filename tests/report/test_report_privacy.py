@@ -5,9 +5,10 @@ import pytest
 from record_fixtures import arm, attack, guarantee, record, results
 from report.reading import cells, page, printed
 
-from flsuite.report import epsilon_text, figures, formatting
-from flsuite.report.arms import arms_of
-from flsuite.report.findings import caveats, findings
+from flsuite.report import figures
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.wording import epsilon_text, formatting
+from flsuite.report.wording.findings import caveats, findings
 
 UPDATE = guarantee(2341.2, "update", nominal=1, caveat="composed over <b>all</b> rounds")
 UNBOUNDED = guarantee(None, "diffprivlib", nominal=1, caveat="bounds come [/b] from the data")

@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from flsuite.report import figures, summary_rows
-from flsuite.report.arms import arms_of
+from flsuite.report.statistics.arms import arms_of
 from flsuite.server.assessment import assess
 
 CHANCES = np.random.default_rng(0).beta(1, 2, (2, 1500))  # by seed

@@ -14,7 +14,7 @@ from fl_secureboost.bignums import from_rows, new_primes, to_rows
 from fl_secureboost.sums import Packing
 from flclassificationdata.errors import RefusalError, RunError
 from flsuite.learning.newton_trees import PRECISION
-from flsuite.system.workers import Cores
+from flsuite.system.processes.workers import Cores
 
 P, Q = new_primes(2048)
 N = P * Q

@@ -11,7 +11,7 @@ from flsuite.classifier import Question
 from flsuite.protocol.messages import Request
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import UnapprovedError
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 from flsuite.vertical.party import Task
 from flsuite.vertical.prediction import NewRowsNode
 

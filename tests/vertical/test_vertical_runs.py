@@ -24,7 +24,7 @@ from flsuite.experiments.study import read_study
 from flsuite.flower.apps import server_app
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import UnapprovedError
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 from flsuite.store.saved_model import ModelFile
 from flsuite.vertical.node import PartyNode
 from flsuite.vertical.party import Task

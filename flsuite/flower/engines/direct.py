@@ -18,10 +18,10 @@ from flsuite.classifier import Part, Question, family
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.exchange import GridExchange, failure
 from flsuite.flower.sizes import Sizes
-from flsuite.protocol.messages import Meters, Outcome, Reply, Request, Traffic
+from flsuite.protocol.messages import Meters, Replies, Reply, Request, Traffic
 from flsuite.settings import Settings
-from flsuite.site.batches import NOTHING, Batches, Ready
-from flsuite.site.node import Node
+from flsuite.site.answering.batches import NOTHING, Batches, Ready
+from flsuite.site.answering.node import Node
 
 LEAST_SITES = 8  # fewer lose little by messages, and each has its CPU time taken by itself
 
@@ -48,8 +48,8 @@ class DirectExchange(GridExchange):
         self._threads, self._context = grid.threads, grid.context(self._node_id)
         self._node_of, self._told = node_of, told
 
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
-        outcome = Outcome()
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
+        outcome = Replies()
         arrivals = self._arrivals(self.present(requests, outcome), outcome)
         if layout:
             outcome.coming = arrivals
@@ -58,7 +58,7 @@ class DirectExchange(GridExchange):
         return outcome
 
     def _arrivals(
-        self, requests: Sequence[Request], outcome: Outcome
+        self, requests: Sequence[Request], outcome: Replies
     ) -> Iterator[tuple[Request, Reply]]:
         sizes, metered = Sizes(self._node_id), not self.settings.privacy.noisy_scores
         for request, reply in zip(requests, self._replies(requests), strict=True):

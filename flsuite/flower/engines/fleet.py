@@ -30,7 +30,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from flsuite.flower import internals
-from flsuite.flower.engines import parcels
+from flsuite.flower.engines import inline_messages
 from flsuite.flower.engines.clocks import ClockCheck
 from flsuite.flower.engines.connections import Patience, site_tls, unproxied_on_loopback
 
@@ -108,7 +108,7 @@ class Fleet:
         reply = self.client.PullMessages(api.PullMessagesRequest(node=self.node))
         if not reply.messages_list:
             return None
-        parcel = parcels.Parcel(reply.messages_list[0], reply.message_object_trees[0])
+        parcel = inline_messages.Parcel(reply.messages_list[0], reply.message_object_trees[0])
         tree, run_id = parcel.tree, parcel.announcement.metadata.run_id
         if parcel.sender_reads_whole:
             self._read_whole.add(run_id)
@@ -130,7 +130,9 @@ class Fleet:
         return None
 
     def send(self, reply: Message) -> None:
-        parcel, objects = parcels.pack(reply, reads_whole=reply.metadata.run_id in self._read_whole)
+        parcel, objects = inline_messages.pack(
+            reply, reads_whole=reply.metadata.run_id in self._read_whole
+        )
         # An upload that took too long is lost, and the server will name this site as missing.
         with _unless_ended(), suppress(ObjectPushError):
             request = api.PushMessagesRequest(

@@ -14,7 +14,7 @@ from flwr.serverapp import ServerApp
 from flsuite.flower import internals
 from flsuite.flower.engines.grid import BaseGrid
 from flsuite.flower.internals import SERVER_NODE_ID, Run
-from flsuite.system.threads import Threads
+from flsuite.system.processes.threads import Threads
 
 
 def run_in_process(

@@ -25,7 +25,7 @@ from flwr.supercore.inflatable.inflatable_utils import (
 from flwr.supercore.runtime import RuntimeHttpClient
 
 from flsuite.flower import internals
-from flsuite.flower.engines import parcels
+from flsuite.flower.engines import inline_messages
 from flsuite.flower.engines.connections import Patience
 from flsuite.flower.engines.grid import BaseGrid
 
@@ -39,7 +39,7 @@ _FOR_EVER_S = 100 * 365 * 86_400
 class _Upload:
     """A reply that is announced, with those of its objects that have arrived."""
 
-    parcel: parcels.Parcel
+    parcel: inline_messages.Parcel
     objects: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -61,7 +61,7 @@ class LinkGrid(BaseGrid):
         objects: dict[str, Any] = {}
         for message in messages:
             reads_whole = message.metadata.dst_node_id in self._read_whole
-            parcel, own = parcels.pack(message, reads_whole=reads_whole)
+            parcel, own = inline_messages.pack(message, reads_whole=reads_whole)
             request.messages_list.append(parcel.announcement)
             request.message_object_trees.append(parcel.tree)
             objects |= own
@@ -76,7 +76,9 @@ class LinkGrid(BaseGrid):
         wanted, replies = set(message_ids), []
         if unannounced := wanted - self._uploads.keys():
             found = self._client.PullMessages(api.PullAppMessagesRequest(message_ids=unannounced))
-            for parcel in map(parcels.Parcel, found.messages_list, found.message_object_trees):
+            for parcel in map(
+                inline_messages.Parcel, found.messages_list, found.message_object_trees
+            ):
                 about = parcel.announcement.metadata
                 if parcel.sender_reads_whole:
                     self._read_whole.add(about.src_node_id)

@@ -17,7 +17,7 @@ import psutil
 
 from flclassificationdata.errors import InputError
 from flsuite.flower import ENVIRONMENT
-from flsuite.system.processes import exit_on_sigterm, search_path
+from flsuite.system.processes.children import exit_on_sigterm, search_path
 
 OVERRIDE = "FLSUITE_ALLOW_RAY_NETWORK"
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000

@@ -14,7 +14,7 @@ from typing import Any
 import tomli_w
 
 from flclassificationdata.errors import RunError
-from flsuite.system import processes
+from flsuite.system.processes import children
 
 
 def run_simulation(
@@ -22,7 +22,7 @@ def run_simulation(
 ) -> None:
     """Run the Flower project in the folder `project` to its end. On a `cluster`, use all cores."""
     with tempfile.TemporaryDirectory(prefix="flsuite-", ignore_cleanup_errors=True) as name:
-        home, port = Path(name), processes.free_port()
+        home, port = Path(name), children.free_port()
         connection = {"address": f"127.0.0.1:{port}", "insecure": True}
         links = {"superlink": {"default": "own", "own": connection}}
         (home / "config.toml").write_text(tomli_w.dumps(links), encoding="utf-8")
@@ -39,8 +39,8 @@ def run_simulation(
             return result
 
         command = ["flower-superlink", "--insecure", "--simulation", "--port", str(port)]
-        with processes.running(command, env=env) as link:
-            processes.await_port(port, link, "the SuperLink")
+        with children.running(command, env=env) as link:
+            children.await_port(port, link, "the SuperLink")
             resources = f"num-supernodes={nodes} client-resources-num-cpus=1"
             if not cluster:
                 resources += f" init-args-num-cpus={min(cores, nodes)}"

@@ -23,7 +23,7 @@ from flclassificationdata.errors import InputError, RefusalError, RunError
 from flsuite.flower import internals, projects, wire
 from flsuite.flower.engines.fleet import Fleet, NotAdmittedError, connect
 from flsuite.store.identity import package_folder
-from flsuite.system.processes import end_with_parent
+from flsuite.system.processes.children import end_with_parent
 
 _log = logging.getLogger("flwr")
 

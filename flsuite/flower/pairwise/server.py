@@ -16,11 +16,11 @@ from flsuite.flower.exchange import GridExchange
 from flsuite.flower.pairwise import records
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.privacy.pairwise_masks import WORD, unmask
-from flsuite.protocol.messages import PROTOCOL, Greeting, Outcome, Request
+from flsuite.protocol.messages import PROTOCOL, Greeting, Replies, Request
 from flsuite.protocol.roster import MASKED, Member, least_sites
 from flsuite.server.rosters import Rosters
 from flsuite.settings import Settings
-from flsuite.system.metering import CpuTimer
+from flsuite.system.processes.metering import CpuTimer
 
 
 class PairwiseExchange(GridExchange):
@@ -29,11 +29,11 @@ class PairwiseExchange(GridExchange):
         self.members: dict[str, Member] = {}
         self._rosters = Rosters(folder)
 
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
         trainers = [request.site for request in requests if request.train]
         if not trainers:
             return super().ask(requests, layout)
-        outcome, number = Outcome(), requests[0].question.round
+        outcome, number = Replies(), requests[0].question.round
         code = FixedPoint.of(layout, self.settings)
         requests = self.present(requests, outcome)
         present = [site for site in trainers if site in self.members and site in self.nodes]
@@ -58,7 +58,7 @@ class PairwiseExchange(GridExchange):
             outcome.server_cpu_s = adding.seconds
         return outcome
 
-    def _ask_roster(self, requests: list[Request], roster: list[str], outcome: Outcome) -> None:
+    def _ask_roster(self, requests: list[Request], roster: list[str], outcome: Replies) -> None:
         """A trainer outside the roster is asked for nothing, to see whether it is back."""
         members = {site: self.members[site] for site in roster}
         nothing = Question(requests[0].question.round, {})
@@ -81,7 +81,7 @@ class PairwiseExchange(GridExchange):
         return greeting
 
 
-def _take_vectors(outcome: Outcome, roster: Sequence[str], code: FixedPoint) -> list[Array]:
+def _take_vectors(outcome: Replies, roster: Sequence[str], code: FixedPoint) -> list[Array]:
     """The masked answers, out of the replies. A site that sent none of its size has failed."""
     vectors = []
     for site in roster:

@@ -6,8 +6,8 @@ from flclassificationdata.errors import RefusalError
 from flsuite.flower import wire
 from flsuite.flower.config import results_folder
 from flsuite.flower.pairwise import records
-from flsuite.site.masking import MaskingSite
-from flsuite.site.node import Node
+from flsuite.site.answering.masking import MaskingSite
+from flsuite.site.answering.node import Node
 
 
 class PairwiseNode:

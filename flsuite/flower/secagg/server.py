@@ -22,8 +22,8 @@ from flsuite.flower import wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.secagg import graph, guard, keys, masks, packing, shamir
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.protocol.messages import Outcome, Request
-from flsuite.system.metering import CpuTimer
+from flsuite.protocol.messages import Replies, Request
+from flsuite.system.processes.metering import CpuTimer
 
 _log = logging.getLogger("flwr")
 
@@ -37,7 +37,7 @@ _FIELDS = {
 
 
 class SecureExchange(GridExchange):
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Outcome:
+    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
         outcome = super().ask([request for request in requests if not request.train], layout)
         training = [request for request in requests if request.train]
         if not training:
@@ -87,7 +87,7 @@ class _Attempt:
         asked: dict[str, Request],
         code: FixedPoint,
         needed: int,
-        outcome: Outcome,
+        outcome: Replies,
     ) -> None:
         self.code = code
         self.exchange, self.asked, self.needed, self.outcome = exchange, asked, needed, outcome

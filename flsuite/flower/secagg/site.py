@@ -15,8 +15,8 @@ from flsuite.flower.secagg import keys, masks, packing, shamir
 from flsuite.flower.secagg.guard import CONFIRM, Guard
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.protocol.messages import Meters, Reply
-from flsuite.site.node import Node
-from flsuite.system.metering import CpuTimer
+from flsuite.site.answering.node import Node
+from flsuite.system.processes.metering import CpuTimer
 
 
 def take_part(node: Node, message: Message, context: Context) -> RecordDict:

@@ -14,7 +14,7 @@ from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.updates.relay import Relay
-from flsuite.system import bits
+from flsuite.system.files import bits
 
 _VECTORS = ("change", "gradient", "control")  # the parts that have a value for each weight
 _GROWTH = 3.0  # of the updates from one round to the next, that a masked sum has room for

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from flsuite.report import formatting
 from flsuite.report.charts.axis import Axis
+from flsuite.report.wording import formatting
 
 WIDTH = 4.8  # legible on a phone, and two fit side by side on a laptop
 INK, MUTED, GRID = "#1b2430", "#566170", "#e3e7ec"

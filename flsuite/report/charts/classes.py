@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from flclassificationdata.rows import Array
-from flsuite.report import excerpts, formatting
-from flsuite.report.arms import Arm, grouped
 from flsuite.report.charts.axis import Axis, padded
 from flsuite.report.charts.canvas import (
     CHARACTER,
@@ -24,6 +22,8 @@ from flsuite.report.charts.canvas import (
     rectangle,
     titled,
 )
+from flsuite.report.statistics.arms import Arm, grouped
+from flsuite.report.wording import excerpts, formatting
 from flsuite.store.records import Box, Data
 
 MOST_CONFUSED = 50  # classes in a whole confusion matrix

@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from flsuite.report import thresholds
-from flsuite.report.arms import Arm
 from flsuite.report.charts.axis import Axis
 from flsuite.report.charts.canvas import (
     DOTTED,
@@ -16,6 +14,8 @@ from flsuite.report.charts.canvas import (
     Point,
     titled,
 )
+from flsuite.report.statistics import thresholds
+from flsuite.report.statistics.arms import Arm
 
 _WIDTH = 3.2  # so that the three stand side by side
 _DIAGONAL = [(0.0, 0.0), (1.0, 1.0)]

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flsuite.report import epsilon_text, formatting
-from flsuite.report.arms import Arm, rows_called
 from flsuite.report.charts.axis import Axis
 from flsuite.report.charts.canvas import (
     DASHED,
@@ -25,8 +23,10 @@ from flsuite.report.charts.canvas import (
     rectangle,
     titled,
 )
-from flsuite.report.comparisons import families, family_title, without_privacy
-from flsuite.report.metrics import Metric
+from flsuite.report.statistics.arms import Arm, rows_called
+from flsuite.report.statistics.comparisons import families, family_title, without_privacy
+from flsuite.report.statistics.metrics import Metric
+from flsuite.report.wording import epsilon_text, formatting
 
 _REFERENCES = (DASHED, (6.4, 1.6, 1, 1.6), (6, 2, 1, 2, 1, 2), (9, 3))
 # The title and the scale of each figure of an attack, and its value for random guessing.

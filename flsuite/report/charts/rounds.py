@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 
-from flsuite.report.arms import Arm, grouped, rows_called
 from flsuite.report.charts.axis import Axis, padded
 from flsuite.report.charts.canvas import (
     CLASS_COLOURS,
@@ -22,7 +21,8 @@ from flsuite.report.charts.canvas import (
     Line,
     titled,
 )
-from flsuite.report.excerpts import MOST_SITES
+from flsuite.report.statistics.arms import Arm, grouped, rows_called
+from flsuite.report.wording.excerpts import MOST_SITES
 from flsuite.store.records import SiteRound
 
 _BASELINES = {"central": (INK, DASHED), "local": ("#e69f00", DOTTED)}

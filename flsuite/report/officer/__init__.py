@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from flsuite.report import formatting, rendering
+from flsuite.report import rendering
 from flsuite.report.officer import budget, messages, parties, promise
 from flsuite.report.officer.case import Case
+from flsuite.report.wording import formatting
 from flsuite.store.records import RunRecord, run_folder
 from flsuite.store.results import Results
 

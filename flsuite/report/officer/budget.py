@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import fsum
 
-from flsuite.report import formatting
-from flsuite.report.arms import grouped
+from flsuite.report.statistics.arms import grouped
+from flsuite.report.wording import formatting
 from flsuite.store.records import RunRecord
-from flsuite.store.results import Entry, Results
+from flsuite.store.results import LabelledRun, Results
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def of(results: Results) -> dict[str, Spent]:
     entries = {entry.record.run: entry for entry in results.entries}.values()
     digests = {_source(e.record): e.record.data.digest for e in entries if e.record.data}
 
-    def rows(entry: Entry) -> str:
+    def rows(entry: LabelledRun) -> str:
         """Real sites may hold the same rows whatever a run asks of them."""
         source = _source(entry.record)
         return "" if entry.record.settings["data"].get("remote") else digests.get(source, source)
@@ -51,10 +51,10 @@ def _cost(record: RunRecord) -> tuple[float, float] | None:
     return None
 
 
-def _sum(entries: list[Entry]) -> Spent:
+def _sum(entries: list[LabelledRun]) -> Spent:
     """Sites that train alone on one split have different rows, so a row pays only for its own."""
 
-    def split(entry: Entry) -> str:
+    def split(entry: LabelledRun) -> str:
         label, settings = entry.label, entry.record.settings
         alone = [label.arm, label.sweep, settings["seed"]]
         return formatting.setting(alone) if settings["mode"] == "local" else label.run

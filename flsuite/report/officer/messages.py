@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from flsuite.report import excerpts, formatting
-from flsuite.report.estimates import measured
 from flsuite.report.officer.case import Case
-from flsuite.report.tables import Table
+from flsuite.report.outputs.tables import Table
+from flsuite.report.statistics.estimates import measured
+from flsuite.report.wording import excerpts, formatting
 from flsuite.store.records import ALL_CLIENTS, Asked, SiteData
 
 _EXACT = "Exact: no noise, no mask"

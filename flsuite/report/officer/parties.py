@@ -1,9 +1,9 @@
 """Who could learn what from a run."""
 
-from flsuite.report import formatting
 from flsuite.report.officer import promise
 from flsuite.report.officer.budget import Spent
 from flsuite.report.officer.case import Case
+from flsuite.report.wording import formatting
 
 
 def who_learns(case: Case, spent: Spent) -> dict[str, str]:

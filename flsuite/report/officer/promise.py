@@ -2,8 +2,8 @@
 
 import math
 
-from flsuite.report import formatting
 from flsuite.report.officer.case import Case
+from flsuite.report.wording import formatting
 
 _MEANINGLESS = 10  # beyond this epsilon, odds may grow over 22,000 times
 

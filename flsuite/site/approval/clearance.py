@@ -9,9 +9,9 @@ from flsuite.settings import Settings
 from flsuite.site.approval import records
 from flsuite.site.approval.examination import Examined, examine
 from flsuite.site.approval.least_counts import training_counts
+from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import Approval, terms_of
-from flsuite.site.logbook import LastRead, Logbook
-from flsuite.site.policy import Policy
+from flsuite.site.ledger.logbook import LastRead, Logbook
 
 _log = logging.getLogger("flwr")
 

@@ -5,13 +5,13 @@ import logging
 from flclassificationdata.errors import RefusalError
 from flsuite.protocol.proposals import Proposal, Standing
 from flsuite.resolve import parse
+from flsuite.site.answering.identity_key import public_key
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import Clearance, UnapprovedError, cleared
+from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.review import approve, invites, review, settings_here
-from flsuite.site.identity import public_key
-from flsuite.site.ledger import cost_of
-from flsuite.site.logbook import Logbook
-from flsuite.site.policy import Policy
+from flsuite.site.ledger.database import cost_of
+from flsuite.site.ledger.logbook import Logbook
 
 _log = logging.getLogger("flwr")
 

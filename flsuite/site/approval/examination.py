@@ -14,10 +14,10 @@ from flclassificationdata.prepared.vertical import PartyTable, read_party
 from flsuite.classifier import family
 from flsuite.privacy.plan import Plan
 from flsuite.settings import Settings
-from flsuite.site.account import Account
 from flsuite.site.approval.least_counts import count_obstacles, few_obstacles
+from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.account import Account
 from flsuite.site.own_data import own_rows, with_own_vectors
-from flsuite.site.policy import Policy
 
 WEAK_EPSILON = 10  # above it, noise no longer hides a row in a small sum
 

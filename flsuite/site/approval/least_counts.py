@@ -9,7 +9,7 @@ from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flsuite.learning.column_survey import filled
 from flsuite.settings import Settings
-from flsuite.site.policy import Policy
+from flsuite.site.approval.policy import Policy
 
 _MOST_NAMED = 8
 

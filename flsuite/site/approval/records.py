@@ -11,10 +11,10 @@ from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.storage.files import atomic_write, private_folder
 from flsuite.protocol.proposals import Proposal
 from flsuite.settings import Settings
-from flsuite.site.ledger import Allowance, Budget
+from flsuite.site.ledger.database import Allowance, Budget
 from flsuite.store.identity import run_digest
 from flsuite.store.records import read_versioned
-from flsuite.system.toml_files import read_toml
+from flsuite.system.files.toml_files import read_toml
 
 FORMAT = 1
 WAITING, APPROVED = "waiting", "approved"

@@ -13,15 +13,15 @@ from flsuite.classifier import check_installed
 from flsuite.protocol.roster import digest_of
 from flsuite.resolve import parse, resolve
 from flsuite.settings import Settings
+from flsuite.site.answering.identity_key import public_key
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import has_few_new_rows, rows_read
 from flsuite.site.approval.examination import Examined, as_sentence, examine
+from flsuite.site.approval.listed_code import admit
+from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import Approval, Waiting, terms_of
-from flsuite.site.budget import charges
-from flsuite.site.identity import public_key
-from flsuite.site.ledger import cost_of
-from flsuite.site.listed_code import admit
-from flsuite.site.policy import Policy
+from flsuite.site.ledger.budget import charges
+from flsuite.site.ledger.database import cost_of
 
 _CONTROL = re.compile(r"\\[bfnrtu]|[\x7f-\x9f\u2028\u2029]")  # in JSON, which escapes most
 

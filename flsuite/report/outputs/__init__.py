@@ -1,0 +1,1 @@
+"""The page, the terminal's answer, and the CSV and LaTeX files."""

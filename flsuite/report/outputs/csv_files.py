@@ -1,0 +1,195 @@
+"""`summary.csv`, `sites.csv` and `rounds.csv`: a row for each run, verdict and scored round."""
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.gains import decisions
+from flsuite.report.wording import absences, formatting
+from flsuite.resolve import flatten
+from flsuite.store.quality import trivial, two_class_rates
+from flsuite.store.records import Guarantee, run_folder
+from flsuite.store.results import LabelledRun, Results
+from flsuite.store.succession import kept_aside
+from flsuite.system.files.csv_output import as_text
+from flsuite.system.user_code import shown
+
+IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
+FIGURES = (
+    *("status", "rows_train", "rows_test", "rounds"),
+    *("accuracy", "precision", "recall", "f1", "auc"),
+    *("precision_macro", "recall_macro", "f1_macro", "auc_macro"),
+    *("epsilon", "epsilon_excludes", "epsilon_nominal", "encrypted", "attack_auc", "epsilon_lower"),
+    *("train_cpu_s", "eval_cpu_s", "wall_s", "peak_rss_mb", "bytes_sent", "bytes_received"),
+    "model_path",
+)
+EXTRAS = (
+    *("error", "data", "strategy", "loss", "aggregate_cpu_s"),
+    *("model_bytes", "model_file_bytes", "inference_us"),
+    *("delta", "mechanism", "epsilon_unit", "epsilon_trusted", "epsilon_caveat"),
+    *("attack_tpr", "absences", "warning"),
+    *("sensitivity", "specificity", "brier", "f1_majority", "held_out"),
+    *("accuracy_tuned", "f1_tuned", "auc_tuned"),
+    *("accuracy_start", "f1_start", "auc_start", "epsilon_run"),
+    *("score_low", "score_high"),
+    *("threshold", "threshold_rows", "kept_aside"),
+)
+ROUND_SCORES = (
+    *("accuracy", "precision", "recall", "f1", "auc"),
+    *("precision_macro", "recall_macro", "f1_macro", "auc_macro", "loss", "brier"),
+)
+
+
+def summary_rows(results: Results) -> list[dict[str, Any]]:
+    """The rows of `summary.csv` as Python values; `None` where a figure was not measured."""
+    swept = _swept_columns(results)
+    columns = dict.fromkeys((*IDENTITY, *swept, *FIGURES, *EXTRAS))
+    bounds = _bounds(results)
+    rows = (
+        _values(entry, results, swept) | bounds.get(entry.record.run, {})
+        for entry in results.entries
+    )
+    return [{column: row.get(column) for column in columns} for row in rows]
+
+
+def summary_csv(results: Results) -> str:
+    rows = summary_rows(results)
+    return _csv(rows[0] if rows else (*IDENTITY, *FIGURES, *EXTRAS), rows)
+
+
+def sites_csv(results: Results) -> str | None:
+    """None for a study that sets no federated arm beside a local one."""
+    swept, rows = _swept_columns(results), []
+    for decision in decisions(arms_of(results)):
+        arm = decision.arm
+        shared = {
+            "held_out": _held_out(arm.settings),
+            "local_arm": decision.local.title,
+            "personalised": decision.tuned,
+        }
+        point = {name: shown((arm.settings | arm.sweep).get(key)) for name, key in swept.items()}
+        for site in decision.sites:
+            low, high = site.ends or (None, None)
+            row = {
+                "arm": arm.name,
+                "site": site.site,
+                "metric": site.metric.key,
+                "alone": site.alone,
+                "joined": site.joined,
+                "gain": site.gain.mean if site.gain else None,
+                "gain_low": low,
+                "gain_high": high,
+                "verdict": site.verdict,
+                "trivial": site.trivial,
+                "seeds": site.seeds,
+            } | shared
+            rows.append(row | {name: value for name, value in point.items() if name not in row})
+    return _csv(rows[0], rows) if rows else None
+
+
+def rounds_csv(results: Results) -> str:
+    swept, rows = _swept_columns(results), []
+    own = ("run", "arm", "seed", "round", *ROUND_SCORES, "rows_test", "held_out", "site", "status")
+    head = dict.fromkeys((*own, *swept))
+    for entry in results.entries:
+        run = _values(entry, results, swept)
+        for each in entry.record.rounds:
+            if each.scores:
+                row = run | dict(each.scores) | {"round": each.round, "rows_test": each.scores.rows}
+                rows.append({column: row[column] for column in head})
+    return _csv(head, rows)
+
+
+def _csv(head: Iterable[str], rows: list[dict[str, Any]]) -> str:
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(head)
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return table.getvalue()
+
+
+def _held_out(settings: dict[str, Any]) -> str:
+    return "validation" if settings.get("data.validation") else "test"
+
+
+def _bounds(results: Results) -> dict[str, dict[str, float]]:
+    """By run: the interval of its headline, if that is a noisy score."""
+    return {
+        run.run: {"score_low": ends[0], "score_high": ends[1]}
+        for arm in arms_of(results)
+        for run in arm.complete
+        if run.intervals and (ends := run.intervals.get(arm.metric.key))
+    }
+
+
+def _swept_columns(results: Results) -> dict[str, str]:
+    """Each swept key, by its column. `rounds` is taken: it counts those that aggregated."""
+    keys = (key for entry in results.entries for key in entry.label.sweep)
+    return {f"settings.{key}" if key in FIGURES else key: key for key in keys}
+
+
+def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict[str, Any]:
+    record, settings = entry.record, flatten(entry.record.settings)
+    values = {key: settings.get(key) for key in ("seed", "site", "mode", "engine", "strategy")}
+    values |= {column: (settings | entry.label.sweep).get(key) for column, key in swept.items()}
+    values |= {column: shown(values[column]) for column in ("strategy", *swept)}
+    values |= {
+        "run": record.run,
+        "arm": entry.label.arm,
+        "model": settings["model.name"],
+        "status": record.status,
+        "rounds": len(record.rounds),
+        "threshold": record.threshold,
+        "threshold_rows": record.threshold_rows,
+        "encrypted": record.encrypted,
+        "error": record.error,
+        "warning": record.warning,
+        "kept_aside": kept_aside(record),
+        "data": record.data.name if record.data else settings.get("data.name"),
+        "absences": absences.by_site(record) or None,
+        "held_out": _held_out(settings),
+    }
+    if record.privacy:  # a failed run has spent its budget too
+        values |= _guarantee(record.privacy)
+    if record.audit:
+        values |= dict(record.audit)
+    if record.scores and record.totals and record.model_file:
+        model = run_folder(results.folder, record.run) / record.model_file
+        values |= dict(record.scores) | dict(record.totals)
+        values["rows_train"] = record.totals.rows_train or None  # withheld, and with no estimate
+        if tuned := record.rounds[-1].tuned:
+            values |= {f"{name}_tuned": score for name, score in tuned}
+        if start := record.rounds[-1].start:
+            values |= {f"{name}_start": score for name, score in start}
+        values["f1_majority"] = trivial(record.scores)["f1"]
+        if record.data:
+            values |= two_class_rates(record.data, record.scores)
+        for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
+            if (median := values[name]) is not None:
+                values[name] = round(median)
+        values["model_path"] = model.relative_to(results.folder).as_posix()
+    return values
+
+
+def _guarantee(given: Guarantee) -> dict[str, Any]:
+    return {
+        "mechanism": given.mechanism,
+        "epsilon": given.epsilon,
+        "delta": given.delta,
+        "epsilon_run": given.epsilon_run,
+        "epsilon_nominal": given.epsilon_nominal,
+        "epsilon_excludes": given.caveat if given.epsilon is None else "; ".join(given.excludes),
+        "epsilon_unit": given.unit,
+        "epsilon_trusted": given.trusted,
+        "epsilon_caveat": given.caveat,
+    }
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return as_text(value)
+    return formatting.setting(value)

@@ -1,0 +1,1 @@
+"""The figures of a study: arms, means with their intervals, and differences."""

@@ -1,0 +1,393 @@
+"""Runs grouped into arms, and the rules for what is averaged."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any, TypeVar
+
+from flsuite.report.statistics.estimates import Estimate, mean, measured
+from flsuite.report.statistics.metrics import Metric
+from flsuite.report.wording import formatting
+from flsuite.resolve import flatten
+from flsuite.store.quality import headline_of, positive_of, trivial, two_class_rates
+from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
+from flsuite.store.results import LabelledRun, Results
+
+EPSILON = "privacy.epsilon"
+_ACCURACY = Metric("accuracy")
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+Reading = Callable[[RunRecord], float | None]
+Combine = Callable[[list[float]], float]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """An arm at one sweep point: a run for each seed, or in local mode for each seed and site."""
+
+    name: str
+    sweep: dict[str, Any]
+    records: list[RunRecord]  # failed ones too
+    metric: Metric  # the headline, which all arms of a study share
+
+    @cached_property
+    def title(self) -> str:
+        return self._named(_point(self.sweep))
+
+    @cached_property
+    def point(self) -> str:
+        """The swept values but epsilon, which is shown apart as it may be only nominal."""
+        return _point({key: value for key, value in self.sweep.items() if key != EPSILON})
+
+    @cached_property
+    def stem(self) -> str:
+        """The title without epsilon."""
+        return self._named(self.point)
+
+    def _named(self, point: str) -> str:
+        if self.validation:
+            point = f"{point}, validation" if point else "validation"
+        return formatting.printable(f"{self.name} ({point})" if point else self.name)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """What all its runs share, by dotted key."""
+        flat = flatten(self.records[0].settings)
+        return {key: value for key, value in flat.items() if key not in ("seed", "site")}
+
+    @property
+    def mode(self) -> str:
+        return str(self.settings["mode"])
+
+    @property
+    def validation(self) -> bool:
+        return bool(self.settings.get("data.validation"))
+
+    @property
+    def held_out(self) -> str:
+        """What its scored rows are called."""
+        return "validation" if self.validation else "held-out"
+
+    @cached_property
+    def positive(self) -> str | None:
+        """The class that sensitivity refers to, if there are two."""
+        scores = self.runs[0].scores
+        position = positive_of(self.data, scores) if scores else None
+        return None if position is None else self.data.classes[position]
+
+    @property
+    def shows_rates(self) -> bool:
+        """Whether sensitivity and specificity stand beside the headline."""
+        published = self.settings.get("data.name") and self.metric.key != "auc"
+        return self.positive is not None and not published
+
+    @property
+    def resplit(self) -> bool:
+        """Whether each seed draws its own held-out rows, and no publisher has fixed them."""
+        drawn = self.settings.get("data.test_fraction") and not self.settings.get("data.test_since")
+        return self.validation or bool(drawn)
+
+    @cached_property
+    def overlap(self) -> float:
+        """n_test / n_train, for `Estimate.of`."""
+        if self.pooled_only and self.resplit:
+            share: float = self.settings.get("data.test_fraction") or 0
+            return share / (1 - share)
+        return self._overlap([site for site in self.data.sites if site.rows_train])
+
+    @cached_property
+    def overlaps(self) -> dict[str, float]:
+        """The same for each site that trains."""
+        return {site.name: self._overlap([site]) for site in self.data.sites if site.rows_train}
+
+    def _overlap(self, sites: list[SiteData]) -> float:
+        """Rows that `data.fraction` leaves out count, since seeds draw from them too."""
+        pool = sum(site.rows_train for site in sites) / self.settings.get("data.fraction", 1)
+        return sum(site.rows_test for site in sites) / pool if self.resplit and pool else 0
+
+    @cached_property
+    def complete(self) -> list[RunRecord]:
+        return [record for record in self.records if record.status == "complete"]
+
+    @cached_property
+    def seeds(self) -> dict[int, list[RunRecord]]:
+        """The runs that count, by seed.
+
+        A local seed that lacks a site which others have is left out: sites differ far more than
+        seeds do, so its mean would be of another population.
+        """
+        sites = {record.settings["site"] for record in self.complete}
+        by_seed = grouped(self.complete, lambda record: int(record.settings["seed"]))
+        return {seed: runs for seed, runs in by_seed.items() if len(runs) == len(sites)}
+
+    @cached_property
+    def runs(self) -> list[RunRecord]:
+        return [run for runs in self.seeds.values() for run in runs]
+
+    @cached_property
+    def runs_by_site(self) -> dict[str | None, list[RunRecord]]:
+        """By the site that trained alone; under `None` where all trained together."""
+        return grouped(self.runs, lambda run: run.settings["site"])
+
+    @cached_property
+    def data(self) -> Data:
+        """The data of the first seed that counts. A site that trains alone is shown training."""
+        described = [run.data for run in next(iter(self.seeds.values())) if run.data]
+        training = {site.name: site for data in described for site in data.sites if site.trains}
+        sites: list[SiteData] = [training.get(site.name, site) for site in described[0].sites]
+        return described[0].model_copy(update={"sites": sites})
+
+    @cached_property
+    def sites(self) -> list[str]:
+        """Those of the data, and `pooled` where that trains."""
+        asked = (site for entry in self.runs[0].rounds for site in entry.sites)
+        return list(dict.fromkeys([*(site.name for site in self.data.sites), *asked]))
+
+    @cached_property
+    def privacy(self) -> Guarantee | None:
+        """The weakest guarantee of the runs that count."""
+        given = (run.privacy for run in self.runs if run.privacy)
+        return max(given, key=lambda g: (g.epsilon is None, g.epsilon or 0), default=None)
+
+    @property
+    def epsilon(self) -> float | None:
+        """The epsilon that holds, if any does."""
+        return self.privacy.epsilon if self.privacy else None
+
+    @property
+    def secagg(self) -> bool:
+        return any(run.encrypted and run.settings.get("secagg") for run in self.runs)
+
+    @property
+    def vertical(self) -> bool:
+        return any(run.data and run.data.parties for run in self.runs)
+
+    @property
+    def protection(self) -> str | None:
+        """What guards the exchange, or in a vertical arm that nothing does."""
+        if self.mode == "federated" and self.vertical:
+            return "Paillier" if all(run.encrypted for run in self.runs) else "PLAINTEXT"
+        if not self.secagg:
+            return None
+        return "pairwise masks" if self.settings["secagg"] == "pairwise" else "SecAgg+"
+
+    @property
+    def shared_noise(self) -> bool:
+        return self.settings.get("privacy.noise") == "shared"
+
+    @property
+    def noisy(self) -> bool:
+        """Whether its scores and counts have noise."""
+        return self.settings.get("privacy.scores") == "noisy"
+
+    @cached_property
+    def pooled_only(self) -> bool:
+        """Whether no site has a score or a count of its own. Release 0.2.0 stored noisy ones."""
+        visits = (visit for run in self.runs for visit in run.rounds[-1].sites.values())
+        return self.noisy and not any(visit.scores for visit in visits)
+
+    @property
+    def withheld(self) -> bool:
+        """Whether some site told no count of its rows."""
+        return any(site.withheld for site in self.data.sites)
+
+    @property
+    def discloses(self) -> bool:
+        """Whether a run, failed or not, has a page for the data-protection officer."""
+        return any(run.privacy for run in self.records)
+
+    @property
+    def audited(self) -> bool:
+        return any(run.audit for run in self.runs)
+
+    @property
+    def has_dropouts(self) -> bool:
+        """Whether sites were missing from its federated training."""
+        missing = (not absence.final for run in self.runs for absence in run.absences)
+        return self.mode == "federated" and any(missing)
+
+    def runs_at(self, site: str) -> list[RunRecord]:
+        """The runs whose model the site would use: in a local arm, only its own."""
+        return self.runs_by_site.get(site, []) if self.mode == "local" else self.runs
+
+    def scores_at(self, site: str) -> list[Scores]:
+        """Of those models, on the site's own held-out rows."""
+        visits = (run.rounds[-1].sites.get(site) for run in self.runs_at(site))
+        return [visit.scores for visit in visits if visit and visit.scores]
+
+    def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
+        """A figure for each seed in which all runs measured it."""
+        values = {seed: measured(map(read, runs)) for seed, runs in self.seeds.items()}
+        whole = len(self.runs_by_site)
+        return {seed: over_sites(found) for seed, found in values.items() if len(found) == whole}
+
+    def scores(self, name: str = "f1", over_sites: Combine = fmean) -> dict[int, float]:
+        """A field of the final round's `Scores`, `sensitivity` or `specificity`, by seed."""
+        return self.by_seed(lambda run: _final(run, name), over_sites)
+
+    def score(self, name: str = "f1") -> Estimate | None:
+        """Several seeds show the noise by their spread. One run has an interval of its own."""
+        summed = name == "brier" and self.runs and len(self.data.classes) > 2  # over the classes
+        found = self._estimate(self.scores(name), most=2 if summed else 1)
+        if found and len(self.runs) == 1:
+            return replace(found, bounds=self.runs[0].intervals.get(name))
+        return found
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The headline's interval, if it is one noisy score."""
+        score = self.score(self.metric.key)
+        return score.bounds if score and score.margin is None else None
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Of the runs whose outcome is rare."""
+        return measured(run.threshold for run in self.runs)
+
+    def trivial(self, name: str) -> float | None:
+        """The same score for always answering the commonest class, as the mean over seeds."""
+        firsts = (runs[0] for runs in self.seeds.values())
+        return mean(
+            trivial(run.scores, positive_of(run.data, run.scores)).get(name)
+            for run in firsts
+            if run.data and run.scores
+        )
+
+    def attack(self, name: str) -> Estimate | None:
+        """A field of `Audit`, over seeds."""
+        return self._estimate(self.by_seed(lambda run: getattr(run.audit, name, None)))
+
+    def _estimate(self, by_seed: dict[int, float], most: float = 1) -> Estimate | None:
+        return Estimate.of(by_seed.values(), self.overlap, possible=(0, most)) if by_seed else None
+
+    def total(self, name: str) -> float | None:
+        """A field of `Totals`, as the mean over seeds. Local runs add up their times."""
+        over_sites: Combine = fmean
+        if name.endswith("_s"):
+            over_sites = sum
+        elif name == "peak_rss_mb":
+            over_sites = max
+        return mean(self.by_seed(lambda run: getattr(run.totals, name), over_sites).values())
+
+    def at_site(self, site: str, over_rounds: Combine, name: str) -> float | None:
+        """A field of one site's `SiteRound`, as the mean over seeds."""
+        by_run = (
+            measured(getattr(entry.sites.get(site), name, None) for entry in run.rounds)
+            for run in self.runs_at(site)
+        )
+        return mean(over_rounds(values) for values in by_run if values)
+
+    def alone(self) -> dict[str, float | None]:
+        """For a local arm, each site's model's headline on all held-out rows, over seeds."""
+        return {
+            site: mean(getattr(run.scores, self.metric.key) for run in runs)
+            for site, runs in self.runs_by_site.items()
+            if site is not None
+        }
+
+    def site_range(self) -> tuple[float, float] | None:
+        """For a local arm, the headline of a seed's worst and best site, as means over seeds.
+
+        Extremes are taken first: if the seed decides the partition, all sites' means are alike.
+        """
+        if self.mode != "local" or len(self.runs_by_site) < 2:
+            return None
+        worst, best = (fmean(self.scores(self.metric.key, end).values()) for end in (min, max))
+        return worst, best
+
+    def curve(self, name: str) -> dict[int, list[float]]:
+        """A field of `Scores` by round, one value for each seed that scored the round.
+
+        A seed that skipped a round still has the model of the round before, and so its score.
+        """
+
+        def at(number: int) -> list[float]:
+            by_seed = self.by_seed(lambda run: getattr(_scores_after(run, number), name, None))
+            return list(by_seed.values())
+
+        numbers = sorted({entry.round for run in self.runs for entry in run.rounds})
+        return {number: values for number in numbers if (values := at(number))}
+
+    def site_curve(self, site: str, read: Callable[[SiteRound], float | None]) -> dict[int, float]:
+        """A site's figure by round: the mean over the seeds that measured it."""
+        visits = (r for run in self.runs_at(site) for r in run.rounds if site in r.sites)
+        rounds = sorted(grouped(visits, lambda entry: entry.round).items())
+        means = {n: mean(read(entry.sites[site]) for entry in entries) for n, entries in rounds}
+        return {number: value for number, value in means.items() if value is not None}
+
+
+def _final(run: RunRecord, name: str) -> float | None:
+    if name in Scores.model_fields:
+        value: float | None = getattr(run.scores, name)
+        return value
+    return two_class_rates(run.data, run.scores)[name] if run.data and run.scores else None
+
+
+def _scores_after(run: RunRecord, number: int) -> Scores | None:
+    done = bisect_right(run.rounds, number, key=lambda entry: entry.round)
+    return run.rounds[done - 1].scores if done else None
+
+
+def _point(sweep: dict[str, Any]) -> str:
+    """A word such as `fedavgm` speaks for itself; any other value needs its key."""
+    return ", ".join(
+        formatting.setting(value)
+        if isinstance(value, str) and value
+        else f"{key} = {formatting.setting(value)}"
+        for key, value in sweep.items()
+    )
+
+
+def arms_of(results: Results) -> list[Arm]:
+    """The study's arms and sweep points, in its own order."""
+
+    def point(entry: LabelledRun) -> tuple[str, str]:
+        return entry.label.arm, formatting.setting(entry.label.sweep)
+
+    arms = [
+        Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
+        for entries in grouped(results.entries, point).values()
+    ]
+    asked = next(filter(None, (entry.label.metric for entry in results.entries)), None)
+    metric = _headline([arm for arm in arms if arm.runs], asked)
+    return [replace(arm, metric=metric) for arm in arms]
+
+
+def _headline(arms: list[Arm], asked: str | None) -> Metric:
+    """One for the whole study, since its arms share the columns of tables and CSV files.
+
+    Where one class alone is held out, AUC is undefined. If that is usual, accuracy stands in.
+    """
+    usual = {headline_of(arm.runs[0]) for arm in arms}
+    key = asked or (usual.pop() if len(usual) == 1 else "f1_macro")
+    scored = [set(arm.scores(key)) for arm in arms]
+    if all(len(own) == len(arm.seeds) for own, arm in zip(scored, arms, strict=True)):
+        return Metric(key)
+    enough = 2 * len(set.intersection(*scored)) >= min(len(arm.seeds) for arm in arms)
+    return Metric(key) if enough else _ACCURACY
+
+
+def rows_called(arms: Iterable[Arm]) -> str:
+    """Where only some are on validation rows, their titles say so."""
+    return "validation" if all(arm.validation for arm in arms) else "held-out"
+
+
+def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
+    """The arms that have a score, by the name of their data. Hashes tell namesakes apart."""
+    sets = grouped((arm for arm in arms if arm.runs), lambda arm: (arm.data.name, arm.data.digest))
+    names = [name for name, _ in sets]
+    return {
+        name if names.count(name) == 1 else f"{name} ({digest[:12]})": group
+        for (name, digest), group in sets.items()
+    }

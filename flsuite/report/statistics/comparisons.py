@@ -1,0 +1,168 @@
+"""Which arms may be compared, and how they differ."""
+
+from collections.abc import Iterable, Sequence
+
+from flsuite.report.statistics.arms import EPSILON, Arm, grouped
+from flsuite.report.statistics.estimates import Estimate
+from flsuite.report.wording import formatting
+
+PRIVACY, SECAGG = "privacy", "secure aggregation"
+DROPOUT = "faults.dropout"
+# Each mode may be tuned by itself and still be the same model. A finding names the difference.
+_TUNING = {"model.learning_rate", "model.schedule", "model.batch_size", "model.epochs"}
+_TUNING |= {"model.encrypt", "model.key_bits", "model.matching"}  # they change no tree
+_TUNING |= {"model.penalty", "model.tuning_rounds"}
+_TUNING |= {f"model.{key}" for key in ("mu", "eta", "beta_2", "tau", "byzantine", "selected")}
+_SUBJECT = ("data.", "model.")
+# By themselves, these change no model. Only records of release 0.2.0 have `defaults`.
+_IDLE = ("evaluate_every", "metric", "defaults", "data.positive")
+# These leave every row on its side of the split, and at its site.
+_SAME_SPLIT = {"data.sites", "data.features", "data.buckets", "data.dimensions", "data.vectors"}
+_SAME_SPLIT |= {"data.subword_model"}
+_SAME_SPLIT |= {"data.domains", "data.ranges", "data.fill", "data.categories"}
+
+
+def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
+    """The most similar arm of that mode with the same data, the same model and a seed in common.
+
+    One with the same privacy comes first, then one with none. Of equals, that with the same
+    strategy wins, and then that with `fedavg`, which the other strategies build on.
+    """
+    alike = [
+        other
+        for other in arms
+        if other.mode == mode
+        and other.seeds.keys() & arm.seeds.keys()
+        and other.data.digest == arm.data.digest
+        and not any(key.startswith(_SUBJECT) for key in {*differing(arm, other)} - _TUNING)
+    ]
+
+    def distance(other: Arm) -> tuple[int, ...]:
+        keys, strategy = differing(arm, other), other.settings["strategy"]
+        ties = strategy != arm.settings["strategy"], strategy != "fedavg"
+        return PRIVACY in keys, other.privacy is not None, all(ties), len(keys), *ties
+
+    return min(alike, key=distance, default=None)
+
+
+def alone_for(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    """The most similar local arm with the same data and split. One without privacy comes first."""
+    alike = {
+        other: differing(arm, other)
+        for other in arms
+        if other.mode == "local"
+        and other.seeds.keys() & arm.seeds.keys()
+        and other.data.digest == arm.data.digest
+    }
+
+    def distance(other: Arm) -> tuple[int, ...]:
+        keys = alike[other]
+        model = sum(key.startswith(_SUBJECT) for key in {*keys} - _TUNING)
+        strategy = other.settings["strategy"]
+        ties = strategy != arm.settings["strategy"], strategy != "fedavg"
+        return other.privacy is not None, "model.name" in keys, model, all(ties), len(keys), *ties
+
+    return min((other for other in alike if _same_split(arm, other)), key=distance, default=None)
+
+
+def _same_split(arm: Arm, other: Arm) -> bool:
+    return not any(key.startswith("data.") for key in {*differing(arm, other)} - _SAME_SPLIT)
+
+
+def without_privacy(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    plain = (other for other in arms if not other.privacy)
+    return baseline(arm, arm.mode, plain) if arm.privacy else None
+
+
+def given_up(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
+    """What a private arm is weighed against: its twin, or else the only plain arm of its mode.
+
+    The best model with noise need not be the best without.
+    """
+    if twin := without_privacy(arm, arms):
+        return twin
+    plain = [
+        other
+        for other in arms
+        if other.mode == arm.mode
+        and not other.privacy
+        and other.seeds.keys() & arm.seeds.keys()
+        and other.data.digest == arm.data.digest
+        and _same_split(arm, other)
+    ]
+    return plain[0] if arm.privacy and len(plain) == 1 else None
+
+
+def with_own_noise(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    """For shared noise, the arm in which each site adds all of its own, at the same guarantee."""
+    if not arm.shared_noise:
+        return None
+    keys = ("privacy.mechanism", EPSILON, "privacy.delta", "privacy.repeatable")
+    alike = (
+        other
+        for other in arms
+        if not other.shared_noise
+        and all(other.settings.get(k) == arm.settings.get(k) for k in keys)
+    )
+    return baseline(arm, arm.mode, alike)
+
+
+def without_secagg(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    """Only an arm with the same privacy will do: noise costs far more than masking."""
+    plain = (other for other in arms if not other.secagg and PRIVACY not in differing(arm, other))
+    return baseline(arm, arm.mode, plain) if arm.secagg else None
+
+
+def without_dropouts(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    whole = (o for o in arms if not o.has_dropouts and PRIVACY not in differing(arm, o))
+    return baseline(arm, arm.mode, whole) if arm.has_dropouts else None
+
+
+def difference(arm: Arm, other: Arm) -> Estimate:
+    """The headline of `arm` less that of `other`, paired by seed, which also fixes the split."""
+    ours, theirs = arm.scores(arm.metric.key), other.scores(arm.metric.key)
+    changes = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
+    return Estimate.of_changes(changes, arm.overlap)
+
+
+def differing(arm: Arm, other: Arm) -> list[str]:
+    """The settings that differ, with all of `privacy.*` as one.
+
+    A top-level key that one arm lacks is newer than its records, and is passed over.
+    """
+    ours, theirs = arm.settings, other.settings
+    # Baselines differ in these by their nature, so naming them would say nothing.
+    expected = ["mode", "engine", "strategy"] if arm.mode != other.mode else ["mode", "engine"]
+    keys = [
+        key
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key)
+        and key not in (*expected, *_IDLE, "secagg")
+        and not key.startswith("privacy.")
+        and (key.startswith(_SUBJECT) or key in ours.keys() & theirs.keys())
+    ]
+    if arm.secagg != other.secagg:
+        keys.insert(0, SECAGG)
+    if _privacy_settings(arm) != _privacy_settings(other):
+        keys.insert(0, PRIVACY)
+    return keys
+
+
+def families(arms: Iterable[Arm]) -> list[list[Arm]]:
+    """The scored arms that differ in epsilon alone, each family from its smallest epsilon up."""
+
+    def kin(arm: Arm) -> str:
+        # Defaults may follow epsilon, so a sweep is known by its name and not by its settings.
+        rest = {"arm": arm.stem} if EPSILON in arm.sweep or not arm.privacy else arm.settings
+        return formatting.setting([rest | {EPSILON: arm.epsilon is None}, arm.data.digest])
+
+    groups = grouped((arm for arm in arms if arm.runs), kin).values()
+    return [sorted(group, key=lambda arm: arm.settings.get(EPSILON) or 0) for group in groups]
+
+
+def family_title(family: Iterable[Arm]) -> str:
+    return formatting.listed(dict.fromkeys(arm.stem for arm in family), most=3)
+
+
+def _privacy_settings(arm: Arm) -> dict[str, object]:
+    return {k: v for k, v in arm.settings.items() if arm.privacy and k.startswith("privacy.")}

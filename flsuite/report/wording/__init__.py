@@ -1,0 +1,1 @@
+"""Those figures and a run's findings, in words."""

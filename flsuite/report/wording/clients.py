@@ -1,0 +1,61 @@
+"""What the report says of the many clients of a run with cohorts."""
+
+from flsuite.report.outputs.tables import Table
+from flsuite.report.statistics.arms import Arm
+from flsuite.report.wording import formatting
+from flsuite.store.records import Clients
+
+
+def with_clients(arms: list[Arm]) -> list[Arm]:
+    return [arm for arm in arms if arm.runs and arm.runs[0].clients]
+
+
+def turnout(arm: Arm) -> str:
+    """Of the first seed, like the tables: each seed has clients of its own."""
+    clients, rounds = _clients(arm), arm.runs[0].rounds
+    scored = (
+        f"The final model was scored by {formatting.counted(clients.scored, 'client')} with "
+        "held-out rows."
+    )
+    if rounds[0].drawn is None:
+        return (
+            f"Each of {formatting.counted(len(rounds), 'round')} drew "
+            f"{'' if arm.secagg else 'on average '}{arm.settings['cohort']:,} of the "
+            f"{clients.count:,} clients, in secret. {scored}"
+        )
+    drawn = [entry.drawn or 0 for entry in rounds]
+    answered = sum(entry.answered or 0 for entry in rounds)
+    sizes = " to ".join(f"{size:,}" for size in sorted({min(drawn), max(drawn)}))
+    return (
+        f"Each of {formatting.counted(len(rounds), 'round')} drew {sizes} of the "
+        f"{clients.count:,} clients, and {answered / sum(drawn):.0%} of those answered. So the "
+        f"average client trained {answered / clients.count:.1f} times. {scored}"
+    )
+
+
+def spread_table(arm: Arm) -> Table:
+    clients = _clients(arm)
+    rows = [
+        ["Training rows", *map(formatting.count, clients.rows_train)],
+        ["Scored rows", *map(formatting.count, clients.rows_test)],
+        ["Accuracy % on its own rows", *map(formatting.percent, clients.accuracy)],
+    ]
+    head = ["Over clients", "Least", "10th percentile", "Median", "90th percentile", "Most"]
+    return Table(head, rows)
+
+
+def sizes_table(arm: Arm) -> Table:
+    rows = [
+        [
+            " to ".join(f"{rows:,}" for rows in sorted({group.fewest_rows, group.most_rows})),
+            *map(formatting.count, (group.clients, group.rows_test)),
+            formatting.percent(group.accuracy),
+        ]
+        for group in _clients(arm).groups
+    ]
+    return Table(["Training rows of a client", "Clients", "Scored rows", "Accuracy %"], rows)
+
+
+def _clients(arm: Arm) -> Clients:
+    assert arm.runs[0].clients
+    return arm.runs[0].clients

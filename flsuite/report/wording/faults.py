@@ -1,0 +1,106 @@
+"""The runs' warnings, each said once."""
+
+import re
+from collections.abc import Sequence
+
+from flsuite.report.statistics.arms import Arm, grouped
+from flsuite.report.wording import absences, formatting
+from flsuite.store.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
+from flsuite.store.records import RunRecord, SiteRound
+
+_SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
+
+
+def faults_of(arm: Arm) -> list[str]:
+    """Each kind of fault with its share of the runs. It is found anew, as old records name none."""
+    runs = [run for some in _affected(arm).values() for run in some]
+    found = (fault for some in _affected(arm).values() for fault in _faults(arm, some))
+    lines = []
+    for kind, alike in grouped(found, lambda fault: fault.kind).items():
+        classes = sorted({label for fault in alike for label in fault.classes})
+        share = f"in {len(alike):,} of {formatting.counted(len(runs), 'run')}"
+        share += ", by noisy counts" if arm.noisy else ""
+        lines.append(formatting.printable(f"{share}, {Fault(kind, tuple(classes))}"))
+    return lines
+
+
+def model_warnings(arms: Sequence[Arm]) -> list[str]:
+    """A line for each arm that has faults. Arms with the same ones share it."""
+    said = [(arm, "; ".join(found)) for arm in arms if (found := faults_of(arm))]
+    return [
+        f"{formatting.listed(_called(arm) for arm, _ in pairs)}: {line}."
+        for line, pairs in grouped(said, lambda pair: pair[1]).items()
+    ] + _fit_warnings(arms)
+
+
+def _fit_warnings(arms: Sequence[Arm]) -> list[str]:
+    said = ((arm, line) for arm in arms for run in arm.runs for line in _of_fit(run))
+    return [
+        f"{formatting.listed(dict.fromkeys(f'“{arm.title}”' for arm, _ in pairs))}: "
+        f"{formatting.printable(line)}."
+        for line, pairs in grouped(said, lambda pair: pair[1]).items()
+    ]
+
+
+def _of_fit(run: RunRecord) -> list[str]:
+    return run.fit.warnings if run.fit else []
+
+
+def _called(arm: Arm) -> str:
+    if arm.mode != "local" or arm.vertical:
+        return f"“{arm.title}”"
+    sites = formatting.printable(formatting.listed(filter(None, _affected(arm)), 4))
+    return f"“{arm.title}”, trained at {sites} alone and scored on the site's own rows"
+
+
+def _affected(arm: Arm) -> dict[str | None, list[RunRecord]]:
+    """The runs of each site that has a faulty one, lest sound sites dilute a local arm's share."""
+    return {site: runs for site, runs in arm.runs_by_site.items() if _faults(arm, runs)}
+
+
+def _faults(arm: Arm, runs: Sequence[RunRecord]) -> list[Fault]:
+    """Of one model under several seeds. One draw of the held-out rows may hide what it knows."""
+    found = [fault for run in runs for fault in faults_in(run)]
+    site = None if arm.vertical else runs[0].settings["site"]
+    judged = arm.scores_at(site) if site else [run.scores for run in runs if run.scores]
+    seldom = 2 * sum(fault.is_guessing for fault in found) < len(runs)
+    if seldom or beats_guessing(judged, arm.overlap if arm.resplit else 1):
+        return [fault for fault in found if not fault.is_guessing]
+    return found
+
+
+def faults_in(run: RunRecord) -> list[Fault]:
+    """A local model is judged on its own site's rows, which may hold few of a class or none."""
+    site = run.settings["site"]
+    if site is None or not run.scores or not run.data or run.data.parties:
+        return _on_all_rows(run)
+    own = run.rounds[-1].sites.get(site, SiteRound()).scores
+    if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) < 2:
+        return []
+    return [fault for fault in diagnose(own, run.data.classes) if fault.is_guessing]
+
+
+def _on_all_rows(run: RunRecord) -> list[Fault]:
+    return diagnose(run.scores, run.data.classes) if run.scores and run.data else []
+
+
+def data_warnings(arms: Sequence[Arm]) -> list[str]:
+    found = (run.data.warnings for arm in arms for run in arm.records if run.data)
+    lines = (f"{formatting.printable(line).rstrip('.')}." for some in found for line in some)
+    return list(dict.fromkeys(lines))
+
+
+def other_warnings(arm: Arm) -> list[str]:
+    """What `RunRecord.warning` holds that is not said of the data, the model or the absences."""
+    rests = dict.fromkeys(filter(None, map(_rest, arm.records)))
+    return [f"“{arm.title}”: {formatting.printable(rest).rstrip('.')}." for rest in rests]
+
+
+def _rest(run: RunRecord) -> str:
+    rest = f"; {run.warning or ''}; "
+    if run.warning and run.data:
+        for known in (*run.data.warnings, *map(str, _on_all_rows(run)), *_of_fit(run)):
+            rest = rest.replace(f"; {known.rstrip('.')}; ", "; ", 1)
+    if run.rounds and absences.skipped(run):
+        rest = _SKIPPED.sub("", rest)
+    return rest.strip("; ")

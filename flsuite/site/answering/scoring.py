@@ -1,0 +1,40 @@
+"""The held-out rows that a site scores, and their exact tally."""
+
+import numpy as np
+
+from flclassificationdata.errors import RunError
+from flclassificationdata.prepared.dataset import Dataset
+from flclassificationdata.rows import Array, Arrays, Rows
+from flclassificationdata.scores import Tally, tally
+from flsuite.classifier import Classifier
+from flsuite.learning.column_survey import filled
+from flsuite.learning.threshold import cut_of
+from flsuite.protocol.messages import Meters, Request
+from flsuite.settings import ModelSettings
+from flsuite.system.processes.metering import CpuTimer
+
+
+def rows_for_noisy_scores(dataset: Dataset, site: str) -> Rows:
+    """One row of each person, so that a person moves the counts no further than a row does."""
+    rows, persons = dataset.test(site), dataset.test_persons(site)
+    return rows if persons is None else rows.take(np.unique(persons, return_index=True)[1])
+
+
+def predicted(classifier: Classifier[ModelSettings], model: Arrays, site: str, rows: Rows) -> Array:
+    x = filled(classifier.schema, model, rows.x)
+    predictions = classifier.predict(classifier.at_site(model, site), x)
+    if np.isnan(predictions).any():
+        raise RunError("the model predicts NaN")
+    return predictions
+
+
+def exact_tally(
+    classifier: Classifier[ModelSettings], request: Request, rows: Rows, meters: Meters
+) -> Tally:
+    with CpuTimer() as scoring:
+        with CpuTimer() as inference:
+            predictions = predicted(classifier, request.question.arrays, request.site, rows)
+        counts = tally(predictions, rows.y, request.bins, cut_of(request.question.arrays))
+    meters.eval_cpu_s = scoring.seconds
+    meters.inference_us = inference.seconds / len(rows) * 1e6
+    return counts

@@ -1,0 +1,106 @@
+"""`personalise`: a site tunes the final model on its own rows, and keeps the result.
+
+A tuned model has seen the rows with no noise, so no epsilon covers it or its scores.
+"""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from flclassificationdata.errors import RefusalError, RunError
+from flclassificationdata.own.mends import Reading
+from flclassificationdata.prepared.dataset import Dataset
+from flclassificationdata.rows import Arrays
+from flclassificationdata.seeds import stream
+from flclassificationdata.storage.windows import file_stem
+from flsuite.classifier import Classifier, Question, SiteContext, State, Total, family
+from flsuite.learning.column_survey import filled
+from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.preliminaries import of_gaps
+from flsuite.protocol.checks import add_up
+from flsuite.protocol.messages import Meters, Reply, Request
+from flsuite.resolve.updates import without_federated_keys
+from flsuite.settings import PrivacySettings, Settings
+from flsuite.site.answering.scoring import exact_tally
+from flsuite.site.approval.policy import Policy
+from flsuite.store import saved_model
+from flsuite.store.identity import run_name
+from flsuite.store.records import TUNED, run_folder
+
+_log = logging.getLogger("flwr")
+
+
+class Tuner:
+    def __init__(
+        self,
+        settings: Settings,
+        dataset: Dataset,
+        policy: Policy,
+        results: Path,
+        reading: Reading | None,
+    ) -> None:
+        self._reading = reading
+        self.settings, self.dataset, self.policy = settings, dataset, policy
+        run = run_name(settings, dataset.digest, read_files=not policy.path)
+        self.folder = (
+            (policy.state / TUNED / run) if policy.path else run_folder(results, run) / TUNED
+        )
+        alone = {
+            "mode": "local",
+            "strategy": "fedavg",
+            "secagg": False,
+            "privacy": PrivacySettings(),
+            "rounds": cast(GradientSettings, settings.model).tuning_rounds,
+        }
+        own = without_federated_keys(settings).model_copy(update=alone)
+        self.classifier: Classifier[Any] = family(own.model.name).build(own, dataset.schema)
+
+    def serve(self, request: Request) -> Reply:
+        """A real site whose answers are protected lets nothing of the tuned model out."""
+        if request.train or not request.bins:
+            raise RefusalError("a tuned model is only scored")
+        protected = self.settings.privacy.mechanism or self.settings.secagg
+        if not (protected and self.policy.path):
+            return self._scored(request)
+        try:
+            if tally := self._scored(request).tally:
+                right, rows = tally.confusion.trace(), tally.confusion.sum()
+                _log.info("the tuned model is right for %d of %d held-out rows", right, rows)
+        except Exception:
+            _log.exception("the model could not be tuned")
+        return Reply(None, None, Meters())
+
+    def _scored(self, request: Request) -> Reply:
+        site, meters = request.site, Meters()
+        model = self._tuned(request.question.arrays, site)
+        if self.policy.path or not self.settings.cohort:
+            self._save(model, site)
+        if not len(rows := self.dataset.test(site)):
+            return Reply(None, None, meters)
+        request = replace(request, question=Question(request.question.round, model))
+        return Reply(None, exact_tally(self.classifier, request, rows, meters), meters)
+
+    def _tuned(self, model: Arrays, site: str) -> Arrays:
+        step, rows, state = self.classifier, self.dataset.train(site), State(model)
+        rows = replace(rows, x=filled(step.schema, model, rows.x))
+        for number in range(1, step.rounds + 1) if len(rows) else ():
+            question = step.question(state, number)
+            context = SiteContext(site, stream(self.settings.seed, "tuning", site, number))
+            layout, answer = step.layout(question), step.respond(question, rows, context).arrays
+            state = step.update(state, question, Total.of(add_up([answer], layout), layout, 1))
+        if not all(np.isfinite(array).all() for array in state.model.values()):
+            raise RunError("tuning gave a model that holds NaN or infinity")
+        return state.model | of_gaps(model)
+
+    def _save(self, model: Arrays, site: str) -> None:
+        path = self.folder / f"{file_stem(site)}.npz"
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings = self.classifier.settings.model_copy(update={"site": site})
+        saved_model.save(
+            path, settings, self.dataset, model, settings.data.positive, reading=self._reading
+        )
+        if self.policy.path:
+            _log.info("the tuned model is %s", path)

@@ -1,0 +1,1 @@
+"""What a site has spent and sent."""

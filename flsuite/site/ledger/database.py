@@ -1,0 +1,276 @@
+"""A site's own account of its privacy budget: one SQLite file, which outlives every process.
+
+`runs` has the (epsilon, delta) that each run was granted, charged in full at its first question.
+Before format 4 it also had the `split`: the settings that decided the run's held-out rows.
+`digests` has the whole digest of the first run of each name, since a server can find two studies
+for one name. Any later one is entered under its name and its digest, and is charged for itself.
+`answers` has each spent round with a digest of its question, written before any row is read. Its
+answer is NULL until it is drawn, is stored before it is sent, and is empty once it is discarded.
+`memories` has what a site carried out of its last two rounds, if its classifier remembers.
+`periods` has the days whose rows a run read, if it read only some.
+`approvals` has the approval under which a real site was charged for each run.
+"""
+
+import hashlib
+import io
+import math
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flclassificationdata.errors import RefusalError
+from flclassificationdata.rows import Arrays
+from flsuite.classifier import Question
+from flsuite.site.ledger.growth import Period, most_on_one_row
+from flsuite.system.files.sqlite import private_transaction
+
+FORMAT = 4
+_MEMORIES = "memories (run TEXT, round INTEGER, arrays BLOB, PRIMARY KEY (run, round))"
+_DIGESTS = "digests (run TEXT PRIMARY KEY, digest TEXT)"
+_PERIODS = "periods (run TEXT PRIMARY KEY, time TEXT, since TEXT, before TEXT)"
+_APPROVALS = "approvals (run TEXT PRIMARY KEY, approval TEXT)"
+_TABLES = (
+    "runs (run TEXT PRIMARY KEY, epsilon REAL NOT NULL, delta REAL NOT NULL, split TEXT)",
+    "answers (run TEXT, round INTEGER, question TEXT, answer BLOB, PRIMARY KEY (run, round))",
+    _MEMORIES,
+    _DIGESTS,
+    _PERIODS,
+    _APPROVALS,
+)
+_LARGE = 100_000  # bytes; a larger answer is kept for two rounds, which is enough to resume a run
+_ASK_ANEW = "only a new run, with a budget of its own, can ask again"
+_ROUNDING = 1 + 1e-12  # ten runs of 0.1 fit a budget of 1
+
+
+@dataclass(frozen=True)
+class Budget:
+    epsilon: float  # infinite where no bound holds
+    delta: float
+
+    def exceeds(self, limit: "Budget") -> bool:
+        return self.epsilon > limit.epsilon * _ROUNDING or self.delta > limit.delta * _ROUNDING
+
+
+class Allowance(NamedTuple):
+    """What the runs under one approval may spend together."""
+
+    approval: str
+    budget: Budget
+
+
+class EarlierRun(NamedTuple):
+    run: str
+    digest: str | None
+    split: str
+    last_round: int | None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    path: Path
+    run: str
+    rounds: range  # the questions that the run's budget pays for, once each
+    budget: Budget
+    lifetime: Budget | None
+    digest: str = ""  # of the run, whose name holds only the start of it
+    period: Period | None = None  # if a unit of privacy has one day, and the run reads only some
+    allowance: Allowance | None = None
+
+    def answer(
+        self,
+        question: Question,
+        draw: Callable[[], Arrays],
+        memory: Arrays | None = None,
+        roster: str = "",
+    ) -> Arrays:
+        """The one answer that this round ever gets. `draw` runs only if there is none yet.
+
+        The round is spent on its question before `draw` runs. If that fails or is killed, no noisy
+        value has left the site, so this question may be drawn again, but no other.
+
+        The site's `memory`, as `draw` leaves it, is stored with the answer. An answer for one
+        `roster` is never given for another: two sums would give it away.
+        """
+        if question.round not in self.rounds:
+            raise RefusalError(f"the run's privacy budget is spent after round {self.rounds[-1]}")
+        digest = _digest(question, roster)
+        find = "SELECT question, answer FROM answers WHERE run = ? AND round = ?"
+        with self._transaction() as book:
+            self._charge(book)
+            key = self._entry(book), question.round
+            book.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, NULL)", (*key, digest))
+            spent_on, stored = book.execute(find, key).fetchone()
+        # An answer that was given without masks has all of its noise, and can go into any sum.
+        if spent_on not in (digest, _digest(question, "")):
+            raise RefusalError(
+                f"the privacy budget of round {question.round} is spent, on another question or "
+                f"for other sites; {_ASK_ANEW}"
+            )
+        if stored is None:
+            drawn = _to_bytes(draw())
+            with self._transaction() as book:
+                self._store(book, question.round, drawn, memory)
+                _, stored = book.execute(find, key).fetchone()
+        if not stored:
+            raise RefusalError(
+                f"the privacy budget of round {question.round} is spent, and its answer was too "
+                f"large to keep; {_ASK_ANEW}"
+            )
+        return _from_bytes(stored)
+
+    def answered(self, number: int) -> Arrays:
+        """The answer that this round has got, if it is still kept."""
+        find = "SELECT answer FROM answers WHERE run = ? AND round = ?"
+        with self._transaction() as book:
+            stored = book.execute(find, (self._entry(book), number)).fetchone()
+        return _from_bytes(stored[0]) if stored and stored[0] else {}
+
+    def recall(self, number: int) -> Arrays:
+        """The site's memory as it stood before that round."""
+        find = "SELECT arrays FROM memories WHERE run = ? AND round < ? ORDER BY round DESC"
+        with self._transaction() as book:
+            stored = book.execute(find, (self._entry(book), number)).fetchone()
+        return _from_bytes(stored[0]) if stored else {}
+
+    def remember(self, number: int, memory: Arrays) -> None:
+        """For a round with no noise, whose answer need not be stored."""
+        with self._transaction() as book:
+            self._remember(book, number, memory)
+
+    def _store(
+        self, book: sqlite3.Connection, number: int, answer: bytes, memory: Arrays | None
+    ) -> None:
+        """If a retry overtook this call, its answer stands."""
+        run = self._entry(book)
+        fill = "UPDATE answers SET answer = ? WHERE run = ? AND round = ? AND answer IS NULL"
+        if book.execute(fill, (answer, run, number)).rowcount and memory:
+            self._remember(book, number, memory)
+        if len(answer) > _LARGE:
+            old = (
+                "UPDATE answers SET answer = x'' WHERE run = ? AND round < ? AND length(answer) > ?"
+            )
+            book.execute(old, (run, number - 1, _LARGE))
+
+    def _remember(self, book: sqlite3.Connection, number: int, memory: Arrays) -> None:
+        """The memory before it stays too, since the server may ask this round again."""
+        before = "SELECT max(round) FROM memories WHERE run = :run AND round < :round"
+        stale = f"DELETE FROM memories WHERE run = :run AND round IS NOT ({before})"
+        run = self._entry(book)
+        book.execute(stale, {"run": run, "round": number})
+        book.execute("INSERT INTO memories VALUES (?, ?, ?)", (run, number, _to_bytes(memory)))
+
+    def _entry(self, book: sqlite3.Connection) -> str:
+        """What this run is entered under. Another run of its name must change nothing for it.
+
+        A name depends on the rows. So a server that had two studies share a name on the rows that
+        it guessed would learn from a refusal, with no noise, that its guess was right.
+        """
+        book.execute("INSERT OR IGNORE INTO digests VALUES (?, ?)", (self.run, self.digest))
+        (first,) = book.execute("SELECT digest FROM digests WHERE run = ?", [self.run]).fetchone()
+        return self.run if first == self.digest else f"{self.run} {self.digest}"
+
+    def _charge(self, book: sqlite3.Connection) -> bool:
+        """Whether the run is new. Runs add up by basic composition, however each was chosen."""
+        run = self._entry(book)
+        own = (run, self.budget.epsilon, self.budget.delta)
+        if not book.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, NULL)", own).rowcount:
+            return False
+        if self.period:
+            book.execute("INSERT INTO periods VALUES (?, ?, ?, ?)", (run, *self.period))
+        if self.allowance and self.budget.epsilon < math.inf:
+            book.execute("INSERT INTO approvals VALUES (?, ?)", (run, self.allowance.approval))
+            if _spent_under(book, self.allowance.approval).exceeds(self.allowance.budget):
+                raise RefusalError("the budget of its approval is spent")
+        if (limit := self.lifetime) and (total := spent(book)).exceeds(limit):
+            raise RefusalError(
+                f"this run would bring the site to epsilon {total.epsilon:g} and delta "
+                f"{total.delta:g}, past its lifetime budget of {limit.epsilon:g} and "
+                f"{limit.delta:g}"
+            )
+        return True
+
+    def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return _transaction(self.path)
+
+
+def cost_of(runs: Sequence[Ledger]) -> float:
+    """The epsilon that these runs of one site would add, if it can pay. Nothing is charged."""
+    if not runs:
+        return 0
+    with _transaction(runs[0].path) as book:
+        cost = sum(run.budget.epsilon for run in runs if run._charge(book))
+        book.rollback()
+    return cost
+
+
+def spent_under(path: Path, approval: str) -> Budget:
+    with _transaction(path) as book:
+        return _spent_under(book, approval)
+
+
+def earlier_runs(path: Path) -> list[EarlierRun]:
+    """Those that were charged before format 4."""
+    find = (
+        "SELECT run, digest, split, (SELECT max(round) FROM answers WHERE answers.run = runs.run) "
+        "FROM runs LEFT JOIN digests USING (run) WHERE split NOT NULL"
+    )
+    with _transaction(path) as book:
+        return [EarlierRun(*row) for row in book.execute(find)]
+
+
+def _spent_under(book: sqlite3.Connection, approval: str) -> Budget:
+    charged = "runs JOIN approvals USING (run) WHERE approval = ?"
+    return Budget(
+        *book.execute(f"SELECT total(epsilon), total(delta) FROM {charged}", [approval]).fetchone()
+    )
+
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    with private_transaction(path, "the privacy ledger", FORMAT, _TABLES) as book:
+        _migrate(book)
+        yield book
+
+
+def spent(book: sqlite3.Connection) -> Budget:
+    """The most that the runs have cost any one row, in a ledger of any format."""
+    dated = book.execute("PRAGMA user_version").fetchone()[0] >= 3
+    found = book.execute("SELECT * FROM periods") if dated else []
+    periods = {run: Period(*period) for run, *period in found}
+    runs = book.execute("SELECT run, epsilon, delta FROM runs").fetchall()
+    return Budget(*(most_on_one_row((run[k], periods.get(run[0])) for run in runs) for k in (1, 2)))
+
+
+def _migrate(book: sqlite3.Connection) -> None:
+    """Format 1 had an answer for every spent round, and `memories` only where it was used."""
+    (version,) = book.execute("PRAGMA user_version").fetchone()
+    if version < 2:
+        book.execute(f"CREATE TABLE IF NOT EXISTS {_MEMORIES}")
+        book.execute(f"CREATE TABLE {_DIGESTS}")
+    if version < 3:
+        book.execute(f"CREATE TABLE {_PERIODS}")
+    if version < 4:
+        book.execute(f"CREATE TABLE {_APPROVALS}")
+        book.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _digest(question: Question, roster: str) -> str:
+    digest = hashlib.sha256(roster.encode())
+    for name, array in sorted(question.arrays.items()):
+        digest.update(repr((name, array.dtype.str, array.shape)).encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _to_bytes(arrays: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def _from_bytes(block: bytes) -> Arrays:
+    return dict(np.load(io.BytesIO(block), allow_pickle=False))

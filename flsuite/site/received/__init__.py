@@ -1,0 +1,1 @@
+"""The models that a real site has received, and which of them serves."""

@@ -1,0 +1,189 @@
+"""The models that a real site has received, in its state folder. None of it is ever sent.
+
+`models/` has a model and a record for each run, and a job while the site has yet to train alone.
+`model.npz`, `scores.json` and `verdict.txt` are those of the model in service.
+"""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from flclassificationdata.errors import InputError
+from flclassificationdata.own.mends import Reading
+from flclassificationdata.storage.files import atomic_write
+from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, TOO_FEW, too_few
+from flsuite.store.records import Scores
+from flsuite.store.saved_model import FILE_NAME
+from flsuite.system.files.formats import DamagedError, check_format
+
+FORMAT = 2
+FOLDER, SCORES, VERDICT = "models", "scores.json", "verdict.txt"
+DECIMALS = 3  # of a gain in the verdict
+
+_VERDICTS = {
+    "gains": "This site gains by joining",
+    "loses": "This site does better alone",
+    "cannot tell": "These rows cannot tell whether this site gains by joining",
+}
+
+
+class Gain(BaseModel):
+    """The joint model's score less that of the site's own, with its 95% interval."""
+
+    metric: str
+    gain: float
+    low: float
+    high: float
+    verdict: Literal["gains", "loses", "cannot tell"]
+
+
+class SiteRecord(BaseModel):
+    """Both scores are exact, and on the site's own held-out rows."""
+
+    format: int = FORMAT
+    site: str
+    run: str  # as the server names it
+    received: str
+    epsilon: float | None
+    predict_flags: list[str] = []
+    joined: Scores | None = None
+    alone: Scores | None = None
+    twin: Scores | None = None  # of a final fit: those of the same run without the held-out rows
+    comparison: Gain | None = None
+    warnings: list[str] = []  # on the joint model
+    pending: bool = True  # the site has yet to train alone
+    failure: str | None = None  # why there is no comparison
+    kept_aside: str | None = None  # why it was not put into service
+
+    def place(self, state: Path) -> str:
+        if self.kept_aside is None:
+            return f"the model of {self.run} is in service as {state / FILE_NAME}"
+        return f"the model of {self.run} is kept aside, since {self.kept_aside}"
+
+    def text(self) -> str:
+        lines = [f"{self.site} received the model of {self.run} at {self.received}."]
+        for title, scores in (("Joint model", self.joined), ("Alone", self.alone)):
+            if scores and (known := [key for key in METRIC_NAMES if not too_few([scores], key)]):
+                said = ", ".join(f"{METRIC_NAMES[key]} {getattr(scores, key):.3f}" for key in known)
+                lines.append(f"{title}: {said}, on this site's {scores.rows:,} held-out rows.")
+        if self.joined and too_few(
+            [self.joined], self.comparison.metric if self.comparison else ""
+        ):
+            lines.append(f"There is no verdict: {too_few_for_a_verdict(self.joined)}")
+        elif own := self.comparison:
+            gain, low, high = (f"{each:+.{DECIMALS}f}" for each in (own.gain, own.low, own.high))
+            lines.append(
+                f"{_VERDICTS[own.verdict]}: {METRIC_NAMES[own.metric]} {gain}, with a "
+                f"95% interval of {low} to {high}."
+            )
+        elif self.pending:
+            lines.append("It has yet to train alone: `flsuite deploy verdict` does that now.")
+        else:
+            lines.append(f"There is no verdict: {self.failure}")
+        if self.joined and self.joined.rows >= FEWEST_ROWS:
+            lines += [f"Warning: {warning}." for warning in self.warnings]
+        if self.kept_aside:
+            lines.append(
+                f"It is kept aside, since {self.kept_aside}. `flsuite deploy promote` puts it into "
+                "service."
+            )
+        if self.predict_flags:
+            lines.append(f"`flsuite predict` needs {shlex.join(self.predict_flags)}")
+        return "\n".join(lines)
+
+
+def too_few_for_a_verdict(scores: Scores | None) -> str:
+    if scores is None or scores.rows < FEWEST_ROWS:
+        held = scores.rows if scores else "none"
+        return f"{TOO_FEW}. This site holds out {held}, and a score needs {FEWEST_ROWS}."
+    others = scores.rows - max(map(sum, scores.confusion))
+    return f"{TOO_FEW} for an AUC. Of {scores.rows:,} held out, the rarer class has {others}."
+
+
+class RunInputs(BaseModel):
+    """What it takes to prepare the run's rows again."""
+
+    format: int = FORMAT
+    settings: dict[str, Any]
+    policy: dict[str, Any]
+    digest: str
+    reading: Reading = Reading()
+
+
+@dataclass(frozen=True, order=True)
+class ReceivedModel:
+    """One run's files. Names begin with the time, so the greatest is the latest."""
+
+    state: Path
+    name: str
+
+    @property
+    def model(self) -> Path:
+        return self.state / FOLDER / f"{self.name}.npz"
+
+    @property
+    def job(self) -> Path:
+        return self.model.with_suffix(".job")
+
+    def read_record(self) -> SiteRecord:
+        record: SiteRecord = _read(self.model.with_suffix(".json"), SiteRecord)
+        return record
+
+    def read_job(self) -> RunInputs:
+        job: RunInputs = _read(self.job, RunInputs)
+        return job
+
+    def publish(self, record: SiteRecord, *, serve: bool = False) -> None:
+        """A model that is in service already stays there, with this record."""
+        content = record.model_dump_json(indent=1).encode()
+        with FileLock(self.state / FOLDER / ".lock"):
+            _write(self.model.with_suffix(".json"), content)
+            if serve:
+                _write(self.state / FILE_NAME, self.model.read_bytes())
+            serving = record if serve else in_service(self.state)
+            if serving and (serving.run, serving.received) == (record.run, record.received):
+                _write(self.state / SCORES, content)
+                _write(self.state / VERDICT, f"{record.text()}\n".encode())
+
+    def leave_job(self, job: RunInputs) -> None:
+        _write(self.job, job.model_dump_json().encode())
+
+
+def entries(state: Path, suffix: str = ".json") -> list[ReceivedModel]:
+    """Oldest first. With ".job", those for which the site has yet to train alone."""
+    return sorted(ReceivedModel(state, path.stem) for path in (state / FOLDER).glob(f"*{suffix}"))
+
+
+def promote(state: Path, run: str) -> SiteRecord:
+    """Put a run's latest model into service. The end of the run's name is enough."""
+    kept = {entry.read_record().run: entry for entry in entries(state)}
+    if len(named := [name for name in kept if run and name.endswith(run)]) != 1:
+        raise InputError(
+            f"{'several models' if named else 'no model'} here came from a run named {run}. "
+            f"These were received: {', '.join(kept) or 'none'}"
+        )
+    record = kept[named[0]].read_record().model_copy(update={"kept_aside": None})
+    kept[named[0]].publish(record, serve=True)
+    return record
+
+
+def in_service(state: Path) -> SiteRecord | None:
+    return _read(state / SCORES, SiteRecord) if (state / SCORES).exists() else None
+
+
+def _read(path: Path, kind: type[SiteRecord | RunInputs]) -> Any:
+    try:
+        content = kind.model_validate_json(path.read_bytes())
+    except ValueError as error:
+        raise DamagedError(f"{path} is damaged, or from a later flsuite") from error
+    check_format(path, content.format, FORMAT)
+    return content
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
