@@ -15,6 +15,8 @@ from flclassificationdata.features.encoders import Encoder, load_encoder
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.resolve import data_kind
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.outcome import Outcome
 from flsuite.settings import ModelSettings, Settings
 from flsuite.system.pytorch import require_pytorch
 
@@ -189,6 +191,10 @@ class Classifier(Step, Generic[Options]):
         self.settings = settings
         self.options = cast(Options, settings.model)
         self.schema = schema
+
+    @property
+    def outcome(self) -> Outcome:
+        return Classes(self.schema.classes)
 
     @property
     def surveys(self) -> Sequence[Step]:

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from flclassificationdata import scores as scoring
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.store.records import (
     Absence,
     Audit,
@@ -37,15 +38,27 @@ def scores(f1, classes=2):
     return Scores(rows=200 * classes, f1=f1, loss=1 - f1, confusion=confusion.tolist(), **others)
 
 
+def outcome(classes):
+    return Classes(tuple(map(str, range(classes))))
+
+
+def tally_of(logs, labels, bins=FINAL_BINS):
+    return outcome(logs.shape[1]).tally(logs, labels, bins)
+
+
+def scores_of(counts):
+    return outcome(len(counts["confusion"])).scores(counts)
+
+
 def tally(labels, probabilities):
     """Of (rows, classes) probabilities, or of the second class's (rows,)."""
     if np.ndim(probabilities) == 1:
         probabilities = np.c_[1 - np.array(probabilities), probabilities]
-    return scoring.tally(np.log(probabilities), np.array(labels), scoring.FINAL_BINS)
+    return tally_of(np.log(probabilities), np.array(labels))
 
 
 def scored(labels, probabilities):
-    return Scores(**scoring.scores(tally(labels, probabilities)))
+    return scores_of(tally(labels, probabilities))
 
 
 def record(

@@ -14,11 +14,12 @@ from threadpoolctl import threadpool_limits
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Arrays
-from flclassificationdata.scores import FINAL_BINS, scores, tally
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Classifier, Total, family
 from flsuite.flower.config import study_keys, to_run_config
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.quality import too_few
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 from flsuite.resolve import flatten, parse, resolve, validated
@@ -31,7 +32,6 @@ from flsuite.site.own_data import own_rows
 from flsuite.site.received import models
 from flsuite.site.received.gain import gain_of
 from flsuite.store.absent import stored_settings
-from flsuite.store.quality import faults, too_few
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.processes.children import end_with_parent
@@ -82,19 +82,21 @@ def _compare(entry: models.ReceivedModel, record: models.SiteRecord) -> None:
 
     def scored(classifier: Classifier[ModelSettings], model: Arrays) -> tuple[Array, Scores]:
         predictions = predicted(classifier, model, site, rows)
-        return predictions, Scores(**scores(tally(predictions, rows.y, FINAL_BINS, cut_of(model))))
+        return predictions, outcome.scores(outcome.tally(predictions, rows.y, cut=cut_of(model)))
 
-    kind, classes = family(settings.model.name), dataset.schema.classes
+    kind, outcome = family(settings.model.name), Classes(dataset.schema.classes)
     joint = ModelFile.read(entry.model).section("model/")
     joined, record.joined = scored(kind.build(settings, dataset.schema, dataset.trainers), joint)
-    record.warnings = faults(record.joined, classes)
-    metric = settings.metric or ("auc" if len(classes) == 2 else "f1_macro")
+    record.warnings = list(map(str, outcome.faults(record.joined)))
+    metric = settings.metric or outcome.headline.key
     if too_few([record.joined], metric):
         raise RunError(models.too_few_for_a_verdict(record.joined))
     own = kind.build(_without_others(settings, site), dataset.schema, dataset.trainers)
     alone, record.alone = scored(own, model := _trained(own, dataset, site))
     cuts = cut_of(joint), cut_of(model)
-    record.comparison = gain_of(joined, alone, rows.y, dataset.test_persons(site), metric, cuts)
+    record.comparison = gain_of(
+        outcome, joined, alone, rows.y, dataset.test_persons(site), metric, cuts
+    )
 
 
 def _without_others(settings: Settings, site: str) -> Settings:

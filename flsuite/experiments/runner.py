@@ -21,13 +21,13 @@ from flsuite.experiments.progress import RunCounter, progress_bars
 from flsuite.experiments.proposals import proposed
 from flsuite.experiments.spawning import LOG_FILE, Process, Spawner
 from flsuite.experiments.study import StudyRun
+from flsuite.outcomes.metrics import METRICS
 from flsuite.protocol.proposals import edition_of
 from flsuite.server.run import PROGRESS_FILE, WAITING_FILE, new_record, remove_progress
 from flsuite.server.warm_start import first_state
 from flsuite.settings import Settings
 from flsuite.store import latest, records
 from flsuite.store.identity import run_name
-from flsuite.store.quality import METRIC_NAMES, headline_of
 from flsuite.store.results import Index, Label, Results, exclusive, load_results, write_index
 from flsuite.store.start import read_start
 from flsuite.store.succession import kept_aside
@@ -266,10 +266,10 @@ def _score_said(record: records.RunRecord, settings: Settings) -> str:
         return "fitted on all rows"
     if kept_aside(record):
         return "not shown to be as good as the old model"
-    metric = settings.metric or headline_of(record)
+    metric = settings.metric or record.headline.key
     if getattr(record.scores, metric) is None:
         metric = "accuracy"
     rows = " on validation rows" if settings.data.validation else ""
     if bounds := record.intervals.get(metric):
         rows += ", by noisy counts (95% interval {:.3f} to {:.3f})".format(*bounds)
-    return f"{METRIC_NAMES[metric]} {getattr(record.scores, metric):.4f}{rows}"
+    return f"{METRICS[metric].name} {getattr(record.scores, metric):.4f}{rows}"

@@ -10,9 +10,9 @@ from flclassificationdata.errors import InputError
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.runner import run_plan
 from flsuite.experiments.study import expand
+from flsuite.outcomes.metrics import METRICS
 from flsuite.report.wording.faults import faults_in
 from flsuite.settings import MOST_ROUNDS
-from flsuite.store.quality import METRIC_NAMES, headline_of
 from flsuite.store.records import RunRecord
 
 FOLDER = "selection"  # in the results folder
@@ -105,7 +105,7 @@ def _best(
     scored = {}
     for name, own in runs.items():
         if own and all(run.scores for run in own):
-            metric = metric or headline_of(own[0])
+            metric = metric or own[0].headline.key
             if (score := _on_own_rows(own, metric)) is not None:
                 scored[name] = score
     if not scored or not metric:
@@ -121,7 +121,7 @@ def _best(
     else:
         why = "It scores best."
     figures = ", ".join(f"{name} {scored[name]:.3f}" for name in ranked)
-    reason = f"{why} Validation {METRIC_NAMES[metric]}: {figures}."
+    reason = f"{why} Validation {METRICS[metric].name}: {figures}."
     if unscored := [name for name in candidates if name not in scored]:
         reason += f" Not scored: {', '.join(unscored)}."
     return Choice(chosen, candidates[chosen], reason)

@@ -16,9 +16,9 @@ from flclassificationdata.readers.mail.mbox import is_mbox, split_mbox
 from flclassificationdata.readers.mail.message import Mail, parse_mail
 from flclassificationdata.readers.mail.mime import lines_in
 from flclassificationdata.rows import Array, Arrays
-from flclassificationdata.scores import log_odds
 from flsuite.filtering.headers import LABEL, PROBABILITY
 from flsuite.filtering.word_weights import word_weights
+from flsuite.outcomes.class_scores import log_odds
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.known_words import word_test
 from flsuite.prediction.rule import UNSURE, ThresholdOptions, place_of, rule_for, spam_class

@@ -16,9 +16,9 @@ from safetensors.numpy import load, save
 
 from flclassificationdata.errors import InputError, RefusalError, RunError
 from flclassificationdata.rows import Arrays
-from flclassificationdata.scores import Tally
 from flsuite.classifier import Question
 from flsuite.flower import internals
+from flsuite.outcomes.tally import packed, unpacked
 from flsuite.protocol.messages import PROTOCOL, Greeting, Meters, Reply, Request
 from flsuite.protocol.proposals import Proposal, Standing
 from flsuite.protocol.releases import FIRST_PROTOCOL
@@ -79,7 +79,7 @@ def reply_fields(reply: Reply) -> tuple[str, dict[str, Arrays]]:
     if reply.answer is not None:
         blocks["answer"] = reply.answer
     if reply.tally is not None:
-        blocks["tally"] = reply.tally.to_arrays()
+        blocks["tally"] = packed(reply.tally)
     return reply.meters.model_dump_json(exclude_none=True), blocks
 
 
@@ -94,7 +94,7 @@ def unpack_reply(content: RecordDict) -> Reply:
     fields = cast(dict[str, Any], content["reply"])
     return Reply(
         answer=load(fields["answer"]) if "answer" in fields else None,
-        tally=Tally.from_arrays(load(fields["tally"])) if "tally" in fields else None,
+        tally=unpacked(load(fields["tally"])) if "tally" in fields else None,
         meters=Meters.model_validate_json(fields["meters"]),
     )
 

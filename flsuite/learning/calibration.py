@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import expit
 
 from flclassificationdata.rows import Array, Rows
-from flclassificationdata.scores import log_odds
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
 from flsuite.learning.gradient import GradientClassifier
+from flsuite.outcomes.class_scores import log_odds
 
 _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
 # Where noise drowns the counts, the priors decide. Each is the mean of the log of the slope, and

@@ -11,11 +11,12 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, header_key, listed
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes import quality
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
 from flsuite.prediction.rule import UNSURE, Rule, ThresholdOptions, place_of, rule_for, spam_class
-from flsuite.store import quality, records, saved_model
+from flsuite.store import records, saved_model
 from flsuite.store.saved_model import ModelFile
 
 if TYPE_CHECKING:
@@ -80,7 +81,11 @@ def answer(
         (_columns(_with_covers(batch, rule, spam), rule, unsure, probabilities), batch.index)
         for batch in model.batches(inputs)
     ]
-    if record and record.scores and (found := quality.faults(record.scores, model.classes)):
+    if (
+        record
+        and record.scores
+        and (found := list(map(str, quality.diagnose(record.scores, model.classes))))
+    ):
         note(f"Warning: when this model was scored, {'; '.join(found)}.")
     return Answers(parts)
 
@@ -127,7 +132,7 @@ def _positive(
     if label is not None:
         return place_of(label, classes)
     if record and record.data and record.scores:
-        return quality.positive_of(record.data, record.scores)
+        return record.data.outcome.positive_in(record.scores)
     return None
 
 

@@ -12,7 +12,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, places_in
 from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import answers
+from flsuite.outcomes.class_scores import answers
 from flsuite.store.operating_points import cuts_of
 from flsuite.system.files.npz import reading
 

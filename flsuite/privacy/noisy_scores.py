@@ -8,24 +8,11 @@ sum like any other, so it gets the run's masks, and shared noise where the run h
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
-from flclassificationdata.rows import Array, Rows
+from flclassificationdata.rows import Rows
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
 from flsuite.learning.threshold import cut_of
-
-# Of the second of two classes' probability. Every further bin would add noise to each total.
-EDGES = (0.0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1.0)
-
-
-def edges_around(cut: float) -> Array:
-    """Moved by the log-odds of a model's threshold, so that the middle one is that threshold."""
-    return np.asarray(expit(logit(EDGES) + cut) if cut else EDGES)
-
-
-def counts_shape(classes: int) -> tuple[int, int]:
-    """By true class, and by bin or, with over two classes, by predicted class."""
-    return classes, len(EDGES) - 1 if classes == 2 else classes
+from flsuite.outcomes.noisy_counts import counted, counts_shape
 
 
 class HeldOutCounts(Step):
@@ -38,16 +25,10 @@ class HeldOutCounts(Step):
         return {"counts": Part(self.shape, per_row=1, sensitivity=1)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        logs, counts = self.classifier.predict(question.arrays, rows.x), np.zeros(self.shape)
-        if logs.shape != (len(rows), len(counts)):
+        logs = self.classifier.predict(question.arrays, rows.x)
+        if logs.shape != (len(rows), self.shape[0]):
             raise ValueError("expected a prediction for each row and class")
-        if len(counts) == 2:
-            edges = edges_around(cut_of(question.arrays))[1:-1]
-            cells = np.searchsorted(edges, np.nan_to_num(np.exp(logs[:, 1]), nan=0.5))
-        else:
-            cells = logs.argmax(axis=1)
-        np.add.at(counts, (rows.y, cells), 1)
-        return Answer({"counts": counts})
+        return Answer({"counts": counted(logs, rows.y, cut_of(question.arrays))})
 
     def update(self, state: State, question: Question, total: Total) -> State:
         return state

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from flclassificationdata.rows import Array, Arrays
-from flclassificationdata.scores import Tally, tally_shapes
 from flsuite.classifier import Part
 
 
@@ -47,22 +46,6 @@ def fault_in(answer: Arrays, layout: Mapping[str, Part]) -> str | None:
     return None
 
 
-def fault_in_tally(tally: Tally | None, classes: int, bins: int) -> str | None:
-    """What keeps a site's scores from being added, if anything. No `bins` asked for none."""
-    if tally is None:
-        return "sent no scores" if bins else None
-    if {name: array.shape for name, array in vars(tally).items()} != tally_shapes(classes, bins):
-        return "sent scores in a wrong shape"
-    finite = all(map(_is_finite, (tally.loss, tally.squares, tally.levels)))
-    if not (finite and _all(tally.confusion >= 0) and np.count_nonzero(tally.confusion)):
-        return "sent scores that count no rows"
-    return None
-
-
 def _is_finite(array: Array) -> bool:
-    return _all(np.isfinite(array))
-
-
-def _all(flags: Array) -> bool:
     """On a few values, `all` takes several times as long, and thousands of sites are checked."""
-    return bool(np.count_nonzero(flags) == flags.size)
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)

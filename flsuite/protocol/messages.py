@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Arrays
-from flclassificationdata.scores import Tally
 from flsuite.classifier import Part, Question
+from flsuite.outcomes.tally import Tally
 from flsuite.store.records import PartyData, SiteData
 
 # It rises whenever a message changes. Server and sites work together while theirs agree.

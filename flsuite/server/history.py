@@ -9,18 +9,18 @@ from statistics import fmean, median
 from pydantic import BaseModel
 
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import Tally, added, scores, scores_of_each
 from flsuite.classifier import Total
+from flsuite.outcomes.noisy_counts import estimated_scores
+from flsuite.outcomes.outcome import Outcome
+from flsuite.outcomes.tally import Tally, added
 from flsuite.protocol.messages import Meters, Replies
 from flsuite.server.clients import as_one_reply
-from flsuite.server.estimates import estimated_scores
 from flsuite.store.records import (
     ALL_CLIENTS,
     Absence,
     Data,
     Round,
     RunRecord,
-    Scores,
     SiteRound,
     Totals,
 )
@@ -38,7 +38,12 @@ class _Rest(BaseModel):
 
 class History:
     def __init__(
-        self, record: RunRecord, on_round: Callable[[int], None], *, crowd: bool = False
+        self,
+        record: RunRecord,
+        outcome: Outcome,
+        on_round: Callable[[int], None],
+        *,
+        crowd: bool = False,
     ) -> None:
         """Fills the record's rounds and absences, and tells `on_round` of each finished round.
 
@@ -50,7 +55,7 @@ class History:
         self._crowd, self._secret, self.nameless = crowd, bool(secret), crowd or bool(secret)
         self.unanswered = bool(record.settings.get("cohort"))  # whether all cohorts were empty
         self.hits: dict[str, tuple[int, int]] = {}  # of the latest scoring: correct rows, and all
-        self.rounds = record.rounds
+        self._outcome, self.rounds = outcome, record.rounds
         self._absences, self._resumed = record.absences, record.resumed
         self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
@@ -143,11 +148,10 @@ class History:
         if not tallies:
             return
         latest, named = self.rounds[-1], {} if self._crowd else tallies
-        each = scores_of_each([*named.values()])
-        by_site = dict(zip(named, map(Scores.model_validate, each), strict=True))
+        by_site = dict(zip(named, self._outcome.scores_of_each([*named.values()]), strict=True))
         self.tally = added(filter(None, [self.tally, *tallies.values()]))
-        latest.scores = Scores(**scores(self.tally))
-        self.hits |= {name: _hits(counts.confusion) for name, counts in tallies.items()}
+        latest.scores = self._outcome.scores(self.tally)
+        self.hits |= {name: _hits(counts["confusion"]) for name, counts in tallies.items()}
         if self._crowd:
             self._add_crowd_scores([outcome.replies[name].meters for name in tallies])
             return

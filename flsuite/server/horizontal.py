@@ -8,12 +8,12 @@ from flsuite.data.summary import count_held_out, estimated_training_rows, overvi
 from flsuite.learning.preliminaries import of_gaps, zero_notes
 from flsuite.learning.threshold import Threshold, unsurveyed
 from flsuite.learning.updates.quantised import outgrown_warning
+from flsuite.outcomes.noisy_counts import intervals, noise_note
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.messages import Request
 from flsuite.server import checkpoint, clients
 from flsuite.server.assessment import assess
-from flsuite.server.estimates import intervals, noise_note
 from flsuite.server.loop import Federation
 from flsuite.server.questions import RecordingExchange
 from flsuite.server.run import Job
@@ -21,7 +21,6 @@ from flsuite.server.tuning import have_tuned
 from flsuite.server.warm_start import Descent, first_state
 from flsuite.settings import POOLED
 from flsuite.store import coefficients, saved_model
-from flsuite.store.quality import positive_of
 from flsuite.store.records import ALL_CLIENTS, Absence, RunRecord
 
 
@@ -79,7 +78,7 @@ def train(job: Job) -> None:
     record.warning = "; ".join(filter(None, found)) or None
     scores = record.rounds[-1].scores
     assert scores is not None
-    record.fit = plan.classifier.fitted_terms(state, positive_of(record.data, scores))
+    record.fit = plan.classifier.fitted_terms(state, record.data.outcome.positive_in(scores))
     if record.fit:
         coefficients.write(folder, record.fit)
     noisy = history.noisy["counts"] if history.noisy else None

@@ -6,7 +6,7 @@ from flclassificationdata.rows import Arrays
 from flsuite.classifier import Part, Step
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.checks import RunningSum, fault_in, fault_in_tally
+from flsuite.protocol.checks import RunningSum, fault_in
 from flsuite.protocol.messages import Replies, Reply, Request
 from flsuite.system.processes.metering import CpuTimer
 
@@ -17,7 +17,7 @@ class Intake:
     def __init__(self, plan: Plan, step: Step, layout: Mapping[str, Part]) -> None:
         self._plan, self._step, self._layout = plan, step, layout
         self._settings = plan.classifier.settings
-        self._classes = len(plan.classifier.schema.classes)
+        self._outcome = plan.classifier.outcome
         self._sum = RunningSum(layout)
         self.answered = 0  # the sites that are in the sum
 
@@ -25,7 +25,7 @@ class Intake:
         """The outcome keeps the sum, and no answer. A faulty reply becomes a failure."""
         for request, reply in outcome.arrivals(requests):
             tally = reply.tally
-            if fault := fault_in_tally(tally, self._classes, request.bins):
+            if fault := self._outcome.fault_in(tally, request.bins):
                 outcome.failures[request.site], tally = fault, None
             outcome.replies[request.site] = Reply(None, tally, reply.meters)
             if request.train and self._settings.secagg:

@@ -11,9 +11,9 @@ import numpy as np
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import CURVE_BINS, FINAL_BINS
 from flsuite.classifier import Part, Question, State, Step, Total
 from flsuite.learning.threshold import spares, validates
+from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 from flsuite.protocol.messages import Exchange, QuorumError, Replies, Request

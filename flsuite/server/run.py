@@ -13,6 +13,7 @@ from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Description
 from flsuite.classifier import family
 from flsuite.data.loading import at_server
+from flsuite.outcomes.classes import Classes
 from flsuite.protocol.messages import PROTOCOL, Exchange, Greeting
 from flsuite.protocol.releases import code_fault, protocol_fault
 from flsuite.resolve.code import named_code
@@ -79,7 +80,7 @@ class Job:
                 shown = time.monotonic()
             self.log(f"round {number} of {rounds} took {self.record.rounds[-1].wall_s:.2f} s")
 
-        return History(self.record, on_round, crowd=crowd)
+        return History(self.record, Classes(self.data.schema.classes), on_round, crowd=crowd)
 
 
 def new_record(settings: Settings, folder: Path) -> RunRecord:

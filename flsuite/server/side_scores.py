@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from flclassificationdata.scores import FINAL_BINS, Tally, scores
 from flsuite.classifier import Question
-from flsuite.protocol.checks import fault_in_tally
+from flsuite.outcomes.tally import FINAL_BINS, Tally, added
 from flsuite.protocol.messages import Exchange, Request
 from flsuite.store.records import Absence, RunRecord, Scores
 
@@ -16,7 +15,7 @@ def scored_apart(
 ) -> tuple[dict[str, Scores], Tally | None]:
     """By each site that the last round names, and over all. Those that fail are absent `what`."""
     assert record.data
-    named, classes = record.rounds[-1].sites, len(record.data.classes)
+    named, kind = record.rounds[-1].sites, record.data.outcome
     by_site = {}
     pooled: Tally | None = None
     for start in range(0, len(sites), _AT_ONCE):
@@ -25,12 +24,12 @@ def scored_apart(
         for site, reply in outcome.replies.items():
             if reply.tally is None:
                 continue
-            if fault := fault_in_tally(reply.tally, classes, FINAL_BINS):
+            if fault := kind.fault_in(reply.tally, FINAL_BINS):
                 outcome.failures[site] = fault
                 continue
-            pooled = pooled + reply.tally if pooled else reply.tally
+            pooled = added([pooled, reply.tally]) if pooled else reply.tally
             if site in named:
-                by_site[site] = Scores(**scores(reply.tally))
+                by_site[site] = kind.scores(reply.tally)
         record.absences += [
             Absence(round=question.round, site=site, reason=f"in {what}: {reason}", final=True)
             for site, reason in outcome.failures.items()

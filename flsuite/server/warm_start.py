@@ -9,10 +9,10 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.frozen_encoder import differences
 from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Dataset, Description
-from flclassificationdata.scores import Tally, scores
 from flclassificationdata.seeds import stream
 from flsuite.classifier import NOISY_ROWS, Classifier, Question, State
 from flsuite.data.loading import contributors
+from flsuite.outcomes.tally import Tally
 from flsuite.privacy.carried import carried_over
 from flsuite.protocol.messages import Exchange
 from flsuite.server.side_scores import scored_apart
@@ -20,7 +20,7 @@ from flsuite.settings import ModelSettings, Settings
 from flsuite.store import operating_points
 from flsuite.store.counted import HOW_TO_SETTLE, Counted
 from flsuite.store.lineage import SourceFiles
-from flsuite.store.records import Guarantee, Lineage, RunRecord, Scores
+from flsuite.store.records import Guarantee, Lineage, RunRecord
 from flsuite.store.start import Start, keeps_counted_rows, sources_of
 
 _SPLIT_KEYS = {"test_fraction", "validation", "person", "split", "time", "test_since"}
@@ -158,8 +158,9 @@ class Descent:
         by_site, pooled = scored_apart(exchange, model, sites, self.record, what)
         for site, own in by_site.items():
             last.sites[site].start = own
-        if pooled and last.scores and pooled.confusion.sum() == last.scores.rows:
-            last.start, self._start_tally = Scores(**scores(pooled)), pooled
+        before = self.record.data.outcome.scores(pooled) if pooled and self.record.data else None
+        if before and last.scores and before.rows == last.scores.rows:
+            last.start, self._start_tally = before, pooled
 
     def conclude(self, *, stable: bool) -> Lineage:
         keys = self.settings.data.model_dump_json(include=_SPLIT_KEYS, exclude_none=True)

@@ -10,7 +10,8 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import Tally, odds_edges
+from flsuite.outcomes.class_scores import odds_edges
+from flsuite.outcomes.tally import Tally
 from flsuite.store.model_archive import FORMAT
 from flsuite.system.files.npz import read_archive, write_archive
 
@@ -67,7 +68,7 @@ class Cuts:
 def to_header(tally: Tally, validation: bool) -> Stored:
     """Each cut lies just above a negative row."""
     found = []
-    for counts in tally.odds:
+    for counts in tally["odds"]:
         above = counts.sum(axis=1, keepdims=True) - counts.cumsum(axis=1)
         edges = odds_edges(counts.shape[1])
         cuts: list[OperatingPoint] = []
@@ -90,8 +91,8 @@ def inherited(earlier: Stored, before: Tally, now: Tally, *, validation: bool) -
     for k in fewer:
         old, own = Cuts.load(earlier[k]), Cuts.load(found[k])
         sides = (0,) if own.negatives >= _FEW else (0, 1)
-        rises = [_quantiles(now.odds[k, s]) - _quantiles(before.odds[k, s]) for s in sides]
-        found[k] = asdict(_joined(old, float(np.max(rises, initial=0)), own, now.odds[k]))
+        rises = [_quantiles(now["odds"][k, s]) - _quantiles(before["odds"][k, s]) for s in sides]
+        found[k] = asdict(_joined(old, float(np.max(rises, initial=0)), own, now["odds"][k]))
     return found if fewer else None
 
 

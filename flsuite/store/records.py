@@ -10,6 +10,10 @@ from pydantic import BaseModel, ValidationError, model_validator
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
 from flsuite.classifier import Fit
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.outcomes.scores import Curves as Curves
+from flsuite.outcomes.scores import Scores as Scores
 from flsuite.store import saved_model
 from flsuite.store.lineage import SourceFiles
 from flsuite.system.files.formats import DamagedError, check_format
@@ -22,44 +26,6 @@ TUNED = "tuned"  # the folder of the sites' own models, with `personalise`
 
 Stored = TypeVar("Stored", bound=BaseModel)
 Lack: TypeAlias = Literal["no bound", "no stated guarantee", "not private"]
-
-
-class Scores(BaseModel):
-    """Fractions. Classes are weighted by their rows, or equally in the `_macro` figures."""
-
-    rows: int
-    accuracy: float
-    precision: float
-    recall: float
-    f1: float
-    auc: float | None
-    precision_macro: float
-    recall_macro: float
-    f1_macro: float
-    auc_macro: float | None
-    loss: float | None  # mean cross-entropy, in nats; noisy scores have none
-    confusion: list[list[int]]  # [true class][predicted class]
-    brier: float | None = None  # the mean squared error of the probabilities
-
-
-class Level(BaseModel):
-    """The held-out rows whose probability is at least `threshold`, and below the next one."""
-
-    threshold: float
-    negatives: int
-    positives: int
-    mean_probability: float | None
-
-
-class Curves(BaseModel):
-    """Of the final model, on the held-out rows of all sites.
-
-    They refer to `Data.positive`. With over two classes, each row counts once for each class.
-    """
-
-    # As the threshold falls: the false and the true positives so far, from (0, 0) to all rows.
-    roc: list[tuple[int, int]]
-    levels: list[Level]
 
 
 class SiteRound(BaseModel):
@@ -138,6 +104,10 @@ class Data(BaseModel):
     columns: list[str] | None = None  # of a table
     boxes: list[Box] = []  # for a narrow table; none in a private run
     parties: list[PartyData] = []  # of a vertical run, whose one site is the label holder
+
+    @property
+    def outcome(self) -> Classes:
+        return Classes(tuple(self.classes), self.positive)
 
 
 class ClientGroup(BaseModel):
@@ -309,6 +279,13 @@ class RunRecord(BaseModel):
     def scores(self) -> Scores | None:
         """The final round's scores, for a complete run."""
         return self.rounds[-1].scores if self.status == "complete" else None
+
+    @property
+    def headline(self) -> Metric:
+        """What stands for the run where the study names no `metric`."""
+        if self.settings["data"].get("name") or self.data is None:
+            return METRICS["f1"]  # as in the published studies
+        return self.data.outcome.headline
 
     def save(self, folder: Path) -> None:
         with atomic_write(folder / FILE_NAME) as file:

@@ -18,8 +18,8 @@ from flclassificationdata.features.encoders import Encoder
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.rows import Arrays, Schema, pool
-from flclassificationdata.scores import Tally
 from flsuite.classifier import Classifier, check_installed, family
+from flsuite.outcomes.tally import Tally
 from flsuite.resolve.code import named_code
 from flsuite.settings import ModelSettings, Settings
 from flsuite.store import operating_points

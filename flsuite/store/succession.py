@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from flclassificationdata.readers.mail.folder_names import role_of
-from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, positive_of
+from flsuite.outcomes.metrics import METRICS
+from flsuite.outcomes.quality import FEWEST_ROWS
 from flsuite.store.records import RunRecord, Scores
 
 _FEWEST_GOOD_MAILS = 20
@@ -27,7 +28,7 @@ def kept_aside(record: RunRecord) -> str | None:
         return "scores that have noise are given for one model only, so the two cannot be compared"
     if (old := record.rounds[-1].start) is None:
         return "not every site scored both models"
-    good = good_mail(settings["data"].get("features"), data.classes, positive_of(data, new))
+    good = good_mail(settings["data"].get("features"), data.classes, data.outcome.positive_in(new))
     return objection(new, old, data.classes, good)
 
 
@@ -67,9 +68,9 @@ def _worse(new: Scores, old: Scores) -> str | None:
     """A model can rank as well as another, and be too unsure to use. The Brier score shows that."""
     headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
     allowed = min(_UNNOTICED + 1 / new.rows, _NOTICED)
-    for metric, name, sign in ((headline, METRIC_NAMES[headline], 1), ("brier", "Brier score", -1)):
-        now, before = getattr(new, metric), getattr(old, metric)
-        if None not in (now, before) and sign * (before - now) > allowed:
+    for metric in (METRICS[headline], METRICS["brier"]):
+        name, now, before = metric.name, getattr(new, metric.key), getattr(old, metric.key)
+        if None not in (now, before) and metric.gain(now, before) < -allowed:
             return (
                 f"the new model does worse on {new.rows:,} held-out rows, with {name} {now:.3f} "
                 f"against {before:.3f}"

@@ -17,8 +17,8 @@ from flclassificationdata.own.mends import UNMENDED, Reading
 from flclassificationdata.prepared.dataset import Description
 from flclassificationdata.prepared.vertical import read_new_rows, read_party
 from flclassificationdata.rows import Array, Arrays
-from flclassificationdata.scores import answers
 from flsuite.learning.threshold import KEY, cut_of
+from flsuite.outcomes.class_scores import answers
 from flsuite.settings import Settings
 from flsuite.store import saved_model
 from flsuite.store.ledgers import ledgers_of

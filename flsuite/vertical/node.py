@@ -9,8 +9,8 @@ import numpy as np
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.prepared.vertical import PartyTable, is_party_shard, read_party
 from flclassificationdata.resolve import data_digest
-from flclassificationdata.scores import tally
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.class_scores import tallies
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.answering.node import clearance_for
@@ -85,7 +85,8 @@ class PartyNode:
             answer["counts"] = np.array(turn.counts)
         if turn and turn.held_out:
             with CpuTimer() as scoring:
-                counts = tally(*turn.held_out, request.bins, cut_of(turn.threshold))
+                (logs, labels), cut = turn.held_out, cut_of(turn.threshold)
+                (counts,) = tallies(logs, labels, [len(labels)], request.bins, cut)
             answer |= turn.threshold
             meters.eval_cpu_s = scoring.seconds
         self._footprint.fill(meters)

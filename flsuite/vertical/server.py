@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Description
 from flclassificationdata.rows import Arrays
-from flclassificationdata.scores import CURVE_BINS, FINAL_BINS
 from flsuite.classifier import Question, State
 from flsuite.data.summary import count_held_out
 from flsuite.learning.threshold import Threshold
-from flsuite.protocol.checks import fault_in_tally
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
 from flsuite.protocol.messages import Exchange, Replies, Request
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
@@ -105,7 +105,7 @@ def train(job: Job) -> None:
             reply = outcome.replies[holder]
             state.memory.update(reply.answer or {})  # the counts of rows, or a threshold
             if task != Task.MATCH:
-                if fault := fault_in_tally(reply.tally, len(data.schema.classes), bins):
+                if fault := Classes(data.schema.classes).fault_in(reply.tally, bins):
                     raise RunError(f"{holder}: {fault}")
                 history.finish_round(task, None)
                 history.add_scores(outcome)

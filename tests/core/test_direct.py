@@ -9,15 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from flwr.app import Message
+from record_fixtures import outcome, scores_of, tally_of
 from runs import assert_same_model, run
 
 from fl_logreg.lockstep import Lockstep
-from flclassificationdata.scores import FINAL_BINS, scores, scores_of_each, tallies, tally
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Question
 from flsuite.flower import internals, wire
 from flsuite.flower.engines import direct
 from flsuite.flower.sizes import Sizes
+from flsuite.outcomes.class_scores import tallies
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.checks import RunningSum
 from flsuite.protocol.messages import Meters, Reply, Request
 from flsuite.site.answering.node import Node
@@ -109,10 +111,10 @@ def test_sites_that_are_scored_together_keep_their_own_scores(classes):
     labels = rng.integers(0, classes, sum(sizes))
     predictions = np.log(rng.dirichlet(np.ones(classes), len(labels)))
     parts = zip(*(np.split(a, np.cumsum(sizes)[:-1]) for a in (predictions, labels)), strict=True)
-    alone = [tally(*own, FINAL_BINS) for own in parts]
+    alone = [tally_of(*own, FINAL_BINS) for own in parts]
     together = tallies(predictions, labels, sizes, FINAL_BINS)
-    np.testing.assert_equal([vars(own) for own in together], [vars(own) for own in alone])
-    assert scores_of_each(together) == [scores(own) for own in alone]
+    np.testing.assert_equal(together, alone)
+    assert outcome(classes).scores_of_each(together) == list(map(scores_of, alone))
 
 
 def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, monkeypatch):

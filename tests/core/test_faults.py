@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from record_fixtures import tally_of
 from runs import BAYES, assert_same_model, run
 
-from flclassificationdata.scores import tally
 from flsuite.flower import wire
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.site.answering.node import Node
@@ -37,7 +37,7 @@ def answering(**arrays):
         (answering(counts=np.ones(1)), "answered counts in shape (1,), not (10,)"),
         (lambda reply: replace(reply, answer=None), "sent no answer"),
         (
-            lambda reply: replace(reply, tally=tally(np.zeros((1, 2)), np.zeros(1, int), 8)),
+            lambda reply: replace(reply, tally=tally_of(np.zeros((1, 2)), np.zeros(1, int), 8)),
             "sent scores in a wrong shape",
         ),
     ],

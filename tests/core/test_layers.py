@@ -18,13 +18,14 @@ MODULES = {
 # A room imports only itself and the rooms before it.
 ROOMS = {
     "flclassificationdata": [
-        "errors limits settings rows scores seeds names source",
+        "errors limits settings rows seeds names source",
         *("storage", "readers", "features", "builtin", "own", "origins resolve"),
         *("splits", "prepared"),
     ],
     "flsuite": [
         *(
             "system",
+            "outcomes",
             "settings classifier resolve",
             "learning plugins",
             "store",

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from record_fixtures import outcome, scores_of, tally_of
 from scipy.special import log_softmax
 from sklearn import metrics
 
-from flclassificationdata.scores import FINAL_BINS, Tally, scores, tally
+from flsuite.outcomes.tally import FINAL_BINS, added, packed, unpacked
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -15,9 +16,8 @@ def test_summed_counts_give_scikit_learns_scores(seed, classes, scale):
     y = rng.permutation(np.arange(400) % classes * (rng.random(400) < 0.7))
     logits = scale * (rng.normal(size=(400, classes)) + np.eye(classes)[y])
     logs = log_softmax(logits, axis=1)
-    sites = [tally(logs[i], y[i], FINAL_BINS) for i in np.split(np.arange(400), [1, 150])]
-    one, two, three = (Tally.from_arrays(site.to_arrays()) for site in sites)
-    ours = scores(one + two + three)
+    sites = [tally_of(logs[i], y[i], FINAL_BINS) for i in np.split(np.arange(400), [1, 150])]
+    ours = scores_of(added(unpacked(packed(site)) for site in sites)).model_dump()
 
     guess = logs.argmax(axis=1)
     assert ours["confusion"] == metrics.confusion_matrix(y, guess).tolist()
@@ -34,7 +34,25 @@ def test_summed_counts_give_scikit_learns_scores(seed, classes, scale):
 
 
 def test_rows_of_one_class_have_no_auc_and_an_impossible_class_a_finite_loss():
-    result = scores(tally(np.array([[0.0, -np.inf]] * 3), np.array([1, 1, 1]), 16))
+    result = scores_of(
+        tally_of(np.array([[0.0, -np.inf]] * 3), np.array([1, 1, 1]), 16)
+    ).model_dump()
     assert result["auc"] is None
     assert result["accuracy"] == 0
     assert np.isfinite(result["loss"])
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_each_metric_knows_its_bounds_and_which_way_is_better(classes):
+    rng, kind = np.random.default_rng(0), outcome(classes)
+    y, noise = np.arange(400) % classes, rng.normal(size=(400, classes))
+    good, bad = (
+        scores_of(tally_of(log_softmax(noise + lift * np.eye(classes)[y], axis=1), y))
+        for lift in (3, -9)
+    )
+    assert kind.headline.key == ("auc" if classes == 2 else "f1_macro")
+    for key, metric in kind.metrics.items():
+        values = kind.value(good, key), kind.value(bad, key)
+        if classes == 2 or key not in ("sensitivity", "specificity"):
+            assert metric.gain(*values) > 0, key
+            assert metric.bounds[0] <= min(values) <= max(values) <= metric.bounds[1], key

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+from record_fixtures import scores_of, tally_of
 
-from flclassificationdata.scores import FINAL_BINS, scores, tally
-from flsuite.store.records import Scores
 from flsuite.store.succession import good_mail, objection
 
 
@@ -15,7 +14,7 @@ def scored(rows, wrong):
         [np.where(np.arange(n) < k, 0.4, 0.9) for n, k in zip(rows, wrong, strict=True)]
     )
     chances = np.where(np.eye(2)[labels], own[:, None], 1 - own[:, None])
-    return Scores(**scores(tally(np.log(chances), labels, FINAL_BINS)))
+    return scores_of(tally_of(np.log(chances), labels))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from privacy.sites import patients, request, site
+from record_fixtures import outcome
 from runs import parameters
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
@@ -82,11 +83,14 @@ def test_a_clear_difference_has_its_verdict_and_few_rows_have_none(skills, verdi
     labels = np.arange(200) % 2
     logits = [skill * labels + rng.normal(size=200) for skill in skills]
     both = [-np.logaddexp(0, np.c_[each, -each]) for each in logits]
-    gain = gain_of(*both, labels, None, "auc")
+    gain = gain_of(outcome(2), *both, labels, None, "auc")
     assert gain.verdict == verdict
     truth = roc_auc_score(labels, logits[0]) - roc_auc_score(labels, logits[1])
     assert gain.gain == pytest.approx(truth, abs=0.005)
-    assert gain_of(both[0][:4], both[1][:4], labels[:4], None, "auc").verdict == "cannot tell"
+    assert (
+        gain_of(outcome(2), both[0][:4], both[1][:4], labels[:4], None, "auc").verdict
+        == "cannot tell"
+    )
 
 
 @pytest.mark.parametrize(("mended", "verdict"), [(9, "cannot tell"), (11, "gains")])
@@ -95,6 +99,6 @@ def test_a_gain_shown_as_zero_has_no_verdict(mended, verdict):
     joined = np.log(np.where(np.eye(2)[labels], 0.9, 0.1))
     alone = joined.copy()
     alone[:mended] = joined[:mended, ::-1]
-    gain = gain_of(joined, alone, labels, None, "accuracy")
+    gain = gain_of(outcome(2), joined, alone, labels, None, "accuracy")
     assert gain.low > 0
     assert gain.verdict == verdict

@@ -10,12 +10,12 @@ from real_sites import NAMES, SHARED, TABLE, patients
 from runs import parameters, settings_of
 
 from flclassificationdata.errors import InputError, RefusalError
-from flclassificationdata.scores import FINAL_BINS
 from flclassificationdata.storage.cache import files_digest
 from flsuite.classifier import Question
 from flsuite.flower import internals, wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.proposing import propose
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.messages import Request
 
 OWN = {"privacy.epsilon": 1.0, "secagg": False}

@@ -4,19 +4,20 @@ import shutil
 import numpy as np
 import pytest
 from promises.stored import RELEASE
+from record_fixtures import tally_of
 from scipy.special import log_expit
 from scipy.stats import norm
 
 import flsuite
 from flclassificationdata.errors import InputError
-from flclassificationdata.scores import FINAL_BINS, tally
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.store.operating_points import cuts_of, to_header
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import write_archive
 
 
 def counted(odds, labels):
-    return tally(log_expit(np.column_stack([-odds, odds])), labels, FINAL_BINS)
+    return tally_of(log_expit(np.column_stack([-odds, odds])), labels, FINAL_BINS)
 
 
 def stored(counts, positive):

@@ -8,9 +8,9 @@ from runs import assert_same_model, parameters, run, settings_of
 
 import flsuite
 from flclassificationdata.errors import InputError
-from flclassificationdata.scores import FINAL_BINS
 from flsuite.classifier import Question
 from flsuite.data.loading import load_dataset
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.messages import Meters, Request
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions

@@ -11,18 +11,19 @@ import pandas as pd
 import pytest
 from federation import write_mail
 from mailbox_fixtures import made_up_text
+from record_fixtures import tally_of
 from runs import TORCH, assert_same_model, parameters
 from sklearn.naive_bayes import GaussianNB
 
 import flsuite
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.dates import day_of
-from flclassificationdata.scores import FINAL_BINS, tally
 from flsuite.cli.parser import main
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.launch import execute
 from flsuite.experiments.runner import name_runs
 from flsuite.experiments.study import expand
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.store import latest, operating_points, saved_model
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Label, LabelledRun, Results
@@ -508,7 +509,7 @@ def test_inherited_counts_bound_those_of_all_held_out_rows():
     rng = np.random.default_rng(0)
 
     def counts(odds, labels):
-        return tally(-np.logaddexp(0, np.c_[odds, -odds]), labels, FINAL_BINS)
+        return tally_of(-np.logaddexp(0, np.c_[odds, -odds]), labels, FINAL_BINS)
 
     labels = (np.arange(1100) % 5 == 0).astype(int)
     odds = rng.normal(6 * labels - 4, 2)

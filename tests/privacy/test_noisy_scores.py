@@ -13,8 +13,13 @@ from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
 import flsuite
 from flclassificationdata.errors import InputError, RefusalError, RunError
 from flsuite.classifier import Question, SiteContext
-from flsuite.privacy.noisy_scores import EDGES
-from flsuite.server.estimates import estimated_curves, estimated_scores, intervals, whole_counts
+from flsuite.outcomes.noisy_counts import (
+    EDGES,
+    estimated_curves,
+    estimated_scores,
+    intervals,
+    whole_counts,
+)
 from flsuite.store.records import RunRecord
 
 MODEL = {
@@ -113,7 +118,7 @@ def test_any_noise_gives_whole_counts_that_invent_no_rows(shape):
 )
 def test_the_interval_holds_the_auc_on_new_rows(monkeypatch, rows, noise, sureness):
     """An unsure model ranks as well as a sure one, but fills only a few bins."""
-    monkeypatch.setattr("flsuite.server.estimates._RESAMPLES", 30)
+    monkeypatch.setattr("flsuite.outcomes.noisy_counts._RESAMPLES", 30)
     rng = np.random.default_rng(0)
     labels = rng.integers(0, 2, 100_000)
     chances = expit(sureness * 1.7 * rng.normal(1.7 * (labels - 0.5)))

@@ -16,11 +16,12 @@ import pytest
 from data_fixtures import write_tiny_mnist
 from mailbox_fixtures import HAM_WORDS, SPAM_WORDS, write_tiny_enron
 from promises.made_up import write_word_pieces
+from record_fixtures import tally_of
 from runs import TORCH, run
 
-from flclassificationdata.scores import tally
 from flsuite.classifier import Question, family, registered
 from flsuite.flower import wire
+from flsuite.outcomes.tally import packed
 from flsuite.protocol import messages
 from flsuite.site.answering.node import Node
 
@@ -139,12 +140,12 @@ def test_messages_that_have_changed_have_a_new_protocol():
     def layout(content):
         return {record: sorted(values) for record, values in content.items()}
 
-    counts = tally(np.log([[0.9, 0.1], [0.3, 0.7]]), np.array([0, 1]), 64)
+    counts = tally_of(np.log([[0.9, 0.1], [0.3, 0.7]]), np.array([0, 1]), 64)
     request = wire.pack_requests([messages.Request("a", Question(1, {}), True, 64)])["a"]
     kinds = ["Greeting", "Request", "Reply", "Meters", "SiteData", "PartyData"]
     now = {kind: fields(getattr(messages, kind)) for kind in kinds} | {
         "request": [layout(request), request["request"]["header"]],
         "reply": layout(wire.pack_reply(messages.Reply({}, counts, messages.Meters()))),
-        "tally": [sorted(counts.to_arrays()), np.flatnonzero(counts.odds).tolist()],
+        "tally": [sorted(packed(counts)), np.flatnonzero(counts["odds"]).tolist()],
     }
     assert now == recorded("protocol", messages.PROTOCOL, now), "raise PROTOCOL"

@@ -5,19 +5,16 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
-from flsuite.store.quality import (
-    beats_guessing,
-    diagnose,
-    faults,
-    headline_of,
-    trivial,
-    two_class_rates,
-)
+from flsuite.outcomes.quality import beats_guessing, diagnose, trivial
 
 
 def kinds(labels, probabilities):
     scores = scored(labels, probabilities)
     return [fault.kind for fault in diagnose(scores, "abcdefgh"[: len(scores.confusion)])]
+
+
+def faults(scores, classes):
+    return list(map(str, diagnose(scores, classes)))
 
 
 def two_classes(rows, separation, seed):
@@ -57,14 +54,16 @@ def test_sensitivity_is_of_the_named_class_or_else_the_rarer(named, positive):
     data = record().data.model_copy(update={"positive": named})
     recalls = metrics.recall_score(y, chances > 0.5, average=None)
     expected = {"sensitivity": recalls[positive], "specificity": recalls[1 - positive]}
-    assert two_class_rates(data, scored(y, chances)) == pytest.approx(expected)
+    assert {key: data.outcome.value(scored(y, chances), key) for key in expected} == pytest.approx(
+        expected
+    )
 
 
 def test_own_data_is_headlined_by_auc_or_macro_f1_and_published_data_by_f1():
     runs = [record(classes=classes) for classes in ("ab", "abc", "ab")]
     for own in runs[:2]:
         own.settings["data"]["name"] = None
-    assert list(map(headline_of, runs)) == ["auc", "f1_macro", "f1"]
+    assert [own.headline.key for own in runs] == ["auc", "f1_macro", "f1"]
 
 
 @pytest.mark.parametrize("rows", [10, 20, 200])

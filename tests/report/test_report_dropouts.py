@@ -62,7 +62,7 @@ def test_a_seed_that_skips_a_round_keeps_its_score_in_the_curve():
 def test_the_final_scoring_does_not_depend_on_the_rounds_setting(setting):
     run = record([0.9] * 3, rounds=setting)
     run.settings["privacy"] = {}
-    history = History(run, print)
+    history = History(run, run.data.outcome, print)
     for number, site in ((0, "north"), (3, "south")):
         history.add_exchange(number, Replies(failures={site: "late"}), 0, 0, skipped=False)
     history.close(4, Replies(failures={"east": "late"}), counts_as_traffic=False)

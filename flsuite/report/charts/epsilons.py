@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flsuite.outcomes.metrics import METRICS
 from flsuite.report.charts.axis import Axis
 from flsuite.report.charts.canvas import (
     DASHED,
@@ -25,7 +26,6 @@ from flsuite.report.charts.canvas import (
 )
 from flsuite.report.statistics.arms import Arm, rows_called
 from flsuite.report.statistics.comparisons import families, family_title, without_privacy
-from flsuite.report.statistics.metrics import Metric
 from flsuite.report.wording import epsilon_text, formatting
 
 _REFERENCES = (DASHED, (6.4, 1.6, 1, 1.6), (6, 2, 1, 2, 1, 2), (9, 3))
@@ -42,7 +42,7 @@ def epsilon_chart(arms: Sequence[Arm], name: str = "f1") -> Chart:
     Each family of private arms is a line, and its arm without privacy a horizontal one. Arms for
     which no epsilon holds stand in a band at the right.
     """
-    metric = Metric(name)
+    metric = METRICS.get(name, METRICS["f1"])
     title, scale, guess = _ATTACKS.get(name) or (
         f"{metric.head} on {rows_called(arms)} rows",
         metric.scale,

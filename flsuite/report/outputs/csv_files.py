@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
+from flsuite.outcomes.quality import trivial
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.wording import absences, formatting
 from flsuite.resolve import flatten
-from flsuite.store.quality import trivial, two_class_rates
 from flsuite.store.records import Guarantee, run_folder
 from flsuite.store.results import LabelledRun, Results
 from flsuite.store.succession import kept_aside
@@ -165,7 +165,10 @@ def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict
             values |= {f"{name}_start": score for name, score in start}
         values["f1_majority"] = trivial(record.scores)["f1"]
         if record.data:
-            values |= two_class_rates(record.data, record.scores)
+            values |= {
+                rate: record.data.outcome.value(record.scores, rate)
+                for rate in ("sensitivity", "specificity")
+            }
         for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
             if (median := values[name]) is not None:
                 values[name] = round(median)

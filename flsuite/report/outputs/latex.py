@@ -44,7 +44,7 @@ def _table(data: str, arms: list[Arm]) -> Iterator[str]:
     yield r"\midrule"
     for arm in arms:
         cells = [arm.stem, *([epsilon_text.claim(arm)] if private else []), str(len(arm.seeds))]
-        cells.append(metric.interval(arm.score(metric.key)))
+        cells.append(formatting.interval(arm.score(metric.key), metric.number))
         cells += [formatting.rate(mean(arm.scores(rate).values())) for rate in rates]
         cells += [show(arm.total(total)) for total, show in _COSTS.values()]
         yield _row(cells, mark=r"$^\dagger$" if faults.model_warnings([arm]) else "")

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from flsuite.outcomes.metrics import METRICS
+from flsuite.outcomes.quality import TOO_FEW, too_few
 from flsuite.report.statistics import thresholds
 from flsuite.report.statistics.arms import Arm, Combine, grouped
 from flsuite.report.statistics.comparisons import difference, given_up, without_dropouts
 from flsuite.report.statistics.estimates import mean
-from flsuite.report.statistics.metrics import Metric
 from flsuite.report.wording import absences, epsilon_text, excerpts, formatting
 from flsuite.report.wording.formatting import Show
 from flsuite.resolve import flatten
-from flsuite.store.quality import TOO_FEW, too_few
 from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
 
 SITE_SCORES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
@@ -311,14 +311,14 @@ def _by_arm(arms: Iterable[Arm], columns: Mapping[str, Cell], name: str = "title
 
 
 def _against(others: Mapping[Arm, Arm | None], kind: str) -> dict[str, Cell]:
-    metric = next((arm.metric for arm in others), Metric("f1"))
+    metric = next((arm.metric for arm in others), METRICS["f1"])
 
     def gap(arm: Arm) -> str:
         other = others[arm]
-        return metric.change(difference(arm, other)) if other else formatting.UNMEASURED
+        return formatting.change(difference(arm, other), metric) if other else formatting.UNMEASURED
 
     return {
-        metric.head: lambda arm: metric.interval(arm.score(metric.key)),
+        metric.head: lambda arm: formatting.interval(arm.score(metric.key), metric.number),
         f"{'Change' if metric.scale == 1 else 'Points'} against {kind}": gap,
         "Compared with": lambda arm: getattr(others[arm], "title", formatting.UNMEASURED),
     }

@@ -7,15 +7,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.quality import TOO_FEW
 from flsuite.report.outputs import tables
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set, rows_called
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, decisions
-from flsuite.report.statistics.metrics import Metric
 from flsuite.report.wording import absences, advice, epsilon_text, faults, formatting
 from flsuite.report.wording.findings import caveats, failures, findings
 from flsuite.report.wording.updates import outcomes, updates
-from flsuite.store.quality import TOO_FEW
 from flsuite.store.results import Results
 
 _MOST = 3  # findings, absences and failures; the report has the rest
@@ -166,7 +166,7 @@ def _table(data: str, arms: list[Arm]) -> Table:
 def _score(arm: Arm, metric: Metric) -> Text:
     """A range goes on a line of its own, to keep the column narrow."""
     score, span = arm.score(metric.key), arm.site_range()
-    text = Text(metric.interval(score).replace(" (", "\n("), style="bold")
+    text = Text(formatting.interval(score, metric.number).replace(" (", "\n("), style="bold")
     return text.append(f"\n{metric.span(span)}", style="dim not bold") if span else text
 
 

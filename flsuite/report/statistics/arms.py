@@ -8,16 +8,15 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, TypeVar
 
+from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.report.statistics.estimates import Estimate, mean, measured
-from flsuite.report.statistics.metrics import Metric
 from flsuite.report.wording import formatting
 from flsuite.resolve import flatten
-from flsuite.store.quality import headline_of, positive_of, trivial, two_class_rates
 from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
 from flsuite.store.results import LabelledRun, Results
 
 EPSILON = "privacy.epsilon"
-_ACCURACY = Metric("accuracy")
+_ACCURACY = METRICS["accuracy"]
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -83,7 +82,7 @@ class Arm:
     def positive(self) -> str | None:
         """The class that sensitivity refers to, if there are two."""
         scores = self.runs[0].scores
-        position = positive_of(self.data, scores) if scores else None
+        position = self.data.outcome.positive_in(scores) if scores else None
         return None if position is None else self.data.classes[position]
 
     @property
@@ -238,8 +237,9 @@ class Arm:
 
     def score(self, name: str = "f1") -> Estimate | None:
         """Several seeds show the noise by their spread. One run has an interval of its own."""
-        summed = name == "brier" and self.runs and len(self.data.classes) > 2  # over the classes
-        found = self._estimate(self.scores(name), most=2 if summed else 1)
+        if not self.runs:
+            return None
+        found = self._estimate(self.scores(name), self.data.outcome.metrics[name].bounds)
         if found and len(self.runs) == 1:
             return replace(found, bounds=self.runs[0].intervals.get(name))
         return found
@@ -259,7 +259,7 @@ class Arm:
         """The same score for always answering the commonest class, as the mean over seeds."""
         firsts = (runs[0] for runs in self.seeds.values())
         return mean(
-            trivial(run.scores, positive_of(run.data, run.scores)).get(name)
+            run.data.outcome.baseline(run.scores).get(name)
             for run in firsts
             if run.data and run.scores
         )
@@ -268,8 +268,10 @@ class Arm:
         """A field of `Audit`, over seeds."""
         return self._estimate(self.by_seed(lambda run: getattr(run.audit, name, None)))
 
-    def _estimate(self, by_seed: dict[int, float], most: float = 1) -> Estimate | None:
-        return Estimate.of(by_seed.values(), self.overlap, possible=(0, most)) if by_seed else None
+    def _estimate(
+        self, by_seed: dict[int, float], bounds: tuple[float, float] = (0, 1)
+    ) -> Estimate | None:
+        return Estimate.of(by_seed.values(), self.overlap, possible=bounds) if by_seed else None
 
     def total(self, name: str) -> float | None:
         """A field of `Totals`, as the mean over seeds. Local runs add up their times."""
@@ -303,7 +305,8 @@ class Arm:
         """
         if self.mode != "local" or len(self.runs_by_site) < 2:
             return None
-        worst, best = (fmean(self.scores(self.metric.key, end).values()) for end in (min, max))
+        ends = (min, max)[:: self.metric.sign]
+        worst, best = (fmean(self.scores(self.metric.key, end).values()) for end in ends)
         return worst, best
 
     def curve(self, name: str) -> dict[int, list[float]]:
@@ -328,10 +331,7 @@ class Arm:
 
 
 def _final(run: RunRecord, name: str) -> float | None:
-    if name in Scores.model_fields:
-        value: float | None = getattr(run.scores, name)
-        return value
-    return two_class_rates(run.data, run.scores)[name] if run.data and run.scores else None
+    return run.data.outcome.value(run.scores, name) if run.data and run.scores else None
 
 
 def _scores_after(run: RunRecord, number: int) -> Scores | None:
@@ -369,13 +369,13 @@ def _headline(arms: list[Arm], asked: str | None) -> Metric:
 
     Where one class alone is held out, AUC is undefined. If that is usual, accuracy stands in.
     """
-    usual = {headline_of(arm.runs[0]) for arm in arms}
+    usual = {arm.runs[0].headline.key for arm in arms}
     key = asked or (usual.pop() if len(usual) == 1 else "f1_macro")
     scored = [set(arm.scores(key)) for arm in arms]
     if all(len(own) == len(arm.seeds) for own, arm in zip(scored, arms, strict=True)):
-        return Metric(key)
+        return METRICS[key]
     enough = 2 * len(set.intersection(*scored)) >= min(len(arm.seeds) for arm in arms)
-    return Metric(key) if enough else _ACCURACY
+    return METRICS[key] if enough else _ACCURACY
 
 
 def rows_called(arms: Iterable[Arm]) -> str:

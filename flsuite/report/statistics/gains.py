@@ -6,11 +6,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal, TypeAlias
 
+from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few, trivial
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.comparisons import alone_for
 from flsuite.report.statistics.estimates import Estimate
-from flsuite.report.statistics.metrics import Metric
-from flsuite.store.quality import FEWEST_ROWS, TOO_FEW, too_few, trivial
 from flsuite.store.records import RunRecord, Scores
 
 Verdict: TypeAlias = Literal["gains", "loses", "cannot tell", "too few rows"]
@@ -75,7 +75,7 @@ class Decision:
             return SiteGain(site, metric, verdict=TOO_FEW)
         pairs = [pair for pair in pairs if all(getattr(s, metric.key) is not None for s in pair)]
         alone, joined = ([getattr(pair[k], metric.key) for pair in pairs] for k in (0, 1))
-        gains = [after - before for before, after in zip(alone, joined, strict=True)]
+        gains = list(map(metric.gain, joined, alone))
         overlap = self.local.overlaps.get(site, self.arm.overlap)
         rows = fmean(scores.rows for scores, _ in pairs)
         rarest = fmean(min(filter(None, map(sum, scores.confusion))) for scores, _ in pairs)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from flsuite.outcomes.quality import FEWEST_ROWS, recall
 from flsuite.report.statistics.arms import Arm, arms_of
 from flsuite.report.statistics.estimates import ENOUGH_SEEDS
 from flsuite.report.statistics.gains import Decision, SiteGain, decisions
 from flsuite.report.wording import epsilon_text, formatting
 from flsuite.report.wording.faults import faults_of
-from flsuite.store.quality import FEWEST_ROWS, positive_of, recall
 from flsuite.store.records import TUNED, RunRecord, run_folder
 from flsuite.store.results import Results
 from flsuite.store.succession import kept_aside
@@ -256,7 +256,7 @@ def _deeds(run: RunRecord) -> str:
     assert data is not None
     held = [sum(row) for row in scores.confusion]
     names = [f"“{formatting.shorten(name, 41)}”" for name in data.classes]
-    if (k := positive_of(data, scores)) is not None:
+    if (k := data.outcome.positive_in(scores)) is not None:
         return (
             f"catches {scores.confusion[k][k]:,} of {held[k]:,} {names[k]} and wrongly flags "
             f"{scores.confusion[1 - k][k]:,} of {held[1 - k]:,} {names[1 - k]}"

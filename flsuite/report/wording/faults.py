@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
 from flsuite.report.statistics.arms import Arm, grouped
 from flsuite.report.wording import absences, formatting
-from flsuite.store.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
 from flsuite.store.records import RunRecord, SiteRound
 
 _SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")

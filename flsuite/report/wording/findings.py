@@ -191,7 +191,9 @@ def _gap(arm: Arm, other: Arm, whom: str) -> str:
     if abs(gap.mean) < _TIE and (gap.margin or 0) < _TIE:
         sentence = f"matches {whom}"
     else:
-        size = arm.metric.interval(Estimate(abs(gap.mean), None if gap.bounds else gap.margin))
+        size = formatting.interval(
+            Estimate(abs(gap.mean), None if gap.bounds else gap.margin), arm.metric.number
+        )
         unit = "" if arm.metric.scale == 1 else " points"
         sentence = f"is {size}{unit} {'above' if gap.mean >= 0 else 'below'} {whom}"
         if gap.bounds:

@@ -8,12 +8,13 @@ from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from flclassificationdata.names import counted as counted
+from flsuite.outcomes.metrics import UNMEASURED as UNMEASURED
+from flsuite.outcomes.metrics import Metric
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.system.user_code import shown
 
 Show = Callable[[float | None], str]
 
-UNMEASURED = "–"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -68,6 +69,13 @@ def interval(estimate: Estimate | None, show: Callable[[float], str] = percent) 
     if estimate.bounds:
         return f"{show(estimate.mean)} ({'–'.join(map(show, estimate.bounds))})"
     return show(estimate.mean) + ("" if estimate.margin is None else f" ± {show(estimate.margin)}")
+
+
+def change(estimate: Estimate, metric: Metric) -> str:
+    if estimate.bounds:
+        return f"{metric.signed(estimate.mean)} ({metric.signed_span(estimate.bounds)})"
+    margin = "" if estimate.margin is None else f" ± {metric.number(estimate.margin)}"
+    return metric.signed(estimate.mean) + margin
 
 
 def fraction(estimate: Estimate | None, *, margin: bool = True) -> str:

@@ -39,7 +39,7 @@ class Update:
         return (
             f"On the same {change.rows:,.0f} {arm.held_out} rows, the starting model of "
             f"“{arm.title}” has {metric.amount(change.before)}, and the updated one "
-            f"{metric.stated(change.after)} ({metric.change(change.gain)})."
+            f"{metric.stated(change.after)} ({formatting.change(change.gain, metric)})."
         )
 
     @property

@@ -11,9 +11,9 @@ import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Rows, pool
-from flclassificationdata.scores import Tally, tallies
 from flsuite.classifier import Answer, Question, SiteContext
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.tally import Tally
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.messages import Request
 from flsuite.settings import POOLED
@@ -102,7 +102,8 @@ class Batches:
                 predictions = self._classifier.predict(question.arrays, rows.x)
             if np.isnan(predictions).any():  # each site finds out for itself whether it is the one
                 return
-            counts = tallies(predictions, rows.y, sizes, bins, cut_of(question.arrays))
+            cut = cut_of(question.arrays)
+            counts = self._classifier.outcome.tallies(predictions, rows.y, sizes, bins, cut)
         for site, size, tally in zip(held, sizes, counts, strict=True):
             own = sites[site]
             own.tally, own.eval_cpu_s = tally, scoring.seconds * size / len(rows)

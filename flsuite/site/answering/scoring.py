@@ -5,10 +5,10 @@ import numpy as np
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Arrays, Rows
-from flclassificationdata.scores import Tally, tally
 from flsuite.classifier import Classifier
 from flsuite.learning.column_survey import filled
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Meters, Request
 from flsuite.settings import ModelSettings
 from flsuite.system.processes.metering import CpuTimer
@@ -34,7 +34,8 @@ def exact_tally(
     with CpuTimer() as scoring:
         with CpuTimer() as inference:
             predictions = predicted(classifier, request.question.arrays, request.site, rows)
-        counts = tally(predictions, rows.y, request.bins, cut_of(request.question.arrays))
+        cut = cut_of(request.question.arrays)
+        counts = classifier.outcome.tally(predictions, rows.y, request.bins, cut)
     meters.eval_cpu_s = scoring.seconds
     meters.inference_us = inference.seconds / len(rows) * 1e6
     return counts

@@ -67,7 +67,7 @@ class Tuner:
             return self._scored(request)
         try:
             if tally := self._scored(request).tally:
-                right, rows = tally.confusion.trace(), tally.confusion.sum()
+                right, rows = tally["confusion"].trace(), tally["confusion"].sum()
                 _log.info("the tuned model is right for %d of %d held-out rows", right, rows)
         except Exception:
             _log.exception("the model could not be tuned")

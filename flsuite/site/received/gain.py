@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import FINAL_BINS, scores, tally
+from flsuite.outcomes.outcome import Outcome
+from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.site.received.models import DECIMALS, Gain
 
 _RESAMPLES = 400
@@ -12,6 +13,7 @@ _FEW = 10  # rows of a class
 
 
 def gain_of(
+    outcome: Outcome,
     joined: Array,
     alone: Array,
     labels: Array,
@@ -28,8 +30,9 @@ def gain_of(
 
     def gain_on(rows: Array) -> float:
         models = zip((joined, alone), cuts, strict=True)
-        both = [scores(tally(own[rows], labels[rows], bins, cut))[metric] for own, cut in models]
-        return np.nan if None in both else float(both[0] - both[1])
+        tallies = [outcome.tally(own[rows], labels[rows], bins, cut) for own, cut in models]
+        new, old = (outcome.value(own, metric) for own in outcome.scores_of_each(tallies))
+        return np.nan if new is None or old is None else outcome.metrics[metric].gain(new, old)
 
     rows = np.arange(len(labels))
     units = np.unique(rows if persons is None else persons, return_inverse=True)[1]

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.storage.files import atomic_write
-from flsuite.store.quality import FEWEST_ROWS, METRIC_NAMES, TOO_FEW, too_few
+from flsuite.outcomes.metrics import HEADLINES, METRICS
+from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import FILE_NAME
 from flsuite.system.files.formats import DamagedError, check_format
@@ -67,8 +68,8 @@ class SiteRecord(BaseModel):
     def text(self) -> str:
         lines = [f"{self.site} received the model of {self.run} at {self.received}."]
         for title, scores in (("Joint model", self.joined), ("Alone", self.alone)):
-            if scores and (known := [key for key in METRIC_NAMES if not too_few([scores], key)]):
-                said = ", ".join(f"{METRIC_NAMES[key]} {getattr(scores, key):.3f}" for key in known)
+            if scores and (known := [m for m in HEADLINES if not too_few([scores], m.key)]):
+                said = ", ".join(f"{m.name} {getattr(scores, m.key):.3f}" for m in known)
                 lines.append(f"{title}: {said}, on this site's {scores.rows:,} held-out rows.")
         if self.joined and too_few(
             [self.joined], self.comparison.metric if self.comparison else ""
@@ -77,7 +78,7 @@ class SiteRecord(BaseModel):
         elif own := self.comparison:
             gain, low, high = (f"{each:+.{DECIMALS}f}" for each in (own.gain, own.low, own.high))
             lines.append(
-                f"{_VERDICTS[own.verdict]}: {METRIC_NAMES[own.metric]} {gain}, with a "
+                f"{_VERDICTS[own.verdict]}: {METRICS[own.metric].name} {gain}, with a "
                 f"95% interval of {low} to {high}."
             )
         elif self.pending:

@@ -8,8 +8,9 @@ from pathlib import Path
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.names import header_key
 from flclassificationdata.prepared.remote import held_out_as
-from flclassificationdata.scores import FINAL_BINS, Tally, scores, tally
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Request
 from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
@@ -21,7 +22,6 @@ from flsuite.site.ledger.logbook import Logbook
 from flsuite.site.received.models import ReceivedModel, RunInputs, SiteRecord, entries, in_service
 from flsuite.store import operating_points, saved_model
 from flsuite.store.identity import run_name
-from flsuite.store.quality import faults, positive_among
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.succession import good_mail, objection
@@ -59,14 +59,12 @@ def _keep(node: Node, request: Request) -> None:
         record.predict_flags += ["--site", site]
     if module := _module(settings, policy):
         record.predict_flags += ["--module", module]
-    counts = own = None
+    outcome, counts, own = _outcome(node), None, None
     if len(rows := dataset.test(site)):
-        counts = tally(
-            predicted(node.classifier, model, site, rows), rows.y, FINAL_BINS, cut_of(model)
-        )
-        own = Scores(**scores(counts))
+        predictions = predicted(node.classifier, model, site, rows)
+        own = outcome.scores(counts := outcome.tally(predictions, rows.y, cut=cut_of(model)))
     if own and not settings.final_fit:
-        record.joined, record.warnings = own, faults(own, dataset.schema.classes)
+        record.joined, record.warnings = own, list(map(str, outcome.faults(own)))
     entry, reading = (
         ReceivedModel(policy.state, f"{now:%Y%m%dT%H%M%S.%f}-{run}"),
         node.clearance.examined.reading,
@@ -115,12 +113,15 @@ def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | No
         if (own := record.joined) is None:
             return "this site holds no row out on which to compare it with the model in service"
         classes = node.dataset.schema.classes
-        positive = positive_among(classes, node.dataset.positive, own)
-        good = good_mail(node.settings.data.features, classes, positive)
+        good = good_mail(node.settings.data.features, classes, _outcome(node).positive_in(own))
         old, is_update = _scores_in_service(node, serving), bool(node.settings.start_from)
         return objection(own, old, classes, good, is_update=is_update)
     except (InputError, RunError) as error:
         return f"it cannot be compared with the model in service ({error})"
+
+
+def _outcome(node: Node) -> Classes:
+    return Classes(node.dataset.schema.classes, node.dataset.positive)
 
 
 def _task(file: ModelFile) -> dict[str, object]:
@@ -136,7 +137,7 @@ def _task(file: ModelFile) -> dict[str, object]:
 
 def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
     record = in_service(node.policy.state)
-    return (record and record.twin) or Scores(**scores(_tally_of(node, serving)))
+    return (record and record.twin) or _outcome(node).scores(_tally_of(node, serving))
 
 
 def _inherit_cuts(node: Node, update: Path, counts: Tally) -> None:
@@ -165,7 +166,7 @@ def _tally_of(node: Node, serving: ModelFile) -> Tally:
         private=settings.privacy.record_level,
     )
     predictions = predicted(model.classifier, model.parameters, site, rows)
-    return tally(predictions, rows.y, FINAL_BINS, cut_of(model.parameters))
+    return _outcome(node).tally(predictions, rows.y, cut=cut_of(model.parameters))
 
 
 def _module(settings: Settings, policy: Policy) -> str | None:

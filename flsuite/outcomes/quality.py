@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Final, Literal
 
-from flsuite.store.records import Data, RunRecord, Scores
-
-METRIC_NAMES = {"auc": "AUC", "f1": "F1", "f1_macro": "macro F1", "accuracy": "accuracy"}
+from flsuite.outcomes.scores import Scores
 
 _SURE = 2.0  # standard errors above guessing
 _CLEAR = 0.4  # of the way from guessing to a perfect score: an AUC of 0.7
@@ -45,27 +43,6 @@ class Fault:
         )
 
 
-def headline_of(record: RunRecord) -> str:
-    """The field of `Scores` that stands for the run where the study names no `metric`."""
-    if record.settings["data"].get("name") or record.data is None:
-        return "f1"  # as in the published studies
-    return "auc" if len(record.data.classes) == 2 else "f1_macro"
-
-
-def positive_of(data: Data, scores: Scores) -> int | None:
-    return positive_among(data.classes, data.positive, scores)
-
-
-def positive_among(classes: Sequence[str], named: str | None, scores: Scores) -> int | None:
-    """The position of the positive one of two classes. Older records name none: it is the rarer."""
-    if len(classes) != 2:
-        return None
-    if named is not None:
-        return classes.index(named)
-    first, second = map(sum, scores.confusion)
-    return int(second <= first)
-
-
 def recall(scores: Scores, label: int) -> float | None:
     """The sensitivity for the positive class, and the specificity for the other."""
     rows = sum(scores.confusion[label])
@@ -99,13 +76,6 @@ def trivial(scores: Scores, positive: int | None = None) -> dict[str, float]:
     return found
 
 
-def two_class_rates(data: Data, scores: Scores) -> dict[str, float | None]:
-    """`sensitivity` and `specificity`, which more than two classes do not have."""
-    if (positive := positive_of(data, scores)) is None:
-        return {"sensitivity": None, "specificity": None}
-    return {"sensitivity": recall(scores, positive), "specificity": recall(scores, 1 - positive)}
-
-
 def too_few(by_seed: Sequence[Scores], metric: str) -> bool:
     """Whether a site's held-out rows are too few for this score to mean anything."""
     if not by_seed or fmean(scores.rows for scores in by_seed) < FEWEST_ROWS:
@@ -115,10 +85,6 @@ def too_few(by_seed: Sequence[Scores], metric: str) -> bool:
     defined = [scores for scores in by_seed if scores.auc is not None]
     events = sum(scores.rows - max(map(sum, scores.confusion)) for scores in defined)
     return 2 * len(defined) < len(by_seed) or events < _FEWEST_EVENTS
-
-
-def faults(scores: Scores, classes: Sequence[str]) -> list[str]:
-    return [str(fault) for fault in diagnose(scores, classes)]
 
 
 def diagnose(scores: Scores, classes: Sequence[str]) -> list[Fault]:

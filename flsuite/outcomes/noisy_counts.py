@@ -1,14 +1,39 @@
-"""Scores and curves from noisy counts. All of this is post-processing."""
+"""The small histogram that a private run tells of its held-out rows, and what follows from it."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from flclassificationdata.rows import Array
-from flclassificationdata.scores import Tally, scores
-from flsuite.privacy.noisy_scores import edges_around
-from flsuite.store.records import Curves, Level, Scores
+from flsuite.outcomes.class_scores import scores_of_each
+from flsuite.outcomes.metrics import HEADLINES
+from flsuite.outcomes.scores import Curves, Level, Scores
+from flsuite.outcomes.tally import Tally
 
 _RESAMPLES = 400
-_HEADLINES = ("auc", "accuracy", "f1", "f1_macro")
+# Of the second of two classes' probability. Every further bin would add noise to each total.
+EDGES = (0.0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1.0)
+
+
+def edges_around(cut: float) -> Array:
+    """Moved by the log-odds of a model's threshold, so that the middle one is that threshold."""
+    return np.asarray(expit(logit(EDGES) + cut) if cut else EDGES)
+
+
+def counts_shape(classes: int) -> tuple[int, int]:
+    """By true class, and by bin or, with over two classes, by predicted class."""
+    return classes, len(EDGES) - 1 if classes == 2 else classes
+
+
+def counted(logs: Array, y: Array, cut: float) -> Array:
+    """Each row adds 1 to one count, whatever its (rows, classes) log-probabilities are."""
+    counts = np.zeros(counts_shape(logs.shape[1]))
+    if len(counts) == 2:
+        edges = edges_around(cut)[1:-1]
+        cells = np.searchsorted(edges, np.nan_to_num(np.exp(logs[:, 1]), nan=0.5))
+    else:
+        cells = logs.argmax(axis=1)
+    np.add.at(counts, (y, cells), 1)
+    return counts
 
 
 def whole_counts(noisy: Array) -> Array:
@@ -31,12 +56,15 @@ def whole_counts(noisy: Array) -> Array:
 
 def estimated_scores(noisy: Array) -> Scores:
     """The counts tell no loss, and of over two classes no AUC."""
+    unknown = dict.fromkeys(["loss", "brier", *([] if len(noisy) == 2 else ["auc", "auc_macro"])])
+    return Scores(**scores_of_each([_as_tally(noisy)])[0] | unknown)
+
+
+def _as_tally(noisy: Array) -> Tally:
     counts, two = whole_counts(noisy), len(noisy) == 2
     confusion = counts.reshape(2, 2, -1).sum(axis=2) if two else counts
     odds = np.stack([counts[::-1, ::-1], counts]) if two else np.zeros((len(counts), 2, 1))
-    unknown = dict.fromkeys(["loss", "brier", *([] if two else ["auc", "auc_macro"])])
-    nothing = np.zeros(1)
-    return Scores(**scores(Tally(confusion, odds, nothing, nothing, nothing)) | unknown)
+    return {"confusion": confusion, "odds": odds, "loss": np.zeros(1), "squares": np.zeros(1)}
 
 
 def estimated_curves(noisy: Array, positive: int, cut: float = 0) -> Curves:
@@ -57,13 +85,10 @@ def intervals(noisy: Array, noise: float) -> dict[str, tuple[float, float]]:
     Noise pulls a score towards chance, so the bootstrap's bias counts as error too.
     """
     counts, found, rng = whole_counts(noisy), estimated_scores(noisy), np.random.default_rng(0)
-    again = [
-        estimated_scores(rng.poisson(counts) + rng.normal(0, noise, counts.shape))
-        for _ in range(_RESAMPLES)
-    ]
-    bounds = {}
-    for metric in _HEADLINES:
-        values = [own for each in again if (own := getattr(each, metric)) is not None]
+    draws = (rng.poisson(counts) + rng.normal(0, noise, counts.shape) for _ in range(_RESAMPLES))
+    again, bounds = scores_of_each(list(map(_as_tally, draws))), {}
+    for metric in (own.key for own in HEADLINES):
+        values = [own for each in again if (own := each[metric]) is not None]
         if values and (value := getattr(found, metric)) is not None:
             # Few rows may agree by luck, so the error is at least what one of them is worth.
             error = max(float(np.sqrt(np.mean((np.array(values) - value) ** 2))), 1 / found.rows)

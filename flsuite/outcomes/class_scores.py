@@ -1,14 +1,13 @@
-"""Scores from counts that add up over sites, so that no site shows a row's prediction."""
+"""Predicted classes: their tally, and the scores that follow from it."""
 
 import math
-import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from flclassificationdata.rows import Array
+from flsuite.outcomes.tally import FINAL_BINS, Tally
 
 # Log-odds are binned on an asinh scale: finely near the decision, where a network's lie, and
 # still apart out to the 1e12 that Gaussian Naive Bayes reaches on a constant feature.
@@ -18,9 +17,6 @@ _LEAST_LOG_PROBABILITY = float(np.log(np.finfo(np.float64).eps))  # as in scikit
 _BY_CLASS = ("precision", "recall", "f1", "auc")
 _CACHED_BINS = 2**17
 
-# A histogram travels every round, so the curves get a coarse AUC and the final score a fine one.
-CURVE_BINS = 512
-FINAL_BINS = 8192
 # The probabilities at which the final model's predictions are counted exactly.
 THRESHOLDS = (
     *(0.0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4),
@@ -28,35 +24,16 @@ THRESHOLDS = (
 )
 
 
-@dataclass(frozen=True)
-class Tally:
-    confusion: Array  # (true class, predicted class)
-    odds: Array  # (class, rows outside it | rows in it, bin): a histogram of the class's log-odds
-    loss: Array  # (1,) summed cross-entropy, in nats
-    squares: Array  # (1,) summed squared error of the probabilities, over all classes
-    # (class, rows outside it | rows in it | their summed probability, threshold): the rows whose
-    # probability lies between a threshold and the next. Over two classes, they are summed into one.
-    levels: Array
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(**{name: array + getattr(other, name) for name, array in vars(self).items()})
-
-    def to_arrays(self) -> dict[str, Array]:
-        """A compact form to send. Most bins are empty, so the histogram is compressed."""
-        packer = zlib.compressobj(1, wbits=12, memLevel=4)  # larger tables take long to set up
-        odds = packer.compress(self.odds.astype("<u4").tobytes()) + packer.flush()
-        return vars(self) | {"odds": np.frombuffer(odds, np.uint8)}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Tally":
-        odds = np.frombuffer(zlib.decompress(arrays["odds"].tobytes()), "<u4").astype(np.int64)
-        return cls(**arrays | {"odds": odds.reshape(len(arrays["confusion"]), 2, -1)})
-
-
 def tally_shapes(classes: int, bins: int) -> dict[str, tuple[int, ...]]:
-    levels = (2 if classes == 2 else 1, 3, len(THRESHOLDS) if bins >= FINAL_BINS else 0)
-    shapes = {"confusion": (classes, classes), "odds": (classes, 2, bins), "levels": levels}
-    return shapes | {"loss": (1,), "squares": (1,)}
+    return {
+        "confusion": (classes, classes),  # true class, predicted class
+        "odds": (classes, 2, bins),  # of each class's log-odds: rows outside it, and rows in it
+        "loss": (1,),  # summed cross-entropy, in nats
+        "squares": (1,),  # summed squared error of the probabilities, over all classes
+        # The rows whose probability lies between a threshold and the next: those outside the
+        # class, those in it, and their summed probability. More than two classes share one.
+        "levels": (2 if classes == 2 else 1, 3, len(THRESHOLDS) if bins >= FINAL_BINS else 0),
+    }
 
 
 def log_odds(log_probabilities: Array) -> Array:
@@ -80,15 +57,10 @@ def answers(log_probabilities: Array, cut: float = 0) -> Array:
     return np.asarray(log_probabilities[:, 1] - log_probabilities[:, 0] >= cut, np.int64)
 
 
-def tally(log_probabilities: Array, labels: Array, bins: int, cut: float = 0) -> Tally:
-    """Count (rows, classes) predictions against (rows,) labels. More bins give a finer AUC."""
-    return tallies(log_probabilities, labels, [len(labels)], bins, cut)[0]
-
-
 def tallies(
     log_probabilities: Array, labels: Array, sizes: Sequence[int], bins: int, cut: float = 0
 ) -> list[Tally]:
-    """A tally for each of several sites, whose rows follow each other and number `sizes`."""
+    """Count (rows, classes) predictions against (rows,) labels."""
     sites, classes = len(sizes), log_probabilities.shape[1]
     site, shapes = np.repeat(np.arange(sites), sizes), tally_shapes(classes, bins)
 
@@ -118,51 +90,37 @@ def tallies(
         level += np.arange(classes) % groups * kinds * steps
         levels += counted("levels", level + truth * steps)
         levels += counted("levels", level + 2 * steps, chances)
-    return list(map(Tally, confusion, odds, loss, squares, levels))
+    each = zip(confusion, odds, loss, squares, levels, strict=True)
+    return [dict(zip(shapes, own, strict=True)) for own in each]
 
 
-def added(counts: Iterable[Tally]) -> Tally:
-    """The sum of one tally or more."""
-    first, *others = counts
-    total = {name: array.copy() for name, array in vars(first).items()}
-    for name, array in total.items():
-        for other in others if array.size else ():
-            array += getattr(other, name)
-    return Tally(**total)
-
-
-def scores(counts: Tally) -> dict[str, Any]:
+def scores_of_each(counts: Sequence[Tally]) -> list[dict[str, Any]]:
     """Accuracy, loss, and precision, recall, F1 and AUC, by support and as `_macro` means.
 
     As in scikit-learn, a class that is neither present nor predicted does not count, and an
     undefined precision or recall is 0. AUC covers the classes that have rows in and outside them.
     """
-    return _scores([counts])[0]
-
-
-def scores_of_each(counts: Sequence[Tally]) -> list[dict[str, Any]]:
-    """The `scores` of many tallies of one shape, as many at a time as fit the processor's cache."""
-    step = max(1, _CACHED_BINS // counts[0].odds.size) if counts else 1
+    step = max(1, _CACHED_BINS // counts[0]["odds"].size) if counts else 1  # to fit the cache
     return [own for at in range(0, len(counts), step) for own in _scores(counts[at : at + step])]
 
 
 def _scores(counts: Sequence[Tally]) -> list[dict[str, Any]]:
-    matrices = np.array([own.confusion for own in counts])
+    matrices = np.array([own["confusion"] for own in counts])
     confusion = matrices.astype(np.float64)
     hits, support, predicted = confusion.diagonal(0, 1, 2), confusion.sum(2), confusion.sum(1)
     rows = support.sum(axis=1)
     seen = support + predicted > 0
 
-    outside, inside = np.array([own.odds for own in counts]).transpose(2, 0, 1, 3)
+    outside, inside = np.array([own["odds"] for own in counts]).transpose(2, 0, 1, 3)
     below = np.einsum("scb,scb->sc", inside, outside.cumsum(axis=2))
     wins = below - np.einsum("scb,scb->sc", inside, outside) / 2  # a tie is half a win
     pairs = support * (rows[:, None] - support)
 
-    squares = np.concatenate([own.squares for own in counts])
+    squares = np.concatenate([own["squares"] for own in counts])
     columns: dict[str, list[Any]] = {
         "rows": rows.astype(np.int64).tolist(),
         "accuracy": (hits.sum(axis=1) / rows).tolist(),
-        "loss": (np.concatenate([own.loss for own in counts]) / rows).tolist(),
+        "loss": (np.concatenate([own["loss"] for own in counts]) / rows).tolist(),
         # As in scikit-learn, that of two classes is the error of one of them.
         "brier": (squares / rows / (2 if hits.shape[1] == 2 else 1)).tolist(),
         "confusion": matrices.tolist(),

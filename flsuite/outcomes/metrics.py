@@ -1,0 +1,70 @@
+"""The scores of a model: which way each is better, its bounds, and how it is written."""
+
+from dataclasses import dataclass
+
+UNMEASURED = "–"
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str  # as `Outcome.value` and the CSV files name it
+    name: str
+    sign: int = 1  # -1 where lower is better
+    bounds: tuple[float, float] = (0, 1)
+    scale: int = 100  # it is written in percent, or with 1 as it is
+    article: str = "a"
+
+    def gain(self, new: float, old: float) -> float:
+        """Positive where the new score is the better."""
+        return self.sign * (new - old)
+
+    @property
+    def gain_bounds(self) -> tuple[float, float]:
+        low, high = self.bounds
+        return low - high, high - low
+
+    @property
+    def head(self) -> str:
+        """For a column or a plot."""
+        name = self.name[0].upper() + self.name[1:]
+        return name if self.scale == 1 else f"{name} %"
+
+    def number(self, value: float | None) -> str:
+        if value is None:
+            return UNMEASURED
+        return f"{value:z.3f}" if self.scale == 1 else f"{100 * value:z.2f}"
+
+    def stated(self, value: float | None) -> str:
+        return self.number(value) + ("" if self.scale == 1 else "%")
+
+    def amount(self, value: float) -> str:
+        """For a sentence: `an AUC of 0.881`, `a macro F1 of 88.10%`."""
+        return f"{self.article} {self.name} of {self.stated(value)}"
+
+    def span(self, ends: tuple[float, float]) -> str:
+        return "–".join(map(self.number, ends))
+
+    def signed(self, value: float) -> str:
+        return ("\N{MINUS SIGN}" if value < 0 else "+") + self.number(abs(value))
+
+    def signed_span(self, ends: tuple[float, float]) -> str:
+        return " to ".join(map(self.signed, ends))
+
+
+_ALL = (
+    Metric("auc", "AUC", scale=1, article="an"),
+    Metric("f1", "F1", article="an"),
+    Metric("f1_macro", "macro F1"),
+    Metric("accuracy", "accuracy", article="an"),
+    Metric("auc_macro", "macro AUC", scale=1),
+    Metric("precision", "precision"),
+    Metric("precision_macro", "macro precision"),
+    Metric("recall", "recall"),
+    Metric("recall_macro", "macro recall"),
+    Metric("sensitivity", "sensitivity"),
+    Metric("specificity", "specificity"),
+    Metric("brier", "Brier score", sign=-1, scale=1),
+    Metric("loss", "log loss", sign=-1, bounds=(0, float("inf")), scale=1),
+)
+METRICS = {metric.key: metric for metric in _ALL}
+HEADLINES = _ALL[:4]  # those that `metric` may name

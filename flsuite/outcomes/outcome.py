@@ -1,0 +1,71 @@
+"""What the loop and the report need to know of the thing that is predicted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from flclassificationdata.rows import Array
+from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.scores import Curves, Scores
+from flsuite.outcomes.tally import FINAL_BINS, Tally
+
+
+class Outcome(ABC):
+    """A site tallies its predictions, the tallies add up, and any sum of them gives scores."""
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, Metric]:
+        """The first is the headline."""
+
+    @property
+    def headline(self) -> Metric:
+        return next(iter(self.metrics.values()))
+
+    @abstractmethod
+    def tally_shapes(self, bins: int) -> dict[str, tuple[int, ...]]:
+        """More `bins` give a finer score of ranks."""
+
+    @abstractmethod
+    def tallies(
+        self, predicted: Array, y: Array, sizes: Sequence[int], bins: int, cut: float = 0
+    ) -> list[Tally]:
+        """One for each of several sites, whose rows follow each other and number `sizes`."""
+
+    def tally(self, predicted: Array, y: Array, bins: int = FINAL_BINS, cut: float = 0) -> Tally:
+        return self.tallies(predicted, y, [len(y)], bins, cut)[0]
+
+    @abstractmethod
+    def counts_rows(self, tally: Tally) -> bool:
+        """Whether a tally of the right shapes could come from one row or more."""
+
+    def fault_in(self, tally: Tally | None, bins: int) -> str | None:
+        """What keeps a site's scores from being added, if anything. No `bins` asked for none."""
+        if tally is None:
+            return "sent no scores" if bins else None
+        if {name: array.shape for name, array in tally.items()} != self.tally_shapes(bins):
+            return "sent scores in a wrong shape"
+        floats = (array for array in tally.values() if array.dtype.kind == "f")
+        # On a few values, `all` takes several times as long, and thousands of sites are checked.
+        finite = all(np.count_nonzero(np.isfinite(array)) == array.size for array in floats)
+        return None if finite and self.counts_rows(tally) else "sent scores that count no rows"
+
+    @abstractmethod
+    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]: ...
+
+    def scores(self, tally: Tally) -> Scores:
+        return self.scores_of_each([tally])[0]
+
+    def value(self, scores: Scores, key: str) -> float | None:
+        """One of the `metrics`, or None where these rows do not define it."""
+        return cast(float | None, getattr(scores, key))
+
+    @abstractmethod
+    def baseline(self, scores: Scores) -> dict[str, float]:
+        """The metrics, on the same rows, of the best answer that ignores the features."""
+
+    def curves(self, tally: Tally, scores: Scores) -> Curves | None:
+        """Of a tally with `FINAL_BINS`."""
+        return None
