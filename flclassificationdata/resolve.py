@@ -55,6 +55,9 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
         if settings.hashed:
             refuse(settings, "holdout", f"cannot be hashed: '{source.name}' has official test rows")
         defaults["holdout"] = "stratified"
+    if settings.folds:
+        _check_folds(settings, source)
+        defaults |= {"test_fraction": 1 / settings.folds, "holdout": "hashed"}
     if source.kind == "image":
         refuse(settings, "time", f"applies to tables and mail, and {source.description}")
     if settings.test_since:
@@ -192,6 +195,18 @@ def _is_partitioned(settings: DataSettings) -> bool:
 
 def _partition(settings: DataSettings) -> str:
     return settings.partition or ("flwr" if settings.partitioner else source_of(settings).partition)
+
+
+def _check_folds(settings: DataSettings, source: Source) -> None:
+    if not settings.path:
+        refuse(settings, "folds", "needs your own data on this machine, in data.path")
+    if source.test_fraction is None:
+        refuse(settings, "folds", f"cannot be set: '{source.name}' has official test rows")
+    if settings.holdout == "stratified" or settings.partitioner:
+        refuse(settings, "folds", 'needs data.holdout = "hashed", and no data.partitioner')
+    refuse(settings, "test_since", "cannot go with data.folds: both say which rows are held out")
+    if settings.test_fraction != 1 / (settings.folds or 1):
+        refuse(settings, "test_fraction", "cannot go with data.folds, which sets that share")
 
 
 def _check_partitioner(settings: DataSettings) -> None:

@@ -66,6 +66,7 @@ class DataSettings(Section):
     sites: list[str] | None = Field(None, min_length=1, max_length=MOST_CLIENTS)
     fraction: float = Field(1.0, gt=0, le=1)
     test_fraction: float | None = Field(None, gt=0, lt=1)
+    folds: int | None = Field(None, ge=2, le=100)  # so many seeds in a row hold each row out once
     validation: bool = False
     # None is "stratified". `flsuite.resolve` fills in "hashed" for a user's own data.
     holdout: Literal["hashed", "stratified"] | None = None

@@ -79,9 +79,8 @@ def prepare(
     groups, repeats = split_groups(content, settings)
     official_test, persons = content.arrays.get("official_test"), content.arrays.get("persons")
     if settings.hashed:
-        split = hash_rows(
-            labels, sites, split_draws(content, settings, seed), settings, seed, persons
-        )
+        draws = split_draws(content, settings, seed)
+        split = hash_rows(labels, sites, draws, settings, 0 if settings.folds else seed, persons)
         notes = [*notes, *unscored_notes(split, labels, content.meta["classes"])]
     else:
         # Their hash keeps equal mails on one side. Here only one of them may stay.
@@ -167,12 +166,19 @@ def splits_stably(settings: DataSettings) -> bool:
 def split_draws(content: Entry, settings: DataSettings, seed: int) -> Draws:
     grouped = "groups" in content.arrays or (settings.split == "grouped" and not settings.person)
     grouped |= "days" in content.arrays and "values" not in content.arrays  # a mail sent again
-    draws = draws_for(content, seed, grouped=grouped)
+    repeat, fold = divmod(seed, settings.folds or 1)
+    draws = draws_for(content, repeat, grouped=grouped)
     if settings.test_since:
         earlier = content.arrays["days"] < date.fromisoformat(settings.test_since).toordinal()
         return draws._replace(test=earlier.astype(float))  # below any share, or above
     groups = None if splits_stably(settings) else split_groups(content, settings)[0]
-    return draws if groups is None else joined(draws, groups)
+    draws = draws if groups is None else joined(draws, groups)
+    if not settings.folds:
+        return draws
+    # The lowest lots are held out, and each fold turns the next ones to the bottom. A made-up site
+    # keeps its rows in all seeds, or its verdict would be of no one site.
+    test, validation = ((lots - fold / settings.folds) % 1 for lots in draws[:2])
+    return Draws(test, validation, *draws_for(content, 0, grouped=grouped)[2:])
 
 
 def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, list[str]]:

@@ -163,7 +163,8 @@ class Descent:
             last.start, self._start_tally = before, pooled
 
     def conclude(self, *, stable: bool) -> Lineage:
-        keys = self.settings.data.model_dump_json(include=_SPLIT_KEYS, exclude_none=True)
+        named = _SPLIT_KEYS | ({"folds"} if self.settings.seed else set())  # seed 0 is alike
+        keys = self.settings.data.model_dump_json(include=named, exclude_none=True)
         split = (
             f"seed {self.settings.seed} and {keys}"
             if stable and not self.settings.final_fit

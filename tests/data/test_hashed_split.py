@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,35 @@ def test_it_is_the_default_for_own_data_only(tmp_path):
     assert settings_of(built_in).data.holdout is None
     with pytest.raises(InputError, match=r"data\.holdout applies to your own data"):
         settings_of(built_in, data={"holdout": "hashed"})
+
+
+@pytest.mark.parametrize("keys", [CASES[1], CASES[4], {"clients": 3, "person": "who"}], ids=str)
+def test_each_repeat_of_folds_holds_every_row_out_once_at_its_own_site(tmp_path, keys):
+    frame, path = table(np.random.default_rng(0)), tmp_path / "t.csv"
+    splits = [prepared(path, frame, seed, folds=4, **keys)._split for seed in range(8)]
+    held = [[(site, row) for site, rows in own.test.items() for row in rows] for own in splits]
+    first, second = (sorted(chain(*held[at : at + 4])) for at in (0, 4))
+    assert len(set(first)) == len(first)
+    assert held[0] != held[4]
+    if "validation" not in keys:
+        assert first == second
+        assert sorted(row for _, row in first) == list(range(len(frame)))
+    for split in splits if "person" in keys else ():
+        train, test = (np.concatenate([*side.values()]) for side in (split.train, split.test))
+        assert set(frame.who[train]).isdisjoint(frame.who[test])
+    plain = prepared(path, frame, 0, test_fraction=0.25, **keys)._split
+    assert held[0] == [(site, row) for site, rows in plain.test.items() for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"test_fraction": 0.3}, "test_fraction cannot go with data.folds"),
+        ({"holdout": "stratified"}, 'folds needs data.holdout = "hashed"'),
+    ],
+)
+def test_folds_go_with_no_other_way_of_holding_rows_out(tmp_path, keys, said):
+    with pytest.raises(InputError, match=said):
+        prepared(tmp_path / "t.csv", table(np.random.default_rng(0)), folds=5, **keys)
+    with pytest.raises(InputError, match="folds needs your own data"):
+        prepare(DataSettings(name="digits", folds=5), 0, sequences=False)
