@@ -15,8 +15,8 @@ import pandas as pd
 from statsmodels.discrete.discrete_model import Logit
 
 import flsuite
-from fl_logreg.newton.sums import ROUNDING
 from flsuite.data.loading import load_dataset
+from flsuite.learning.summed_loss import ROUNDING
 from flsuite.resolve import flatten, parse, resolve
 from flsuite.store.records import RunRecord
 

@@ -20,7 +20,8 @@ from fl_boosting.trees import BY_TREE, Boosting, joined, margins, on_grid, some_
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Earlier, Part, Question, SiteContext, State, Step, Total
-from flsuite.learning.newton_trees import PRECISION, gradient_pairs, log_probabilities
+from flsuite.learning.losses import log_probabilities
+from flsuite.learning.newton_trees import PRECISION, gradient_pairs
 from flsuite.settings import Settings
 
 _LARGEST_STEP = 4.0  # Newton's overshoots where the model is sure, and wrong

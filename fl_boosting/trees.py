@@ -19,7 +19,7 @@ from fl_boosting.columns import Columns
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Schema
 from flsuite.classifier import Classifier, Earlier, State
-from flsuite.learning.newton_trees import log_probabilities
+from flsuite.learning.losses import log_probabilities
 from flsuite.settings import Settings
 
 BY_TREE = ("column", "right", "value")

@@ -13,7 +13,8 @@ from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
 from flclassificationdata.splits.holdout import split_site
-from flsuite.learning.newton_trees import gradient_pairs, log_probabilities, prior_margins
+from flsuite.learning.losses import log_probabilities
+from flsuite.learning.newton_trees import gradient_pairs, prior_margins
 from flsuite.learning.threshold import VALIDATION_SHARE, Threshold, may_have_one
 from flsuite.vertical.party import Party, Post, Turn
 

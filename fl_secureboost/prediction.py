@@ -5,7 +5,7 @@ import numpy as np
 from fl_secureboost import lookup
 from fl_secureboost.matching import Matching
 from flclassificationdata.rows import Array, Arrays
-from flsuite.learning.newton_trees import log_probabilities
+from flsuite.learning.losses import log_probabilities
 from flsuite.vertical.party import Party, Post, Turn
 
 

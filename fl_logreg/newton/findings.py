@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from fl_logreg import LogisticSettings
-from fl_logreg.newton.solver import Status, own_units, status_of
+from fl_logreg.newton.search import Status, own_units, status_of
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.names import listed
 from flclassificationdata.resolve import sites_per_person, sites_per_row

@@ -8,10 +8,9 @@ import numpy as np
 
 from flclassificationdata.rows import Array, Rows, Schema
 from flsuite.classifier import SiteContext
+from flsuite.learning.summed_loss import CHUNK
 
 Kind = Literal["intercept", "site", "number", "gap", "category", "empty"]
-
-_CHUNK = 4096  # rows that are held as float64 at once
 
 
 class Terms:
@@ -60,8 +59,8 @@ class Terms:
             homes = np.repeat(
                 [self._sites[self.sites.index(name)] for name in held], [*held.values()]
             )
-        for start in range(0, len(rows), _CHUNK):
-            some = slice(start, start + _CHUNK)
+        for start in range(0, len(rows), CHUNK):
+            some = slice(start, start + CHUNK)
             values = np.zeros((len(rows.y[some]), len(self)))
             values[:, 0], values[:, self.features] = 1, rows.x[some]
             if self.sites:
@@ -72,11 +71,11 @@ class Terms:
             kept = ~empty if self.complete_cases else slice(None)
             yield values[kept], rows.y[some][kept]
 
-    def largest(self, ranges: tuple[Array, Array] | None) -> Array:
-        """The (terms,) greatest size of each, from the features' lows and highs. NaN if unknown."""
-        sizes = np.ones(len(self))
-        sizes[self.features] = np.nan if ranges is None else np.abs(ranges).max(axis=0)
-        return sizes
+    def of_features(self, values: Array, others: float) -> Array:
+        """(terms,), from a value for each feature."""
+        every = np.full(len(self), others, float)
+        every[self.features] = values
+        return every
 
     def folded(self, estimates: Array, means: Array) -> dict[str, Array]:
         """The same logits from the features alone.

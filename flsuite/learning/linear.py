@@ -9,6 +9,7 @@ from scipy import sparse
 from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flsuite.classifier import Step
 from flsuite.learning.gradient import GradientClassifier, Options, clip_factors
+from flsuite.learning.losses import Multinomial
 from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.tfidf import WordFrequencies, weighted
@@ -41,19 +42,20 @@ class LinearClassifier(GradientClassifier[Options]):
             shuffled = rows.take(rng.permutation(len(rows)))
             for start in range(0, len(rows), size):
                 x, y = shuffled.x[start : start + size], shuffled.y[start : start + size]
-                errors, batch_loss = _errors(matrix, x, y)
-                errors *= rate / len(y)
+                batch = Multinomial(x @ matrix[:-1] + matrix[-1], y)
+                errors = batch.gradient * (rate / len(y))
                 if self.correction:
                     matrix -= rate * self._matrix(self.correction(matrix.ravel()))
                 matrix[:-1] -= x.T @ errors
                 matrix[-1] -= self._intercept_rate * errors.sum(axis=0)
-                loss += batch_loss
+                loss += batch.value
         return matrix.ravel(), loss / (len(rows) * self.options.epochs)
 
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         """A row's gradient is its inputs times its errors, so their norms multiply."""
         x, one = rows.x.astype(np.float64), self._intercept_input
-        errors, _ = _errors(self._matrix(weights).astype(np.float64), x, rows.y)
+        matrix = self._matrix(weights).astype(np.float64)
+        errors = Multinomial(x @ matrix[:-1] + matrix[-1], rows.y).gradient
         norms = np.sqrt(((x * x).sum(axis=1) + one**2) * (errors * errors).sum(axis=1))
         # Failing on a row that overflows would tell, without noise, of that one row.
         if not (finite := np.isfinite(norms)).all():
@@ -106,14 +108,3 @@ class LinearClassifier(GradientClassifier[Options]):
 
 def _inputs(model: Arrays, x: Features) -> Features:
     return weighted(model, x) if sparse.issparse(x) else standardised(model, x)
-
-
-def _errors(matrix: Array, x: Features, y: Array) -> tuple[Array, float]:
-    """The (rows, classes) gradient of each row's loss at the logits, and the summed loss."""
-    logits = x @ matrix[:-1] + matrix[-1]
-    logits -= logits.max(axis=1, keepdims=True)
-    errors, own = np.exp(logits), (np.arange(len(y)), y)
-    sums = errors.sum(axis=1)
-    errors /= sums[:, None]
-    errors[own] -= 1
-    return errors, float(np.log(sums).sum() - logits[own].sum())

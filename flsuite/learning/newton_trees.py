@@ -1,13 +1,13 @@
-"""The loss, gain and leaves of gradient-boosted trees (Chen and Guestrin, 2016).
+"""The gain and leaves of gradient-boosted trees (Chen and Guestrin, 2016).
 
 Gradients and Hessians are fixed-point integers, so their sums are exact in any order, encrypted,
 masked or plain. Two classes need one output. With more, a leaf has a value for each class.
 """
 
 import numpy as np
-from scipy.special import expit, log_softmax
 
 from flclassificationdata.rows import Array
+from flsuite.learning.losses import log_loss
 
 PRECISION = 20  # fractional bits of a gradient
 
@@ -19,20 +19,10 @@ def prior_margins(counts: Array) -> Array:
     return margins
 
 
-def log_probabilities(margins: Array) -> Array:
-    """(rows, classes), from (rows, outputs)."""
-    if margins.shape[1] == 1:
-        margins = np.column_stack([np.zeros(len(margins)), margins])
-    return np.asarray(log_softmax(margins, axis=1))
-
-
 def gradient_pairs(margins: Array, labels: Array) -> Array:
     """(rows, 2 outputs) int64: gradients of the log loss, then Hessians. All lie within ±1."""
-    if margins.shape[1] == 1:
-        chances, truth = expit(margins), labels[:, None]
-    else:
-        chances, truth = np.exp(log_probabilities(margins)), np.eye(margins.shape[1])[labels]
-    pairs = np.hstack([chances - truth, chances * (1 - chances)])
+    loss = log_loss(margins.shape[1])(margins, labels)
+    pairs = np.hstack([loss.gradient, loss.curvature])
     return np.asarray(np.rint(pairs * 2**PRECISION), np.int64)
 
 

@@ -61,7 +61,11 @@ class Moments(Step):
         # also put a real one there, so such a column is still scaled down.
         floor = _LEAST_VARIANCE * square
         variance = np.where(variance > floor, variance, np.maximum(floor, 1))
-        return _with(state, centre=mean, scale=np.sqrt(variance))
+        model = _with(state, centre=mean, scale=np.sqrt(variance)).model
+        if (known := feature_range(self.schema, question.arrays)) is None:
+            return State(model)
+        # How far a standardised feature can lie from 0, which a secure sum of its products needs.
+        return State(model, {"reach": np.abs(known - mean).max(axis=0) / model["scale"] + 1})
 
 
 class ClippedMoments(Moments):

@@ -13,11 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.discrete.discrete_model import Logit
 
 import flsuite
-from fl_logreg.newton.solver import advance
-from fl_logreg.newton.sums import ROUNDING, PreciseSums
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Total
 from flsuite.data.loading import load_dataset
+from flsuite.learning.solver import advance
+from flsuite.learning.summed_loss import ROUNDING, PreciseSums
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.resolve import unused_keys
 
@@ -241,10 +241,9 @@ def test_a_handful_of_persons_give_estimates_and_no_intervals(tmp_path):
 
 
 def test_a_step_that_overshoots_is_halved():
-    memory = {"used": np.arange(1), "weights": np.zeros(1)}
-    one, ridge = np.ones((1, 1)), np.zeros(1)
-    memory = advance(memory, 10, np.array([-4.0]), one, ridge)
-    assert advance(memory, 11, np.array([9.0]), one, ridge)["weights"] == [2]
+    sums = {"loss": np.array([10.0]), "gradient": np.array([-4.0]), "hessian": np.ones((1, 1))}
+    memory = advance({"weights": np.zeros(1)}, sums, np.zeros(1))
+    assert advance(memory, sums | {"loss": np.array([11.0])}, np.zeros(1))["weights"] == [2]
 
 
 def test_the_report_shows_odds_ratios_and_warnings_with_names_as_text(tmp_path):
