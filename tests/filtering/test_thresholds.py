@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 import flsuite
 from flclassificationdata.errors import InputError
-from flsuite.outcomes.tally import FINAL_BINS
+from flsuite.outcomes.tally import FINAL_BINS, added
 from flsuite.store.operating_points import cuts_of, to_header
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import write_archive
@@ -30,7 +30,9 @@ def test_the_sites_summed_counts_are_those_of_the_pooled_rows(positive, spread):
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=4000)
     odds = spread * rng.normal(2 * labels - 1)
-    cuts = stored(counted(odds[:900], labels[:900]) + counted(odds[900:], labels[900:]), positive)
+    cuts = stored(
+        added([counted(odds[:900], labels[:900]), counted(odds[900:], labels[900:])]), positive
+    )
     own, negative = odds * (2 * positive - 1), labels != positive
     for cut in cuts.cuts:
         assert cut[1:] == ((own[negative] >= cut.odds).sum(), (own[~negative] >= cut.odds).sum())

@@ -135,8 +135,7 @@ def test_every_classifier_learns_and_its_file_predicts(tmp_path, write, patients
     path.unlink()
     new = write("new.csv", [[" Weight", "AGE", "smoker"], ["", 79, "YES"], ["n/a", 21, "pipe"]])
     answers = [row["label"] for row in flsuite.predict(folder, new)]
-    assert len(answers) == 2
-    assert private or answers == ["ill", "well"]
+    assert answers == ["ill", "well"]
 
 
 def test_a_listed_word_among_numbers_is_no_gap(write, load):
