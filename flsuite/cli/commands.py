@@ -34,6 +34,7 @@ def run(
 ) -> int:
     from flsuite.experiments import launch, runner
     from flsuite.experiments.planning import plan_study
+    from flsuite.experiments.schedule import caption
 
     title, out = _place(study, out, quick)
     plan = plan_study(study, dict(map(parse_override, overrides)), note, quick=quick)
@@ -47,7 +48,7 @@ def run(
         state = "complete" if is_done(run_folder(out, name)) else "to do"
         if planned.settings.data.remote:  # its name ends in a digest of what the sites will say
             state, name = "to ask", f"{name.rpartition('-')[0]}-*"
-        print(f"{state:<9} {name}  {runner.caption(planned)}")
+        print(f"{state:<9} {name}  {caption(planned)}")
         if planned.settings.mode == "federated":
             print(f"    {launch.plain_command(planned.settings, out)}")
     return 0

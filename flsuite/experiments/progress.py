@@ -1,18 +1,21 @@
-"""Progress on standard error: bars on a terminal, and plain lines in a log or a notebook."""
+"""Progress and the time left, on standard error: bars on a terminal, and a few lines in a log."""
 
 import threading
-from datetime import timedelta
-from time import monotonic
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from statistics import fmean
 
 from rich import progress as bars
 from rich.console import Console
+from rich.text import Text
 
 _MOST_LINES = 20  # a study of more runs names only those that fail
-_QUIET_S = 20.0
+_QUIET_S = 15.0  # before a log's first line; each pause is half as long again as the last
+_LONGEST_PAUSE_S = 300.0
 
 
 class _Progress(bars.Progress):
-    """Where no bar is drawn, a line now and then tells of each task that takes long."""
+    """Where no bar is drawn, a line now and then tells of the two oldest tasks."""
 
     def start(self) -> None:
         super().start()
@@ -25,17 +28,33 @@ class _Progress(bars.Progress):
         super().stop()
 
     def _tell(self) -> None:
-        while not self._ended.wait(_QUIET_S):
-            for task in self.tasks:
-                long = (task.elapsed or 0) >= _QUIET_S / 2 and not task.finished
-                if long and not task.fields.get("tallied"):
-                    self.console.print(_line(task), soft_wrap=True)
+        pause = _QUIET_S
+        while not self._ended.wait(pause):
+            if tasks := [t for t in self.tasks if (t.elapsed or 0) > pause / 2 and not t.finished]:
+                self.console.print("; ".join(map(_line, tasks[:2])), soft_wrap=True)
+                pause = min(1.5 * pause, _LONGEST_PAUSE_S)
+
+
+class _Count(bars.ProgressColumn):
+    def render(self, task: bars.Task) -> Text:
+        return Text(_count(task))
 
 
 def _line(task: bars.Task) -> str:
-    count = f"{task.completed:,.0f} of {task.total or 0:,.0f} {task.fields.get('unit', 'done')}"
-    elapsed = timedelta(seconds=round(task.elapsed or 0))
-    return f"{task.description}: {count if task.total else 'under way'} after {elapsed}"
+    return f"{task.description}: {_count(task)}"
+
+
+def _count(task: bars.Task) -> str:
+    """A task whose parts are unequal gives its own `share`, from 0 to 1, of the work."""
+    if not task.total:
+        return "under way"
+    count = f"{task.completed:,.0f} of {task.total:,.0f} {task.fields.get('unit', 'done')}"
+    if not (share := task.fields.get("share", task.completed / task.total)):
+        return count
+    left = (task.elapsed or 0) * (1 - share) / share
+    value, unit = (left, "s") if left < 90 else (left / 60, "min")
+    value, unit = (value, unit) if value < 120 else (value / 60, "h")
+    return f"{count}, about {max(value, 1):.0f} {unit} left"
 
 
 def progress_bars(*columns: bars.ProgressColumn) -> bars.Progress:
@@ -52,29 +71,38 @@ def progress_bars(*columns: bars.ProgressColumn) -> bars.Progress:
     return _Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
-        *columns,
+        *columns or [_Count()],
         console=console,
+        refresh_per_second=4,
         transient=True,
         disable=not console.is_terminal,
     )
 
 
 class RunCounter:
-    """Tells of a study's runs as they end."""
+    """A study's progress. Each run is expected to cost what the last of its kind did."""
 
-    def __init__(self, progress: bars.Progress, runs: int) -> None:
-        self._progress, self._runs, self._done = progress, runs, 0
-        self._task = progress.add_task("all runs", total=runs, tallied=True)
-        self._spoke = monotonic()
+    def __init__(self, progress: bars.Progress, title: str, kinds: Iterable[Hashable]) -> None:
+        self._progress, self._left = progress, Counter(kinds)
+        self._runs, self._spent = self._left.total(), 0.0
+        self._costs: dict[Hashable, float] = {}
+        self._task = progress.add_task(title, total=self._runs, unit="runs", share=0)
 
-    def count(self, verdict: str, *, failed: bool) -> None:
-        self._done += 1
+    @property
+    def names_each(self) -> bool:
+        return self._runs <= _MOST_LINES
+
+    def count(self, kind: Hashable, cost: float) -> None:
+        self._left[kind] -= 1
+        self._costs[kind], self._spent = cost, self._spent + cost
         self._progress.advance(self._task)
-        if failed or self._runs <= _MOST_LINES:
-            self._say(verdict)
-        elif self._progress.disable and monotonic() - self._spoke >= _QUIET_S:
-            self._say(f"{self._done:,} of {self._runs:,} runs have ended")
 
-    def _say(self, line: str) -> None:
-        self._progress.console.print(line, soft_wrap=True)
-        self._spoke = monotonic()
+    def estimate(self, running: Iterable[tuple[Hashable, float, float]]) -> None:
+        """From the kind of each run that is under way, its cost so far, and its share of rounds."""
+        running, costs = list(running), dict(self._costs)
+        costs |= {kind: cost / share for kind, cost, share in running if share}
+        if costs:
+            usual = fmean(costs.values())
+            whole = sum(count * costs.get(kind, usual) for kind, count in self._left.items())
+            begun = sum(min(cost, costs.get(kind, usual)) for kind, cost, _ in running)
+            self._progress.update(self._task, share=(self._spent + begun) / (self._spent + whole))

@@ -73,7 +73,8 @@ def choose_models(
     except InputError as error:
         only = _first(candidates, f"No validation rows could be set aside: {error}")
         return only, only
-    entries = run_plan(plan, "Choice of the model", out / FOLDER, cores, lambda plan: []).entries
+    title = "Choice of the model"
+    entries = run_plan(plan, title, out / FOLDER, cores, lambda plan: [], trials=True).entries
 
     def best(suffix: str) -> Choice:
         runs = {n: [e.record for e in entries if e.label.arm == n + suffix] for n in candidates}

@@ -21,6 +21,7 @@ from flsuite.experiments import real_sites
 from flsuite.experiments.data_checks import beyond_reading
 from flsuite.experiments.given_arrays import saved, saved_arrays
 from flsuite.experiments.idle_keys import idle_key_warnings
+from flsuite.experiments.pool import workers
 from flsuite.experiments.runner import check_cores, run_plan
 from flsuite.experiments.selection import (
     CANDIDATES,
@@ -56,6 +57,7 @@ _FLAGS = {
 }
 
 
+@workers()  # the trials' workers go on to the study
 def run_comparison(
     data: "Sequence[Path] | DataFrame | Mapping[str, Any]",
     out: Path,

@@ -1,56 +1,92 @@
-"""One run in a process of its own, so that its memory figure is its own and a crash is too.
+"""A process that carries out runs, one after another. A crash loses only the run that it hits.
 
-The process is a fork of a server that has done the run's imports. Where that cannot be, it is
-this module, which reads the job from standard input.
+Each job is a line of JSON on standard input. After a run that went well the worker says "ready",
+unless it is no longer as good as a fresh one. Otherwise it ends, with the run's status.
 """
 
+import gc
 import json
+import logging
 import os
 import sys
+import threading
+import time
 from pathlib import Path
+from typing import Any
 
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.resolve import data_digest
-from flclassificationdata.storage.cache import code_digest
 from flclassificationdata.storage.orphans import end_with_parent
-from flsuite.classifier import family
 from flsuite.experiments.launch import execute
-from flsuite.flower import projects
+from flsuite.flower import apps
 from flsuite.protocol.proposals import edition_of
 from flsuite.resolve import flatten, parse
 from flsuite.store import identity
+from flsuite.system import user_code
+from flsuite.system.processes import metering
 from flsuite.system.processes.children import exit_on_sigterm
-from flsuite.system.processes.forkserver import import_all
+
+_LONG_S = 30.0  # beside such a run a fresh process costs little, and its heap may have grown
+_THREADS_END_S = 0.1
 
 
-def preload(model_name: str) -> None:
-    """In a fork server: what every run of the classifier would do before it sees any data."""
-    classifier = family(model_name).classifier.partition(":")[0]
-    projects.apps(projects.package_of(model_name))
-    import_all(classifier)
-    identity.versions(model_name)
-    code_digest()
-
-
-def work(text: str) -> int:
-    """Carry out a job, given as JSON, and return the exit status."""
-    job = json.loads(text)
-    settings = parse(flatten(job["settings"]))
-    os.environ["LOKY_MAX_CPU_COUNT"] = str(job["cores"])
-    if settings.engine == "docker":  # its containers would outlive it
-        exit_on_sigterm()
-    end_with_parent(job["study"])
-    try:
-        rows = data_digest(settings.data) + edition_of(job["marks"] or {})
-        if identity.run_name(settings, rows) != job["run"]:
-            raise RunError("the code or the data changed while the study ran: run it again")
-        execute(settings, Path(job["out"]), job["cores"], job["marks"])
-    except (RunError, InputError) as error:
-        print(error, file=sys.stderr)
-        return 1
+def main() -> int:
+    # Neither pipe stays where a user's code would meet it. Jobs are read between runs only: on
+    # Windows, a thread that waits on a pipe keeps SciPy from loading.
+    jobs, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb", buffering=0)
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    end_with_parent(int(sys.argv[1]))
+    own_threads = set(threading.enumerate())
+    gc.freeze()  # or each collection would walk the libraries
+    for number, job in enumerate(map(json.loads, jobs)):
+        start = time.monotonic()
+        if number:
+            metering.begin_another_run(measured=job["measured"])
+        _log_to(job["log"])
+        try:
+            _carry_out(job)
+        except (RunError, InputError) as error:
+            print(error, file=sys.stderr)
+            return 1
+        is_short = time.monotonic() < start + _LONG_S
+        if not (is_short and job["settings"]["engine"] == "inprocess" and _only(own_threads)):
+            break
+        apps.forget_nodes()
+        user_code.forget_modules()
+        _log_to(os.devnull)
+        replies.write(b"ready\n")
     return 0
 
 
+def _carry_out(job: dict[str, Any]) -> None:
+    settings, folder = parse(flatten(job["settings"])), Path(job["log"]).parent
+    os.environ["LOKY_MAX_CPU_COUNT"] = str(job["cores"])
+    if settings.engine == "inprocess":  # a run that goes well then leaves no log
+        logging.getLogger("flwr").setLevel(logging.WARNING)
+    elif settings.engine == "docker":  # its containers would outlive it
+        exit_on_sigterm()
+    rows = data_digest(settings.data) + edition_of(job["marks"] or {})
+    if identity.run_name(settings, rows) != folder.name:
+        raise RunError("the code or the data changed while the study ran: run it again")
+    execute(settings, folder.parents[1], job["cores"], job["marks"])
+
+
+def _log_to(path: str) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with Path(path).open("wb") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+def _only(threads: set[threading.Thread]) -> bool:
+    """Whether no other is left: that of a site which hangs, or of a pool of processes."""
+    last_call = time.monotonic() + _THREADS_END_S
+    while set(threading.enumerate()) - threads and time.monotonic() < last_call:
+        time.sleep(0.001)
+    return set(threading.enumerate()) <= threads
+
+
 if __name__ == "__main__":
-    # Read whole, and first: on Windows, a thread that waits on the pipe keeps SciPy from loading.
-    sys.exit(work(sys.stdin.read()))
+    sys.exit(main())

@@ -211,6 +211,12 @@ def _node(context: Context, model_name: str) -> _Node:
         return _nodes[key]
 
 
+def forget_nodes() -> None:
+    """After a run, so that their data takes no memory from the next."""
+    _nodes.clear()
+    _pairwise_nodes.clear()
+
+
 def _pairwise(node: Node, context: Context) -> PairwiseNode:
     if node not in _pairwise_nodes:
         _pairwise_nodes[node] = PairwiseNode(node, context)

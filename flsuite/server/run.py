@@ -1,6 +1,5 @@
 """One run at the server: what horizontal and vertical training share."""
 
-import math
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -71,7 +70,7 @@ class Job:
         self.log(text)
 
     def history(self, rounds: int, *, crowd: bool = False) -> History:
-        shown = -math.inf
+        shown = time.monotonic()
 
         def on_round(number: int) -> None:
             nonlocal shown
@@ -115,6 +114,8 @@ def conduct(
         data = at_server(settings, shard, log, results=folder.parents[1])
         start = read_start(settings, shard)
         train(Job(settings, data, exchange, folder, record, log, start))
+        if record.totals and not metering.peak_is_own():
+            record.totals.peak_rss_mb = None
         record.status = "complete"
     except BaseException as error:
         record.error = _describe(error)

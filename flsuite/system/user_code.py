@@ -60,7 +60,7 @@ class Code:
         return _held[str(self.pinned().digest)][1]
 
     def load(self) -> Any:
-        """Run the file, once in a process, and give what it calls `name`."""
+        """Run the file, once in a run, and give what it calls `name`."""
         try:
             with self.blamed():
                 module = _run(self.pinned().digest)
@@ -118,6 +118,11 @@ def with_traceback(error: BaseException) -> str | None:
     lines = traceback.format_list(own if stack[-1] in own else [*own, stack[-1]])
     lines += traceback.format_exception_only(cause)
     return f"{title}\nTraceback (most recent call last):\n{''.join(lines).rstrip()}"
+
+
+def forget_modules() -> None:
+    """Between runs, so that none finds what another has left in a file's globals."""
+    _run.cache_clear()
 
 
 @cache

@@ -1,6 +1,5 @@
-"""Each run has a process, a memory figure and a crash of its own, though imports are shared."""
+"""Runs take turns in a worker, and each still has a crash and a memory figure of its own."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -9,79 +8,69 @@ import time
 import psutil
 import pytest
 
-import flsuite
-from flsuite.system.processes import forkserver
-from flsuite.system.processes.forkserver import ForkServers
-
-pytestmark = pytest.mark.skipif(not forkserver.AVAILABLE, reason="no fork server here")
+from flsuite.experiments.runner import run_plan
+from flsuite.experiments.study import expand
+from flsuite.system.processes.metering import CAN_RESET_PEAK
 
 STUDY = 'seeds = [0]\ndata.name = "digits"\ndata.clients = 2\nmodel.name = "logistic"\n'
-JOBS = """
-import os, signal, sys
+STRATEGY = """
+import os, signal, sys, threading
 import numpy as np
+from flsuite.plugins import FedAvg
 
-def draw():
-    print(os.getpid(), np.random.random())
-    return 0
+class Own(FedAvg):
+    pass
 
-def late():
-    import wave, colorsys
-    return 3
-
-def crash():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-def fail():
-    raise KeyError("a fault")
-
-def end_server():
-    os.kill(os.getppid(), signal.SIGKILL)
-    return 0
+if sys.argv[0].endswith("worker.py"):
+    print(os.getpid())
+    {}
 """
+DEEDS = {
+    "large": "np.ones(25_000_000)",
+    "plain": "",
+    "dying": "os.kill(os.getpid(), signal.SIGKILL)",
+    "lingering": "threading.Thread(target=threading.Event().wait, daemon=True).start()",
+    "next": "",
+}
 
 
-@pytest.fixture
-def call(tmp_path):
-    (tmp_path / "jobs.py").write_text(JOBS)
-    servers = ForkServers(os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])})
-    calls = (
-        ("flsuite.system.processes.forkserver:import_all", "jobs", "numpy.random", "not_there"),
-    )
-
-    def call(name):
-        with (tmp_path / "log").open("wb") as log:
-            process = servers.start(calls, (f"jobs:{name}",), log)
-        return process.wait(), (tmp_path / "log").read_text(), process.imported
-
-    yield call
-    servers.close()
-
-
-def test_forks_end_each_in_its_own_way_and_share_no_random_numbers(call):
-    assert call("crash")[0] == -signal.SIGKILL
-    status, log, _ = call("fail")
-    assert status == 1
-    assert "KeyError: 'a fault'" in log
-    status, _, imported = call("late")
-    assert status == 3
-    assert imported.index("wave") < imported.index("colorsys")
-    assert "numpy" not in imported
-    one, other = (call("draw")[1].split() for _ in range(2))
-    assert len({*one, *other}) == 4
-    assert call("end_server")[0] is None
-    assert call("draw")[0] is None
+@pytest.fixture(scope="module")
+def arms(tmp_path_factory):
+    """By arm: the record and the log of each seed."""
+    folder = tmp_path_factory.mktemp("study")
+    study = {"data.name": "digits", "data.clients": 2, "model.name": "logistic", "rounds": 1}
+    study["arms"] = [{"name": name, "strategy": f"{name}.py:Own"} for name in DEEDS]
+    study["arms"][-1]["seeds"] = [1, 2]
+    for name, deed in DEEDS.items():
+        (folder / f"{name}.py").write_text(STRATEGY.format(deed))
+    results, arms = run_plan(expand(study, {}, folder), "", folder / "out", 1, trials=True), {}
+    for entry in results.entries:
+        log = (folder / "out" / "runs" / entry.label.run / "log.txt").read_text()
+        arms.setdefault(entry.label.arm, []).append((entry.record, log))
+    return arms
 
 
-def test_a_forked_run_has_the_scores_and_the_memory_of_a_fresh_process(tmp_path, monkeypatch):
-    arms = '[[arms]]\nname = "private"\nprivacy.epsilon = 3.0\n[[arms]]\nname = "plain"\n'
-    (tmp_path / "both.toml").write_text(f"{STUDY}rounds = 2\n{arms}")
-    (tmp_path / "plain.toml").write_text(f"{STUDY}rounds = 2\n")
-    private, forked = flsuite.run(tmp_path / "both.toml", tmp_path / "forked")
-    monkeypatch.setattr(forkserver, "AVAILABLE", False)
-    (fresh,) = flsuite.run(tmp_path / "plain.toml", tmp_path / "fresh")
-    assert forked["f1"] == fresh["f1"]
-    assert forked["peak_rss_mb"] == pytest.approx(fresh["peak_rss_mb"], rel=0.05)
-    assert private["peak_rss_mb"] > 1.2 * forked["peak_rss_mb"]  # it alone holds the accountant
+def test_a_crash_loses_only_its_run(arms):
+    failed = {arm for arm, runs in arms.items() for record, _ in runs if not record.scores}
+    assert failed == {"dying"}
+    assert arms["dying"][0][0].error.startswith("its process ended with status -9")
+
+
+def test_runs_share_a_process_but_no_globals_or_threads(arms):
+    process = {arm: runs[0][1].split()[0] for arm, runs in arms.items() if arm != "dying"}
+    assert process["large"] == process["plain"] != process["lingering"] != process["next"]
+    assert arms["next"][1][1] == arms["next"][0][1]  # which has run the file anew
+
+
+@pytest.mark.skipif(not CAN_RESET_PEAK, reason="each arm then has a fresh process")
+def test_a_memory_figure_is_that_of_a_fresh_process_or_there_is_none(arms):
+    peaks = {
+        arm: [r.totals and r.totals.peak_rss_mb for r, _ in runs] for arm, runs in arms.items()
+    }
+    (large,), (after_it,), (fresh, later_seed) = peaks["large"], peaks["plain"], peaks["next"]
+    assert large > fresh + 150
+    assert after_it == pytest.approx(fresh, rel=0.05)
+    assert later_seed is None
 
 
 def until(condition):
@@ -98,6 +87,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_a_script_that_has_no_main_guard(tmp_path, how):
     (tmp_path / "study.toml").write_text(f"{STUDY}rounds = 5000")

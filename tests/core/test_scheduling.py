@@ -2,29 +2,56 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
-from runs import BAYES, settings_of
+from federation import until
+from runs import BAYES, run, settings_of
 
-from flsuite.experiments import runner
+from flsuite.experiments import progress
+from flsuite.experiments.schedule import schedule
 
 
 @pytest.mark.parametrize(("training_s", "later"), [(0.1, 1), (1.9, 2)])
-def test_later_seeds_get_one_core_if_the_first_hardly_trained(
-    tmp_path, monkeypatch, training_s, later
+def test_each_arm_has_one_seed_first_and_the_rest_get_one_core_if_that_hardly_trained(
+    tmp_path, training_s, later
 ):
-    given = {}
+    (record, _), given = run(tmp_path, BAYES), []
+    record.totals.train_cpu_s, record.totals.wall_s = training_s, 1.0
 
-    def worker(run, folder, cores, progress):
-        given[folder.name] = cores
-        made = MagicMock(run=run, cores=cores)
-        made.start().wait.return_value = 0
-        made.finish().totals = SimpleNamespace(train_cpu_s=training_s, wall_s=1.0)
-        return made
+    def carry_out(run, folder, cores, measured):
+        given.append((folder.name, cores, measured))
+        (folder / "log.txt").touch()
+        record.save(folder)
+        return 0
 
-    monkeypatch.setattr(runner, "_Worker", worker)
+    pool = MagicMock()
+    pool.take().carry_out = carry_out
     runs = {
-        f"{arm}{seed}": SimpleNamespace(arm=arm, sweep={}, settings=settings_of(BAYES, seed=seed))
+        tmp_path / f"{arm}{seed}": SimpleNamespace(
+            arm=arm, sweep={}, settings=settings_of(BAYES, seed=seed)
+        )
         for arm in "ab"
         for seed in (0, 1)
     }
-    runner._schedule(runs, tmp_path, 2, MagicMock(), MagicMock())
-    assert given == {"a0": 2, "a1": later, "b0": 2, "b1": later}
+    schedule(runs, 2, pool, MagicMock(), trials=False)
+    assert given[:2] == [("a0", 2, True), ("b0", 2, True)]
+    assert sorted(given[2:]) == [("a1", later, False), ("b1", later, False)]
+
+
+def test_the_time_left_goes_by_what_each_arm_costs():
+    now = 0
+    with progress.progress_bars() as bars:
+        bars.get_time = lambda: now
+        counter = progress.RunCounter(bars, "Study", ["quick", "slow"] * 10)
+        counter.estimate([("quick", 0.5, 0)])
+        assert progress._line(bars.tasks[0]) == "Study: 0 of 20 runs"
+        counter.count("quick", 1)
+        now = 31
+        counter.estimate([("slow", 30, 0.5)])
+        assert progress._line(bars.tasks[0]) == "Study: 1 of 20 runs, about 10 min left"
+
+
+def test_a_log_hears_of_a_long_run_before_its_end(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_S", 0.01)
+    with progress.progress_bars() as bars:
+        bars.add_task("federated, seed 0", total=60, completed=32, unit="rounds")
+        said = until(lambda: capsys.readouterr().err)
+    assert said.startswith("federated, seed 0: 32 of 60 rounds, about 1 s left")

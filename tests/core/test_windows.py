@@ -20,7 +20,7 @@ from flclassificationdata.readers.tables.recognition import tables_in
 from flclassificationdata.storage import windows
 from flclassificationdata.storage.files import atomic_write
 from flsuite.cli.parser import main
-from flsuite.experiments import spawning
+from flsuite.experiments import pool
 from flsuite.system import shell
 from flsuite.system.processes import metering
 
@@ -47,8 +47,8 @@ def on_windows(monkeypatch):
 
 
 def test_a_study_runs_without_forks_and_prints_through_cp1252(tmp_path, monkeypatch):
-    monkeypatch.setattr(spawning.forkserver, "AVAILABLE", False)
-    monkeypatch.setattr(spawning, "PYTHON", [sys.executable, "-c", WITHOUT_POSIX])
+    monkeypatch.setattr(pool, "CAN_RESET_PEAK", False)
+    monkeypatch.setattr(pool, "PYTHON", [sys.executable, "-c", WITHOUT_POSIX])
     streams = {name: io.TextIOWrapper(io.BytesIO(), "cp1252") for name in ("stdout", "stderr")}
     for name, stream in streams.items():
         monkeypatch.setattr(sys, name, stream)
@@ -76,23 +76,6 @@ def test_names_with_umlauts_give_a_report_in_an_ascii_locale(tmp_path):
     assert "übersicht" in done.stdout.decode()
     assert "Zürich" in (tmp_path / "übersicht" / "report.html").read_text("utf-8")
     assert len(list(tmp_path.glob("übersicht/latest/*Zürich/model.npz"))) == 1
-
-
-def test_no_thread_waits_on_standard_input_while_a_run_loads_its_libraries():
-    script = (
-        "import runpy, sys, threading\n"
-        "class Job:\n"
-        "    def read(self):\n"
-        "        print(threading.current_thread().name, threading.active_count())\n"
-        "        sys.exit()\n"
-        "sys.stdin = Job()\n"
-        "runpy.run_module('flsuite.experiments.worker', run_name='__main__')"
-    )
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=env).split() == [
-        b"MainThread",
-        b"1",
-    ]
 
 
 @given(st.floats(0, 1), st.floats(1e-5, 1), st.floats(0, 1))

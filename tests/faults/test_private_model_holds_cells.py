@@ -117,7 +117,7 @@ def test_no_private_model_of_a_table_tells_of_one_rows_cells(tmp_path, patients,
     overheard.clear()
 
     flsuite.run(study_of(path, ON_TABLES) | AS_IS, out := tmp_path / "out")
-    kinds = {"model.npz", "run.json", "log.txt", "summary.csv", "rounds.csv", "report.html"}
+    kinds = {"model.npz", "run.json", "summary.csv", "rounds.csv", "report.html"}
     assert kinds | {"latest"} <= {path.name for path in out.rglob("*")}
     assert len(list(out.glob("runs/*/model.npz"))) == len(ON_TABLES)
     assert not leaks(stored(out))

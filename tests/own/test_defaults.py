@@ -1,12 +1,10 @@
 """Defaults, the keys `metric` and `evaluate_every`, and what a long study prints."""
 
 import pytest
-from federation import until
 from runs import parameters, run
 
 import flsuite
 from flsuite.deploy import bundles
-from flsuite.experiments import progress
 from flsuite.experiments.planning import plan_study
 from flsuite.experiments.starter_study import write_study
 from flsuite.experiments.study import read_study
@@ -50,22 +48,3 @@ def test_scoring_less_often_changes_no_model(study, tmp_path):
     scored = {entry.round: entry.scores for entry in some.rounds if entry.scores}
     assert scored == {number: each.rounds[number - 1].scores for number in (3, 6, 7)}
     assert (parameters(one)["weights"] == parameters(other)["weights"]).all()
-
-
-def test_a_long_study_names_only_its_failures_and_its_progress(capsys, monkeypatch):
-    clock = iter(range(100))
-    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
-    with progress.progress_bars() as bars:
-        tally = progress.RunCounter(bars, 30)
-        for number in range(30):
-            tally.count(f"run {number}", failed=number == 2)
-    assert capsys.readouterr().err.splitlines() == ["run 2", "23 of 30 runs have ended"]
-
-
-def test_a_log_hears_of_a_long_run_before_its_end(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_S", 0.01)
-    with progress.progress_bars() as bars:
-        progress.RunCounter(bars, 1)
-        bars.add_task("federated, seed 0", total=60, completed=32, unit="rounds")
-        said = until(lambda: capsys.readouterr().err)
-    assert said.startswith("federated, seed 0: 32 of 60 rounds after 0:00:")

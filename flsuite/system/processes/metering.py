@@ -1,10 +1,13 @@
 """How CPU time and memory are taken, and the words that say so beside each figure."""
 
+import ctypes
+import gc
 import os
 import platform
 import re
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +15,10 @@ import psutil
 
 _TICK_S = 1 / 64 if sys.platform == "win32" else 0.0  # the steps in which CPU time is counted
 _LEAST_S = 0.001  # for work that mostly waited, and met no tick
+_CLEAR_REFS = Path("/proc/self/clear_refs")
+CAN_RESET_PEAK = os.access(_CLEAR_REFS, os.W_OK)
+
+_peak_is_own = True
 
 
 class CpuTimer:
@@ -47,6 +54,22 @@ def peak_rss_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def begin_another_run(*, measured: bool) -> None:
+    """In a process that has done a run. For a `measured` one, its peak starts afresh."""
+    global _peak_is_own
+    _peak_is_own = measured
+    if measured:
+        gc.collect()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps what was freed
+            trim(0)
+        _CLEAR_REFS.write_text("5")
+
+
+def peak_is_own() -> bool:
+    """Whether `peak_rss_mb` is that of the present run, and not of an earlier one."""
+    return _peak_is_own
+
+
 def cores() -> int:
     """The cores that this process may use."""
     if sys.platform == "linux":
@@ -54,6 +77,7 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+@cache
 def hardware() -> dict[str, Any]:
     info = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
@@ -88,7 +112,9 @@ _BATCHED = " Where many sites are computed in one batch, each has its share by r
 _TICKED = " Windows counts it in steps of 15.6 ms, and shorter work is timed by the clock."
 _BY_ENGINE = {
     "inprocess": {
-        "peak_rss_mb": "Peak resident memory of the run's own process: the server and all sites.",
+        "peak_rss_mb": "Peak resident memory, during the run, of the process that holds the server "
+        "and all sites. Short runs take turns in one process: there it is taken for an arm's first "
+        "seed, and includes the libraries that earlier arms loaded, but never their PyTorch.",
         "train_cpu_s": _METHODS["train_cpu_s"] + _BATCHED,
         "eval_cpu_s": _METHODS["eval_cpu_s"] + _BATCHED,
     },

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_BRIEF_S = 0.02
+BRIEF_S = 0.02
 
 
 class Threads:
@@ -35,7 +35,7 @@ class Threads:
         # Brief work is faster in one thread than in several that fight over the GIL. From half
         # time on each job has a thread, so that one that hangs does not hold up those behind it.
         limit = timeout or math.inf
-        alarms = deque([(_BRIEF_S, self._count - 1), (limit / 2, len(futures)), (limit, 0)])
+        alarms = deque([(BRIEF_S, self._count - 1), (limit / 2, len(futures)), (limit, 0)])
         while futures:
             future = futures.popleft()
             while alarms and not future.done():
