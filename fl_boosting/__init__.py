@@ -5,9 +5,8 @@ from typing import NamedTuple, cast
 
 from pydantic import Field
 
-from flclassificationdata.errors import InputError
 from flsuite.classifier import Family
-from flsuite.settings import CPU_ONLY, ModelSettings, Settings
+from flsuite.settings import CPU_ONLY, ModelSettings, Settings, Trait
 
 _MOST_LEAVES = 2**20
 # A small learning rate gets so many trees that its steps add up to this, within a limit.
@@ -28,7 +27,20 @@ class Size(NamedTuple):
 _PLAIN, _PRIVATE = Size(128, 6, 8, 0.5), Size(256, 5, 16, 1.5)
 
 
+def _has_too_many_leaves(settings: Settings) -> str | bool:
+    size = cast(BoostingSettings, settings.model).size(private=settings.privacy.record_level)
+    return size.trees * 2**size.depth > _MOST_LEAVES and f"{size.trees} of depth {size.depth}"
+
+
 class BoostingSettings(ModelSettings):
+    rules = (
+        Trait("boosting", lambda s: True).excludes(
+            Trait("too many or too deep trees", _has_too_many_leaves),
+            f"they have more than {_MOST_LEAVES:,} leaves",
+            "Lower model.depth or model.trees",
+        ),
+    )
+
     # These stay None in resolved settings, so that a private arm is the same model as its twin.
     trees: int | None = Field(None, ge=1, le=10_000)
     depth: int | None = Field(None, ge=1, le=10)
@@ -72,14 +84,8 @@ def _adjust(settings: Settings) -> Settings:
     if options.trees is None and (rate := options.learning_rate):
         trees = min((options.batch or _PLAIN.batch) * math.ceil(_LEAST_WAY / rate), _MOST_TREES)
         if trees > _PRIVATE.trees:
-            options = options.model_copy(update={"trees": trees})
-    size = options.size(private=settings.privacy.record_level)
-    if size.trees * 2**size.depth > _MOST_LEAVES:
-        raise InputError(
-            f"{size.trees} trees of depth {size.depth} have more than {_MOST_LEAVES:,} leaves: "
-            "lower model.depth or model.trees"
-        )
-    return settings.model_copy(update={"model": options})
+            return settings.changed("model", trees=trees)
+    return settings
 
 
 FAMILY = Family(

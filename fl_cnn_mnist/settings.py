@@ -1,4 +1,4 @@
-"""The `[model]` keys of both networks, the defaults that depend on other keys, and refusals."""
+"""The `[model]` keys of both networks, their rules, and the defaults that depend on other keys."""
 
 import math
 import re
@@ -11,7 +11,8 @@ from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import data_kind
 from flsuite.learning.gradient import GradientSettings
-from flsuite.settings import Settings
+from flsuite.resolve.traits import OTHER_MECHANISM, PRIVACY, strategy
+from flsuite.settings import Settings, Trait
 
 RANDOM = "random"
 # Weights that fit each architecture: on the Hugging Face hub, and from torchvision.
@@ -30,7 +31,41 @@ _MANY_IMAGES, _SMALL_BATCH, _MOST_ROUNDS = 20_000, 32, 30
 _WEIGHTS_NAME = re.compile(rf"{RANDOM}|[A-Z][A-Z0-9_]*|\w[\w.-]*/\w[\w.-]*")
 
 
+def _of(settings: Settings) -> "CnnSettings":
+    return cast(CnnSettings, settings.model)
+
+
+def _key_of_dp_sgd(settings: Settings) -> str | None:
+    given = (key for key, usual in DP_SGD.items() if getattr(settings.privacy, key) != usual)
+    return next((f"privacy.{key}" for key in given if settings.privacy.record_level), None)
+
+
+_WHOLE = Trait("training the whole network", lambda s: not _of(s).frozen)
+_FREEZE = "Set model.frozen = true"
+
+
 class CnnSettings(GradientSettings):
+    rules = (
+        Trait("model.weights", lambda s: _of(s).weights is not None).excludes(
+            Trait("model.weights_file", lambda s: _of(s).weights_file is not None),
+            "both name the first weights",
+            "Keep one",
+        ),
+        strategy("exact").excludes(_WHOLE, "it solves for the head alone", _FREEZE),
+        strategy("exact").excludes(OTHER_MECHANISM, "the others are for gradient steps"),
+        strategy("exact").excludes(Trait("a key of DP-SGD", _key_of_dp_sgd), "it has no steps"),
+        PRIVACY.excludes(
+            _WHOLE,
+            "BatchNorm mixes rows, so no row's gradient can be clipped, and its statistics would "
+            "leave the sites with no noise",
+            _FREEZE,
+        ),
+        _WHOLE.needs(
+            Trait("a model.batch_size of at least 2", lambda s: _of(s).batch_size > 1),
+            "BatchNorm needs a batch's variance",
+        ),
+    )
+
     frozen: bool = True  # whether only the last layer is trained
     size: int = Field(64, ge=8, le=1024)  # images are scaled to this side, in pixels
     weights: str | None = None
@@ -60,7 +95,6 @@ class MobileNetSettings(CnnSettings):
 def adjust(settings: Settings) -> Settings:
     options = cast(CnnSettings, settings.model)
     _check_weights(options)
-    _check_method(settings, options.frozen)
     defaults: dict[str, object] = dict(_HEAD_DEFAULTS if options.frozen else _WHOLE_DEFAULTS)
     rounds = None if options.frozen else _WHOLE_ROUNDS
     is_settled = settings.rounds and "batch_size" in options.model_fields_set
@@ -70,11 +104,9 @@ def adjust(settings: Settings) -> Settings:
     options = options.with_defaults(**defaults)
     if options.weights is None and options.weights_file is None:
         options = options.model_copy(update={"weights": _DEFAULT_WEIGHTS[options.name]})
-    if not options.frozen and options.batch_size < 2:
-        raise InputError("model.batch_size must be at least 2: BatchNorm needs a batch's variance")
     if not options.takes_gradient_steps(settings):
         rounds = 1
-    return settings.model_copy(update={"model": options, "rounds": settings.rounds or rounds})
+    return settings.changed(model=options, rounds=settings.rounds or rounds)
 
 
 def _own_images(settings: Settings) -> float:
@@ -104,31 +136,7 @@ def alternatives(name: str) -> str:
 def _check_weights(options: CnnSettings) -> None:
     if options.weights is None:
         return
-    if options.weights_file is not None:
-        raise InputError("model.weights and model.weights_file are both set: keep one")
     is_file = options.weights.endswith((".safetensors", ".pth", ".pt"))
     if is_file or not _WEIGHTS_NAME.fullmatch(options.weights):
         hint = alternatives(options.name)
         raise InputError(f"model.weights cannot be {options.weights!r}. {hint}")
-
-
-def _check_method(settings: Settings, frozen: bool) -> None:
-    mechanism, record_level = settings.privacy.mechanism, settings.privacy.record_level
-    exact = not settings.model.takes_gradient_steps(settings)
-    if exact and not frozen:
-        raise InputError("strategy 'exact' solves for the head alone: set model.frozen = true")
-    if exact and mechanism and not record_level:
-        raise InputError(f"mechanism {mechanism!r} is for gradient steps: 'exact' takes 'record'")
-    for key, default in DP_SGD.items() if exact and mechanism else ():
-        if getattr(settings.privacy, key) != default:
-            raise InputError(f"privacy.{key} has no effect on strategy 'exact', which has no steps")
-    if mechanism and not frozen:
-        cause = (
-            "BatchNorm mixes rows, so no row's gradient can be clipped"
-            if record_level
-            else "BatchNorm's statistics would leave the sites with no noise"
-        )
-        raise InputError(
-            f"mechanism {mechanism!r} cannot train the whole network: {cause}. "
-            "Set model.frozen = true"
-        )

@@ -4,15 +4,30 @@ from typing import cast
 
 from pydantic import Field
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import data_kind
 from flsuite.classifier import Family
-from flsuite.settings import CPU_ONLY, ModelSettings, Settings
+from flsuite.resolve.traits import PRIVACY, SECAGG, strategy
+from flsuite.settings import CPU_ONLY, ModelSettings, Settings, Trait
 
 _MOST_PRIVATE_LEAVES = 2**22
 
 
+def _has_too_many_leaves(settings: Settings) -> str | bool:
+    trees, depth = cast(ForestSettings, settings.model).size(private=True)
+    return trees * 2**depth > _MOST_PRIVATE_LEAVES and f"{trees} of depth {depth}"
+
+
 class ForestSettings(ModelSettings):
+    rules = (
+        strategy("merge").excludes(PRIVACY, "it sends each site's own trees", "Use 'histogram'"),
+        strategy("merge").excludes(SECAGG, "it sends each site's own trees", "Use 'histogram'"),
+        PRIVACY.excludes(
+            Trait("too many or too deep trees", _has_too_many_leaves),
+            f"private trees are complete, and these have more than {_MOST_PRIVATE_LEAVES:,} leaves",
+            "Lower model.depth or model.trees",
+        ),
+    )
+
     # These two stay None in resolved settings, so that a private arm is the same model as its twin.
     trees: int | None = Field(None, ge=1, le=10_000)
     depth: int | None = Field(None, ge=1, le=100)
@@ -50,22 +65,8 @@ def tunes_itself(settings: Settings) -> bool:
 
 
 def _adjust(settings: Settings) -> Settings:
-    options, private = cast(ForestSettings, settings.model), settings.privacy.mechanism is not None
-    if settings.strategy == "merge" and (private or settings.secagg):
-        wanted = "privacy" if private else "secagg"
-        raise InputError(
-            f"strategy 'merge' sends each site's own trees, so it cannot go with {wanted}: "
-            "use 'histogram'"
-        )
-    trees, depth = options.size(private=private)
-    if private and trees * 2**depth > _MOST_PRIVATE_LEAVES:
-        raise InputError(
-            f"private trees are complete, so {trees} of depth {depth} have more than "
-            f"{_MOST_PRIVATE_LEAVES:,} leaves: lower model.depth or model.trees"
-        )
-    if options.bins is None and data_kind(settings.data) == "image":
-        # Pixels are many, and each says little more than dark or light.
-        return settings.model_copy(update={"model": options.model_copy(update={"bins": 4})})
+    if cast(ForestSettings, settings.model).bins is None and data_kind(settings.data) == "image":
+        return settings.changed("model", bins=4)  # pixels are many, and each says little
     return settings
 
 

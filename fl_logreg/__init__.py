@@ -5,11 +5,11 @@ from typing import Literal, cast
 
 from pydantic import Field
 
-from flclassificationdata.errors import InputError
-from flclassificationdata.resolve import data_kind
+from flclassificationdata.settings import DataSettings
 from flsuite.classifier import Family, reads_hashed_words
 from flsuite.learning.gradient import STRATEGIES, GradientSettings
-from flsuite.settings import CPU_ONLY, Settings
+from flsuite.resolve.traits import AUDIT, PRIVACY, strategy
+from flsuite.settings import CPU_ONLY, Settings, Trait
 
 _NEWTON_ROUNDS = 40  # a limit: a sound fit takes under ten, and proving separation about twenty
 _ONLY_NEWTON = dict.fromkeys(
@@ -19,6 +19,26 @@ _ONLY_NEWTON = dict.fromkeys(
 
 
 class LogisticSettings(GradientSettings):
+    rules = (
+        strategy("newton").excludes(
+            PRIVACY,
+            "its estimates and standard errors need exact sums, and noise would leave its "
+            "intervals too narrow",
+            "Use secagg to hide each site's sums, or strategy 'fedavg' for a private model",
+        ),
+        strategy("newton").needs(
+            Trait("a table", lambda s: s.data.split is not None),
+            "mail and images have too many features for a Hessian",
+            "Use 'fedavg'",
+        ),
+        AUDIT.excludes(
+            Trait(
+                "model.site_intercepts", lambda s: s.strategy == "newton" and _of(s).site_intercepts
+            ),
+            "an audit knows no row's site",
+        ),
+    )
+
     # By default it suits the features: see `Logistic.learning_rate`.
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
     penalty: float = Field(0.0, ge=0)  # times half the squared slopes, added to the mean loss
@@ -49,41 +69,25 @@ class LogisticSettings(GradientSettings):
         return unused | (alone if settings.mode == "local" else {})
 
 
-def _for_newton(settings: Settings) -> Settings:
-    if settings.privacy.mechanism:
-        raise InputError(
-            "strategy 'newton' cannot go with privacy: its estimates and standard errors need "
-            "exact sums, and noise would leave its intervals too narrow. Use secagg to hide each "
-            "site's sums, or strategy 'fedavg' for a private model"
-        )
-    if (kind := data_kind(settings.data)) != "table":
-        raise InputError(f"strategy 'newton' fits tables, not {kind} data: use 'fedavg'")
-    if settings.audit and cast(LogisticSettings, settings.model).site_intercepts:
-        raise InputError("an audit knows no row's site, so it cannot go with model.site_intercepts")
-    return settings.model_copy(update={"rounds": settings.rounds or _NEWTON_ROUNDS})
+def _of(settings: Settings) -> LogisticSettings:
+    return cast(LogisticSettings, settings.model)
 
 
 def _adjust(settings: Settings) -> Settings:
-    solver = "newton" if settings.strategy == "newton" else None
-    if solver != cast(LogisticSettings, settings.model).solver:
-        model = settings.model.model_copy(update={"solver": solver})
-        settings = settings.model_copy(update={"model": model})
-    if solver:
-        return _for_newton(settings)
-    privacy = settings.privacy
+    if settings.strategy == "newton":
+        rounds = settings.rounds or _NEWTON_ROUNDS
+        return settings.changed("model", solver="newton").changed(rounds=rounds)
+    privacy, data = settings.privacy, settings.data
     own_words = settings.tuned_for_own_data and reads_hashed_words(settings)
-    local_steps = privacy.record_level and not privacy.summed
-    if local_steps and "learning_rate" not in privacy.model_fields_set:
+    if privacy.record_level and not privacy.summed:
         # Hashed words are small, and hardly move the weights at the rate for columns.
         rate = privacy.value("learning_rate") * (10 if own_words else 1)
-        largest = cast(LogisticSettings, settings.model).largest_rate
-        privacy = privacy.model_copy(update={"learning_rate": min(rate, largest)})
-    data = settings.data
-    chosen = data.features or "dimensions" in data.model_fields_set
+        privacy = privacy.with_defaults(learning_rate=min(rate, _of(settings).largest_rate))
+    chosen = data.features or data.dimensions != DataSettings().dimensions
     # No other mechanism puts noise on the survey of word frequencies.
     if own_words and not chosen and (privacy.record_level or not privacy.mechanism):
-        data = data.model_copy(update={"features": "tfidf"})
-    return settings.model_copy(update={"privacy": privacy, "data": data})
+        settings = settings.changed("data", features="tfidf")
+    return settings.changed("model", solver=None).changed(privacy=privacy)
 
 
 _PUBLISHED_NOISE = {"epsilon": 1.0, "sensitivity": 0.01}

@@ -31,7 +31,7 @@ def _adjust(settings: Settings) -> Settings:
     defaults = _ON_SUBWORDS | ({} if settings.privacy.record_level else _AGAINST_OVERFITTING)
     model = settings.model.with_defaults(**defaults)
     rounds = settings.rounds or (None if settings.privacy.mechanism else _ROUNDS_ON_SUBWORDS)
-    return settings.model_copy(update={"model": model, "rounds": rounds})
+    return settings.changed(model=model, rounds=rounds)
 
 
 FAMILY = Family(

@@ -2,15 +2,25 @@
 
 from pydantic import Field
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import data_kind
 from flsuite.classifier import Family, reads_hashed_words
-from flsuite.settings import CPU_ONLY, ModelSettings, Settings
+from flsuite.resolve.traits import mechanism, strategy
+from flsuite.settings import CPU_ONLY, ModelSettings, Settings, Trait
 
 _OWN_MAIL = {"alpha": 0.02, "fit_prior": False}
 
 
 class BayesSettings(ModelSettings):
+    rules = (
+        mechanism("record").needs(strategy("fedbayes"), "it adds noise to sums"),
+        mechanism("diffprivlib").needs(strategy("fedbayes-average"), "it fits whole models"),
+        mechanism("diffprivlib").excludes(
+            Trait("hashed words", lambda s: s.data.hashes_words),
+            "its model is Gaussian",
+            "Use data.features = 'word2vec'",
+        ),
+    )
+
     alpha: float = Field(1.0, gt=0)  # multinomial: added to each word's total
     fit_prior: bool = True  # if not, all classes that have rows are equally likely beforehand
     var_smoothing: float = Field(1e-9, gt=0)  # Gaussian: this share of the largest variance
@@ -41,25 +51,15 @@ def _for_own_mail(settings: Settings) -> Settings:
     """
     if not (settings.tuned_for_own_data and reads_hashed_words(settings)):
         return settings
-    given = settings.model.model_fields_set
-    defaults = {key: value for key, value in _OWN_MAIL.items() if key not in given}
-    return settings.model_copy(update={"model": settings.model.model_copy(update=defaults)})
+    return settings.changed(model=settings.model.with_defaults(**_OWN_MAIL))
 
 
 def _adjust(settings: Settings) -> Settings:
-    mechanism, data = settings.privacy.mechanism, settings.data
-    if settings.privacy.record_level and settings.strategy == "fedbayes-average":
-        raise InputError("mechanism 'record' needs strategy 'fedbayes': it adds noise to sums")
-    if mechanism != "diffprivlib":
+    if settings.privacy.mechanism != "diffprivlib":
         return _for_own_mail(settings)
-    if settings.strategy == "fedbayes":
-        raise InputError("mechanism 'diffprivlib' fits whole models: use 'fedbayes-average'")
-    if data.features == "hashed":
-        raise InputError("mechanism 'diffprivlib' is Gaussian: use data.features = 'word2vec'")
-    if data_kind(data) == "mail":
-        data = data.model_copy(update={"features": data.features or "word2vec"})
-    strategy = settings.strategy or "fedbayes-average"
-    return settings.model_copy(update={"strategy": strategy, "data": data})
+    if data_kind(settings.data) == "mail":
+        settings = settings.changed("data", features=settings.data.features or "word2vec")
+    return settings.changed(strategy=settings.strategy or "fedbayes-average")
 
 
 FAMILY = Family(

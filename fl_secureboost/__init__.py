@@ -5,16 +5,38 @@ from typing import Literal, cast
 
 from pydantic import Field
 
-from flclassificationdata.errors import InputError
 from flsuite.classifier import Family
-from flsuite.settings import CPU_ONLY, MOST_ROUNDS, ModelSettings, Settings
+from flsuite.resolve.traits import REAL_SITES
+from flsuite.settings import CPU_ONLY, MOST_ROUNDS, ModelSettings, Settings, Trait
 
 KEY_BITS = 2048
 # A small learning rate gets so many trees that its steps add up to this, within a limit.
 _LEAST_WAY, _MOST_TREES = 2.5, 250
 
 
+def _encrypts(settings: Settings) -> bool:
+    options = cast(BoostSettings, settings.model)
+    return options.encrypt and options.key_bits >= KEY_BITS
+
+
+def _has_coarse_sums(settings: Settings) -> bool:
+    options = cast(BoostSettings, settings.model)
+    rows = options.subsample * settings.data.fraction
+    return options.depth <= 6 and options.bins <= 64 and rows >= 0.5
+
+
 class BoostSettings(ModelSettings):
+    rules = (
+        REAL_SITES.needs(
+            Trait(f"model.encrypt, with keys of at least {KEY_BITS} bits", _encrypts),
+            "whoever starts a run must not take that protection away",
+        ),
+        REAL_SITES.needs(
+            Trait("depth <= 6, bins <= 64, and half of the rows in each tree", _has_coarse_sums),
+            "the fewer rows a sum covers, and the finer its bins, the more it tells of each",
+        ),
+    )
+
     trees: int = Field(25, ge=1, le=MOST_ROUNDS)
     depth: int = Field(3, ge=1, le=12)
     bins: int = Field(32, ge=2, le=255)
@@ -38,20 +60,11 @@ class BoostSettings(ModelSettings):
 
 def _adjust(settings: Settings) -> Settings:
     options = cast(BoostSettings, settings.model)
-    # Each site checks this for itself, so whoever starts a run cannot take the protection away.
-    if settings.data.remote and (not options.encrypt or options.key_bits < KEY_BITS):
-        raise InputError(f"real sites always encrypt, with keys of at least {KEY_BITS} bits")
-    # The fewer rows a sum covers, and the finer its bins, the more it tells of each.
-    thin = options.subsample * settings.data.fraction < 0.5
-    if settings.data.remote and (options.depth > 6 or options.bins > 64 or thin):
-        raise InputError(
-            "real sites need depth <= 6, bins <= 64, and half of the rows in each tree"
-        )
     if settings.tuned_for_own_data:
         options = options.with_defaults(matching="ecdh")
     needed = math.ceil(min(_LEAST_WAY / options.learning_rate, _MOST_TREES))
     options = options.with_defaults(trees=max(options.trees, needed))
-    return settings.model_copy(update={"rounds": options.trees, "model": options})
+    return settings.changed(rounds=options.trees, model=options)
 
 
 FAMILY = Family(

@@ -43,8 +43,7 @@ def _with_rate(settings: Settings) -> Settings:
         rate = _SGD_RATE_ON_WORDS if reads_hashed_words(settings) else _SGD_RATE
         rate *= (1 - options.local_momentum) ** 0.5
     rate *= min(max(options.batch_size / _BATCH_SIZE, 1) ** 0.5, 3)
-    model = options.with_defaults(learning_rate=float(f"{rate:.2g}"))
-    return settings.model_copy(update={"model": model})
+    return settings.changed(model=options.with_defaults(learning_rate=float(f"{rate:.2g}")))
 
 
 def _for_token_ids(settings: Settings) -> Settings:
@@ -63,8 +62,7 @@ def _for_token_ids(settings: Settings) -> Settings:
     code = cast(Code, Code.named(cast(TorchSettings, settings.model).module))
     if not type_of_ids(code, shape[1:], 2):
         return settings
-    as_is = [*(data.as_is or ()), "x"]
-    return settings.model_copy(update={"data": data.model_copy(update={"as_is": as_is})})
+    return settings.changed("data", as_is=[*(data.as_is or ()), "x"])
 
 
 def _pin(settings: Settings) -> Settings:
@@ -74,8 +72,7 @@ def _pin(settings: Settings) -> Settings:
         raise InputError(
             f"model.module {fault}: give FILE.py:NAME, where NAME(shape, classes) makes the network"
         )
-    model = settings.model.model_copy(update={"module": str(code.pinned())})
-    return settings.model_copy(update={"model": model})
+    return settings.changed("model", module=str(code.pinned()))
 
 
 FAMILY = Family(

@@ -1,9 +1,13 @@
 """The settings of one run. docs/studies.md explains each key."""
 
-from typing import Literal, Self
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field, SerializeAsAny
+from pydantic import Field, SerializeAsAny, field_validator
 
+from flclassificationdata.errors import InputError
 from flclassificationdata.settings import DataSettings, Section
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
@@ -12,15 +16,63 @@ MOST_STEPS = 1_000_000  # of DP-SGD at one site, in a whole run
 CPU_ONLY = {"device": "this model computes on the CPU"}  # for `ModelSettings.unused_keys`
 
 
-class ModelSettings(Section):
-    """The `[model]` table. Each classifier adds its own keys in a subclass."""
+@dataclass(frozen=True)
+class Trait:
+    """Something that a study can have, under the name that a message gives it."""
 
     name: str
+    # Of resolved settings. A text means that it holds, and gives a message the particulars.
+    holds: Callable[["Settings"], bool | str | None]
 
+    def excludes(self, other: "Trait", reason: str, remedy: str = "") -> "Rule":
+        return Rule(self, other, False, reason, remedy)
+
+    def needs(self, other: "Trait", reason: str, remedy: str = "") -> "Rule":
+        return Rule(self, other, True, reason, remedy)
+
+    def named_in(self, settings: "Settings | None") -> str:
+        found = settings and self.holds(settings)
+        return f"{self.name} ({found})" if found and isinstance(found, str) else self.name
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One row of the table in `flsuite.resolve.rules`."""
+
+    subject: Trait
+    other: Trait
+    needed: bool  # whether the subject needs the other trait, or excludes it
+    reason: str
+    remedy: str
+
+    def check(self, settings: "Settings") -> None:
+        if self.subject.holds(settings) and bool(self.other.holds(settings)) != self.needed:
+            raise RuleError(self, settings)
+
+    def words(self, settings: "Settings | None" = None) -> str:
+        verb = "needs" if self.needed else "cannot go with"
+        claim = f"{self.subject.named_in(settings)} {verb} {self.other.named_in(settings)}"
+        return f"{claim}: {self.reason}" + (self.remedy and f". {self.remedy}")
+
+
+class RuleError(InputError):
+    def __init__(self, rule: Rule, settings: "Settings") -> None:
+        super().__init__(rule.words(settings))
+        self.rule = rule
+
+
+class Defaultable(Section):
     def with_defaults(self, **defaults: object) -> Self:
         """With these values for the keys that the study does not set."""
         unset = defaults.keys() - self.model_fields_set
         return self.model_copy(update={key: defaults[key] for key in unset})
+
+
+class ModelSettings(Defaultable):
+    """The `[model]` table. Each classifier adds its own keys in a subclass."""
+
+    name: str
+    rules: ClassVar[tuple[Rule, ...]] = ()  # a subclass's rows are added to those of its bases
 
     def takes_gradient_steps(self, settings: "Settings") -> bool:
         return False
@@ -33,15 +85,12 @@ class ModelSettings(Section):
         """Whether going on adds to sums, in which a row that comes again would count twice."""
         return False
 
-    def check(self, settings: "Settings", sites: int) -> None:
-        """Refuse what it cannot do in these resolved settings, in which so many sites train."""
-
     def unused_keys(self, settings: "Settings") -> dict[str, str]:
         """The dotted keys that this classifier ignores in these resolved settings, and why."""
         return {}
 
 
-class PrivacySettings(Section):
+class PrivacySettings(Defaultable):
     """The `[privacy]` table. Each classifier names the keys that it uses, and their defaults."""
 
     mechanism: str | None = None
@@ -122,8 +171,16 @@ class RaySettings(Section):
 
     address: str | None = None  # host:port of its head
 
+    @field_validator("address")
+    @classmethod
+    def _has_a_port(cls, address: str | None) -> str | None:
+        parts = re.fullmatch(r"[\w.:\[\]-]+:([0-9]{1,5})", address or "")
+        if address is not None and not (parts and 0 < int(parts[1]) < 2**16):
+            raise ValueError("it must be the HOST:PORT of Ray's head")
+        return address
 
-class Settings(Section):
+
+class Settings(Defaultable):
     """`None` asks for the classifier's default, which `flsuite.resolve` fills in."""
 
     seed: int = Field(0, ge=0)
@@ -184,6 +241,12 @@ class Settings(Section):
     def poisson_cohorts(self) -> bool:
         """Whether `cohort` is only the mean size. A secure sum needs a size that is known."""
         return bool(self.cohort) and self.privacy.client_level and not self.secagg
+
+    def changed(self, table: str = "", /, **values: object) -> Self:
+        """A copy with these values, which are not checked, at the top or in one of its tables."""
+        if table:
+            values = {table: getattr(self, table).model_copy(update=values)}
+        return self.model_copy(update=values)
 
     def quorum_of(self, sites: int) -> int:
         """How many must reply in a round, if so many sites train."""

@@ -12,7 +12,7 @@ def idle_key_warnings(plan: Iterable[StudyRun]) -> list[str]:
     """One for each key that no run of an arm uses, or whose sweep changes nothing in some."""
     idle: defaultdict[tuple[str, str, bool], dict[str, None]] = defaultdict(dict)
     used: set[tuple[str, str]] = set()
-    for run in plan:
+    for run in {(run.arm, repr(run.sweep)): run for run in plan}.values():  # one of its seeds
         unused = unused_keys(run.settings)
         used |= {(run.arm, key) for key in run.given - unused.keys()}
         for key in sorted(run.given & unused.keys()):

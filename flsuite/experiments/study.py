@@ -13,7 +13,7 @@ from typing import Any, get_args, get_origin
 from flclassificationdata.errors import InputError
 from flsuite.classifier import family, registered
 from flsuite.protocol.proposals import Marks
-from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of
+from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of, validated
 from flsuite.settings import Settings
 from flsuite.store.start import with_model_name, with_start
 from flsuite.system.files.toml_files import read_toml
@@ -31,6 +31,7 @@ _FOR_OTHER_ARMS = (
     "faults.",
     "compress.",
     "personalise",
+    "secagg",
     "superlink.",
     "ray.",
     "quorum",
@@ -176,21 +177,25 @@ def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
     """The arm's runs, if the study has `room` for so many."""
     seeds = keys.pop("seed", 0)
     swept = {key: value for key, value in keys.items() if is_sweep(key, value, keys)}
-    axes = swept | {"seeds": seeds if isinstance(seeds, list) else [seeds]}
-    _check_room(points := math.prod(map(len, axes.values())), room)
+    seeds = seeds if isinstance(seeds, list) else [seeds]
+    axes = swept | {"seeds": seeds}
+    _check_room(runs := math.prod(map(len, axes.values())), room)
     for key, values in axes.items():
         if not values:
             raise InputError(f"{key} is an empty list")
         counts = Counter(repr(v) if isinstance(v, list | dict) else v for v in values)
         if repeated := [value for value, count in counts.items() if count > 1]:
             raise InputError(f"{key} lists {repeated[0]!r} twice")
-    for *point, seed in itertools.product(*axes.values()):
+    for seed in seeds:
+        validated(Settings, {"seed": seed, "model": {"name": ""}}, "")
+    for point in itertools.product(*swept.values()):
         sweep = dict(zip(swept, point, strict=True))
-        by_site = runs_of(resolve(parse(with_start(keys | sweep | {"seed": seed}))))
-        _check_room(points := points + len(by_site) - 1, room)
-        scored = [settings.model_copy(update={"final_fit": False}) for settings in by_site]
-        final = [run for run in by_site if run.final_fit and seed == axes["seeds"][0]]
-        yield from (StudyRun(arm, sweep, settings) for settings in [*scored, *final])
+        by_site = runs_of(resolve(parse(with_start(keys | sweep))))  # no default rests on the seed
+        _check_room(runs := runs + len(seeds) * (len(by_site) - 1), room)
+        for seed in seeds:
+            fits = [False, True] if by_site[0].final_fit and seed == seeds[0] else [False]
+            for final_fit, settings in itertools.product(fits, by_site):
+                yield StudyRun(arm, sweep, settings.changed(seed=seed, final_fit=final_fit))
 
 
 def _check_room(runs: int, room: int) -> None:

@@ -12,11 +12,12 @@ from flsuite.resolve import flatten, parse, resolve
 from flsuite.settings import Settings
 
 _OWN_KEYS = ("out", "set", "predict")  # all others are settings
+_RESOLVED = "resolved"  # among the pairs in `set`, where they need no resolving again
 
 
 def to_run_config(settings: Settings, out: Path) -> dict[str, str]:
     """Every resolved value travels, so that no other party's defaults have a say."""
-    return _as_config(flatten(settings.model_dump(exclude_none=True)), out)
+    return _as_config(flatten(settings.model_dump(exclude_none=True)) | {_RESOLVED: True}, out)
 
 
 def shortest_run_config(settings: Settings, out: Path) -> dict[str, str]:
@@ -24,7 +25,7 @@ def shortest_run_config(settings: Settings, out: Path) -> dict[str, str]:
     flat = flatten(settings.model_dump(exclude_none=True, exclude_defaults=True))
     flat |= settings.model_dump(include={"seed", "mode", "engine"})  # an app has defaults too
     same = resolve(parse(flat)).model_dump() == settings.model_dump()
-    return _as_config(flat, out) if same else to_run_config(settings, out)
+    return _as_config(flat if same else flatten(settings.model_dump(exclude_none=True)), out)
 
 
 def _as_config(flat: Mapping[str, Any], out: Path) -> dict[str, str]:
@@ -34,6 +35,10 @@ def _as_config(flat: Mapping[str, Any], out: Path) -> dict[str, str]:
 
 
 def study_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in _keys(config).items() if key != _RESOLVED}
+
+
+def _keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """Not checked yet. The keys in `set` win over those that the app's pyproject.toml lists."""
     flat = {key: value for key, value in config.items() if key not in _OWN_KEYS and value != ""}
     try:
@@ -46,15 +51,16 @@ def study_keys(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool = False) -> Settings:
-    """Resolving settings may open the data that they name.
+    """Only those of a plain `flwr run` are resolved here, and a real site resolves any itself.
 
-    A party with its `own_data` opens no other, so it resolves only those of remote data; a
-    rehearsal's come resolved.
+    Resolving may open the data that they name, and a party with its `own_data` opens no other.
     """
-    settings = parse({"engine": "simulation", "model.name": model_name} | study_keys(config))
+    keys = {"engine": "simulation", "model.name": model_name} | _keys(config)
+    resolved, settings = keys.pop(_RESOLVED, False), parse(keys)
     if registered()[settings.model.name].module != registered()[model_name].module:
         raise InputError(f"this app trains {model_name}, not {settings.model.name}")
-    return settings if own_data and not settings.data.remote else resolve(settings)
+    as_sent = not settings.data.remote if own_data else resolved
+    return settings if as_sent else resolve(settings)
 
 
 def results_folder(config: Mapping[str, Any]) -> Path:

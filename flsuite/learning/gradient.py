@@ -23,10 +23,10 @@ from flsuite.classifier import (
     Total,
 )
 from flsuite.learning.private_steps import Adam, NoiseBoundMomentum
-from flsuite.learning.strategies import BY_NAME
+from flsuite.learning.strategies import BY_NAME, strategy_of
 from flsuite.learning.strategies.fedavg import Correction, FedAvg
+from flsuite.learning.strategies.rules import RULES
 from flsuite.settings import ModelSettings, Settings
-from flsuite.system.user_code import Code
 
 STRATEGIES = tuple(BY_NAME)
 
@@ -37,6 +37,8 @@ _TUNING = [f"model.{key}" for key in (*_DP_SGD, "schedule", "tuning_rounds")]
 
 
 class GradientSettings(ModelSettings):
+    rules = RULES
+
     learning_rate: float = Field(0.01, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(32, ge=1)
@@ -58,14 +60,6 @@ class GradientSettings(ModelSettings):
     def cannot_go_on(self, settings: Settings) -> str | None:
         return None
 
-    def check(self, settings: Settings, sites: int) -> None:
-        strategy = replace(strategy_of(settings), sites=sites)
-        reason = strategy.refusal(settings)
-        if not reason and settings.privacy.mechanism and strategy.parts((1,)):
-            reason = "cannot go with privacy: no noise covers what it sends beside the update"
-        if reason:
-            raise InputError(f"strategy {settings.strategy!r} {reason}")
-
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         own = strategy_of(settings).keys
         unused = {
@@ -85,16 +79,6 @@ class GradientSettings(ModelSettings):
                 f"model.{key}": f"DP-SGD uses privacy.{other}" for key, other in _DP_SGD.items()
             }
         return {k: why for k, why in unused.items() if not (settings.personalise and k in _TUNING)}
-
-
-def strategy_of(settings: Settings) -> FedAvg:
-    """A classifier that names a strategy of its own builds on federated averaging."""
-    if code := Code.named(settings.strategy):
-        kind = code.load()
-        if not (isinstance(kind, type) and issubclass(kind, FedAvg)):
-            raise InputError(f"{code.title} must be a subclass of flsuite.plugins.FedAvg")
-        return kind(settings.model)
-    return BY_NAME.get(str(settings.strategy), FedAvg)(settings.model)
 
 
 Options = TypeVar("Options", bound=GradientSettings, covariant=True)

@@ -1,30 +1,26 @@
 """From what a user wrote to checked, complete settings."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.origins import source_of
-from flclassificationdata.resolve import resolve_data, site_names, sites_per_person, sites_per_row
-from flsuite.classifier import check_installed, family, registered
+from flclassificationdata.resolve import resolve_data, site_names
+from flsuite.classifier import Family, check_installed, family, registered
+from flsuite.resolve import rules
 from flsuite.resolve.code import with_pinned_strategy
-from flsuite.resolve.cohorts import check_client_level, check_cohort
-from flsuite.resolve.privacy import mechanism_of, pools_persons, with_privacy
-from flsuite.resolve.real_sites import for_real_sites
-from flsuite.resolve.start import check_final_fit, check_goes_on
-from flsuite.resolve.updates import check_updates, without_federated_keys
+from flsuite.resolve.defaults import for_mode_and_engine, for_real_sites
+from flsuite.resolve.privacy import mechanism_of, with_copies_counted, with_privacy
 from flsuite.settings import (
-    MOST_STEPS,
     POOLED,
     FaultSettings,
     LinkSettings,
     ModelSettings,
     PrivacySettings,
-    RaySettings,
     Settings,
 )
 from flsuite.system.user_code import Code
@@ -41,14 +37,19 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def known_keys(model_name: object) -> dict[str, Any]:
+def known_keys(model_name: object) -> Mapping[str, Any]:
     """The type of each dotted key that a run of this model takes."""
+    return _keys_with(_options(model_name))
+
+
+@cache
+def _keys_with(options: type[ModelSettings]) -> dict[str, Any]:
     tables = {
         name: spec.annotation
         for name, spec in Settings.model_fields.items()
         if isinstance(spec.annotation, type) and issubclass(spec.annotation, BaseModel)
     }
-    tables["model"] = _options(model_name)
+    tables["model"] = options
     keys = {k: spec.annotation for k, spec in Settings.model_fields.items() if k not in tables}
     for name, table in tables.items():
         keys |= {f"{name}.{key}": spec.annotation for key, spec in table.model_fields.items()}
@@ -74,54 +75,44 @@ def parse(flat: Mapping[str, Any]) -> Settings:
 
 
 def resolve(settings: Settings) -> Settings:
-    """Fill in the defaults, and refuse keys that do not go together."""
+    """Fill in the defaults, and refuse what breaks a rule. Only the rules compare keys."""
     name = settings.model.name
     check_installed(name)
     kind = family(name)
+    if (mechanism := mechanism_of(settings)) != "client":
+        _choose(f"privacy.mechanism for {name}", mechanism, [*kind.mechanisms, "none"])
     if settings.data.remote and not kind.vertical:
         settings = for_real_sites(settings)
-    mechanisms = [*kind.mechanisms, "none"]
-    if (mechanism := mechanism_of(settings)) != "client":
-        _choose(f"privacy.mechanism for {name}", mechanism, mechanisms)
-    settings = kind.adjust(with_privacy(with_pinned_strategy(settings, kind), kind))
+    settings = kind.adjust(with_privacy(with_pinned_strategy(settings), kind))
+    strategy, rounds = settings.strategy or kind.strategies[0], settings.rounds or kind.rounds
+    if not Code.named(strategy):
+        _choose(f"strategy for {name}", strategy, kind.strategies)
+    settings = _with_data(settings.changed(strategy=strategy, rounds=rounds), kind)
+    settings = with_copies_counted(for_mode_and_engine(settings))
+    trainers = settings.data.sites or site_names(settings.data)
+    rules.check(settings, trainers)
+    if settings.site is not None:
+        _choose("site", settings.site, trainers)
+    return settings
+
+
+def _with_data(settings: Settings, kind: Family) -> Settings:
+    name = settings.model.name
     if kind.vertical:
-        settings = _vertical(settings)
+        settings = settings.changed("data", id=settings.data.id or "id")
     if (source := source_of(settings.data)).kind not in kind.reads:
         reads = " or ".join(kind.reads)
         raise InputError(f"model {name!r} reads {reads}, and {source.description}")
     data = resolve_data(settings.data, features=kind.features[0])
-    if settings.tuned_for_own_data and not kind.vertical:
-        data = data.model_copy(update={"holdout": data.holdout or "hashed"})
     if POOLED in site_names(data):
         raise InputError(f"no site can be named {POOLED!r}, which stands for central training")
     if data.features is not None:
         _choose(f"data.features for {name}", data.features, kind.features)
-    strategy = settings.strategy or kind.strategies[0]
-    if not Code.named(strategy):
-        _choose(f"strategy for {name}", strategy, kind.strategies)
-    if settings.site is not None:
-        if settings.mode != "local":
-            raise InputError("site names the one site that trains, so it needs mode = 'local'")
-        _choose("site", settings.site, data.sites or site_names(data))
-    if settings.mode != "federated":  # so that a study's baselines can share its top-level faults
-        settings = without_federated_keys(settings)
-    if settings.privacy.mechanism:
-        copies = max(settings.privacy.sites_per_row, sites_per_row(data))
-        if settings.protects_persons and not pools_persons(settings):
-            copies = max(copies, sites_per_person(data))
-        privacy = settings.privacy.model_copy(update={"sites_per_row": copies})
-        settings = settings.model_copy(update={"privacy": privacy})
-    sites = len(data.sites or site_names(data))
-    _check_exchange(settings, min(sites, settings.cohort or sites))
-    settings = _with_engine(settings)
-    filled = {"data": data, "strategy": strategy, "rounds": settings.rounds or kind.rounds}
-    settings = settings.model_copy(update=filled)
-    _check_rounds(settings)
-    check_goes_on(settings)
-    check_final_fit(settings, vertical=kind.vertical)
-    check_client_level(settings)
-    check_cohort(settings, sites)
-    check_updates(settings, sites)
+    settings = settings.changed(data=data)
+    if kind.vertical and settings.mode == "local":
+        return settings.changed(site=settings.site or source.sites[0])
+    if settings.tuned_for_own_data and not kind.vertical:
+        return settings.changed("data", holdout=data.holdout or "hashed")
     return settings
 
 
@@ -130,7 +121,7 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     data, alone = settings.data, f"in {settings.mode} mode only one site trains"
     groups = [
         (settings.mode != "federated", ["quorum", "deadline", "fault_tolerant", "cohort"], alone),
-        (settings.mode != "federated", ["compress.bits", "personalise"], alone),
+        (settings.mode != "federated", ["compress.bits", "personalise", "secagg"], alone),
         (settings.mode != "federated", _keys("faults", FaultSettings), alone),
         (not settings.privacy.mechanism, _keys("privacy", PrivacySettings)[1:], "privacy is off"),
         (not settings.privacy.shared, ["privacy.colluders"], "each site adds all of its own noise"),
@@ -166,70 +157,7 @@ def runs_of(settings: Settings) -> list[Settings]:
     if settings.mode != "local" or settings.site is not None:
         return [settings]
     sites = settings.data.sites or site_names(settings.data)
-    return [settings.model_copy(update={"site": site}) for site in sites]
-
-
-def _vertical(settings: Settings) -> Settings:
-    given = {"secagg": settings.secagg, "audit": settings.audit, "quorum": settings.quorum}
-    for key, value in (given | {"faults.dropout": settings.faults.dropout}).items():
-        if value:
-            raise InputError(f"{key} has no meaning for {settings.model.name}, which is vertical")
-    data = settings.data.model_copy(update={"id": settings.data.id or "id"})
-    holder = site_names(data)[0]
-    if settings.site not in (None, holder):
-        raise InputError(f"only the label holder, {holder}, can train alone")
-    site = holder if settings.mode == "local" else settings.site
-    return settings.model_copy(update={"data": data, "site": site})
-
-
-def _with_engine(settings: Settings) -> Settings:
-    link = settings.superlink
-    if settings.data.remote:
-        if settings.mode == "central":
-            raise InputError(
-                "central mode pools the rows, and data.remote leaves them at the sites"
-            )
-        if settings.engine != "deployment" or not link.address:
-            raise InputError("data.remote needs engine = 'deployment' and superlink.address")
-    if settings.deployed and settings.mode == "central":  # so a study's baselines can inherit it
-        settings = settings.model_copy(update={"engine": "inprocess"})
-    if settings.deployed and settings.audit:
-        raise InputError(f"an audit reads the rows, which {settings.engine}'s server does not hold")
-    if settings.engine != "simulation":
-        settings = settings.model_copy(update={"ray": RaySettings()})
-    elif (address := settings.ray.address) is not None:
-        parts = re.fullmatch(r"[\w.:\[\]-]+:([0-9]{1,5})", address)
-        if not (parts and 0 < int(parts[1]) < 2**16):
-            raise InputError(f"ray.address must be the HOST:PORT of Ray's head, not {address!r}")
-    if settings.engine != "deployment":
-        return settings.model_copy(update={"superlink": LinkSettings()})
-    if link != LinkSettings() and not link.address:
-        raise InputError("superlink.address is missing")
-    if link.address and link.insecure == (link.ca is not None):
-        raise InputError("superlink.address needs either superlink.ca or superlink.insecure = true")
-    return settings
-
-
-def _check_rounds(settings: Settings) -> None:
-    if settings.fault_tolerant and not settings.model.takes_gradient_steps(settings):
-        raise InputError(f"fault_tolerant skips rounds, and {settings.strategy!r} needs each one")
-    if (steps := (settings.privacy.steps or 0) * (settings.rounds or 0)) > MOST_STEPS:
-        raise InputError(f"rounds times privacy.steps is {steps:,}: the limit is {MOST_STEPS:,}")
-
-
-def _check_exchange(settings: Settings, sites: int) -> None:
-    if settings.quorum and settings.quorum > sites:
-        raise InputError(f"quorum is {settings.quorum}, but only {sites} sites train in a round")
-    if not settings.secagg:
-        return
-    if settings.mode != "federated":
-        raise InputError(f"secagg adds up several sites, so it cannot go with {settings.mode} mode")
-    if settings.privacy.shared and settings.privacy.colluders >= sites:
-        raise InputError(f"privacy.colluders must be below the {sites} sites that train")
-    if sites < 2:
-        raise InputError("secagg needs at least 2 training sites: a sum of one hides nothing")
-    if settings.quorum and settings.quorum <= sites // 2:
-        raise InputError(f"secagg needs a quorum of more than half of the {sites} sites")
+    return [settings.changed(site=site) for site in sites]
 
 
 def _options(model_name: object) -> type[ModelSettings]:

@@ -1,7 +1,6 @@
 """The keys that name a user's Python file."""
 
 from flclassificationdata.errors import InputError
-from flsuite.classifier import Family
 from flsuite.settings import Settings
 from flsuite.system.user_code import Code
 
@@ -11,15 +10,10 @@ def named_code(settings: Settings) -> list[Code]:
     return [code for code in map(Code.named, values) if code]
 
 
-def with_pinned_strategy(settings: Settings, kind: Family) -> Settings:
+def with_pinned_strategy(settings: Settings) -> Settings:
     strategy = settings.strategy or ""
     if not (code := Code.named(strategy)):
         if ".py" in strategy:
             raise InputError(f"strategy cannot be {strategy!r}: name a class in it, FILE.py:NAME")
         return settings
-    if "fedavg" not in kind.strategies:
-        raise InputError(
-            f"a strategy in a file needs a model that takes gradient steps, and "
-            f"{settings.model.name} takes none"
-        )
-    return settings.model_copy(update={"strategy": str(code.pinned())})
+    return settings.changed(strategy=str(code.pinned()))

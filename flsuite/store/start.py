@@ -14,7 +14,8 @@ from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.readers.mail.folder_names import role_of
 from flsuite.classifier import Earlier, family
 from flsuite.resolve import flatten, parse
-from flsuite.resolve.start import PIN, check_goes_on, unpinned
+from flsuite.resolve.rules import GOES_ON
+from flsuite.resolve.start import PIN, unpinned
 from flsuite.settings import Settings
 from flsuite.store import records, saved_model
 from flsuite.store.counted import Counted, without_counted
@@ -79,7 +80,7 @@ def with_start(keys: Mapping[str, Any]) -> dict[str, Any]:
     model = flatten({"model": file.settings.model.model_dump(exclude_none=True)})
     merged = {key: value for key, value in model.items() if key not in _NEVER_INHERITED}
     merged |= dict(keys) | {"start_from": f"{file.path}{PIN}{pinned or digest}"}
-    check_goes_on(settings := parse(merged))
+    GOES_ON.check(settings := parse(merged))
     with reading(file.path):
         return _data_keys(file.header, settings) | merged
 

@@ -99,12 +99,12 @@ def test_a_crowd_is_scored_in_full_and_recorded_in_brief(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"cohort": 13}, "only 12 sites train"),
+        ({"cohort": 13}, "12, and it needs 13"),
         ({"cohort": 0}, "cohort cannot be 0"),
         ({"model.name": "naive-bayes"}, "needs every site in every round"),
-        ({"secagg": "pairwise"}, "set secagg = true"),
-        ({"secagg": True, "cohort": 1}, "at least 2"),
-        ({"quorum": 6}, "only 5 sites train in a round"),
+        ({"secagg": "pairwise"}, "Set secagg = true"),
+        ({"secagg": True, "cohort": 1}, "a sum of one"),
+        ({"quorum": 6}, "5, and it needs 6"),
         ({"strategy": "median", "cohort": 2}, "at least 3 sites"),
     ],
 )

@@ -75,7 +75,7 @@ def test_keys_that_serve_somewhere_and_those_of_a_quick_trial_pass(tmp_path, mod
     [
         ("rounds = 1000000000", "rounds cannot be 1000000000: the limit is 100,000"),
         ("privacy.epsilon = 1\nprivacy.steps = 1000000000", "the limit is 1,000,000"),
-        ("privacy.epsilon = 1\nprivacy.steps = 5000\nrounds = 5000", "25,000,000: the limit"),
+        ("privacy.epsilon = 1\nprivacy.steps = 5000\nrounds = 5000", "25,000,000.*the limit"),
         ("model.epochs = 1000000000", "the limit is 10,000"),
         (f"seeds = {[*range(1000)]}\nrounds = {[*range(1, 1001)]}", "1,000,000 runs.*20,000"),
         (f"seeds = {[*range(100)]}\nmode = 'local'\ndata.clients = 1000", "runs.*20,000"),

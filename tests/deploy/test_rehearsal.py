@@ -101,7 +101,7 @@ def test_baselines_can_share_a_deployed_studys_keys():
     [
         ({"audit": True}, "an audit reads the rows"),
         ({"superlink": {"address": "127.0.0.1:8000"}}, "either superlink.ca or"),
-        ({"superlink": {"ca": "ca.crt"}}, "superlink.address is missing"),
+        ({"superlink": {"ca": "ca.crt"}}, "needs superlink.address"),
     ],
 )
 def test_what_a_deployment_cannot_do_is_refused_before_the_run(changes, message):

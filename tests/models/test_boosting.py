@@ -223,7 +223,7 @@ def test_a_private_arm_has_the_model_settings_of_its_twin():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model": {"trees": 5000, "depth": 10}}, "lower model.depth or model.trees"),
+        ({"model": {"trees": 5000, "depth": 10}}, "Lower model.depth or model.trees"),
         ({"data": {"name": "enron", "partition": "iid"}}, "mail"),
     ],
 )

@@ -64,7 +64,7 @@ def test_a_private_arm_has_the_model_settings_of_its_twin():
     [
         ({"strategy": "merge", "secagg": True}, "cannot go with secagg"),
         ({"strategy": "merge", "privacy": {"epsilon": 1.0}}, "cannot go with privacy"),
-        ({"privacy": {"epsilon": 1.0}, "model": {"depth": 30}}, "lower model.depth"),
+        ({"privacy": {"epsilon": 1.0}, "model": {"depth": 30}}, "Lower model.depth"),
         ({"model": {"trees": 0}}, "model.trees cannot be 0"),
     ],
 )

@@ -266,7 +266,7 @@ def test_what_it_cannot_do_is_refused_with_the_reason(tmp_path, study):
     with pytest.raises(InputError, match="need exact sums"):
         settings_of(study, privacy={"epsilon": 1.0})
     newton = {"strategy": "newton", "model": {"name": "logistic"}}
-    with pytest.raises(InputError, match="fits tables"):
+    with pytest.raises(InputError, match="needs a table"):
         settings_of(newton, data={"name": "enron"})
     with pytest.raises(InputError, match="two classes, and the data have 10"):
         run(tmp_path, newton, data={"name": "digits"})

@@ -360,7 +360,7 @@ def test_a_fault_in_a_file_is_told_with_its_line(tmp_path, folder, network, rule
         ({"model.name": "torch", "model.module": "bad.py:Net"}, "(?s)not valid Python.*line 1"),
         ({"model.name": "torch", "model.module": f"rule.py:A@{'0' * 64}"}, "has changed"),
         ({"model.name": "logistic", "strategy": "rule.py"}, "name a class"),
-        ({"model.name": "forest", "strategy": "rule.py:Momentum"}, "forest takes none"),
+        ({"model.name": "forest", "strategy": "rule.py:Momentum"}, "no update to combine"),
         ({"model.name": "logistic", "strategy": "rule.py:Stranger"}, "subclass of flsuite.plugins"),
         (
             {"model.name": "logistic", "strategy": "lacks.py:Rule"},

@@ -201,9 +201,9 @@ def test_the_noise_of_private_counts_adds_up(train):
         (BAYES, patients(1).replace("ill", "dead"), {}, "'dead', which is not among"),
         (BAYES, patients(1), {"data.classes": ["well", "ill"]}, "in that order"),
         (BAYES, patients(1), {"data.fill": ["age=3"]}, "keeps its encoding of 'age'"),
-        ({"model.name": "forest", "model.trees": 2}, patients(1), {}, "forest cannot go on"),
+        ({"model.name": "forest", "model.trees": 2}, patients(1), {}, "trees keep no counts"),
         (LOGISTIC | {"strategy": "newton"}, patients(1), {}, "was solved for"),
-        (LOGISTIC, patients(1), {"strategy": "newton"}, "logistic cannot go on"),
+        (LOGISTIC, patients(1), {"strategy": "newton"}, "one set of rows"),
     ],
 )
 def test_what_has_no_meaning_is_refused(train, before, new, after, message):

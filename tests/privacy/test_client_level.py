@@ -146,8 +146,8 @@ def test_a_site_does_not_count_on_the_servers_noise(demand):
         ({"audit": True}, "canaries are rows"),
         ({"quorum": 10}, "every round counts"),
         ({"privacy.mechanism": "record"}, "a mechanism of its own"),
-        ({"privacy.noise": "shared"}, "needs mechanism 'record'"),
-        ({"privacy.scores": "noisy"}, "cannot go with mechanism 'client'"),
+        ({"privacy.noise": "shared"}, "other than 'record'"),
+        ({"privacy.scores": "noisy"}, "exact row count"),
         ({"privacy.sampling_rate": 0.1}, "has no effect"),
     ],
 )

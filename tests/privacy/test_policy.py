@@ -53,9 +53,9 @@ def test_a_demand_that_no_longer_counts_is_refused_and_not_ignored(config):
 
 def test_poison_lifts_no_sites_answer_past_masks_or_shared_noise():
     poisoned = {"model.name": "logistic", "faults.poison": 0.2}
-    with pytest.raises(InputError, match=r"real sites take no faults\.poison"):
+    with pytest.raises(InputError, match=r"real sites cannot go with faults\.poison"):
         study({"sites": list("abcde")}, **poisoned)
-    with pytest.raises(InputError, match="poison cannot go with shared noise"):
+    with pytest.raises(InputError, match="shared noise cannot go with faults"):
         settings_of(BAYES, **poisoned, privacy={"epsilon": 1.0, "noise": "shared"})
 
 

@@ -96,13 +96,12 @@ def test_a_sweep_fills_the_summary_and_the_report(tmp_path):
 @pytest.mark.parametrize(
     ("base", "changes", "message"),
     [
-        (BAYES, {"secagg": True, "mode": "central"}, "cannot go with central"),
-        (BAYES, {"secagg": True, "data": {"sites": ["site-1"]}}, "at least 2"),
+        (BAYES, {"secagg": True, "data": {"sites": ["site-1"]}}, "a sum of one"),
         (BAYES, {"secagg": True, "quorum": 2}, "more than half"),
-        (BAYES, {"quorum": 6}, "only 5 sites"),
+        (BAYES, {"quorum": 6}, "5, and it needs 6"),
         (BAYES, {"privacy": {"mechanism": "record"}}, "needs privacy.epsilon"),
         (BAYES, {"privacy": {"mechanism": "update", "epsilon": 1}}, "cannot be 'update'"),
-        (BAYES, {"privacy": {"epsilon": 1, "clip": 1}}, "privacy.clip has no effect"),
+        (BAYES, {"privacy": {"epsilon": 1, "clip": 1}}, "privacy.clip.*has no effect"),
         (BAYES, {"privacy": {"epsilon": 1}, "strategy": "fedbayes-average"}, "needs strategy"),
         (BAYES, {"privacy": {"epsilon": 0}}, "privacy.epsilon cannot be 0"),
         (BAYES, {"privacy": {"epsilon": 1, "delta": 1}}, "privacy.delta cannot be 1"),

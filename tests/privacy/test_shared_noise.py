@@ -145,10 +145,10 @@ def test_a_row_at_two_sites_is_a_group():
     [
         ({"secagg": True}, 'needs secagg = "pairwise"'),
         ({"secagg": False}, 'needs secagg = "pairwise"'),
-        ({"privacy": {"steps": 2}}, "one gradient step for each sum"),
-        ({"privacy": {"updates": "local"}}, "one gradient step for each sum"),
-        ({"privacy": {"colluders": 6}}, "below the 6 sites"),
-        ({"privacy": {"mechanism": "update"}}, "needs mechanism 'record'"),
+        ({"privacy": {"steps": 2}}, "a second step would"),
+        ({"privacy": {"updates": "local"}}, "a second step would"),
+        ({"privacy": {"colluders": 6}}, "6, and it needs 7"),
+        ({"privacy": {"mechanism": "update"}}, "other than 'record'"),
     ],
 )
 def test_what_would_bare_a_share_is_refused(changes, message):

@@ -108,7 +108,7 @@ def test_duplicate_ids_and_an_empty_intersection_are_named(tmp_path, paths, caps
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"secagg": True}, "secagg has no meaning"),
+        ({"secagg": True}, "cannot go with secagg"),
         ({"privacy.epsilon": 1.0}, "privacy.mechanism for secureboost"),
         ({"data.clients": 3}, "data.clients has no effect"),
         ({"mode": "local", "site": "shop"}, "only the label holder"),

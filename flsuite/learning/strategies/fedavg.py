@@ -6,7 +6,6 @@ from typing import Any, ClassVar, TypeAlias
 
 from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import Part, Question, SiteContext, State, Total
-from flsuite.settings import Settings
 
 # From a site's current flat weights to a term that is added to the gradient of its mean loss.
 Correction: TypeAlias = Callable[[Array], Array]
@@ -22,17 +21,6 @@ class FedAvg:
 
     options: Any  # the `[model]` table
     sites: int = 1  # that train in the run
-
-    def refusal(self, settings: Settings) -> str | None:
-        """Why it cannot go with these settings, if so: the rest of a sentence that names it."""
-        if self.separate and settings.secagg:
-            return (
-                "compares the sites' updates one by one, and the masks of secagg or of shared "
-                "noise leave the server only their sum"
-            )
-        if self.separate and settings.privacy.summed:
-            return 'compares the updates of local steps: it needs privacy.updates = "local"'
-        return None
 
     def correction(self, question: Question, site: SiteContext) -> Correction | None:
         """It must not depend on the rows: DP-SGD adds it outside the clipped sum."""

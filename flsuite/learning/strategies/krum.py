@@ -5,24 +5,10 @@ import numpy as np
 from flclassificationdata.rows import Array
 from flsuite.classifier import Total
 from flsuite.learning.strategies.robust import Robust
-from flsuite.settings import Settings
 
 
 class Krum(Robust):
     keys = ("byzantine", "selected")
-
-    def refusal(self, settings: Settings) -> str | None:
-        if (reason := super().refusal(settings)) or settings.mode != "federated":
-            return reason
-        hostile = self.hostile(sites := settings.cohort or self.sites)
-        if sites < (least := 2 * hostile + 3):
-            return (
-                f"needs {least} sites to allow for {hostile} hostile, and {sites} train: "
-                "lower model.byzantine, or use 'median'"
-            )
-        if self.options.selected > (honest := sites - hostile):
-            return f"counts on {honest} honest sites, so model.selected cannot be more"
-        return None
 
     def combine(self, total: Total) -> Array:
         changes = total["change"]

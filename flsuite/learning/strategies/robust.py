@@ -3,7 +3,6 @@
 import math
 
 from flsuite.learning.strategies.fedavg import FedAvg
-from flsuite.settings import Settings
 
 
 class Robust(FedAvg):
@@ -14,8 +13,3 @@ class Robust(FedAvg):
     def hostile(self, sites: int) -> int:
         """How many of so many sites the rule allows for: a minority, and at least its share."""
         return min(math.ceil(round(self.options.byzantine * sites, 9)), (sites - 1) // 2)
-
-    def refusal(self, settings: Settings) -> str | None:
-        if settings.mode == "federated" and (sites := settings.cohort or self.sites) < 3:
-            return f"needs at least 3 sites to outvote one, and {sites} train"
-        return super().refusal(settings)

@@ -9,21 +9,12 @@ import numpy as np
 from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import Part, Question, SiteContext, State, Total
 from flsuite.learning.strategies.fedavg import Correction, FedAvg
-from flsuite.settings import Settings
 
 _LARGEST_GRADIENT = 1024.0  # of one weight, unless training has diverged
 
 
 class Scaffold(FedAvg):
     remembers = True
-
-    def refusal(self, settings: Settings) -> str | None:
-        if not settings.privacy.mechanism:
-            return None
-        return (
-            "cannot go with privacy: a site's control variate is a gradient on its rows, which "
-            "would leave it with no noise. 'fedprox' limits drift and can be private"
-        )
 
     def to_sites(self, state: State) -> Arrays:
         control = state.memory.get("control", np.zeros_like(state.model["weights"]))

@@ -19,8 +19,7 @@ from flsuite.privacy.plan import Plan
 from flsuite.privacy.total import check_values
 from flsuite.protocol.checks import fault_in
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
-from flsuite.resolve.privacy import check_noisy_scores
-from flsuite.resolve.updates import check_updates
+from flsuite.resolve import rules
 from flsuite.settings import POOLED, Settings
 from flsuite.site.answering.batches import NOTHING, Ready
 from flsuite.site.answering.scoring import exact_tally, rows_for_noisy_scores
@@ -242,10 +241,7 @@ def _of_experiment(
         dataset = sibling.dataset
     else:
         dataset = experiment_rows(settings, policy, results)
+        rules.check(settings, settings.data.sites or dataset.sites)  # whatever the server says
     plan = Plan(family(settings.model.name).build(settings, dataset.schema, dataset.trainers))
     policy.check(settings, dataset, plan.epsilon)
-    if settings.privacy.noisy_scores:  # a rehearsal's settings are not resolved again
-        check_noisy_scores(settings, settings.privacy.mechanism)
-    if policy.path:  # likewise
-        check_updates(settings, len(dataset.trainers))
     return Account(settings, plan, dataset, dataset.digest, policy, results)

@@ -1,0 +1,62 @@
+"""The rows of the table of rules that hold for every model that takes gradient steps."""
+
+from dataclasses import replace
+from typing import cast
+
+from flsuite.learning.strategies import strategy_of
+from flsuite.learning.strategies.krum import Krum
+from flsuite.learning.strategies.robust import Robust
+from flsuite.resolve.traits import PRIVACY, SECAGG, SUMMED_STEPS, in_a_round, too_few_sites
+from flsuite.settings import Rule, Settings, Trait
+from flsuite.system.user_code import shown
+
+
+def _votes(kind: type[Robust], name: str) -> Trait:
+    return Trait(name, lambda s: s.mode == "federated" and isinstance(strategy_of(s), kind))
+
+
+def _hostile(settings: Settings) -> int:
+    return cast(Robust, strategy_of(settings)).hostile(in_a_round(settings))
+
+
+def _selects_too_many(settings: Settings) -> str | bool:
+    honest = in_a_round(settings) - _hostile(settings)
+    return strategy_of(settings).options.selected > honest and f"{honest} honest sites"
+
+
+def _sends_more(settings: Settings) -> str | bool:
+    strategy = replace(strategy_of(settings), sites=len(settings.data.sites or ()))
+    return bool(strategy.parts((1,))) and repr(shown(settings.strategy))
+
+
+_SEPARATE = Trait(
+    "a strategy that compares the sites' updates",
+    lambda s: strategy_of(s).separate and repr(shown(s.strategy)),
+)
+_KRUM = _votes(Krum, "strategy 'krum'")
+
+RULES: tuple[Rule, ...] = (
+    _votes(Robust, "a robust strategy").excludes(
+        too_few_sites(lambda s: 3), "it takes at least 3 sites to outvote one"
+    ),
+    _KRUM.excludes(
+        too_few_sites(lambda s: 2 * _hostile(s) + 3),
+        "it takes three sites, and two more for each hostile one",
+        "Lower model.byzantine, or use 'median'",
+    ),
+    _KRUM.excludes(
+        Trait("a model.selected above the sites that it counts on", _selects_too_many),
+        "it would average hostile updates",
+    ),
+    _SEPARATE.excludes(
+        SECAGG, "the masks of secagg or of shared noise leave the server only their sum"
+    ),
+    _SEPARATE.excludes(
+        SUMMED_STEPS, "it compares the updates of local steps", 'Set privacy.updates = "local"'
+    ),
+    Trait("a strategy that sends more than the update", _sends_more).excludes(
+        PRIVACY,
+        "no noise covers the rest, such as SCAFFOLD's control variate, a gradient on a site's rows",
+        "'fedprox' limits drift and can be private",
+    ),
+)

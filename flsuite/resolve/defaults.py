@@ -1,0 +1,32 @@
+"""The defaults that follow from where a study runs, and from its mode."""
+
+from flsuite.resolve.privacy import mechanism_of
+from flsuite.resolve.updates import without_federated_keys
+from flsuite.settings import LinkSettings, RaySettings, Settings
+
+
+def for_real_sites(settings: Settings) -> Settings:
+    """With pairwise masks over all sites, and with noise on the scores of a private run."""
+    if mechanism_of(settings) == "record":
+        settings = settings.changed(privacy=settings.privacy.with_defaults(scores="noisy"))
+    sites = len(settings.data.sites or ())
+    if settings.mode != "federated" or sites < 2 or settings.cohort:
+        return settings
+    settings = settings.with_defaults(secagg="pairwise")
+    if settings.secagg == "pairwise" and not (settings.quorum or settings.skips_rounds):
+        return settings.changed(
+            quorum=sites
+        )  # a sum that lacks a site can be taken from one with it
+    return settings
+
+
+def for_mode_and_engine(settings: Settings) -> Settings:
+    """Without what they have no use for, so that a study's baselines can share its top level."""
+    if settings.mode != "federated":
+        settings = without_federated_keys(settings)
+    if settings.deployed and settings.mode == "central":
+        settings = settings.changed(engine="inprocess")
+    return settings.changed(
+        ray=settings.ray if settings.engine == "simulation" else RaySettings(),
+        superlink=settings.superlink if settings.engine == "deployment" else LinkSettings(),
+    )
