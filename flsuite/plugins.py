@@ -15,7 +15,7 @@ from flsuite.classifier import (
 )
 from flsuite.learning.gradient import STRATEGIES, GradientClassifier, GradientSettings
 from flsuite.learning.strategies.fedavg import FedAvg
-from flsuite.settings import ModelSettings
+from flsuite.settings import ModelSettings, Trait
 from flsuite.system.pytorch import require_pytorch
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ __all__ = [
     "State",
     "Step",
     "Total",
+    "Trait",
 ]
 
 

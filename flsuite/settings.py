@@ -30,8 +30,8 @@ class Trait:
     def needs(self, other: "Trait", reason: str, remedy: str = "") -> "Rule":
         return Rule(self, other, True, reason, remedy)
 
-    def named_in(self, settings: "Settings | None") -> str:
-        found = settings and self.holds(settings)
+    def named_in(self, settings: "Settings") -> str:
+        found = self.holds(settings)
         return f"{self.name} ({found})" if found and isinstance(found, str) else self.name
 
 
@@ -49,15 +49,12 @@ class Rule:
         if self.subject.holds(settings) and bool(self.other.holds(settings)) != self.needed:
             raise RuleError(self, settings)
 
-    def words(self, settings: "Settings | None" = None) -> str:
-        verb = "needs" if self.needed else "cannot go with"
-        claim = f"{self.subject.named_in(settings)} {verb} {self.other.named_in(settings)}"
-        return f"{claim}: {self.reason}" + (self.remedy and f". {self.remedy}")
-
 
 class RuleError(InputError):
     def __init__(self, rule: Rule, settings: "Settings") -> None:
-        super().__init__(rule.words(settings))
+        verb = "needs" if rule.needed else "cannot go with"
+        claim = f"{rule.subject.named_in(settings)} {verb} {rule.other.named_in(settings)}"
+        super().__init__(f"{claim}: {rule.reason}" + (rule.remedy and f". {rule.remedy}"))
         self.rule = rule
 
 
