@@ -9,6 +9,7 @@ from flsuite.settings import Settings
 _ON_SUBWORDS: dict[str, float] = {"layers": 1, "hidden": 16}
 _AGAINST_OVERFITTING = {"word_dropout": 0.4}
 _ROUNDS_ON_SUBWORDS = 12
+_PRIVATE_SCORINGS = 10
 
 
 class LstmSettings(GradientSettings):
@@ -25,6 +26,15 @@ class LstmSettings(GradientSettings):
 
 
 def _adjust(settings: Settings) -> Settings:
+    """A summed step reads a twentieth of the training mail, and a scoring all held-out mail."""
+    privacy, given = settings.privacy, settings.model_fields_set
+    if privacy.summed and not privacy.noisy_scores and "evaluate_every" not in given:
+        every = max((settings.rounds or 1) // _PRIVATE_SCORINGS, 1)
+        settings = settings.changed(evaluate_every=every)
+    return _for_subwords(settings)
+
+
+def _for_subwords(settings: Settings) -> Settings:
     """Subword vectors are wide, and hold most of what a deeper network would have to learn."""
     if settings.data.features != "subwords":
         return settings

@@ -1,7 +1,7 @@
 """Defaults, the keys `metric` and `evaluate_every`, and what a long study prints."""
 
 import pytest
-from runs import parameters, run
+from runs import parameters, run, settings_of
 
 import flsuite
 from flsuite.deploy import bundles
@@ -48,3 +48,10 @@ def test_scoring_less_often_changes_no_model(study, tmp_path):
     scored = {entry.round: entry.scores for entry in some.rounds if entry.scores}
     assert scored == {number: each.rounds[number - 1].scores for number in (3, 6, 7)}
     assert (parameters(one)["weights"] == parameters(other)["weights"]).all()
+
+
+def test_a_private_lstm_is_scored_ten_times_unless_the_study_says_otherwise():
+    study = {"data.name": "enron", "model.name": "lstm", "privacy.epsilon": 1.0}
+    assert (settings_of(study).rounds, settings_of(study).evaluate_every) == (100, 10)
+    for change in ({"evaluate_every": 1}, {"privacy.scores": "noisy"}, {"privacy.epsilon": None}):
+        assert settings_of(study | change).evaluate_every == 1
