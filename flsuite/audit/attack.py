@@ -11,10 +11,10 @@ from flclassificationdata.rows import Array, Arrays, Rows, pool
 from flclassificationdata.seeds import stream
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
-from flsuite.classifier import SiteContext, Total
+from flsuite.classifier import SiteContext
 from flsuite.learning.linear import LinearClassifier
+from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.checks import add_up
 from flsuite.store.records import Audit
 
 _MOST_MEMBERS = 10_000
@@ -78,10 +78,4 @@ def _reference(plan: Plan, sites: Sequence[Rows]) -> Arrays:
     rng = stream(plan.classifier.settings.seed, "start")
     state = plan.classifier.start(rng)
     pairs = [(rows, SiteContext("", rng)) for rows in sites]
-    for number, step in plan.steps.items():
-        question = step.question(state, number)
-        layout, exact = step.layout(question), step.without_noise()
-        answers = [exact.respond(question, rows, site).arrays for rows, site in pairs]
-        sums = add_up(answers, layout)
-        state = exact.update(state, question, Total.of(sums, layout, len(sites)))
-    return state.model
+    return fit_in_place(plan.classifier, plan.sequence, state, lambda _: pairs, noisy=False).model

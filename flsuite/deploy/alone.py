@@ -15,13 +15,13 @@ from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Classifier, Total, family
+from flsuite.classifier import Classifier, family
 from flsuite.flower.config import study_keys, to_run_config
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.classes import Classes
 from flsuite.outcomes.quality import too_few
+from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.checks import add_up
 from flsuite.resolve import flatten, parse, resolve, validated
 from flsuite.settings import ModelSettings, Settings
 from flsuite.site.answering.scoring import predicted
@@ -113,15 +113,12 @@ def _trained(classifier: Classifier[ModelSettings], dataset: Dataset, site: str)
     if not len(rows := dataset.train(site)):
         raise RunError("this site has no row to train on")
     settings, memory = classifier.settings, Arrays()
-    state = classifier.start(stream(settings.seed, "start"))
-    for number, step in Plan(classifier).steps.items():
-        if number <= classifier.rounds and classifier.finished(state):
-            continue
-        question = step.question(state, number)
-        answer = step.respond(question, rows, site_context(settings, site, number, memory))
-        layout = step.layout(question)
-        state = step.update(state, question, Total.of(add_up([answer.arrays], layout), layout, 1))
-    return state.model
+    return fit_in_place(
+        classifier,
+        Plan(classifier).sequence,
+        classifier.start(stream(settings.seed, "start")),
+        lambda number: [(rows, site_context(settings, site, number, memory))],
+    ).model
 
 
 if __name__ == "__main__":

@@ -22,11 +22,12 @@ from flsuite.flower.engines.cluster import check_machine
 from flsuite.flower.engines.direct import DirectExchange, is_direct
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.exchange import GridExchange
+from flsuite.flower.pairwise.records import NAME as ROSTER
 from flsuite.flower.pairwise.server import PairwiseExchange
 from flsuite.flower.pairwise.site import PairwiseNode
 from flsuite.flower.proposing import propose
 from flsuite.flower.secagg.server import SecureExchange
-from flsuite.flower.secagg.site import take_part
+from flsuite.flower.secagg.site import is_stage, take_part
 from flsuite.protocol.messages import Greeting
 from flsuite.protocol.proposals import Marks, edition_of
 from flsuite.protocol.releases import protocol_fault
@@ -41,7 +42,6 @@ from flsuite.site.approval.desk import standing_of
 from flsuite.site.approval.listed_code import admit
 from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.budget import log_joining
-from flsuite.site.received.promotion import keep_if_final
 from flsuite.store.identity import run_name
 from flsuite.store.records import is_done, run_folder
 from flsuite.system.user_code import with_traceback
@@ -141,8 +141,7 @@ def client_app(model_name: str) -> ClientApp:
         return handle
 
     app.query()(handler(_greet))
-    app.evaluate()(handler(_score))
-    app.train()(handler(_answer))
+    app.train()(handler(_serve))
     return app
 
 
@@ -185,20 +184,14 @@ def _greet(node: _Node, message: Message, context: Context) -> RecordDict:
     return content
 
 
-def _score(node: _Node, message: Message, context: Context) -> RecordDict:
-    reply = node.serve(request := wire.unpack_request(message.content, train=False))
-    if isinstance(node, Node):
-        keep_if_final(node, request)
-    return wire.pack_reply(reply)
-
-
-def _answer(node: _Node, message: Message, context: Context) -> RecordDict:
-    """The only way to an answer. Under secure aggregation, it leads through the masks."""
-    if node.settings.secagg == "pairwise" and isinstance(node, Node):
+def _serve(node: _Node, message: Message, context: Context) -> RecordDict:
+    """In a secure run, the node refuses a sum that does not come through the masks."""
+    secagg, content = node.settings.secagg, message.content
+    if isinstance(node, Node) and secagg == "pairwise" and ROSTER in content:
         return _pairwise(node, context).take_part(message)
-    if node.settings.secagg and isinstance(node, Node):
+    if isinstance(node, Node) and secagg is True and is_stage(content):
         return take_part(node, message, context)
-    return wire.pack_reply(node.serve(wire.unpack_request(message.content, train=True)))
+    return wire.pack_reply(node.serve(wire.unpack_request(content)))
 
 
 def _node(context: Context, model_name: str) -> _Node:

@@ -21,7 +21,7 @@ class Sizes:
 
     def __init__(self, node: int) -> None:
         self._node = node
-        self._envelopes: dict[bool, tuple[int, int]] = {}
+        self._envelopes: tuple[int, int] | None = None
         self._question = 0
 
     def of_request(self, request: Request) -> int:
@@ -39,11 +39,11 @@ class Sizes:
 
     def _envelope(self, request: Request) -> tuple[int, int]:
         """There and back."""
-        if request.train not in self._envelopes:
+        if self._envelopes is None:
             there = internals.size(wire.message(request, RecordDict(), self._node))
             back = internals.size(Message(RecordDict(), reply_to=self._sent(request)))
-            self._envelopes[request.train] = there - _field(0), back - _field(0)
-        return self._envelopes[request.train]
+            self._envelopes = there - _field(0), back - _field(0)
+        return self._envelopes
 
     def _sent(self, request: Request) -> Message:
         """A reply names the id that its request was given on the way."""

@@ -19,7 +19,7 @@ from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question
 from flsuite.flower import internals
 from flsuite.outcomes.tally import packed, unpacked
-from flsuite.protocol.messages import PROTOCOL, Greeting, Meters, Reply, Request
+from flsuite.protocol.messages import PROTOCOL, Greeting, Meters, Reply, Request, StepName
 from flsuite.protocol.proposals import Proposal, Standing
 from flsuite.protocol.releases import FIRST_PROTOCOL
 
@@ -39,25 +39,27 @@ def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
 
 
 def header(request: Request) -> str:
-    own = [request.site, request.question.round, request.bins, request.digest]
-    return json.dumps([*own, request.edition])
+    own = [request.site, request.step, request.rider, request.question.round]
+    return json.dumps([*own, request.digest, request.edition])
 
 
 def message(request: Request, content: RecordDict, node: int) -> Message:
-    kind = MessageType.TRAIN if request.train else MessageType.EVALUATE
-    return Message(content, node, kind, group_id=str(request.question.round))
+    """Every step has the one type, so only its name says what a request is for."""
+    return Message(content, node, MessageType.TRAIN, group_id=str(request.question.round))
 
 
-def unpack_request(content: RecordDict, *, train: bool) -> Request:
-    """The message's type says whether to `train`, so no other type can draw an answer."""
+def unpack_request(content: RecordDict) -> Request:
     fields = cast(dict[str, Any], content["request"])
-    site, number, bins, digest, edition = json.loads(fields["header"])
-    return Request(site, Question(number, load(fields["question"])), train, bins, digest, edition)
+    site, step, rider, number, digest, edition = json.loads(fields["header"])
+    question = Question(number, load(fields["question"]))
+    return Request(site, _step(step), question, rider and _step(rider), digest, edition)
 
 
-def round_and_bins(content: RecordDict) -> tuple[int, int]:
-    _, number, bins, *_ = json.loads(str(content["request"]["header"]))
-    return number, bins
+def _step(name: str) -> StepName:
+    try:
+        return StepName(name)
+    except ValueError:
+        raise RefusalError(f"no run has a step {name!r:.40}") from None
 
 
 def edition_in(content: RecordDict) -> str | None:

@@ -18,7 +18,7 @@ from flsuite.learning.sizes import Sizes
 from flsuite.learning.updates.relay import Around
 from flsuite.settings import Settings
 
-POOLED_SIZES = "pooled sizes"  # in the second question. No answer depends on it
+POOLED_SIZES = "pooled sizes"  # in the server's memory, and then in the question of units
 _OF_GAPS = ("fill", "blank")
 
 
@@ -39,15 +39,24 @@ def with_preliminaries(steps: list[Step], settings: Settings, schema: Schema) ->
     if settings.privacy.mechanism:
         if not isinstance(steps[0].without_noise(), RangeSurvey):
             return steps
-        return [_Pooling(steps[0], "bins"), _Showing(steps[1]), *steps[2:]]
+        return [_Pooling(steps[0], "bins"), *steps[1:]]
     gapped = [feature for feature, column in columns.items() if column.marks_gaps]
     means = GapMeans(schema, gapped, is_update=bool(settings.start_from))
     ranges = [_Aside(RangeSurvey(schema.width, gapped))] if settings.secagg and gapped else []
     filling = {step: _Filling(step, schema) for step in steps}
     coded = [k for k in gapped if not is_as_is(columns[k].name, settings.data.as_is)]
     sizes = _Pooling(Sizes(schema, list(columns), coded), "sizes")
-    rest: list[Step] = [*ranges, means, *(filling[step] for step in steps)]
-    return [sizes, _Showing(rest[0]), *rest[1:]]
+    return [sizes, *ranges, means, *(filling[step] for step in steps)]
+
+
+def pools_sizes(step: Step) -> bool:
+    return isinstance(step, _Pooling)
+
+
+def units_question(state: State, number: int) -> tuple[Question, State]:
+    """It takes the pooled sizes out of the state."""
+    memory = dict(state.memory)
+    return Question(number, {POOLED_SIZES: memory.pop(POOLED_SIZES)}), State(state.model, memory)
 
 
 def of_gaps(model: Arrays) -> Arrays:
@@ -113,18 +122,6 @@ class _Pooling(Around):
         return State(state.model, state.memory | {POOLED_SIZES: total[self.part]})
 
 
-class _Showing(Around):
-    def question(self, state: State, number: int) -> Question:
-        arrays = self.inner.question(_unshown(state), number).arrays
-        return Question(number, arrays | {POOLED_SIZES: state.memory[POOLED_SIZES]})
-
-    def layout(self, question: Question) -> dict[str, Part]:
-        return self.inner.layout(without_sizes(question))
-
-    def update(self, state: State, question: Question, total: Total) -> State:
-        return self.inner.update(_unshown(state), without_sizes(question), total)
-
-
 class _Aside(Around):
     """A survey of ranges that only makes room for the secure sum of `GapMeans`."""
 
@@ -158,11 +155,3 @@ class _Filling(Around):
     def update(self, state: State, question: Question, total: Total) -> State:
         advanced = self.inner.update(state, question, total)
         return State(advanced.model | of_gaps(state.model), advanced.memory)
-
-
-def without_sizes(question: Question) -> Question:
-    return Question(question.round, {k: v for k, v in question.arrays.items() if k != POOLED_SIZES})
-
-
-def _unshown(state: State) -> State:
-    return State(state.model, {k: v for k, v in state.memory.items() if k != POOLED_SIZES})

@@ -1,42 +1,101 @@
-"""The questions of a run in order, each with its privacy mechanism around it.
+"""The steps of a run in order, each with its privacy mechanism around it."""
 
-Surveys count up to 0, and the rounds from 1. After the last round come noisy scores or, with no
-noise, the counts of validation rows.
-"""
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from typing import Any
-
-from flsuite.classifier import Classifier
-from flsuite.learning.preliminaries import with_preliminaries
+from flclassificationdata.errors import RefusalError
+from flsuite.classifier import Classifier, Step
+from flsuite.learning.preliminaries import pools_sizes, with_preliminaries
 from flsuite.learning.threshold import validates, with_threshold
 from flsuite.learning.updates import as_sent
-from flsuite.privacy.mechanisms import MECHANISMS, Mechanism
+from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
+from flsuite.privacy.mechanisms import MECHANISMS, Mechanism, Wrapped
+from flsuite.protocol.messages import Request, StepName
+
+
+class Planned(NamedTuple):
+    name: StepName
+    # Its `Question.round`. Ledgers, checkpoints, masks and random streams are keyed by a sum's
+    # number, so it may never change: surveys count up to 0, and training from 1.
+    number: int
+    step: Step | None = None  # if the answers go into a sum
+    bins: int = 0  # of the histogram in exact scores, if it asks for them
 
 
 class Plan:
     """The server and each site derive this for themselves, from the settings and the schema."""
 
     def __init__(self, classifier: Classifier[Any]) -> None:
-        self.classifier = classifier
-        self.privacy = classifier.settings.privacy
+        self.classifier, self.settings = classifier, classifier.settings
+        self.privacy = self.settings.privacy
         # Nothing is promised for a mechanism that only a plug-in knows.
         self.mechanism = MECHANISMS.get(str(self.privacy.mechanism), Mechanism())
         wrapped = self.mechanism.wrap(classifier)
         self.releases, self.central = wrapped.releases, wrapped.central
         self.epsilon = None if self.privacy.repeatable else wrapped.epsilon
-        step = as_sent(wrapped.step, classifier)
-        steps = [
-            *wrapped.surveys,
-            *[step] * (classifier.rounds - 1),
-            wrapped.last or step,
-            *filter(None, [wrapped.scoring]),
-        ]
-        steps = with_threshold(steps, classifier)
-        steps = with_preliminaries(steps, classifier.settings, classifier.schema)
-        last = classifier.rounds + bool(wrapped.scoring or validates(classifier))
-        self.steps = dict(enumerate(steps, last + 1 - len(steps)))
+        self.sequence = [*self._fitting(wrapped), *self._closing(wrapped)]
+        self.steps = {own.number: own.step for own in self.sequence if own.step}  # the sums
+        self._known = {(own.name, own.number): own for own in [*self.sequence, *self._asides()]}
 
     @property
     def binds_sites(self) -> bool:
         """Whether a question changes what a site stores, so that the server may never fall back."""
         return bool(self.releases) or self.classifier.remembers
+
+    def named(self, *names: StepName) -> list[Planned]:
+        return [own for own in self.sequence if own.name in names]
+
+    def get(self, name: StepName, number: int) -> Planned | None:
+        return self._known.get((name, number))
+
+    def find(self, request: Request) -> Planned:
+        """What the request asks for, with the scores that ride on it. All else is refused."""
+        own = self._needed(request.step, request.question.round)
+        if request.rider is None:
+            return own
+        if (request.step, request.rider) != (StepName.TRAINING, StepName.PROGRESS):
+            raise RefusalError("only the scores of a run's progress may ride on its training")
+        return own._replace(bins=self._needed(request.rider, own.number).bins)
+
+    def sum_for(self, request: Request) -> Step:
+        if (step := self.find(request).step) is None:
+            raise RefusalError(f"the step '{request.step}' goes into no sum")
+        return step
+
+    def _needed(self, name: StepName, number: int) -> Planned:
+        if (own := self.get(name, number)) is None:
+            raise RefusalError(f"the run has no step '{name}' in round {number}")
+        return own
+
+    def _fitting(self, wrapped: Wrapped) -> list[Planned]:
+        classifier, schema, rounds = self.classifier, self.classifier.schema, self.classifier.rounds
+        step = as_sent(wrapped.step, classifier)
+        steps = [*wrapped.surveys, *[step] * (rounds - 1), wrapped.last or step]
+        steps = with_preliminaries(with_threshold(steps, classifier), self.settings, schema)
+        closing = [StepName.VALIDATION] * validates(classifier)
+        surveys = len(steps) - rounds - len(closing)
+        names = [StepName.SURVEY] * surveys + [StepName.TRAINING] * rounds + closing
+        planned = list(map(Planned, names, range(1 - surveys, rounds + 2), steps))
+        if pools_sizes(steps[0]):
+            planned.insert(1, Planned(StepName.UNITS, planned[1].number))
+        return planned
+
+    def _closing(self, wrapped: Wrapped) -> Iterator[Planned]:
+        settings, after = self.settings, self.classifier.rounds + 1
+        exact = not self.privacy.noisy_scores
+        if exact or wrapped.scoring:
+            yield Planned(StepName.SCORING, after, wrapped.scoring, FINAL_BINS if exact else 0)
+        if settings.data.remote and settings.mode == "federated":
+            yield Planned(StepName.HAND_OUT, after)
+        if settings.start_from and exact and not settings.final_fit:  # noise covers one model only
+            yield Planned(StepName.START_SCORING, 0, bins=FINAL_BINS)
+        if settings.personalise:
+            yield Planned(StepName.TUNING, after + 1, bins=FINAL_BINS)
+
+    def _asides(self) -> Iterator[Planned]:
+        """What some sites are asked beside a sum."""
+        if not self.privacy.noisy_scores:
+            for own in self.named(StepName.TRAINING)[1:]:
+                yield Planned(StepName.PROGRESS, own.number, bins=CURVE_BINS)
+        if self.settings.secagg == "pairwise":
+            yield from (Planned(StepName.ROLL_CALL, number) for number in self.steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Protocol
 
 from pydantic import BaseModel
@@ -30,16 +31,35 @@ class Greeting(BaseModel):
     parties: list[PartyData] = []  # in a vertical run
 
 
+class StepName(StrEnum):
+    """What a request can be for. A run's `Plan` says which of these it has, and how often."""
+
+    SURVEY = "survey"  # a sum that the training needs, such as the features' ranges
+    UNITS = "units"  # a real site compares its units with the pooled sizes, and sends nothing
+    TRAINING = "training"
+    PROGRESS = "progress"  # exact scores of the model so far
+    VALIDATION = "validation"  # the counts that choose a threshold
+    SCORING = "scoring"  # of the final model: exact, or one more noisy sum
+    HAND_OUT = "hand-out"  # a real site keeps the final model
+    START_SCORING = "start scoring"  # of the model in `start_from`
+    TUNING = "tuning"  # a site tunes the final model, and scores its own copy
+    ROLL_CALL = "roll call"  # whether a site that has missed a masked sum is back
+    VERTICAL = "vertical"  # a message between parties, whose round is a `Task`
+
+
 @dataclass(frozen=True)
 class Request:
-    """One message a round: score the model in the question, then answer the question."""
-
     site: str
+    step: StepName
     question: Question
-    train: bool
-    bins: int  # for the AUC's histogram; 0 asks for no scores
+    rider: StepName | None = None  # a step on the same question, which so travels only once
     digest: str | None = None  # of the data that a deployed site had at first contact
     edition: str = ""  # of all real sites' rows
+
+
+def into_sum(request: Request, layout: Mapping[str, Part]) -> bool:
+    """In an exchange that has a `layout`, all sites answer but those that only score."""
+    return bool(layout) and request.step != StepName.PROGRESS
 
 
 class Meters(BaseModel):

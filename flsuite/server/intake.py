@@ -7,14 +7,14 @@ from flsuite.classifier import Part, Step
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import RunningSum, fault_in
-from flsuite.protocol.messages import Replies, Reply, Request
+from flsuite.protocol.messages import Replies, Reply, Request, StepName, into_sum
 from flsuite.system.processes.metering import CpuTimer
 
 
 class Intake:
     """Of one exchange. Answers are added in the order of the requests, so a sum repeats exactly."""
 
-    def __init__(self, plan: Plan, step: Step, layout: Mapping[str, Part]) -> None:
+    def __init__(self, plan: Plan, step: Step | None, layout: Mapping[str, Part]) -> None:
         self._plan, self._step, self._layout = plan, step, layout
         self._settings = plan.classifier.settings
         self._outcome = plan.classifier.outcome
@@ -25,12 +25,16 @@ class Intake:
         """The outcome keeps the sum, and no answer. A faulty reply becomes a failure."""
         for request, reply in outcome.arrivals(requests):
             tally = reply.tally
-            if fault := self._outcome.fault_in(tally, request.bins):
+            # A site may keep the scores of its tuned model to itself.
+            kept = tally is None and request.step == StepName.TUNING
+            if fault := self._outcome.fault_in(tally, 0 if kept else self._plan.find(request).bins):
                 outcome.failures[request.site], tally = fault, None
             outcome.replies[request.site] = Reply(None, tally, reply.meters)
-            if request.train and self._settings.secagg:
+            if not into_sum(request, self._layout):
+                continue
+            if self._settings.secagg:
                 self.answered += 1
-            elif request.train:
+            else:
                 with CpuTimer() as adding:
                     self._add(request.site, reply.answer, outcome)
                 outcome.server_cpu_s += adding.seconds
@@ -38,6 +42,7 @@ class Intake:
             outcome.total = self._sum.arrays()
 
     def _add(self, site: str, answer: Arrays | None, outcome: Replies) -> None:
+        assert self._step
         if answer is None:
             outcome.failures[site] = "sent no answer"
         elif fault := fault_in(answer, self._layout) or self._step.fault_in(answer):

@@ -1,26 +1,23 @@
 """What the sites are asked in a private run, for its record."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 
 from flsuite.classifier import Part
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.messages import Exchange, Greeting, Replies, Request
+from flsuite.protocol.messages import StepName
 from flsuite.store.records import Asked, Guarantee
 
 
-class RecordingExchange:
-    """An exchange that lists its questions in the guarantee.
+class Questions:
+    """Lists the plan's sums in the guarantee."""
 
-    An answer's size depends on earlier answers, so it is filled in when the question is asked.
-    """
-
-    def __init__(self, inner: Exchange, plan: Plan, given: Guarantee) -> None:
-        self._inner = inner
+    def __init__(self, plan: Plan, given: Guarantee) -> None:
         kinds = {
-            number: (type(step.without_noise()).__name__, number < 1)
-            for number, step in plan.steps.items()
+            number: (type(step.without_noise()).__name__, name == StepName.SURVEY)
+            for name, number, step, _ in plan.sequence
+            if step
         }
         asked = {
             (step, survey): Asked(step=step, survey=survey, times=times)
@@ -29,17 +26,11 @@ class RecordingExchange:
         self._asked = {number: asked[kind] for number, kind in kinds.items()}
         given.questions = list(asked.values())
 
-    def greet(self, sites: Sequence[str]) -> list[Greeting]:
-        return self._inner.greet(sites)
-
-    def await_return(self, gone: Collection[str], seconds: float) -> bool:
-        return self._inner.await_return(gone, seconds)
-
-    def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
+    def note(self, number: int, layout: Mapping[str, Part]) -> None:
+        """An answer's size depends on earlier answers, so it is known only when it is asked for."""
+        asked = self._asked[number]
         for name, part in layout.items():
-            asked = self._asked[requests[0].question.round]
             size = max(prod(part.shape), asked.arrays.get(name) or 0)
             asked.arrays[name] = None if part.stacked else size
             if not part.noise and name not in asked.exact:
                 asked.exact.append(name)
-        return self._inner.ask(requests, layout)

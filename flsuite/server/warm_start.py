@@ -10,12 +10,11 @@ from flclassificationdata.features.frozen_encoder import differences
 from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.seeds import stream
-from flsuite.classifier import NOISY_ROWS, Classifier, Question, State
+from flsuite.classifier import NOISY_ROWS, Classifier, State
 from flsuite.data.loading import contributors
+from flsuite.learning.preliminaries import of_gaps
 from flsuite.outcomes.tally import Tally
 from flsuite.privacy.carried import carried_over
-from flsuite.protocol.messages import Exchange
-from flsuite.server.side_scores import scored_apart
 from flsuite.settings import ModelSettings, Settings
 from flsuite.store import operating_points
 from flsuite.store.counted import HOW_TO_SETTLE, Counted
@@ -48,6 +47,8 @@ def first_state(
     except InputError as error:
         raise InputError(f"cannot go on from {start.path}: {error}") from None
     settings = classifier.settings
+    if settings.data.remote:
+        state = State(state.model | of_gaps(start.earlier.model), state.memory)
     trainers = contributors(settings, data)
     some = trainers if settings.data.remote or len(trainers) < len(data.sites) else None
     own = SourceFiles.of(settings.model_dump(), None if settings.data.remote else data.digest, some)
@@ -81,7 +82,6 @@ class Descent:
         self._adds_up = self.settings.model.adds_up(self.settings)
         self._behind: dict[str, int | None] = {}  # the field of `Lineage`, after this run
         self._share: float | None = None
-        self._start_tally: Tally | None = None
 
     def guarantee(self, own: Guarantee | None) -> Guarantee | None:
         if not (own and self.start):
@@ -149,19 +149,6 @@ class Descent:
             return sum(site.rows_train for site in sites) or None
         return max(round(state.memory[NOISY_ROWS][0]), 1) if NOISY_ROWS in state.memory else None
 
-    def score_start(self, exchange: Exchange, sites: Sequence[str]) -> None:
-        """On the rows that scored the final model. Noisy scores are given for one model only."""
-        if not self.start or self.settings.privacy.noisy_scores or self.settings.final_fit:
-            return
-        last, model = self.record.rounds[-1], Question(0, self.start.earlier.model)
-        what = "scoring the starting model"
-        by_site, pooled = scored_apart(exchange, model, sites, self.record, what)
-        for site, own in by_site.items():
-            last.sites[site].start = own
-        before = self.record.data.outcome.scores(pooled) if pooled and self.record.data else None
-        if before and last.scores and before.rows == last.scores.rows:
-            last.start, self._start_tally = before, pooled
-
     def conclude(self, *, stable: bool) -> Lineage:
         named = _SPLIT_KEYS | ({"folds"} if self.settings.seed else set())  # seed 0 is alike
         keys = self.settings.data.model_dump_json(include=named, exclude_none=True)
@@ -188,14 +175,17 @@ class Descent:
             )
         return self.record.lineage
 
-    def hand_down(self, model: Path, data: Description, tally: Tally | None) -> None:
-        """Add what the saved model takes over from the starting one, and keep its counted rows."""
+    def hand_down(
+        self, model: Path, data: Description, before: Tally | None, tally: Tally | None
+    ) -> None:
+        """Add what the saved model takes over from the starting one, and keep its counted rows.
+
+        `before` is the starting model's tally, on the same rows.
+        """
         start = self.start
-        if start and tally and self._start_tally:
+        if start and tally and before:
             validation = self.settings.data.validation
-            joined = operating_points.inherited(
-                start.cuts, self._start_tally, tally, validation=validation
-            )
+            joined = operating_points.inherited(start.cuts, before, tally, validation=validation)
             if joined and not operating_points.replace_in(model, joined):
                 self.record.cuts = joined
         if not (isinstance(data, Dataset) and keeps_counted_rows(self.settings)):

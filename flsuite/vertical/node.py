@@ -20,7 +20,7 @@ from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical.model import home
-from flsuite.vertical.party import Task, bundle, seat, unbundle
+from flsuite.vertical.party import Task, bins_in, bundle, seat, unbundle
 from flsuite.vertical.party_state import Memory, folder_of
 
 
@@ -86,7 +86,7 @@ class PartyNode:
         if turn and turn.held_out:
             with CpuTimer() as scoring:
                 (logs, labels), cut = turn.held_out, cut_of(turn.threshold)
-                (counts,) = tallies(logs, labels, [len(labels)], request.bins, cut)
+                (counts,) = tallies(logs, labels, [len(labels)], bins_in(self.settings, task), cut)
             answer |= turn.threshold
             meters.eval_cpu_s = scoring.seconds
         self._footprint.fill(meters)

@@ -12,6 +12,7 @@ import numpy as np
 from flclassificationdata.prepared.vertical import PartyTable
 from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import family
+from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
 from flsuite.settings import Settings
 from flsuite.system.processes.workers import Cores
 from flsuite.vertical.party_state import Memory
@@ -25,6 +26,11 @@ class Task(IntEnum):
     MATCH = 0  # find the common ids, and hold some out
     STORE = -1  # write each party's part of the model
     PREDICT = -2  # classify the label holder's rows
+
+
+def bins_in(settings: Settings, task: int) -> int:
+    """Of the label holder's scores after a round."""
+    return FINAL_BINS if task == settings.rounds else CURVE_BINS
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from flsuite.classifier import Question, State
 from flsuite.data.summary import count_held_out
 from flsuite.learning.threshold import Threshold
 from flsuite.outcomes.classes import Classes
-from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
-from flsuite.protocol.messages import Exchange, Replies, Request
+from flsuite.protocol.messages import Exchange, Replies, Request, StepName
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.run import Job, check_code
@@ -22,7 +21,7 @@ from flsuite.store.identity import code_version
 from flsuite.store.records import Data, PartyData, SiteData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical import model
-from flsuite.vertical.party import Post, Task, as_array, bundle, converse, unbundle
+from flsuite.vertical.party import Post, Task, as_array, bins_in, bundle, converse, unbundle
 
 _PLAINTEXT = (
     "PLAINTEXT: nothing was encrypted. Gradients, which reveal the labels, and unblinded "
@@ -41,26 +40,26 @@ class Courier:
         """Every message gets the arrays in `common`."""
         self.exchange, self.names, self.common, self.tell = exchange, names, common, on_exchange
 
-    def carry_out(self, task: int, bins: int = 0) -> Replies:
+    def carry_out(self, task: int) -> Replies:
         """Gives the exchange in which the label holder ended the task."""
         last = Replies()
 
         def lead(inbox: Post) -> Post:
             nonlocal last
-            last = self._ask(task, {0: bundle(inbox)}, bins)
+            last = self._ask(task, {0: bundle(inbox)})
             return unbundle(last.replies[self.names[0]].answer or {})
 
         def deliver(outbox: Post) -> Post:
-            replies = self._ask(task, outbox, 0).replies
+            replies = self._ask(task, outbox).replies
             return {k: replies[self.names[k]].answer or {} for k in outbox}
 
         converse(lead, deliver)
         return last
 
-    def _ask(self, task: int, post: Post, bins: int) -> Replies:
+    def _ask(self, task: int, post: Post) -> Replies:
         start = time.perf_counter()
         requests = [
-            Request(self.names[k], Question(task, arrays | self.common), train=True, bins=bins)
+            Request(self.names[k], StepName.VERTICAL, Question(task, arrays | self.common))
             for k, arrays in post.items()
         ]
         with CpuTimer() as carrying:
@@ -101,11 +100,13 @@ def train(job: Job) -> None:
         done, state = checkpoint.restore(history) or (-1, fresh)
         relay = Courier(job.exchange, data.sites, {"token": state.memory["token"]}, on_exchange)
         for task in range(done + 1, rounds + 1):
-            outcome = relay.carry_out(task, bins := FINAL_BINS if task == rounds else CURVE_BINS)
+            outcome = relay.carry_out(task)
             reply = outcome.replies[holder]
             state.memory.update(reply.answer or {})  # the counts of rows, or a threshold
             if task != Task.MATCH:
-                if fault := Classes(data.schema.classes).fault_in(reply.tally, bins):
+                if fault := Classes(data.schema.classes).fault_in(
+                    reply.tally, bins_in(settings, task)
+                ):
                     raise RunError(f"{holder}: {fault}")
                 history.finish_round(task, None)
                 history.add_scores(outcome)

@@ -21,7 +21,7 @@ from flsuite.flower.sizes import Sizes
 from flsuite.outcomes.class_scores import tallies
 from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.checks import RunningSum
-from flsuite.protocol.messages import Meters, Reply, Request
+from flsuite.protocol.messages import Meters, Reply, Request, StepName
 from flsuite.site.answering.node import Node
 
 STUDY = {
@@ -94,9 +94,9 @@ def test_a_run_is_the_same_without_messages(tmp_path, monkeypatch, changes, batc
 def test_sizes_are_flowers_wherever_a_length_takes_another_byte():
     internals.identify(2**62, internals.SERVER_NODE_ID)
     lengths = [*range(0, 70), *range(16_100, 16_400, 7), 2**21 - 100, 2**21]
-    for length, train in zip(lengths, itertools.cycle([True, False])):
+    for length, step in zip(lengths, itertools.cycle(StepName)):
         arrays, sizes = {"w": np.zeros(length, np.uint8)}, Sizes(300)
-        request = Request("Zürich", Question(length, arrays), train, 0)
+        request = Request("Zürich", step, Question(length, arrays))
         message = wire.message(request, wire.pack_requests([request])["Zürich"], 300)
         assert sizes.of_request(request) == internals.size(message)
         internals.set_id(message, "f" * internals.ID_LENGTH)
@@ -121,9 +121,9 @@ def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, mon
     serve, released = Node.serve, threading.Event()
 
     def faulty(node, request, *rest):
-        if request.train and request.site == "site-2":
+        if request.step == StepName.TRAINING and request.site == "site-2":
             released.wait()
-        if request.train and request.site == "site-5":
+        if request.step == StepName.TRAINING and request.site == "site-5":
             raise KeyError("the text of a mail")
         return serve(node, request, *rest)
 

@@ -18,9 +18,9 @@ OTHERS = {"sites": ["site-1", "site-2", "site-4", "site-5"]}
 def spoil_site_3(monkeypatch, spoil):
     honest = Node.serve
 
-    def serve(node, request):
-        reply = honest(node, request)
-        return spoil(reply) if request.site == "site-3" and request.train else reply
+    def serve(node, request, *masked):
+        reply = honest(node, request, *masked)
+        return spoil(reply) if request.site == "site-3" and reply.answer else reply
 
     monkeypatch.setattr(Node, "serve", serve)
 

@@ -14,9 +14,9 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Question, Total
 from flsuite.deploy.alone import catch_up
 from flsuite.protocol.checks import add_up
+from flsuite.protocol.messages import StepName
 from flsuite.site.ledger.logbook import Logbook
 from flsuite.site.received.gain import gain_of
-from flsuite.site.received.promotion import keep_if_final
 
 
 def noisy_patients(count=300):
@@ -32,10 +32,9 @@ def finish_a_run(node):
         question = step.question(state, number)
         answer, layout = node.serve(request(node, question)).answer, step.layout(question)
         state = step.update(state, question, Total.of(add_up([answer], layout), layout, 1))
-    last = request(node, Question(node.classifier.rounds + 1, state.model), train=False)
+    last = request(node, Question(node.classifier.rounds + 1, state.model), StepName.HAND_OUT)
     Logbook(node.policy.state).enter("", "", node.account.run(last.edition), "training", "", 0)
     assert node.serve(last).tally is None
-    keep_if_final(node, last)
     return state.model
 
 

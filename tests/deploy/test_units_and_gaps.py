@@ -17,7 +17,7 @@ from flsuite.deploy.site_file import policy_of
 from flsuite.learning.preliminaries import POOLED_SIZES
 from flsuite.learning.ranges import RangeSurvey
 from flsuite.learning.sizes import Sizes, apart_by_counts, apart_by_marks
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 
 STUDY = TABLE | {"data": {k: v for k, v in TABLE["data"].items() if k in ("remote", "sites")}}
@@ -113,10 +113,12 @@ def test_noise_alone_stops_no_site():
 
 
 def asked_with(sites, name, sizes, **changes):
-    """The second question, to a site that has just started, with pooled sizes that are made up."""
+    """A site that has just started is to compare its units with sizes that are made up."""
     node = Node(settings_of(STUDY, **changes), 0, 1, policy_of(sites.bundle(name)), sites.folder)
-    arrays = {POOLED_SIZES: sizes[None], "blank": np.zeros(0, int)}
-    return node.serve(Request(name, Question(min(node.plan.steps) + 1, arrays), True, 0))
+    (units,) = node.plan.named(StepName.UNITS)
+    return node.serve(
+        Request(name, units.name, Question(units.number, {POOLED_SIZES: sizes[None]}))
+    )
 
 
 @pytest.mark.parametrize("first", [1, 100])

@@ -8,7 +8,7 @@ from flclassificationdata.errors import ApprovalError, RefusalError
 from flsuite.classifier import Question
 from flsuite.deploy.site_file import policy_of
 from flsuite.learning.threshold import Threshold
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 
 
@@ -20,7 +20,7 @@ def approved_node(sites, **keys):
 
 
 def asked(node, arrays, number=1):
-    return node.serve(Request("north", Question(number, arrays), True, 0)).answer
+    return node.serve(Request("north", StepName.TRAINING, Question(number, arrays))).answer
 
 
 @pytest.mark.parametrize("added", [[], ["n,77,x,yes"]])

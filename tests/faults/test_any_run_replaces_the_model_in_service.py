@@ -5,7 +5,7 @@ from runs import assert_same_model, parameters, settings_of
 
 from flsuite.classifier import Question
 from flsuite.flower.exchange import GridExchange
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.store.saved_model import ModelFile
 
 TRIAL = {"privacy.epsilon": 0.01}
@@ -46,7 +46,7 @@ def test_a_final_model_that_no_training_led_to_does_not_serve(sites):
     exchange = GridExchange(sites.grid(settings, sites.folder)[0], settings)
     exchange.greet(NAMES)
     sent = {name: np.array(array) for name, array in model.items()}
-    assert exchange.ask([Request("north", Question(2, sent), False, 0)], {}).replies
+    assert exchange.ask([Request("north", StepName.HAND_OUT, Question(2, sent))], {}).replies
     assert not (sites.state("north") / "model.npz").exists()
     assert "took no part in its training" in sites.deploy("verdict", "north")
 

@@ -15,8 +15,7 @@ from flsuite.classifier import Question
 from flsuite.flower import internals, wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.proposing import propose
-from flsuite.outcomes.tally import FINAL_BINS
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 
 OWN = {"privacy.epsilon": 1.0, "secagg": False}
 
@@ -31,7 +30,7 @@ def test_a_site_whose_budget_is_spent_scores_no_other_model_and_none_exactly(sit
     def ask(request):
         return exchange.ask([request], {}).replies["north"]
 
-    scoring = Request("north", Question(2, model), train=True, bins=0)
+    scoring = Request("north", StepName.SCORING, Question(2, model))
     np.testing.assert_equal(ask(scoring).answer, ask(scoring).answer)
     other = {name: array + 1 for name, array in model.items()}
     with pytest.raises(RefusalError, match="spent, on another question"):
@@ -39,9 +38,10 @@ def test_a_site_whose_budget_is_spent_scores_no_other_model_and_none_exactly(sit
     exchange.expect(marks | {"made up": "1"})
     with pytest.raises(RefusalError, match="approval is spent"):
         ask(scoring)
-    for number in range(4):
-        with pytest.raises(RefusalError, match="only with noise"):
-            ask(Request("north", Question(number, model), train=False, bins=FINAL_BINS))
+    for step in (StepName.PROGRESS, StepName.START_SCORING, StepName.TUNING):
+        for number in range(4):
+            with pytest.raises(RefusalError, match="has no step"):
+                ask(Request("north", step, Question(number, model)))
     assert sites.spent("north") == [1]
 
 

@@ -11,7 +11,7 @@ from flclassificationdata.errors import InputError
 from flsuite.classifier import Question
 from flsuite.data.loading import load_dataset
 from flsuite.outcomes.tally import FINAL_BINS
-from flsuite.protocol.messages import Meters, Request
+from flsuite.protocol.messages import Meters, Request, StepName
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.wording.advice import recommendations, remarks
@@ -72,7 +72,7 @@ def test_a_real_site_under_protection_keeps_the_tuned_scores(tmp_path, changes, 
     settings = settings_of(DIGITS | changes, personalise=True)
     policy = Policy(site="site-1", path="rows.csv", ledger_dir=str(tmp_path / "state"))
     tuner = Tuner(settings, load_dataset(settings), policy, tmp_path / "results", None)
-    reply = tuner.serve(Request("site-1", Question(4, model), False, FINAL_BINS))
+    reply = tuner.serve(Request("site-1", StepName.TUNING, Question(4, model)), FINAL_BINS)
     assert (reply.tally is not None, reply.meters != Meters()) == (tells, tells)
     assert len(list((tmp_path / "state").rglob("site-1.npz"))) == 1
     assert not (tmp_path / "results").exists()

@@ -4,7 +4,7 @@ import numpy as np
 from runs import settings_of
 
 from flsuite.classifier import Question
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.protocol.proposals import Proposal, edition_of
 from flsuite.resolve import flatten
 from flsuite.site.answering.identity_key import public_key
@@ -61,8 +61,10 @@ def site(folder, rows, config=None, data=None, **changes):
     return Node(settings, 0, 1, policy, folder)
 
 
-def request(node, question=None, train=True, bins=0):
-    """As a server asks a site by itself. Without a `question`, the first of the run."""
+def request(node, question=None, step=None, rider=None):
+    """As a server asks a site by itself: by default for the run's first sum, or the question's."""
     name, mark = node.policy.site, node.account.mark
     question = question or Question(min(node.plan.steps), {})
-    return Request(name, question, train, bins, mark, edition_of({name: mark}))
+    sums = {own.number: own.name for own in node.plan.sequence if own.step}
+    step = step or sums.get(question.round, StepName.TRAINING)
+    return Request(name, step, question, rider, mark, edition_of({name: mark}))

@@ -15,7 +15,7 @@ from flsuite.privacy.entropy import Entropy
 from flsuite.privacy.mechanisms import MECHANISMS
 from flsuite.privacy.noisy_scores import HeldOutCounts
 from flsuite.privacy.total import exact_sums
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 from flsuite.site.approval.policy import Policy
 
@@ -42,7 +42,7 @@ def test_a_tiny_scale_draws_no_error_out_of_a_row_and_spends_the_round(tmp_path,
         arrays = {name: np.full(width, value, np.float32) for name, value in values.items()}
         arrays["least"][1:] = arrays["centre"][1:] = 0
         question = Question(number, arrays | {"weights": np.ones(2 * width + 2, np.float32)})
-        return node.serve(Request("site-1", question, train=True, bins=0)).answer
+        return node.serve(Request("site-1", StepName.TRAINING, question)).answer
 
     for number, guess in [(1, 123.44), (2, 123.46)]:
         assert all(np.isfinite(array).all() for array in ask(number, guess).values())
@@ -169,8 +169,8 @@ def test_weights_whose_nan_could_spread_through_a_batch_are_refused(tmp_path, ti
     signs = np.sign(node.classifier.initial_weights(np.random.default_rng(0)))
     too_large, largest = (Question(4, {"weights": signs * size}) for size in (3e38, 9.9e14))
     with pytest.raises(RefusalError, match="training has diverged"):
-        node.serve(Request(node.sites[0], too_large, train=True, bins=0))
-    node.serve(Request(node.sites[0], largest, train=True, bins=0))
+        node.serve(Request(node.sites[0], StepName.TRAINING, too_large))
+    node.serve(Request(node.sites[0], StepName.TRAINING, largest))
     mails = node.dataset.train(node.sites[0]).x
     assert not np.isnan(node.classifier.predict(largest.arrays, mails)).any()
 

@@ -11,7 +11,7 @@ from runs import BAYES, settings_of
 
 from flclassificationdata.errors import InputError, RefusalError
 from flsuite.classifier import Question
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.database import FORMAT, Allowance, Budget, Ledger, cost_of
@@ -151,7 +151,7 @@ def test_a_restarted_site_keeps_its_answers_and_its_lifetime_budget(tmp_path):
 
     def ask(out="out", **changes):
         node = Node(settings_of(BAYES, **changes), 0, 5, policy, tmp_path / out)
-        return node.serve(Request("site-1", Question(1, {}), train=True, bins=0)).answer
+        return node.serve(Request("site-1", StepName.TRAINING, Question(1, {}))).answer
 
     first = ask(privacy={"epsilon": 1.5})
     np.testing.assert_array_equal(ask("elsewhere", privacy={"epsilon": 1.5})["sums"], first["sums"])
@@ -176,7 +176,7 @@ def test_another_study_with_the_name_of_a_paid_run_is_a_run_of_its_own(tmp_path,
     def ask(alpha):
         settings = settings_of(BAYES, privacy={"epsilon": 1.0}, model={"alpha": alpha})
         node = Node(settings, 0, 5, policy, tmp_path)
-        return node.serve(Request("site-1", Question(1, {}), train=True, bins=0)).answer["sums"]
+        return node.serve(Request("site-1", StepName.TRAINING, Question(1, {}))).answer["sums"]
 
     first, second = ask(1.0), ask(2.0)
     assert not np.array_equal(first, second)
@@ -191,7 +191,7 @@ def test_renaming_the_sites_does_not_reset_a_lifetime_budget(tmp_path, tiny_enro
     def ask(**data):
         settings = settings_of(BAYES | {"data": {"name": "enron"} | data}, privacy={"epsilon": 1.0})
         node = Node(settings, 0, 6, policy, tmp_path)
-        return node.serve(Request(node.sites[0], Question(1, {}), train=True, bins=0))
+        return node.serve(Request(node.sites[0], StepName.TRAINING, Question(1, {})))
 
     ask()
     with pytest.raises(RefusalError, match="past its lifetime budget"):

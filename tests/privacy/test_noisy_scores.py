@@ -20,6 +20,7 @@ from flsuite.outcomes.noisy_counts import (
     intervals,
     whole_counts,
 )
+from flsuite.protocol.messages import StepName
 from flsuite.store.records import RunRecord
 
 MODEL = {
@@ -42,11 +43,11 @@ def test_a_real_site_scores_one_model_once_and_tells_nothing_else(tmp_path):
     np.testing.assert_equal(score(node).answer, reply.answer)
     with pytest.raises(RefusalError, match="round 2 is spent"):
         score(node, MODEL | {"prior": np.array([0.1, 0.9])})
-    with pytest.raises(RefusalError, match="no round 3"):
+    with pytest.raises(RefusalError, match=r"no step .* in round 3"):
         score(node, number=3)
-    for number, train in [(1, True), (2, True), (2, False), (3, False)]:
-        with pytest.raises(RefusalError, match="only with noise, once"):
-            node.serve(request(node, Question(number, MODEL), train, bins=8))
+    for number, step in [(1, StepName.TRAINING), (2, StepName.SCORING)]:
+        with pytest.raises(RefusalError, match=r"no step 'progress'|may ride"):
+            node.serve(request(node, Question(number, MODEL), step, StepName.PROGRESS))
 
 
 def test_a_sites_mark_confirms_no_guess_at_its_rows(tmp_path):

@@ -107,7 +107,8 @@ class Sites:
 
     def ask(self, name, roster=SITES, question=None, **members):
         roster = {site: self.members[site] for site in roster} | members
-        request = Request(name, question or self.question, True, 0, edition=self.edition)
+        step = self.node.plan.sequence[0].name
+        request = Request(name, step, question or self.question, edition=self.edition)
         return self.sites[name].serve(request, roster).answer[MASKED]
 
     def total(self):
@@ -297,7 +298,7 @@ def test_a_roster_that_the_server_made_up_gets_nothing_and_spends_nothing(tmp_pa
     ]:
         with pytest.raises(RefusalError, match=message):
             sites.ask(A, roster, **members)
-    with pytest.raises(RefusalError, match="no round 999"):
+    with pytest.raises(RefusalError, match=r"no step .* in round 999"):
         sites.ask(A, question=Question(999, {}))
     assert not charges(sites.policy(A))
     assert sites.total() is not None

@@ -113,7 +113,8 @@ def test_a_round_that_the_run_needs_fails_it_until_the_site_is_back(tmp_path, mo
     settings = settings_of(BAYES | {"data": {"name": "breast-cancer"}}, privacy=SHARED)
     with monkeypatch.context() as patch:
         fail(patch, lambda *asked: asked == ("site-2", number))
-        with pytest.raises(RunError, match=rf"round {number} needs .*pairwise.*site-2: it is away"):
+    step = f"round {number}" if number else "a survey"
+        with pytest.raises(RunError, match=rf"{step} needs .*pairwise.*site-2: it is away"):
             execute(settings, tmp_path, 1)
     execute(settings, tmp_path, 1)
     assert RunRecord.load(*tmp_path.glob("runs/*")).status == "complete"

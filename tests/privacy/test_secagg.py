@@ -214,7 +214,7 @@ def test_a_site_set_to_secure_aggregation_never_answers_unmasked(tmp_path, monke
     assert not any(bares_an_answer(reply) for _, _, reply in network.seen)
 
 
-@pytest.mark.parametrize("kind", ["evaluate", "query", "train.plain"])
+@pytest.mark.parametrize("kind", ["train", "query", "train.plain"])
 def test_no_other_kind_of_message_draws_an_answer(tmp_path, monkeypatch, network, kind):
     def mislabelled(exchange, request):
         content = server.wire.pack_requests([request])[request.site]

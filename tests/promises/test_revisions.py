@@ -23,6 +23,7 @@ from flsuite.classifier import Question, family, registered
 from flsuite.flower import wire
 from flsuite.outcomes.tally import packed
 from flsuite.protocol import messages
+from flsuite.protocol.messages import StepName
 from flsuite.site.answering.node import Node
 
 FILE = Path(__file__).with_name("revisions.json")
@@ -141,9 +142,11 @@ def test_messages_that_have_changed_have_a_new_protocol():
         return {record: sorted(values) for record, values in content.items()}
 
     counts = tally_of(np.log([[0.9, 0.1], [0.3, 0.7]]), np.array([0, 1]), 64)
-    request = wire.pack_requests([messages.Request("a", Question(1, {}), True, 64)])["a"]
+    asked = messages.Request("a", StepName.TRAINING, Question(1, {}), StepName.PROGRESS)
+    request = wire.pack_requests([asked])["a"]
     kinds = ["Greeting", "Request", "Reply", "Meters", "SiteData", "PartyData"]
     now = {kind: fields(getattr(messages, kind)) for kind in kinds} | {
+        "steps": " ".join(StepName),
         "request": [layout(request), request["request"]["header"]],
         "reply": layout(wire.pack_reply(messages.Reply({}, counts, messages.Meters()))),
         "tally": [sorted(packed(counts)), np.flatnonzero(counts["odds"]).tolist()],

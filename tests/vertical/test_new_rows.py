@@ -8,7 +8,7 @@ from runs import run, settings_of
 
 from flclassificationdata.errors import RefusalError
 from flsuite.classifier import Question
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import UnapprovedError
 from flsuite.site.approval.policy import Policy
@@ -42,7 +42,7 @@ def test_a_party_refuses_to_go_on_with_other_rows_than_it_began_with(bank):
         return NewRowsNode(settings_of(REMOTE), TOKEN, Policy.of(bank))
 
     (own,) = node().greet().parties
-    request = Request("bank", Question(Task.PREDICT, {}), True, 0, own.digest)
+    request = Request("bank", StepName.VERTICAL, Question(Task.PREDICT, {}), digest=own.digest)
     assert list(node().serve(request).answer) == ["1/offer"]
     os.utime(bank["new-rows"], (0, 0))
     with pytest.raises(RefusalError, match="have changed"):

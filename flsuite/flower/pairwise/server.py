@@ -16,7 +16,7 @@ from flsuite.flower.exchange import GridExchange
 from flsuite.flower.pairwise import records
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.privacy.pairwise_masks import WORD, unmask
-from flsuite.protocol.messages import PROTOCOL, Greeting, Replies, Request
+from flsuite.protocol.messages import PROTOCOL, Greeting, Replies, Request, StepName, into_sum
 from flsuite.protocol.roster import MASKED, Member, least_sites
 from flsuite.server.rosters import Rosters
 from flsuite.settings import Settings
@@ -30,7 +30,7 @@ class PairwiseExchange(GridExchange):
         self._rosters = Rosters(folder)
 
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
-        trainers = [request.site for request in requests if request.train]
+        trainers = [request.site for request in requests if into_sum(request, layout)]
         if not trainers:
             return super().ask(requests, layout)
         outcome, number = Replies(), requests[0].question.round
@@ -63,8 +63,8 @@ class PairwiseExchange(GridExchange):
         members = {site: self.members[site] for site in roster}
         nothing = Question(requests[0].question.round, {})
         requests = [
-            replace(r, question=nothing, train=False, bins=0)
-            if r.train and r.site not in members
+            replace(r, step=StepName.ROLL_CALL, question=nothing, rider=None)
+            if r.step != StepName.PROGRESS and r.site not in members
             else r
             for r in requests
         ]

@@ -21,9 +21,7 @@ class PairwiseNode:
         return records.pack({name: site.introduce() for name, site in self._sites.items()})
 
     def take_part(self, message: Message) -> RecordDict:
-        if records.NAME not in message.content:
-            raise RefusalError("this run is answered only under pairwise masks")
-        request = wire.unpack_request(message.content, train=True)
+        request = wire.unpack_request(message.content)
         if request.site not in self._sites:
             raise RefusalError(f"this node does not train as {request.site}")
         roster = records.unpack(message.content)

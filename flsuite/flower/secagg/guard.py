@@ -50,7 +50,6 @@ class Guard:
 
     def admit(self, content: RecordDict) -> _Fields:
         """The terms for Flower's mod, or a refusal of what could bare the site's answer."""
-        _demand(RECORD_KEY_CONFIGS in content, "this site answers only under secure aggregation")
         records = cast(dict[str, _Fields], content)
         terms, more = dict(records[RECORD_KEY_CONFIGS]), records.get(RECORD, {})
         stage = terms[Key.STAGE]
@@ -63,7 +62,7 @@ class Guard:
             self._admit_roster(terms, more.get("roster", b""))
         elif stage == Stage.COLLECT_MASKED_VECTORS:
             terms[Key.CIPHERTEXT_LIST] = self._admit_shares(terms)
-            self._admit_round(wire.unpack_request(content, train=True).question.round)
+            self._admit_round(wire.unpack_request(content).question.round)
         elif stage == CONFIRM:
             self._admit_drop_outs(more["dead"])
         else:

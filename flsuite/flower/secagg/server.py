@@ -22,7 +22,7 @@ from flsuite.flower import wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.secagg import graph, guard, keys, masks, packing, shamir
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.protocol.messages import Replies, Request
+from flsuite.protocol.messages import Replies, Request, into_sum
 from flsuite.system.processes.metering import CpuTimer
 
 _log = logging.getLogger("flwr")
@@ -38,8 +38,8 @@ _FIELDS = {
 
 class SecureExchange(GridExchange):
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
-        outcome = super().ask([request for request in requests if not request.train], layout)
-        training = [request for request in requests if request.train]
+        outcome = super().ask([own for own in requests if not into_sum(own, layout)], layout)
+        training = [request for request in requests if into_sum(request, layout)]
         if not training:
             return outcome
         asked = {request.site: request for request in self.present(training, outcome)}

@@ -15,8 +15,12 @@ from flsuite.flower.secagg import keys, masks, packing, shamir
 from flsuite.flower.secagg.guard import CONFIRM, Guard
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.protocol.messages import Meters, Reply
-from flsuite.site.answering.node import Node
+from flsuite.site.answering.node import MaskedSum, Node
 from flsuite.system.processes.metering import CpuTimer
+
+
+def is_stage(content: RecordDict) -> bool:
+    return RECORD_KEY_CONFIGS in content
 
 
 def take_part(node: Node, message: Message, context: Context) -> RecordDict:
@@ -28,10 +32,11 @@ def take_part(node: Node, message: Message, context: Context) -> RecordDict:
 
     def answer(message: Message, _: Context) -> Message:
         nonlocal reply, code
-        request = wire.unpack_request(message.content, train=True)
-        served = node.serve(request)
+        request = wire.unpack_request(message.content)
+        step = node.plan.sum_for(request)
+        served = node.serve(request, MaskedSum())
         reply = replace(served, answer=None)
-        code = FixedPoint.of(node.layout(request.question), node.settings)
+        code = FixedPoint.of(step.layout(request.question), node.settings)
         vector = ndarrays_to_parameters([code.encode(served.answer or {})])
         # Flower sends the weight in the clear, so it is 1. The true weight is inside the vector.
         result = FitRes(Status(Code.OK, ""), vector, num_examples=1, metrics={})

@@ -10,6 +10,7 @@ import numpy as np
 
 from flclassificationdata.features.columns import Column, remote_columns
 from flsuite.classifier import family
+from flsuite.protocol.messages import StepName
 from flsuite.protocol.roster import digest_of, least_sites
 from flsuite.report.officer.messages import STEPS
 from flsuite.report.wording.formatting import counted, listed, printable
@@ -125,11 +126,12 @@ def _sent(run: Examined) -> Iterator[str]:
         yield "Blinded ids, encrypted gradients and their sums, and which rows take which branch."
     elif plan := run.plan:
         how = _protection(settings)
-        for (number, name), times in Counter(
-            (min(number, 1), type(step.without_noise()).__name__)
-            for number, step in plan.steps.items()
+        for (trains, name), times in Counter(
+            (own.name != StepName.SURVEY, type(own.step.without_noise()).__name__)
+            for own in plan.sequence
+            if own.step
         ).items():
-            what = STEPS.get(name, "Sums to train on" if number > 0 else "Sums over the rows")
+            what = STEPS.get(name, "Sums to train on" if trains else "Sums over the rows")
             yield f"{what}: {'once' if times == 1 else f'up to {times:,} times'}, {how}."
     if settings.privacy.noisy_scores:
         yield (

@@ -15,7 +15,7 @@ from flsuite.classifier import Answer, Question, SiteContext
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.tally import Tally
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.messages import Request
+from flsuite.protocol.messages import Request, StepName
 from flsuite.settings import POOLED
 from flsuite.site.answering.training_rows import site_context, training_rows
 from flsuite.system.processes.metering import CpuTimer
@@ -48,24 +48,24 @@ class Batches:
 
     def suit(self, requests: Sequence[Request]) -> bool:
         """A site that keeps a ledger answers alone, and the pooled site is one by itself."""
-        trainers = {request.site for request in requests if request.train}
         if self._settings.privacy.noisy_scores or not self._classifier.responds_together:
             return False
-        if not trainers:
+        if not requests or requests[0].step == StepName.TUNING:
+            return False
+        if (step := self._plan.find(requests[0]).step) is None:  # any sum is asked for first
             return True
-        step = self._plan.steps[requests[0].question.round]
-        alone = self._plan.binds_sites or step.remembers or POOLED in trainers
-        return step.responds_together and not alone
+        pooled = any(request.site == POOLED for request in requests)
+        return step.responds_together and not (self._plan.binds_sites or step.remembers or pooled)
 
     def work_out(self, requests: Sequence[Request]) -> Iterator[Ready]:
         """For requests with one question, in their order. One batch is held at a time."""
         for batch in self._split(requests):
             ready, question = {request.site: Ready() for request in batch}, batch[0].question
-            self._train(question, {r.site: ready[r.site] for r in batch if r.train})
-            for bins in {request.bins for request in batch} - {0}:
-                self._score(
-                    question, bins, {r.site: ready[r.site] for r in batch if r.bins == bins}
-                )
+            asked = {request.site: self._plan.find(request) for request in batch}
+            self._train(question, {site: ready[site] for site, own in asked.items() if own.step})
+            for bins in {own.bins for own in asked.values()} - {0}:
+                scorers = {site: ready[site] for site, own in asked.items() if own.bins == bins}
+                self._score(question, bins, scorers)
             yield from ready.values()
 
     def _split(self, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:

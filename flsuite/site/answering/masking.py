@@ -38,8 +38,7 @@ class MaskingSite:
         node, question = self.node, request.question
         with CpuTimer() as checking:
             self._check(roster)
-            if question.round not in node.plan.steps:
-                raise RefusalError(f"the run has no round {question.round}")
+            step = node.plan.sum_for(request)
             keys = {site: member.key for site, member in roster.items()}
             study, recorded = self._names_of(request.edition)
             masked = MaskedSum(len(keys), digest_of([recorded, keys]))
@@ -48,7 +47,7 @@ class MaskingSite:
             self._sums.enter(own, roster[self.site].nonce)
         reply = node.serve(request, masked)
         with CpuTimer() as masking:
-            code = FixedPoint.of(node.layout(question), node.settings)
+            code = FixedPoint.of(step.layout(question), node.settings)
             values = code.encode(reply.answer or {})
             others = [bytes.fromhex(key) for site, key in keys.items() if site != self.site]
             vector = self._masker.mask(values, others, _terms(study, question, roster), code.narrow)

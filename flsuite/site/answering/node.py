@@ -1,4 +1,4 @@
-"""A site's side of a run: it scores the model that it is sent, then answers the question."""
+"""A site's side of a run: it serves each step that its own plan has, and no other."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -10,15 +10,14 @@ from threadpoolctl import threadpool_limits
 from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.rows import Arrays, Rows
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Part, Question, family
+from flsuite.classifier import Question, Step, family
 from flsuite.data.summary import holding, withheld
 from flsuite.learning.column_survey import filled
-from flsuite.learning.preliminaries import POOLED_SIZES, without_sizes
 from flsuite.learning.threshold import is_validation, spares, sparing_none
-from flsuite.privacy.plan import Plan
+from flsuite.privacy.plan import Plan, Planned
 from flsuite.privacy.total import check_values
 from flsuite.protocol.checks import fault_in
-from flsuite.protocol.messages import Greeting, Meters, Reply, Request
+from flsuite.protocol.messages import Greeting, Meters, Reply, Request, StepName
 from flsuite.resolve import rules
 from flsuite.settings import POOLED, Settings
 from flsuite.site.answering.batches import NOTHING, Ready
@@ -32,6 +31,7 @@ from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.units import compare_units
 from flsuite.site.ledger.account import Account
 from flsuite.site.own_data import experiment_rows
+from flsuite.site.received.promotion import keep
 from flsuite.store.identity import code_version
 from flsuite.system.processes.metering import CpuTimer
 
@@ -40,10 +40,10 @@ _log = logging.getLogger("flwr")
 
 @dataclass(frozen=True)
 class MaskedSum:
-    """The sum under pairwise masks that an answer goes into."""
+    """The sum that an answer goes into. Under SecAgg+ a site cannot know who is in it."""
 
-    sites: int
-    roster: str  # a digest of the study, and of those sites and their keys
+    sites: int = 0
+    roster: str = ""  # a digest of the study, and of those sites and their keys
 
 
 class Node:
@@ -98,9 +98,6 @@ class Node:
             greeting.dropped = self.dataset.dropped
         return greeting
 
-    def layout(self, question: Question) -> dict[str, Part]:
-        return self.plan.steps[question.round].layout(question)
-
     def serve(
         self, request: Request, masked: MaskedSum | None = None, ready: Ready = NOTHING
     ) -> Reply:
@@ -108,42 +105,40 @@ class Node:
 
         What is `ready` has been worked out for many sites at once, and is not computed again.
         """
-        self._check(request, masked)
-        if self.clearance and request.train and POOLED_SIZES in request.question.arrays:
-            sizes, first = request.question.arrays[POOLED_SIZES], min(self.plan.steps)
-            compare_units(self.clearance, sizes, self._rows(request.site, first), request.edition)
-            request = replace(request, question=without_sizes(request.question))
-        if self.clearance and request.train and not self.settings.privacy.mechanism:
-            request = replace(request, question=self._as_policy_allows(request))
-        if self.settings.personalise and request.question.round == self.classifier.rounds + 2:
-            return self._tuner.serve(request)
-        if self._drops_out(request):
-            raise RunError("dropped out, as faults.dropout asks")
+        planned = self._checked(request, masked)
+        if planned.name == StepName.TUNING:
+            return self._tuner.serve(request, planned.bins)
+        if self.clearance and planned.name == StepName.UNITS:
+            compare_units(self.clearance, request)
+        if self.clearance and planned.name == StepName.HAND_OUT:
+            keep(self.clearance, request)
         meters = Meters(eval_cpu_s=ready.eval_cpu_s, inference_us=ready.inference_us)
         counts, answer = ready.tally, None
-        if request.bins and counts is None and len(rows := self.dataset.test(request.site)):
-            counts = exact_tally(self.classifier, request, rows, meters)
-        if request.train:
-            answer = self._answer(request, meters, masked, ready)
-        if self.policy.path or request.question.round >= self.classifier.rounds:
+        if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
+            model = request.question.arrays
+            counts = exact_tally(self.classifier, model, request.site, rows, planned.bins, meters)
+        if planned.step:
+            answer = self._answer(request, planned.step, meters, masked, ready)
+        if self.policy.path or planned.number >= self.classifier.rounds:
             self._footprint.fill(meters)  # where sites share a process, its peak can wait
         return Reply(answer, counts, meters)
 
-    def _check(self, request: Request, masked: MaskedSum | None) -> None:
-        settings, number = self.settings, request.question.round
+    def _checked(self, request: Request, masked: MaskedSum | None) -> Planned:
         if request.site not in self._served:
             raise RefusalError(f"this node does not serve {request.site}")
         if self.policy.path and request.digest not in (None, self.account.mark):
             raise RunError("its data has changed since the run began")  # and its app restarted
-        if request.train and settings.secagg == "pairwise" and masked is None:
-            raise RefusalError("this run is answered only under pairwise masks")
-        if request.train and number not in self.plan.steps:
-            raise RefusalError(f"the run has no round {number}")
-        tunes = settings.personalise and number == self.classifier.rounds + 2
-        if request.bins and settings.privacy.noisy_scores and not tunes:
-            raise RefusalError("this run gives scores only with noise, once, for its final model")
+        planned, secagg = self.plan.find(request), self.settings.secagg
+        if planned.step and secagg and masked is None:
+            masks = "pairwise masks" if secagg == "pairwise" else "secure aggregation"
+            raise RefusalError(f"this run is answered only under {masks}")
         if self.plan.releases:
-            check_values(request.question, settings.privacy)
+            check_values(request.question, self.settings.privacy)
+        if (chance := self.settings.faults.dropout) and planned.name == StepName.TRAINING:
+            lot = stream(self.settings.seed, "dropout", request.site, planned.number)
+            if lot.random() < chance:
+                raise RunError("dropped out, as faults.dropout asks")
+        return planned
 
     @cached_property
     def _tuner(self) -> Tuner:
@@ -170,22 +165,19 @@ class Node:
         spared = is_validation(self.settings, rows)
         return sparing_none(question) if obstacles(spared) else question
 
-    def _drops_out(self, request: Request) -> bool:
-        chance, number = self.settings.faults.dropout, request.question.round
-        if not (chance and request.train and 1 <= number <= self.classifier.rounds):
-            return False
-        return stream(self.settings.seed, "dropout", request.site, number).random() < chance
-
-    def _rows(self, site: str, number: int) -> Rows:
-        if number > self.classifier.rounds and self.settings.privacy.noisy_scores:
-            return rows_for_noisy_scores(self.dataset, site)
-        return training_rows(self.settings, self.dataset, site, number)
+    def _rows(self, request: Request) -> Rows:
+        if request.step == StepName.SCORING:
+            return rows_for_noisy_scores(self.dataset, request.site)
+        return training_rows(self.settings, self.dataset, request.site, request.question.round)
 
     def _answer(
-        self, request: Request, meters: Meters, masked: MaskedSum | None, ready: Ready
+        self, request: Request, step: Step, meters: Meters, masked: MaskedSum | None, ready: Ready
     ) -> Arrays:
+        """With noise, it is in the ledger before it is returned."""
         site, question = request.site, request.question
-        rows, step = ready.rows or self._rows(site, question.round), self.plan.steps[question.round]
+        if self.clearance and not self.settings.privacy.mechanism:
+            question = self._as_policy_allows(request)
+        rows = ready.rows or self._rows(request)
         if not (len(rows) or self.settings.privacy.record_level):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
@@ -206,7 +198,7 @@ class Node:
 
         def sound(arrays: Arrays) -> Arrays:
             """Checked here too, since the server cannot check what is masked."""
-            if fault := fault_in(arrays, self.layout(question)):
+            if fault := fault_in(arrays, step.layout(question)):
                 raise RunError(fault)
             return arrays
 

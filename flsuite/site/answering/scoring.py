@@ -9,7 +9,7 @@ from flsuite.classifier import Classifier
 from flsuite.learning.column_survey import filled
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.tally import Tally
-from flsuite.protocol.messages import Meters, Request
+from flsuite.protocol.messages import Meters
 from flsuite.settings import ModelSettings
 from flsuite.system.processes.metering import CpuTimer
 
@@ -29,13 +29,17 @@ def predicted(classifier: Classifier[ModelSettings], model: Arrays, site: str, r
 
 
 def exact_tally(
-    classifier: Classifier[ModelSettings], request: Request, rows: Rows, meters: Meters
+    classifier: Classifier[ModelSettings],
+    model: Arrays,
+    site: str,
+    rows: Rows,
+    bins: int,
+    meters: Meters,
 ) -> Tally:
     with CpuTimer() as scoring:
         with CpuTimer() as inference:
-            predictions = predicted(classifier, request.question.arrays, request.site, rows)
-        cut = cut_of(request.question.arrays)
-        counts = classifier.outcome.tally(predictions, rows.y, request.bins, cut)
+            predictions = predicted(classifier, model, site, rows)
+        counts = classifier.outcome.tally(predictions, rows.y, bins, cut_of(model))
     meters.eval_cpu_s = scoring.seconds
     meters.inference_us = inference.seconds / len(rows) * 1e6
     return counts

@@ -10,18 +10,19 @@ from typing import Any, cast
 
 import numpy as np
 
-from flclassificationdata.errors import RefusalError, RunError
+from flclassificationdata.errors import RunError
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Arrays
 from flclassificationdata.seeds import stream
 from flclassificationdata.storage.windows import file_stem
-from flsuite.classifier import Classifier, Question, SiteContext, State, Total, family
+from flsuite.classifier import Classifier, SiteContext, State, family
 from flsuite.learning.column_survey import filled
 from flsuite.learning.gradient import GradientSettings
 from flsuite.learning.preliminaries import of_gaps
-from flsuite.protocol.checks import add_up
-from flsuite.protocol.messages import Meters, Reply, Request
+from flsuite.privacy.in_place import fit_in_place
+from flsuite.privacy.plan import Planned
+from flsuite.protocol.messages import Meters, Reply, Request, StepName
 from flsuite.resolve.updates import without_federated_keys
 from flsuite.settings import PrivacySettings, Settings
 from flsuite.site.answering.scoring import exact_tally
@@ -58,39 +59,38 @@ class Tuner:
         own = without_federated_keys(settings).model_copy(update=alone)
         self.classifier: Classifier[Any] = family(own.model.name).build(own, dataset.schema)
 
-    def serve(self, request: Request) -> Reply:
+    def serve(self, request: Request, bins: int) -> Reply:
         """A real site whose answers are protected lets nothing of the tuned model out."""
-        if request.train or not request.bins:
-            raise RefusalError("a tuned model is only scored")
         protected = self.settings.privacy.mechanism or self.settings.secagg
         if not (protected and self.policy.path):
-            return self._scored(request)
+            return self._scored(request, bins)
         try:
-            if tally := self._scored(request).tally:
+            if tally := self._scored(request, bins).tally:
                 right, rows = tally["confusion"].trace(), tally["confusion"].sum()
                 _log.info("the tuned model is right for %d of %d held-out rows", right, rows)
         except Exception:
             _log.exception("the model could not be tuned")
         return Reply(None, None, Meters())
 
-    def _scored(self, request: Request) -> Reply:
+    def _scored(self, request: Request, bins: int) -> Reply:
         site, meters = request.site, Meters()
         model = self._tuned(request.question.arrays, site)
         if self.policy.path or not self.settings.cohort:
             self._save(model, site)
         if not len(rows := self.dataset.test(site)):
             return Reply(None, None, meters)
-        request = replace(request, question=Question(request.question.round, model))
-        return Reply(None, exact_tally(self.classifier, request, rows, meters), meters)
+        return Reply(None, exact_tally(self.classifier, model, site, rows, bins, meters), meters)
 
     def _tuned(self, model: Arrays, site: str) -> Arrays:
-        step, rows, state = self.classifier, self.dataset.train(site), State(model)
+        step, rows = self.classifier, self.dataset.train(site)
         rows = replace(rows, x=filled(step.schema, model, rows.x))
-        for number in range(1, step.rounds + 1) if len(rows) else ():
-            question = step.question(state, number)
-            context = SiteContext(site, stream(self.settings.seed, "tuning", site, number))
-            layout, answer = step.layout(question), step.respond(question, rows, context).arrays
-            state = step.update(state, question, Total.of(add_up([answer], layout), layout, 1))
+        numbers = range(1, step.rounds + 1) if len(rows) else ()
+        state = fit_in_place(
+            step,
+            [Planned(StepName.TRAINING, number, step) for number in numbers],
+            State(model),
+            lambda n: [(rows, SiteContext(site, stream(self.settings.seed, "tuning", site, n)))],
+        )
         if not all(np.isfinite(array).all() for array in state.model.values()):
             raise RunError("tuning gave a model that holds NaN or infinity")
         return state.model | of_gaps(model)

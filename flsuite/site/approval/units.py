@@ -15,13 +15,13 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.own.checks import is_as_is
 from flclassificationdata.own.checks.sites import may_be_childrens_ages
 from flclassificationdata.own.site.misfits import Misfits
-from flclassificationdata.rows import Array, Rows
 from flclassificationdata.storage.files import private_folder
 from flsuite.classifier import Question
-from flsuite.learning.preliminaries import open_columns
-from flsuite.learning.ranges import RangeSurvey
-from flsuite.learning.sizes import Apart, Sizes, apart_by_counts, apart_by_marks
+from flsuite.learning.preliminaries import POOLED_SIZES, open_columns
+from flsuite.learning.sizes import Apart, apart_by_counts, apart_by_marks
+from flsuite.protocol.messages import Request
 from flsuite.protocol.roster import digest_of
+from flsuite.site.answering.training_rows import training_rows
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import Clearance
 from flsuite.site.approval.records import Stop, terms_of
@@ -35,19 +35,16 @@ COMPARED = "compared"
 _log = logging.getLogger("flwr")
 
 
-def compare_units(clearance: Clearance, pooled: Array, rows: Rows, edition: str) -> None:
-    """`pooled` is the sum of the answers to the first question, and `rows` gave this site's."""
+def compare_units(clearance: Clearance, request: Request) -> None:
+    """Its pooled sizes are the sum of the answers to the run's first survey."""
     found, state = clearance.examined, clearance.policy.state
     assert found.account
     first, survey = next(iter(found.account.plan.steps.items()))
-    question = Question(first, {})
-    if not (
-        isinstance(survey.without_noise(), Sizes | RangeSurvey) and open_columns(found.settings)
-    ):
-        raise RefusalError("this run has no sizes to compare")
+    question, pooled = Question(first, {}), request.question.arrays.get(POOLED_SIZES, np.zeros(0))
     name, part = next(iter(survey.layout(question).items()))
     if pooled.shape != part.shape or pooled.dtype.kind != "f" or not np.isfinite(pooled).all():
         raise RefusalError("the pooled sizes do not fit the study")
+    rows = training_rows(found.settings, found.account.dataset, request.site, first)
     exact = survey.without_noise().answer(question, rows, np.random.default_rng(0)).arrays[name]
     if not part.noise:
         key = [
@@ -62,7 +59,7 @@ def compare_units(clearance: Clearance, pooled: Array, rows: Rows, edition: str)
         return
 
     sites = len(found.account.dataset.trainers)
-    ledger = found.account.ledger(str(clearance.policy.site), edition)
+    ledger = found.account.ledger(request.site, request.edition)
     # A share of the noise does not cover an answer, so nothing that is sent may follow from it.
     if part.grid is None and (sent := ledger.answered(first)):
         noise = part.noise_of_sum(sites - 1)

@@ -3,19 +3,22 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.names import header_key
 from flclassificationdata.prepared.remote import held_out_as
+from flclassificationdata.rows import Arrays, Rows
+from flsuite.classifier import Classifier
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.classes import Classes
 from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Request
 from flsuite.resolve.code import named_code
-from flsuite.settings import Settings
-from flsuite.site.answering.node import Node
+from flsuite.settings import ModelSettings, Settings
 from flsuite.site.answering.scoring import predicted
+from flsuite.site.approval.clearance import Clearance
 from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.budget import standing
 from flsuite.site.ledger.logbook import Logbook
@@ -29,99 +32,135 @@ from flsuite.store.succession import good_mail, objection
 _log = logging.getLogger("flwr")
 
 
-def keep_if_final(node: Node, request: Request) -> None:
-    """This raises nothing, so the reply tells no more than it did without it."""
-    question = request.question
-    is_final = question.round == node.classifier.rounds + 1 and question.arrays and not request.bins
-    if request.train and not node.settings.privacy.noisy_scores:
-        return  # a sum over validation rows, on which the final model still depends
-    if not (is_final and node.clearance and node.settings.mode == "federated"):
-        return
+def keep(clearance: Clearance, request: Request) -> None:
+    """This raises nothing, so the reply tells nothing of the site's rows."""
     try:
-        _keep(node, request)
+        _Arrival(clearance, request).keep()
     except Exception as error:
         _log.error("this site could not keep the run's model: %s", error)
 
 
-def _keep(node: Node, request: Request) -> None:
-    assert node.clearance
-    settings, dataset, policy, site = node.settings, node.dataset, node.policy, request.site
-    now, run, model = datetime.now(UTC), node.account.run(request.edition), request.question.arrays
-    if any(entry.name.endswith(run) for entry in entries(policy.state)):
-        return  # a run has one final model
-    record = SiteRecord(
-        site=site,
-        run=run,
-        received=now.isoformat(timespec="seconds"),
-        epsilon=None if settings.start_from else node.plan.epsilon,  # the server has its total
-    )
-    if site in node.classifier.sites_in(model):
-        record.predict_flags += ["--site", site]
-    if module := _module(settings, policy):
-        record.predict_flags += ["--module", module]
-    outcome, counts, own = _outcome(node), None, None
-    if len(rows := dataset.test(site)):
-        predictions = predicted(node.classifier, model, site, rows)
-        own = outcome.scores(counts := outcome.tally(predictions, rows.y, cut=cut_of(model)))
-    if own and not settings.final_fit:
-        record.joined, record.warnings = own, list(map(str, outcome.faults(own)))
-    entry, reading = (
-        ReceivedModel(policy.state, f"{now:%Y%m%dT%H%M%S.%f}-{run}"),
-        node.clearance.examined.reading,
-    )
-    saved_model.save(
-        entry.model, settings, dataset, model, dataset.positive, tally=counts, reading=reading
-    )
-    record.twin = _twin_in_service(node, request.edition) if settings.final_fit else None
-    if record.twin:
-        operating_points.lend(policy.state / saved_model.FILE_NAME, entry.model)
-    elif counts and settings.start_from and not settings.final_fit:
-        _inherit_cuts(node, entry.model, counts)
-    record.kept_aside = _against_service(node, record, ModelFile.read(entry.model))
-    entry.publish(record, serve=not record.kept_aside)
-    config = policy.model_dump(include={"site", "path", "vectors", "code"})
-    entry.leave_job(
-        RunInputs(
-            settings=settings.model_dump(), policy=config, digest=dataset.digest, reading=reading
+class _Arrival:
+    def __init__(self, clearance: Clearance, request: Request) -> None:
+        assert clearance.examined.account
+        self.account, self.reading = clearance.examined.account, clearance.examined.reading
+        self.settings, self.dataset = self.account.settings, self.account.dataset
+        self.policy, self.site, self.edition = clearance.policy, request.site, request.edition
+        self.model, self.serving = (
+            request.question.arrays,
+            self.policy.state / saved_model.FILE_NAME,
         )
-    )
-    _log.info("%s", record.place(policy.state))
-    _log.info("%s", standing(policy))
+        self.outcome = Classes(self.dataset.schema.classes, self.dataset.positive)
 
+    def keep(self) -> None:
+        settings, dataset, policy = self.settings, self.dataset, self.policy
+        now, run = datetime.now(UTC), self.account.run(self.edition)
+        if any(entry.name.endswith(run) for entry in entries(policy.state)):
+            return  # a run has one final model
+        rows, classifier = dataset.test(self.site), self.account.plan.classifier
+        counts = self._tally(classifier, self.model, rows) if len(rows) else None
+        record = self._record(run, now, counts)
+        entry = ReceivedModel(policy.state, f"{now:%Y%m%dT%H%M%S.%f}-{run}")
+        path, reading = entry.model, self.reading
+        saved_model.save(
+            path, settings, dataset, self.model, dataset.positive, tally=counts, reading=reading
+        )
+        if record.twin:
+            operating_points.lend(self.serving, path)
+        elif counts and settings.start_from and not settings.final_fit:
+            self._inherit_cuts(path, counts)
+        record.kept_aside = self._against_service(record, ModelFile.read(path))
+        entry.publish(record, serve=not record.kept_aside)
+        config = policy.model_dump(include={"site", "path", "vectors", "code"})
+        entry.leave_job(
+            RunInputs(
+                settings=settings.model_dump(),
+                policy=config,
+                digest=dataset.digest,
+                reading=reading,
+            )
+        )
+        _log.info("%s", record.place(policy.state))
+        _log.info("%s", standing(policy))
 
-def _twin_in_service(node: Node, edition: str) -> Scores | None:
-    """A final fit has trained on the held-out rows, so the same run without that speaks for it."""
-    twin = node.settings.model_copy(update={"final_fit": False})
-    run = run_name(twin, node.account.shared_digest + edition, read_files=False)
-    serving = in_service(node.policy.state)
-    return serving.joined if serving and serving.run == run else None
+    def _record(self, run: str, now: datetime, counts: Tally | None) -> SiteRecord:
+        settings, plan = self.settings, self.account.plan
+        record = SiteRecord(
+            site=self.site,
+            run=run,
+            received=now.isoformat(timespec="seconds"),
+            epsilon=None if settings.start_from else plan.epsilon,  # the server has its total
+        )
+        if self.site in plan.classifier.sites_in(self.model):
+            record.predict_flags += ["--site", self.site]
+        if module := _module(settings, self.policy):
+            record.predict_flags += ["--module", module]
+        if settings.final_fit:
+            record.twin = self._twin_in_service()
+        elif counts:
+            record.joined = self.outcome.scores(counts)
+            record.warnings = list(map(str, self.outcome.faults(record.joined)))
+        return record
 
+    def _twin_in_service(self) -> Scores | None:
+        """A final fit has trained on the held-out rows, so the run without that speaks for it."""
+        twin = self.settings.model_copy(update={"final_fit": False})
+        run = run_name(twin, self.account.shared_digest + self.edition, read_files=False)
+        serving = in_service(self.policy.state)
+        return serving.joined if serving and serving.run == run else None
 
-def _against_service(node: Node, record: SiteRecord, new: ModelFile) -> str | None:
-    """Why the new model must not take the place of the one in service, if there is a reason."""
-    if not Logbook(node.policy.state).has_trained(record.run):
-        return "this site took no part in its training"
-    if not (path := node.policy.state / saved_model.FILE_NAME).exists():
-        return None
-    try:
-        serving = ModelFile.read(path)
-        if others := [key for key, value in _task(new).items() if _task(serving)[key] != value]:
-            return f"it is for another task than the model in service, with other {others[0]}"
-        if node.settings.final_fit:
-            why = "it is the final fit of a model that is not in service, and no rows can score it"
-            return None if record.twin else why
-        if (own := record.joined) is None:
-            return "this site holds no row out on which to compare it with the model in service"
-        classes = node.dataset.schema.classes
-        good = good_mail(node.settings.data.features, classes, _outcome(node).positive_in(own))
-        old, is_update = _scores_in_service(node, serving), bool(node.settings.start_from)
-        return objection(own, old, classes, good, is_update=is_update)
-    except (InputError, RunError) as error:
-        return f"it cannot be compared with the model in service ({error})"
+    def _against_service(self, record: SiteRecord, new: ModelFile) -> str | None:
+        """Why the new model must not take the place of the one in service, if there is a reason."""
+        if not Logbook(self.policy.state).has_trained(record.run):
+            return "this site took no part in its training"
+        if not self.serving.exists():
+            return None
+        try:
+            task = _task(ModelFile.read(self.serving))
+            if others := [key for key, value in _task(new).items() if task[key] != value]:
+                return f"it is for another task than the model in service, with other {others[0]}"
+            if self.settings.final_fit:
+                why = "it is the final fit of a model that is not in service"
+                return None if record.twin else f"{why}, and no rows can score it"
+            if (own := record.joined) is None:
+                return "this site holds no row out on which to compare it with the model in service"
+            classes, earlier = self.dataset.schema.classes, in_service(self.policy.state)
+            good = good_mail(self.settings.data.features, classes, self.outcome.positive_in(own))
+            old = (earlier and earlier.twin) or self.outcome.scores(self._tally_in_service)
+            return objection(own, old, classes, good, is_update=bool(self.settings.start_from))
+        except (InputError, RunError) as error:
+            return f"it cannot be compared with the model in service ({error})"
 
+    def _inherit_cuts(self, update: Path, counts: Tally) -> None:
+        """As at the server, from this site's counts for the filter that it has in service."""
+        with suppress(InputError, RunError):  # there is none, or `_against_service` names the fault
+            old, new = ModelFile.read(self.serving), ModelFile.read(update)
+            alike = (_task(old), old.settings.model) == (_task(new), new.settings.model)
+            if alike and (cuts := old.header.get("cuts")):
+                before, validation = self._tally_in_service, self.settings.data.validation
+                if joined := operating_points.inherited(
+                    cuts, before, counts, validation=validation
+                ):
+                    operating_points.replace_in(update, joined)
 
-def _outcome(node: Node) -> Classes:
-    return Classes(node.dataset.schema.classes, node.dataset.positive)
+    @cached_property
+    def _tally_in_service(self) -> Tally:
+        module = _module(ModelFile.read(self.serving).settings, self.policy)
+        settings, model = self.settings, saved_model.load(self.serving, module)
+        rows = held_out_as(
+            model.encoder,
+            settings.data,
+            settings.seed,
+            self.site,
+            Path(str(self.policy.path)),
+            self.reading,
+            private=settings.privacy.record_level,
+        )
+        return self._tally(model.classifier, model.parameters, rows)
+
+    def _tally(self, classifier: Classifier[ModelSettings], model: Arrays, rows: Rows) -> Tally:
+        predictions = predicted(classifier, model, self.site, rows)
+        return self.outcome.tally(predictions, rows.y, cut=cut_of(model))
 
 
 def _task(file: ModelFile) -> dict[str, object]:
@@ -133,40 +172,6 @@ def _task(file: ModelFile) -> dict[str, object]:
         "classes": list(header["schema"]["classes"]),
         "columns": sorted(columns),
     }
-
-
-def _scores_in_service(node: Node, serving: ModelFile) -> Scores:
-    record = in_service(node.policy.state)
-    return (record and record.twin) or _outcome(node).scores(_tally_of(node, serving))
-
-
-def _inherit_cuts(node: Node, update: Path, counts: Tally) -> None:
-    """As at the server, from this site's counts for the filter that it has in service."""
-    with suppress(InputError, RunError):  # there is none, or `_against_service` names the fault
-        serving = ModelFile.read(node.policy.state / saved_model.FILE_NAME)
-        earlier, new = serving.header.get("cuts"), ModelFile.read(update)
-        if earlier and (_task(serving), serving.settings.model) == (_task(new), new.settings.model):
-            before, validation = _tally_of(node, serving), node.settings.data.validation
-            if joined := operating_points.inherited(earlier, before, counts, validation=validation):
-                operating_points.replace_in(update, joined)
-
-
-def _tally_of(node: Node, serving: ModelFile) -> Tally:
-    assert node.clearance
-    settings, site, path = node.settings, str(node.policy.site), Path(str(node.policy.path))
-    model = saved_model.load(serving.path, _module(serving.settings, node.policy))
-    reading = node.clearance.examined.reading
-    rows = held_out_as(
-        model.encoder,
-        settings.data,
-        settings.seed,
-        site,
-        path,
-        reading,
-        private=settings.privacy.record_level,
-    )
-    predictions = predicted(model.classifier, model.parameters, site, rows)
-    return _outcome(node).tally(predictions, rows.y, cut=cut_of(model.parameters))
 
 
 def _module(settings: Settings, policy: Policy) -> str | None:

@@ -1,0 +1,170 @@
+"""How the server has one step answered: in batches, by enough sites, and again after a wait."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from flclassificationdata.errors import RunError
+from flclassificationdata.rows import Array
+from flsuite.classifier import Part, Question, Step, Total
+from flsuite.privacy.plan import Plan, Planned
+from flsuite.protocol.checks import add_up
+from flsuite.protocol.messages import Exchange, QuorumError, Replies, Request, StepName
+from flsuite.protocol.roster import least_sites
+from flsuite.server import cohorts
+from flsuite.server.intake import Intake
+from flsuite.server.questions import Questions
+from flsuite.settings import Settings
+
+_MOST_VALUES = 250_000_000  # of 8 bytes each: a message is a protocol buffer, of at most 2 GiB
+
+Summed = tuple[Replies, Total | None]  # there is no total if too few sites have answered
+
+
+@dataclass(frozen=True)
+class Sites:
+    plan: Plan
+    exchange: Exchange
+    trainers: Sequence[str]
+    scorers: Sequence[str]
+    nameless: bool = False  # whether an error may not name them
+    on_wait: Callable[[Collection[str]], None] = lambda gone: None
+    questions: Questions | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings
+
+    @property
+    def quorum(self) -> int:
+        return self.settings.quorum_of(len(self.trainers))
+
+    def ask(
+        self, requests: Sequence[Request], layout: Mapping[str, Part], step: Step | None = None
+    ) -> tuple[Replies, int]:
+        """One exchange, and how many sound answers its `total` holds."""
+        outcome = Replies()
+        if requests:
+            if layout and self.questions:
+                self.questions.note(requests[0].question.round, layout)
+            outcome = self.exchange.ask(requests, layout)
+        intake = Intake(self.plan, step, layout)
+        intake.take(requests, outcome)
+        return outcome, intake.answered
+
+    def each(self, planned: Planned, question: Question, sites: Sequence[str]) -> Iterator[Replies]:
+        """A step that has no sum, a batch of sites at a time."""
+        for batch in cohorts.in_batches(self.settings, sites):
+            yield self.ask([Request(site, planned.name, question) for site in batch], {})[0]
+
+    def enough(
+        self,
+        planned: Planned,
+        question: Question,
+        sites: Sequence[str],
+        take: Callable[[Replies, bool], None],
+    ) -> None:
+        """Likewise, until enough of them reply. `take` is told if a batch adds to an earlier."""
+        asked, last_call = len(sites), time.monotonic() + self.settings.deadline
+        needed = asked // 2 + 1 if self.settings.cohort else self.settings.quorum_of(asked)
+        while True:
+            missed = Replies()
+            for batch, outcome in enumerate(self.each(planned, question, sites)):
+                take(outcome, batch > 0)
+                missed.failures |= outcome.failures
+                missed.gone |= outcome.gone
+            if asked - len(missed.failures) >= min(needed, asked):
+                return
+            if not self._returns(missed, last_call):
+                raise self.too_few(f"{_called(planned)} needs {needed}", missed)
+
+    def whole_sum(self, planned: Planned, question: Question, sites: Sequence[str]) -> Summed:
+        """Over all these sites, if they make a quorum. They are asked a cohort at a time."""
+        assert planned.step
+        layout, whole, total, count = planned.step.layout(question), Replies(), None, 0
+        for group in cohorts.surveyed(self.settings, sites):
+            requests = [Request(site, planned.name, question) for site in group]
+            outcome, answered = self.ask(requests, layout, planned.step)
+            if (sums := outcome.total) is not None:
+                total, count = add_up([total, sums], layout) if total else sums, count + answered
+            whole.replies |= outcome.replies
+            whole.failures |= outcome.failures
+            whole.gone |= outcome.gone
+            whole.traffic |= outcome.traffic
+            whole.server_cpu_s += outcome.server_cpu_s
+        if total is None or count < self.settings.quorum_of(len(sites)):
+            return whole, None
+        return whole, Total.of(total, layout, count)
+
+    def insist(self, planned: Planned, ask: Callable[[], Summed]) -> Summed:
+        """Real sites that a sum cannot do without are waited for, and all are asked again.
+
+        That costs no budget, since each site repeats the answer in its ledger.
+        """
+        last_call = time.monotonic() + self.settings.deadline
+        while True:
+            outcome, total = ask()
+            if total or self.may_skip(planned, outcome) or not self._returns(outcome, last_call):
+                return outcome, total
+
+    def may_skip(self, planned: Planned, outcome: Replies) -> bool:
+        """Under pairwise masks one lost site loses a round, so a step that repeats may miss one.
+
+        With too few sites left, every further round would be lost too, and its budget with it.
+        """
+        settings = self.settings
+        if planned.name != StepName.TRAINING:
+            return False
+        if settings.skips_rounds and (settings.faults.dropout or not self.plan.releases):
+            return True
+        pairwise = settings.secagg == "pairwise" and settings.model.takes_gradient_steps(settings)
+        repeats = sum(step is planned.step for step in self.plan.steps.values()) > 1
+        left = len(self.trainers) - len(outcome.failures)
+        enough = settings.faults.dropout or left >= least_sites(settings, len(self.trainers))
+        return bool(pairwise and (repeats or settings.skips_rounds) and enough)
+
+    def check_size(self, what: str, parts: Iterable[Array | Part]) -> None:
+        """Before the question is asked, for which the sites would spend their budget."""
+        values = sum(math.prod(part.shape) for part in parts)
+        if self.settings.deployed and values > _MOST_VALUES:
+            raise RunError(
+                f"{what} has {values:,} values, and a deployment carries at most {_MOST_VALUES:,}"
+            )
+
+    @property
+    def needed(self) -> str:
+        """For a sum."""
+        if self.settings.secagg != "pairwise":
+            return str(self.quorum)
+        return f"at least {self.quorum} and, under pairwise masks, all that it first asked"
+
+    def no_sum(self, planned: Planned, outcome: Replies) -> QuorumError:
+        return self.too_few(f"{_called(planned)} needs {self.needed}", outcome)
+
+    def too_few(self, need: str, outcome: Replies) -> QuorumError:
+        if self.nameless:
+            reasons = Counter(outcome.failures.values()).most_common()
+            outcome = Replies(failures={f"{n:,} of them": reason for reason, n in reasons})
+        return QuorumError(need, outcome)
+
+    def _returns(self, outcome: Replies, last_call: float) -> bool:
+        """Whether a site that is gone has come back in time."""
+        waits = self.plan.releases or self.settings.secagg == "pairwise"
+        if not (waits and self.settings.data.remote and outcome.gone):
+            return False
+        self.on_wait(outcome.gone)
+        try:
+            return self.exchange.await_return(outcome.gone, last_call - time.monotonic())
+        finally:
+            self.on_wait(())
+
+
+def _called(planned: Planned) -> str:
+    return {
+        StepName.SURVEY: "a survey",
+        StepName.UNITS: "the comparison of units",
+        StepName.TRAINING: f"round {planned.number}",
+        StepName.SCORING: "the final scoring",
+    }.get(planned.name, f"the {planned.name}")
