@@ -50,9 +50,14 @@ def name_hashes(names: Iterable[str]) -> Array:
 
 
 def distinct(values: Iterable[object]) -> list[str]:
-    """Each value once, in its commonest spelling. Numbers come first, by size."""
-    spellings: dict[str, str] = {}
-    for text, _ in sorted(Counter(map(str, values)).items(), key=lambda item: (-item[1], item[0])):
+    """Each value once, in its commonest spelling. Numbers come first, by size.
+
+    The values may come counted already, as a `Counter`.
+    """
+    counts, spellings = Counter[str](), dict[str, str]()
+    for value, count in Counter(values).items():
+        counts[str(value)] += count
+    for text, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         spellings.setdefault(value_key(text), tidy_header(text))
     order = sorted(spellings, key=lambda k: (0, float(k), k) if _NUMBER.fullmatch(k) else (1, 0, k))
     return [spellings[key] for key in order]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -91,19 +91,16 @@ def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encod
     """Categories and fill values that the settings do not give come from these rows."""
     found = MixedColumns.load(table.meta).columns
     declared = declared_columns(settings, [column.name for column in found])
+    cells = list(table.arrays["values"].T)
 
-    def build() -> Stored:
-        columns: list[Column] = []
-        values = []
-        for column, own in zip(found, table.arrays["values"].T, strict=True):
-            columns.append(column if column.name in declared else column.fitted(own[rows]))
-            values.append(recoded(own, column, columns[-1]))
-        encoder = MixedColumns(tuple(columns))
+    def fit() -> Stored:
+        pairs = zip(found, cells, strict=True)
+        columns = tuple(c if c.name in declared else c.fitted(own[rows]) for c, own in pairs)
         if not any(column.feature_names for column in columns):
             raise InputError("The training rows are empty in every column.")
-        return encoder.state()[0], {"values": encoder.features(values)}
+        return MixedColumns(columns).state()
 
-    entry = cached("columns", [table.key, rows_digest(rows)], build)
+    encoder = MixedColumns.load(cached("fitted", [table.key, rows_digest(rows)], fit).meta)
     learned = {
         "the medians that fill empty cells, and which columns have such cells"
         if column.categories is None
@@ -111,7 +108,9 @@ def encode_own_table(table: Entry, rows: Array, settings: DataSettings) -> Encod
         for column in found
         if column.name not in declared
     }
-    return dataclasses.replace(mixed_columns(table, entry), learned=tuple(sorted(learned)))
+    return dataclasses.replace(
+        encode_columns(table, encoder, cells), learned=tuple(sorted(learned))
+    )
 
 
 def recoded(values: Array, read: Column, wanted: Column) -> Array:
@@ -127,12 +126,22 @@ def recoded(values: Array, read: Column, wanted: Column) -> Array:
 
 def encode_declared(table: Entry) -> Encoded:
     """A real site's table, whose columns the settings describe in full."""
+    return encode_columns(table, MixedColumns.load(table.meta), list(table.arrays["values"].T))
+
+
+def encode_columns(table: Entry, encoder: MixedColumns, cells: Sequence[Array]) -> Encoded:
+    """`cells` are each column's values in the table. Seeds with equal features share one copy."""
+    triples = list(zip(cells, MixedColumns.load(table.meta).columns, encoder.columns, strict=True))
 
     def build() -> Stored:
-        encoder = MixedColumns.load(table.meta)
-        return encoder.state()[0], {"values": encoder.features(list(table.arrays["values"].T))}
+        return {}, {"values": encoder.features([recoded(*triple) for triple in triples])}
 
-    return mixed_columns(table, cached("columns", table.key, build))
+    used = [
+        [column.categories, column.has_other, column.marks_gaps, gaps, gaps and column.fill]
+        for column, gaps in zip(encoder.columns, map(_gaps, cells), strict=True)
+    ]
+    x = cached("columns", [table.key, used], build).arrays["values"]
+    return Encoded(x, encoder.schema(tuple(table.meta["classes"])), lambda: encoder)
 
 
 def encode_images(images: Entry) -> Encoded:
@@ -238,10 +247,8 @@ def rows_digest(rows: Array) -> str:
     return hashlib.sha256(rows.tobytes()).hexdigest()
 
 
-def mixed_columns(table: Entry, encoded: Entry) -> Encoded:
-    encoder = MixedColumns.load(encoded.meta)
-    schema = encoder.schema(tuple(table.meta["classes"]))
-    return Encoded(encoded.arrays["values"], schema, lambda: encoder)
+def _gaps(values: Array) -> int:
+    return int(np.count_nonzero(np.isnan(values)))
 
 
 def _positions(chosen: list[str], names: list[str]) -> list[int]:

@@ -1,13 +1,13 @@
 """Cells that stand for something else: codes for an empty cell, and limits such as "<5"."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from flclassificationdata.names import value_key
 from flclassificationdata.readers.tables.numbers import is_missing, read_measure, read_number
-from flclassificationdata.readers.tables.table import Cell, to_array, to_cells
+from flclassificationdata.readers.tables.table import Cell, coded, each_cell, number
 from flclassificationdata.rows import Array
 
 LIMIT = re.compile(r"(?:[<>]=?|[≤≥]) ?(?=[-\d.,])")
@@ -17,14 +17,16 @@ def without_codes(cells: Array, codes: Sequence[str]) -> Array:
     """With an empty cell for each of the codes. Numbers that they had kept as text are read."""
     if not codes:
         return cells
-    keys, own = set(map(value_key, codes)), to_cells(cells)
-    empty = {cell for cell in set(own) if value_key(cell) in keys}
-    return retyped([None if cell in empty else cell for cell in own])
+    keys = set(map(value_key, codes))
+    if cells.dtype == object:
+        return retyped(cells, lambda cell: None if value_key(cell) in keys else cell)
+    numbers = [number(float(key)) for key in keys if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", key)]
+    return np.where(np.isin(cells, [n for n in numbers if value_key(n) in keys]), np.nan, cells)
 
 
-def retyped(cells: Sequence[Cell]) -> Array:
-    """The column of these cells: of numbers, if each word among them is one."""
-    array = to_array(cells)
+def retyped(cells: Array, read: Callable[[Cell], Cell] = lambda cell: cell) -> Array:
+    """The column of what `read` makes of each cell: of numbers, if each word among them is one."""
+    array = each_cell(cells, read)
     return array if (numbers := as_numbers(array, limits=False)) is None else numbers
 
 
@@ -42,8 +44,8 @@ def as_numbers(cells: Array, *, limits: bool) -> Array | None:
     """The column as numbers, if each word is one or, with `limits`, is like "<5" or "5 kg"."""
     if cells.dtype != object:
         return cells
-    readings = {}
-    for word in {cell for cell in cells if isinstance(cell, str) and not is_missing(cell)}:
+    readings, (places, distinct) = {}, coded(cells)
+    for word in (cell for cell in distinct if isinstance(cell, str) and not is_missing(cell)):
         is_padded = word.isdigit() and word[0] == "0" and len(word) > 1  # "007" is not 7
         reading = read_measure(LIMIT.sub("", word, count=1)) if limits else read_number(word)
         if reading is None or is_padded:
@@ -61,6 +63,7 @@ def as_numbers(cells: Array, *, limits: bool) -> Array | None:
         return None  # 1,250 kg may be about one or about a thousand
     if "%" in units:  # 45% and 50 are not on one scale
         bare = [values[word] for word, reading in readings.items() if not reading.unit]
-        if any(isinstance(n, int | float) and abs(n) > 1 for n in [*bare, *cells]):
+        if any(isinstance(n, int | float) and abs(n) > 1 for n in [*bare, *distinct]):
             return None
-    return np.array([values.get(c) if isinstance(c, str) else c for c in cells], np.float64)
+    numbers = [values.get(cell) if isinstance(cell, str) else cell for cell in distinct]
+    return np.asarray(np.array(numbers, np.float64)[places])

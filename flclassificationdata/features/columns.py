@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -61,18 +62,17 @@ class Column:
         """`advice` ends the error for a cell that is no number."""
         from flclassificationdata.features.cells import as_numbers, units_among, without_codes
         from flclassificationdata.readers.tables.numbers import is_missing, is_number
-        from flclassificationdata.readers.tables.table import to_cells
+        from flclassificationdata.readers.tables.table import coded, to_cells
 
         array = without_codes(table.array(self.name, self.categories or ()), self.missing)
         if self.categories is not None:
-            cells = to_cells(array)
-            places = np.array(places_in(self.categories, cells), np.float32)
-            if self.has_other:
-                filled = {cell: not is_missing(cell) for cell in set(cells)}
-                places[(places < 0) & np.array([filled[c] for c in cells], bool)] = len(
-                    self.categories
-                )
-            return np.where(places < 0, np.float32(np.nan), places)
+            rows, distinct = coded(array)
+            other = len(self.categories) if self.has_other else np.nan
+            places = [
+                place if place >= 0 else np.nan if is_missing(cell) else other
+                for cell, place in zip(distinct, places_in(self.categories, distinct), strict=True)
+            ]
+            return np.asarray(np.array(places, np.float32)[rows])
         if self.reads_limits and (numbers := as_numbers(array, limits=True)) is not None:
             array = numbers
         if array.dtype != object and not (np.abs(array) > FLOAT32_MAX).any():
@@ -96,18 +96,23 @@ class Column:
             )
         return np.array(cells, np.float32)
 
-    def features(self, values: Array) -> list[Array]:
+    def write(self, values: Array, features: Array) -> None:
+        """Into its own (rows, features), which are 0. While `fill` is open, a gap stays NaN."""
         if self.categories is not None:
-            return [values == place for place in range(len(self.categories) + self.has_other)]
+            rows = np.flatnonzero(values >= 0)
+            features[rows, values[rows].astype(np.int64)] = 1
+            return
         gaps = np.isnan(values)
-        filled = np.where(gaps, np.float32(self.fill), values)
-        return [filled, gaps] if self.marks_gaps else [filled]
+        features[:, 0] = np.where(gaps, np.float32(self.fill), values)
+        if self.marks_gaps:
+            features[:, 1] = gaps
 
     def fitted(self, values: Array) -> Self:
         """With these rows' categories, or the commonest of many, or with their median for a gap."""
         present = values[~np.isnan(values)]
         if self.categories is not None:
-            places, counts = np.unique(present, return_counts=True)
+            counts = np.bincount(present.astype(np.int64))
+            places, counts = np.flatnonzero(counts), counts[counts > 0]
             if self.has_other:
                 commonest = np.argsort(-counts, kind="stable")[:COMMONEST]
                 places = np.sort(places[commonest[counts[commonest] > 1]])
@@ -128,10 +133,12 @@ class MixedColumns:
 
     def features(self, values: Sequence[Array]) -> Array:
         """(rows, width) float32, from each column's values."""
-        check_features(self.columns, len(values[0]))
-        pairs = zip(self.columns, values, strict=True)
-        parts = [part for column, own in pairs for part in column.features(own)]
-        return np.stack(parts, axis=1, dtype=np.float32)
+        check_features(self.columns, rows := len(values[0]))
+        ends = np.cumsum([0, *(len(column.feature_names) for column in self.columns)])
+        x = np.zeros((rows, ends[-1]), np.float32)
+        for column, own, (start, end) in zip(self.columns, values, pairwise(ends), strict=True):
+            column.write(own, x[:, start:end])
+        return x
 
     def schema(self, classes: tuple[str, ...]) -> Schema:
         names = tuple(name for column in self.columns for name in column.feature_names)

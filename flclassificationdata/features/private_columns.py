@@ -1,17 +1,17 @@
 """A table's encoding under an epsilon, which takes from the rows only what noise has chosen."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from flclassificationdata.features.cached import Encoded, mixed_columns, recoded, rows_digest
+from flclassificationdata.features.cached import Encoded, encode_columns, rows_digest
 from flclassificationdata.features.columns import OTHER, Column, MixedColumns, declared_columns
 from flclassificationdata.names import distinct, value_key
 from flclassificationdata.rows import Array, Schema
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.storage.cache import Entry, Stored, cached, joint_digest
+from flclassificationdata.storage.cache import Entry, joint_digest
 
 _COMMON_CODE = 10  # rows
 _CODES = "which numbers are codes for gaps, where data.missing does not list them"
@@ -50,14 +50,7 @@ def encode_privately(table: Entry, rows: Array, settings: DataSettings, choose: 
         chosen = choose(candidates)
     columns = [c if c.name in declared else _blind(c, chosen.get(c.name)) for c in found]
     columns = [_without_rare_codes(c, table.meta["gap_codes"].get(c.name, {})) for c in columns]
-
-    def build() -> Stored:
-        encoder, pairs = MixedColumns(tuple(columns)), zip(found, columns, strict=True)
-        values = [recoded(cells[read.name], read, wanted) for read, wanted in pairs]
-        return encoder.state()[0], {"values": encoder.features(values)}
-
-    key = [table.key, list(map(asdict, columns))]
-    encoded = mixed_columns(table, cached("private columns", key, build))
+    encoded = encode_columns(table, MixedColumns(tuple(columns)), list(cells.values()))
     # The model's file has this list too, so a code that it does not hold must not show there.
     counts = (count for codes in table.meta["gap_codes"].values() for count in codes.values())
     return (

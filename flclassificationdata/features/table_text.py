@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.tokens import split_words
 from flclassificationdata.names import header_key, listed
@@ -48,7 +50,7 @@ def rows_as_mail(table: Table, column: str | None) -> list[Mail]:
 
 
 def holds_sentences(column: Array) -> bool:
-    filled = [cell for cell in column if cell is not None] if column.dtype == object else []
+    filled = column[np.not_equal(column, np.array(None))] if column.dtype == object else []
     sample = [str(cell)[:200] for cell in filled[:: len(filled) // _SAMPLE_ROWS + 1]]
     words = sum(word.isalpha() or not word.isascii() for word in split_words(" ".join(sample)))
     return bool(sample) and words >= 2 * len(sample)

@@ -44,8 +44,12 @@ def read(
     trained: "Trained | None" = None,
 ) -> Entry:
     """What the path holds, whatever the seed. An update's is read as its model was `trained`."""
-
     settings.check_encodings()
+    content, keys = digest(path, settings.files), settings.model_dump(include=READING_KEYS)
+
+    def stored(person: str | None, build: Callable[[], Stored]) -> Entry:
+        inputs = [content, path.name if path.is_file() else None, keys | {"person": person}]
+        return cached("own", [*inputs, asdict(trained)] if trained else inputs, build)
 
     def build() -> Stored:
         from flclassificationdata.own.formats import read_any
@@ -54,11 +58,12 @@ def read(
         meta, arrays = read_any(path, settings, trained)
         if "label" not in meta:  # a table's reader has checked them against its files
             settings.check_encodings(meta["sites"])
-        return meta | {"digest": content}, arrays
+        meta["digest"] = content
+        if meta.get("person") and not settings.person:  # as the resolved settings will ask for it
+            stored(meta["person"], lambda: (meta, arrays))
+        return meta, arrays
 
-    content, keys = digest(path, settings.files), settings.model_dump(include=READING_KEYS)
-    inputs = [content, path.name if path.is_file() else None, keys]
-    entry = cached("own", [*inputs, asdict(trained)] if trained else inputs, build)
+    entry = stored(settings.person, build)
     _outlines[_glance(path, settings)] = Source(
         printable_name(path.name),
         entry.meta["kind"],

@@ -12,7 +12,7 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.names import distinct, header_key
 from flclassificationdata.own import identifiers
 from flclassificationdata.readers.tables.numbers import is_missing, is_number
-from flclassificationdata.readers.tables.table import are_whole, to_cells
+from flclassificationdata.readers.tables.table import Cell, are_whole, cell_counts, coded, to_cells
 from flclassificationdata.rows import Array
 
 MOST_CATEGORIES = 100
@@ -37,7 +37,7 @@ def infer_column(
     name: str, cells: Array, beside: Sequence[Array] = ()
 ) -> tuple[Column, str | None]:
     """The column, and why it is no feature, if it is none. The columns `beside` it show ids up."""
-    numbers, words = _numbers_and_words(cells)
+    numbers, words, counts = _numbers_and_words(cells)
     if not (filled := len(numbers) + words.total()):
         return Column(name), "is empty"
     like_dates = Counter(to_cells(numbers[(numbers >= 19000000) & (numbers < 21000000)])) + words
@@ -53,10 +53,10 @@ def infer_column(
         doubt = _doubt_of_numbers(name, numbers, cells, beside) or doubt
         if doubt or words or not _CODE_NAME.search(name) or len(pd.unique(numbers)) < 3:
             return Column(name), doubt
-    column, present = categorical(name, cells), cells[~pd.isna(cells)]
-    sizes = np.bincount(pd.factorize(present)[0])
+    counts = counts or cell_counts(cells)
+    column, sizes = _categorical(name, counts), np.array(list(counts.values()))
     are_rare = column.has_other and 4 * sizes[sizes >= _COMMON].sum() < filled
-    if not doubt and (are_rare or _names_persons(name, present, cells, beside)):
+    if not doubt and (are_rare or _names_persons(name, sizes, cells, beside)):
         doubt = f"looks like ids or free text ({len(column.categories or []):,} different values)"
     return column, doubt
 
@@ -68,21 +68,27 @@ def speaks_of_ids(doubt: str | None) -> bool:
 
 def categorical(name: str, cells: Array) -> Column:
     """With every value as a category. Of many, the training rows will choose the commonest."""
-    filled = [cell for cell in to_cells(cells) if cell is not None]
-    categories = distinct(filled)
-    if not _are_many(
-        len(categories), sum(n for c, n in Counter(filled).items() if not is_missing(c))
-    ):
+    return _categorical(name, cell_counts(cells))
+
+
+def _categorical(name: str, counts: Counter[Cell]) -> Column:
+    categories = distinct(counts)
+    if not _are_many(len(categories), sum(n for c, n in counts.items() if not is_missing(c))):
         return Column(name, categories)
     return Column(name, [c for c in categories if not is_missing(c)], has_other=True)
 
 
-def _numbers_and_words(cells: Array) -> tuple[Array, Counter[str]]:
+def _numbers_and_words(cells: Array) -> tuple[Array, Counter[str], Counter[Cell]]:
+    """And the counts of all filled cells, unless the column holds only numbers."""
     if cells.dtype != object:
-        return cells[~np.isnan(cells)], Counter()
-    numbers = np.array([cell for cell in cells if isinstance(cell, int | float)], object)
-    counts = Counter(cells).items()
-    return numbers, Counter({c: n for c, n in counts if isinstance(c, str) and not is_missing(c)})
+        return cells[~np.isnan(cells)], Counter(), Counter()
+    places, found = coded(cells)
+    counts = Counter(dict(zip(found[:-1], np.bincount(places).tolist(), strict=False)))
+    numbers = cells[np.array([isinstance(cell, int | float) for cell in found])[places]]
+    words = {
+        cell: n for cell, n in counts.items() if isinstance(cell, str) and not is_missing(cell)
+    }
+    return numbers, Counter(words), counts
 
 
 def _are_many(values: int, rows: int) -> bool:
@@ -102,16 +108,21 @@ def _doubt_of_numbers(
         if identifiers.counts_rows(name, numbers):
             return AN_INDEX
         is_named = identifiers.is_named_as_id(name) or identifiers.is_named_as_index(name)
-        if is_named and _are_many(len(pd.unique(numbers)), len(numbers)):
+        sizes = np.bincount(pd.factorize(numbers)[0])
+        if is_named and _are_many(len(sizes), len(numbers)):
             return AN_ID
-        if not are_times and _names_persons(name, numbers, cells, beside):
+        if not are_times and _names_persons(name, sizes, cells, beside, numbers):
             return AN_ID
     return "holds dates or times" if are_times else None
 
 
-def _names_persons(name: str, present: Array, cells: Array, beside: Sequence[Array]) -> bool:
-    if identifiers.is_named_as_time(name) or not identifiers.could_be_persons(present):
+def _names_persons(
+    name: str, sizes: Array, cells: Array, beside: Sequence[Array], present: Array | None = None
+) -> bool:
+    """Of the cells that are `present`, by default all filled ones. `sizes` counts each value."""
+    if identifiers.is_named_as_time(name) or not identifiers.could_be_persons(sizes):
         return False
+    present = cells[~pd.isna(cells)] if present is None else present
     if identifiers.is_named_as_id(name):
         return True
     return identifiers.look_issued(present) and (

@@ -60,7 +60,7 @@ def converted(
         if len(factors) > 1:
             raise InputError(f"data.convert has two factors for '{column}' at '{names[home]}'.")
         cells[rows] = _scaled(part, *factors[0], codes.get(column, [])) if factors else part
-        table = table.with_arrays({column: retyped(list(cells))})
+        table = table.with_arrays({column: retyped(cells)})
     return table
 
 

@@ -75,10 +75,9 @@ def counts_rows(name: str, numbers: Array) -> bool:
     )
 
 
-def could_be_persons(cells: Array) -> bool:
-    """Whether the filled cells fall into many groups, none of them large."""
-    sizes = np.bincount(pd.factorize(cells)[0])
-    return len(sizes) >= _LEAST_PERSONS and bool(sizes.max() <= _LARGEST_SHARE * len(cells))
+def could_be_persons(sizes: Array) -> bool:
+    """Whether groups of rows with these sizes are many, and none of them is large."""
+    return len(sizes) >= _LEAST_PERSONS and bool(sizes.max() <= _LARGEST_SHARE * sizes.sum())
 
 
 def look_issued(cells: Array) -> bool:
@@ -138,8 +137,9 @@ def _pairs(cells: Array, first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def _ranks(cells: Array) -> Array:
-    ranks: Array = pd.factorize(cells.astype(str) if cells.dtype == object else cells, sort=True)[0]
-    return ranks
+    places, values = pd.factorize(cells)
+    ranks = pd.factorize(values.astype(str) if cells.dtype == object else values, sort=True)[0]
+    return np.asarray(ranks[places])
 
 
 def _ties_expected(values: Array) -> float:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column, check_features, entries_for, missing_codes
+from flclassificationdata.features.columns import Column, MixedColumns, entries_for, missing_codes
 from flclassificationdata.features.trained import Trained
 from flclassificationdata.features.written import Written
 from flclassificationdata.names import header_key, tidy_header
@@ -137,12 +137,8 @@ def read_identified(
 
 def features(table: Table, columns: Sequence[Column]) -> Array:
     """Empty cells stay NaN: a tree learns where to send them."""
-    check_features(columns, len(table))
-    parts = [np.zeros((len(table), 0))]
-    for column in columns:
-        values = column.values(table)
-        parts += [values] if column.categories is None else column.features(values)
-    return np.column_stack(parts).astype(np.float32)
+    as_read = [replace(column, fill=None, marks_gaps=False) for column in columns]
+    return MixedColumns(tuple(as_read)).encode(table) if columns else np.zeros((len(table), 0), "f")
 
 
 def _ids(table: Table, name: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,13 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.cells import without_codes
 from flclassificationdata.names import name_hashes, value_key
 from flclassificationdata.own.checks import Doubt, Findings, Keys, is_as_is, named
-from flclassificationdata.own.checks.copies import are_copies
+from flclassificationdata.own.checks.copies import copied_rows
 from flclassificationdata.own.checks.persons import repeating_id, scope
 from flclassificationdata.own.identifiers import is_named_as_person, is_named_as_place
 from flclassificationdata.own.table_columns import Choice
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import to_cells
+from flclassificationdata.readers.tables.table import coded, each_cell
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.settings import DataSettings
 
@@ -56,8 +55,8 @@ def find_persons(
         raise InputError(f"data.person: the column '{given[-1]}' holds the labels or the sites.")
     by_name = next((n for n in table.columns if is_named_as_place(n) and n != label), None)
     place = given[0] if len(given) > 1 else site or by_name
-    places = list(map(cache(value_key), table.column(place))) if place else [""] * len(table)
-    homes = pd.factorize(np.array(places, object))[0]
+    places = each_cell(table.array(place), value_key) if place else None
+    homes = np.zeros(len(table), np.int64) if places is None else coded(places)[0]
     name = given[-1] if given else _repeating(table, (label, site), choice, homes, settings)
     if name is None:
         return Persons()
@@ -88,26 +87,25 @@ def find_persons(
 
 
 def find_copies(values: Array, persons: Array | None) -> list[str]:
-    """A note if rows are copies, which then stay together. A person's own equal rows are none."""
-    if persons is not None:
-        values = values[~pd.DataFrame(values).assign(person=persons).duplicated().to_numpy()]
-    if not are_copies(values):
+    """A note if rows are copies, which then stay together."""
+    if not (copies := copied_rows(values, persons)):
         return []
     return [
-        f"{pd.DataFrame(values).duplicated().sum():,} rows repeat the features of another, more "
+        f"{copies:,} rows repeat the features of another, more "
         "than chance explains. By default, equal rows stay on one side of every split."
     ]
 
 
-def numbered_persons(cells: Array, places: Sequence[str] | None = None) -> Arrays:
+def numbered_persons(cells: Array, places: Array | None = None) -> Arrays:
     """A row with an empty cell is a person of its own, and has the hash 0."""
-    keys = [None if is_missing(cell) else value_key(cell) for cell in to_cells(cells)]
-    if places is not None:
-        keys = [key and f"{place}\n{key}" for place, key in zip(places, keys, strict=True)]
-    numbers: dict[object, int] = {}
-    persons = [numbers.setdefault(key or row, len(numbers)) for row, key in enumerate(keys)]
-    hashes = name_hashes(key or "" for key in keys) * np.array(list(map(bool, keys)))
-    return {"persons": np.array(persons), "person_hashes": hashes}
+    keys = each_cell(cells, lambda cell: None if is_missing(cell) else value_key(cell) or None)
+    known = ~pd.isna(keys)
+    if places is not None and known.any():
+        keys[known] = places[known] + "\n" + keys[known]
+    codes, names = coded(keys)
+    hashes = np.append(name_hashes(map(str, names[:-1])), np.uint64(0))[codes]
+    persons = pd.factorize(np.where(known, codes, -1 - np.arange(len(codes))))[0]
+    return {"persons": persons, "person_hashes": hashes}
 
 
 def _repeating(

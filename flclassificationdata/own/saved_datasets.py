@@ -48,7 +48,7 @@ def read_saved_dataset(path: Path, settings: DataSettings) -> Stored:
         rows = [(name, row) for name, part in parts.items() for row in range(len(part))]
         return _images(str(path), columns, pictures, rows, settings)
     parquet.write_table(pa.table(columns), content := io.BytesIO())
-    read = read_parquet(content.getvalue(), str(path), settings.encoding_at()).filled()
+    read = next(read_parquet(content, str(path), settings.encoding_at(), content.tell())).filled()
     if len(parts) > 1:
         read.notes.append(f"The parts {listed(list(parts))} are pooled, and split anew.")
     return read_own_table(path, settings, table=read)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +24,18 @@ from flclassificationdata.names import (
 from flclassificationdata.own.checks import Findings, is_as_is, stop_at
 from flclassificationdata.own.checks.outcomes import numbers_as_labels
 from flclassificationdata.own.checks.sites import largest
-from flclassificationdata.own.checks.table import column_findings, swamping_cells
+from flclassificationdata.own.checks.table import column_findings, extreme_cells, swamping_cells
 from flclassificationdata.own.column_types import infer_column
 from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered, relabel_readings, relabelled
-from flclassificationdata.own.persons import find_copies, find_persons, person_columns
+from flclassificationdata.own.persons import Persons, find_copies, find_persons, person_columns
 from flclassificationdata.own.table_columns import Choice, choose_columns
 from flclassificationdata.own.table_files import read_tables
 from flclassificationdata.own.texts import mail_rows, word_line
 from flclassificationdata.readers.tables import Cell, Table
-from flclassificationdata.readers.tables.table import quoted, to_cells
+from flclassificationdata.readers.tables.table import coded, quoted
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Stored
@@ -50,6 +50,20 @@ _MOST_FRACTIONS, _MOST_WHOLE_NUMBERS = 10, 50  # different ones, in a column of 
 _NEARLY_ALL = 0.9
 _ADVICE = " Or list it in data.missing, or the column in data.categorical."
 _FEATURE_KEYS = ("columns", "categories", "fill", "ranges", "categorical", "missing", "person")
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The rows that a study takes of a table, and the columns that are no features."""
+
+    table: Table
+    label: str
+    site: str | None
+    days: Array | None
+    others: list[str]  # all but those, and but the excluded ones
+    codes: dict[str, list[str]]  # of `data.missing`
+    dropped: Counter[str]
+    found: Findings
 
 
 def read_own_table(
@@ -67,7 +81,18 @@ def read_own_table(
     if settings.folders:
         raise InputError(f"data.folders is for folders of mail, and {path} is a table.")
     table, site = read_tables(path, settings, trained) if table is None else (table, None)
-    written = {"written": Written.of(table).stored()}
+    written = Written.of(table).stored()
+    sample = _sample(table, site, settings)
+    del table  # if rows were left out, the sample has its own copy of the others
+    if text := mail_column(sample.table, sample.others, settings):
+        meta, arrays = _as_mail(sample, text, settings)
+    else:
+        meta, arrays = _as_features(sample, settings)
+    return meta | {"written": written, "label": sample.label}, arrays
+
+
+def _sample(table: Table, site: str | None, settings: DataSettings) -> _Sample:
+    """`site` is the column of sites, if the files' names gave one."""
     site = site or (settings.site and column_named(table, "data.site", settings.site))
     columns_named(table, "data.as_is", settings.as_is)
     dropped, codes = Counter(table.skipped), missing_codes(settings, table.columns)
@@ -81,48 +106,83 @@ def read_own_table(
         raise InputError(f"data.label and data.site are both the column '{label}'.")
     if site:
         table = without_gaps(table, site, frozenset(), "no site", dropped)
-
-    labels, sites = table.column(label), table.column(site) if site else None
     person = columns_named(table, "data.person", person_columns(table, settings.person))
     days = column_days(table, time) if time else None
     excluded = columns_named(table, "data.exclude", settings.exclude)
     others = [n for n in table.columns if n not in {label, site, time, *person[-1:], *excluded}]
     found.notes[:0] = table.notes
-    if text := mail_column(table, others, settings):
-        stop_at(found.doubts, table.source, settings)
-        if unread := [name for name in others if name != text and header_key(name) != "subject"]:
-            found.notes += [f"Read as mail, from the column '{text}'. Not read: {listed(unread)}."]
-        # Only these, since the labels may be named "subject".
-        read = table.select([n for n in others if n == text or header_key(n) == "subject"])
-        lines = list(map(word_line, rows_as_mail(read, text)))
-        meta, arrays = mail_rows(
-            table.source, lines, labels, sites, settings, dropped, found.notes, days=days
-        )
-        return meta | written | {"label": label, "text": text}, arrays
+    return _Sample(table, label, site, days, others, codes, dropped, found)
 
-    meta, classes, homes, of_labels = numbered(table.source, labels, sites, settings, (label, site))
-    choice = _features(table, others, settings, codes, classes)
-    values = np.column_stack([_values(table, column) for column in choice.columns])
-    persons = find_persons(table, person, site, label, choice, codes, settings)
+
+def _as_mail(sample: _Sample, text: str, settings: DataSettings) -> Stored:
+    table, notes = sample.table, sample.found.notes
+    stop_at(sample.found.doubts, table.source, settings)
+    # Only these, since the labels may be named "subject".
+    read = [name for name in sample.others if name == text or header_key(name) == "subject"]
+    if unread := [name for name in sample.others if name not in read]:
+        notes = [*notes, f"Read as mail, from the column '{text}'. Not read: {listed(unread)}."]
+    lines = list(map(word_line, rows_as_mail(table.select(read), text)))
+    labels, sites = table.column(sample.label), table.column(sample.site) if sample.site else None
+    meta, arrays = mail_rows(
+        table.source, lines, labels, sites, settings, sample.dropped, notes, days=sample.days
+    )
+    return meta | {"text": text}, arrays
+
+
+def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
+    table, label, site, found = sample.table, sample.label, sample.site, sample.found
+    meta, classes, homes, of_labels = numbered(
+        table.source,
+        table.column(label),
+        table.column(site) if site else None,
+        settings,
+        (label, site),
+    )
+    choice, persons = _columns_and_persons(sample, settings, classes)
+    values = np.array([_values(table, column) for column in choice.columns]).T
     gaps = empty_gap_codes(choice.columns, values, largest(homes, meta["sites"]), settings.as_is)
+    extremes = extreme_cells(gaps.columns, values, settings.as_is)
     found += of_labels
     found += Findings(notes=[*choice.notes, *gaps.notes])
     found += persons.findings
     found += column_findings(
-        table, gaps.columns, values, classes, label, homes, meta["sites"], as_is=settings.as_is
+        table,
+        gaps.columns,
+        values,
+        classes,
+        label,
+        homes,
+        meta["sites"],
+        as_is=settings.as_is,
+        extremes=extremes,
     )
     stop_at(found.doubts, table.source, settings)
+
     arrays = {"values": values, "labels": classes, "sites": homes} | persons.arrays
-    arrays |= {} if days is None else {"days": days}
-    meta |= {"kind": "table", "dropped": dict(+dropped), "gap_codes": gaps.codes}
-    meta["swamping"], notes = swamping_cells(table, gaps.columns, values, settings.as_is)
-    found.notes += notes
+    arrays |= {} if sample.days is None else {"days": sample.days}
+    meta |= {"kind": "table", "columns": list(map(asdict, gaps.columns)), "gap_codes": gaps.codes}
+    meta["swamping"], swamped = swamping_cells(table, gaps.columns, values, extremes)
     copies = find_copies(values, arrays.get("persons"))
-    meta |= {"notes": found.notes + copies, "warnings": found.warnings, "has_copies": bool(copies)}
+    meta |= {"notes": found.notes + swamped + copies, "warnings": found.warnings}
+    meta |= {"dropped": dict(+sample.dropped), "has_copies": bool(copies)}
     if persons.key:
-        visits = np.unique(np.column_stack([arrays["persons"], homes]), axis=0)
-        meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits[:, 0]).max())}
-    return meta | written | {"label": label, "columns": list(map(asdict, gaps.columns))}, arrays
+        visits = pd.unique(arrays["persons"] * (sites := homes.max() + 1) + homes)
+        meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits // sites).max())}
+    return meta, arrays
+
+
+def _columns_and_persons(
+    sample: _Sample, settings: DataSettings, labels: Array
+) -> tuple[Choice, Persons]:
+    """An id that turns out to name persons gives just what `data.person` would."""
+    table, codes = sample.table, sample.codes
+    given = columns_named(table, "data.person", person_columns(table, settings.person))
+    others = [name for name in sample.others if name not in given[-1:]]
+    choice = _features(table, others, settings, codes, labels)
+    persons = find_persons(table, given, sample.site, sample.label, choice, codes, settings)
+    if given or not persons.key:
+        return choice, persons
+    return _columns_and_persons(sample, settings.model_copy(update={"person": persons.key}), labels)
 
 
 def labelled(
@@ -142,7 +202,8 @@ def labelled(
     found = Findings()
     is_open = not (settings.classes or is_as_is(label, settings.as_is))
     if is_open and (numbers := table.array(label)).dtype != object:
-        as_written = np.array(places_in(renamed, table.column(label))) < 0
+        rows, cells = coded(numbers)
+        as_written = np.array(places_in(renamed, cells))[rows] < 0
         empty, found = numbers_as_labels(label, numbers, as_written)
         table = without_gaps(table, label, frozenset(map(str, empty)), "no label", dropped)
     if not found.doubts:
@@ -185,35 +246,40 @@ def without_gaps(
     table: Table, name: str, gaps: frozenset[str], reason: str, dropped: Counter[str]
 ) -> Table:
     """Without the rows whose cell in this column is empty, or says that it is."""
-    cells = table.column(name)
-    empty = {cell for cell in set(cells) if cell is None or value_key(cell) in {"", *gaps}}
-    kept = np.flatnonzero([cell not in empty for cell in cells])
+    places, cells = coded(table.array(name))
+    empty = np.array([cell is None or value_key(cell) in {"", *gaps} for cell in cells])
+    kept = np.flatnonzero(~empty[places])
     if not len(kept):
         raise InputError(f"{table.source}: the column '{name}' is empty.")
-    dropped[reason] += len(cells) - len(kept)
-    return table.take(kept) if empty else table
+    dropped[reason] += len(table) - len(kept)
+    return table.take(kept) if len(kept) < len(table) else table
 
 
 def _check_labels(table: Table, label: str, settings: DataSettings) -> None:
-    cells = list(relabelled(table.source, table.column(label), settings))
+    places, written = coded(table.array(label))
+    cells = list(relabelled(table.source, written[:-1], settings))
     if settings.classes:
-        _check_listed(table, label, cells, settings.classes, "data.classes")
+        _check_listed(table, label, places, cells, settings.classes, "data.classes")
         return
-    values = len({value_key(cell) for cell in set(cells)})
-    numbers = {cell for cell in set(cells) if isinstance(cell, int | float)}
+    values = len({value_key(cell) for cell in cells})
+    numbers = {cell for cell in cells if isinstance(cell, int | float)}
     most = _MOST_WHOLE_NUMBERS if all(isinstance(n, int) for n in numbers) else _MOST_FRACTIONS
-    if len(numbers) > most or values > max(len(cells) / 2, _MOST_FRACTIONS):
+    if len(numbers) > most or values > max(len(table) / 2, _MOST_FRACTIONS):
         what = "a count or a continuous quantity" if numbers else "ids or free text"
         raise InputError(
             f"{table.source}: the label column '{label}' has {values:,} different values in "
-            f"{len(cells):,} rows, which looks like {what} and not like classes. Name another "
+            f"{len(table):,} rows, which looks like {what} and not like classes. Name another "
             "column, group the values into classes, or list them all in data.classes."
         )
 
 
-def _check_listed(table: Table, name: str, cells: list[Cell], names: list[str], key: str) -> None:
-    for line, cell, place in zip(table.lines, cells, places_in(names, cells), strict=True):
+def _check_listed(
+    table: Table, name: str, rows: Array, cells: list[Cell], names: list[str], key: str
+) -> None:
+    """`rows` has each row's position among the different `cells`."""
+    for code, (cell, place) in enumerate(zip(cells, places_in(names, cells), strict=True)):
         if place < 0 and cell is not None and value_key(cell):
+            line = table.lines[np.argmax(rows == code)]
             raise InputError(
                 f"{table.where(line)}: the column '{name}' holds {quoted(cell)}, which is "
                 f"not among {key}: {listed(names)}."
@@ -271,7 +337,9 @@ def _features(
 
 
 def _values(table: Table, column: Column) -> Array:
-    if column.categories is not None and not column.has_other:
-        cells = to_cells(without_codes(table.array(column.name), column.missing))
-        _check_listed(table, column.name, cells, column.categories, "data.categories")
-    return column.values(table, _ADVICE)
+    values = column.values(table, _ADVICE)
+    if column.categories is not None and not column.has_other and (lost := np.isnan(values)).any():
+        rest = table.select([column.name]).take(np.flatnonzero(lost))
+        cells = without_codes(table.array(column.name), column.missing)[lost]
+        _check_listed(rest, column.name, *coded(cells), column.categories, "data.categories")
+    return values

@@ -3,10 +3,10 @@
 No draw depends on another row, on the order of rows or columns, or on the form of the file.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from flclassificationdata.features.tokens import unpack_words
 from flclassificationdata.names import header_key, name_hashes, value_key
 from flclassificationdata.rows import Array
 from flclassificationdata.storage.cache import Entry, Stored, cached
+
+_AT_ONCE = 4096  # rows
 
 
 class Draws(NamedTuple):
@@ -29,11 +31,15 @@ class Draws(NamedTuple):
 def draws_for(content: Entry, seed: int, *, grouped: bool) -> Draws:
     """Of a user's rows. If `grouped`, rows with equal features share the first two draws."""
 
+    def describe() -> Stored:
+        features = _digests(_features(content), blake2b(digest_size=16)).view("<u8")
+        return {}, {"features": features, "repeats": _repeats(content, features)}
+
     def build() -> Stored:
-        features = [blake2b(row, digest_size=16).digest() for row in _features(content)]
-        lots = _uniform(_units(content, features), seed)
+        rows = cached("row hashes", content.key, describe).arrays
+        lots = _uniform(_units(content, **rows), seed)
         if grouped:
-            lots[:2] = _uniform(features, seed)[:2]
+            lots[:2] = _uniform(_as_bytes(rows["features"]), seed)[:2]
         return {}, {"lots": lots}
 
     return Draws(*cached("draws", [content.key, seed, grouped], build).arrays["lots"])
@@ -55,31 +61,53 @@ def _features(content: Entry) -> Iterator[bytes]:
             names = name_hashes([*map(value_key, column["categories"]), ""])
             cells = names[np.nan_to_num(values, nan=-1).astype(np.int64)]
         columns[header_key(column["name"])] = cells
-    return (row.tobytes() for row in np.column_stack([columns[name] for name in sorted(columns)]))
+    return _as_bytes(np.array([columns[name] for name in sorted(columns)]).T)
 
 
-def _units(content: Entry, features: list[bytes]) -> Iterator[bytes]:
-    """A row's person; or else its features, class and day, and how many equal rows precede it.
+def _as_bytes(rows: Array) -> Iterator[bytes]:
+    parts = (np.ascontiguousarray(rows[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE))
+    return chain.from_iterable(part.view(f"V{part[0].nbytes}").ravel().tolist() for part in parts)
+
+
+def _repeats(content: Entry, features: Array) -> Array:
+    """For each row of no person, how many such rows before it have its features, class and day.
 
     Only its own site counts for that, so a real site draws as it would in an experiment.
     """
-    arrays, seen = content.arrays, Counter[tuple[int, bytes]]()
+    arrays, repeats = content.arrays, np.zeros(len(features), np.int64)
+    rows = np.flatnonzero(arrays.get("person_hashes", repeats) == 0)
+    ordered = np.sort(features[rows, 0])
+    rows = rows[np.isin(features[rows, 0], ordered[1:][ordered[1:] == ordered[:-1]])]
+    traits = [*features.T, *(arrays[key] for key in ("labels", "sites", "days") if key in arrays)]
+    kinds = zip(*(own[rows].tolist() for own in traits), strict=True)
+    counters = defaultdict[tuple[int, ...], Iterator[int]](count)
+    repeats[rows] = [next(counters[kind]) for kind in kinds]
+    return repeats
+
+
+def _units(content: Entry, features: Array, repeats: Array) -> Iterator[bytes]:
+    """A row's person; or else how many equal rows precede it, its features, class and day."""
+    arrays, nothing = content.arrays, np.zeros(len(features), np.int64)
     classes = [value_key(name).encode(errors="replace") for name in content.meta["classes"]]
-    persons = arrays.get("person_hashes", np.zeros(len(features), np.uint64)).tolist()
-    days = arrays.get("days", np.zeros(len(features), np.int64)).tolist()
-    places = arrays["labels"].tolist(), arrays["sites"].tolist(), days
-    for own, person, label, site, day in zip(features, persons, *places, strict=True):
-        if person:
-            yield person.to_bytes(8)
-        else:
-            row = own + classes[label] + (day.to_bytes(4) if day else b"")
-            yield seen[site, row].to_bytes(8) + row
-            seen[site, row] += 1
+    starts = _as_bytes(np.column_stack([repeats.astype(">u8").view("<u8"), features]))
+    rest = arrays.get("person_hashes", nothing), arrays["labels"], arrays.get("days", nothing)
+    return (
+        person.to_bytes(8) if person else start + classes[label] + (day.to_bytes(4) if day else b"")
+        for start, person, label, day in zip(starts, *(own.tolist() for own in rest), strict=True)
+    )
 
 
 def _uniform(units: Iterable[bytes], seed: int) -> Array:
     """(4, units)."""
-    key = blake2b(str(seed).encode()).digest()
-    block = b"".join(blake2b(unit, key=key, digest_size=32).digest() for unit in units)
-    bits = np.frombuffer(block, "<u8").reshape(-1, 4).T >> np.uint64(11)
-    return np.ascontiguousarray(bits * 2.0**-53)
+    keyed = blake2b(key=blake2b(str(seed).encode()).digest(), digest_size=32)
+    return np.ascontiguousarray((_digests(units, keyed).view("<u8").T >> np.uint64(11)) * 2.0**-53)
+
+
+def _digests(items: Iterable[bytes], fresh: blake2b) -> Array:
+    """(items, bytes). To copy a hash takes half as long as to set one up."""
+    digests = bytearray()
+    for item in items:
+        own = fresh.copy()
+        own.update(item)
+        digests += own.digest()
+    return np.frombuffer(digests, np.uint8).reshape(-1, fresh.digest_size)

@@ -37,7 +37,7 @@ def hash_rows(
         stable &= by_draws
     else:
         guests = sites
-        for site in () if settings.test_since else np.setdiff1d(sites, sites[trains]):
+        for site in () if settings.test_since else _lacking(sites, trains):
             # A person, or a group of equal rows, changes sides at all of its sites.
             kept = np.isin(draws.test, draws.test[sites == site])
             trains, held, stable = trains | kept, held & ~kept, False
@@ -45,8 +45,9 @@ def hash_rows(
             raise InputError(TOO_FEW_ROWS)
 
     train = {}
-    homes, visits = (rows_by_site(rows[trains], at[trains], len(names)) for at in (sites, guests))
-    for name, own in zip(names, map(np.union1d, homes, visits), strict=True):
+    visits = trains & (guests != sites)
+    owned, owners = np.r_[rows[trains], rows[visits]], np.r_[sites[trains], guests[visits]]
+    for name, own in zip(names, rows_by_site(owned, owners, len(names)), strict=True):
         lots = draws.fraction[own]
         if not len(own) or (settings.sites is not None and name not in settings.sites):
             train[name] = own[:0]
@@ -80,12 +81,18 @@ def unscored_notes(split: Split, labels: Array, classes: list[str]) -> list[str]
     """Of the classes that the draws left out of one side altogether."""
     notes = []
     for side, parts in [("held out", split.test), ("trained on", split.train)]:
-        if len(lost := np.setdiff1d(labels, labels[np.concatenate(list(parts.values()))])):
+        if len(lost := _lacking(labels, np.concatenate(list(parts.values())))):
             notes.append(
                 f"With this seed, no row of the class '{classes[lost[0]]}' is {side}. "
                 'data.holdout = "stratified" spreads a rare class evenly.'
             )
     return notes
+
+
+def _lacking(kinds: Array, rows: Array) -> Array:
+    """The classes or sites that some row has, and none of these `rows`."""
+    counts = np.bincount(kinds)
+    return np.flatnonzero((counts > 0) & (np.bincount(kinds[rows], minlength=len(counts)) == 0))
 
 
 def _sides(draws: Draws, settings: DataSettings) -> tuple[Array, Array]:

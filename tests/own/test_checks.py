@@ -145,7 +145,8 @@ def test_rows_that_repeat_by_chance_are_no_copies(check, seed):
 def test_an_index_or_id_is_left_out_whatever_its_name(check, table, cells):
     meta = check(table.assign(q=cells).drop(columns="site"), site=None)
     assert [column["name"] for column in meta["columns"]] == ["age", "weight", "smoker"]
-    assert "'q' is left out" in meta["notes"][0]
+    said = "persons, by 'q'" if len(set(cells)) == ROWS // 4 else "'q' is left out"
+    assert said in meta["notes"][0]
 
 
 @pytest.mark.parametrize("name", ["q", "record_id"])

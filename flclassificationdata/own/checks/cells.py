@@ -54,11 +54,12 @@ def missing_codes(values: Array) -> list[int]:
 
 def doubtful_code(values: Array) -> int | None:
     """A heap of 99 or 999 at the top of a measurement, which is a code or else a ceiling."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 2 * _LEAST_VALUES or distinct[-1] not in (99, *_NINES):
+    if (top := values.max(initial=0)) not in (99, *_NINES):
         return None
-    is_lone = _is_heap(counts[-1] / 2, counts[-2::-1], len(values) // 2)
-    return int(distinct[-1]) if is_lone else None
+    counts = np.unique(values, return_counts=True)[1]
+    is_measured = len(counts) >= 2 * _LEAST_VALUES
+    is_lone = is_measured and _is_heap(counts[-1] / 2, counts[-2::-1], len(values) // 2)
+    return int(top) if is_lone else None
 
 
 def _is_heap(count: float, others: Array, rows: int) -> bool:
@@ -71,13 +72,17 @@ def extreme_rows(values: Array) -> Array:
 
     A skewed column has wide gaps among its largest values. Hill's estimate says how wide.
     """
-    rows = np.flatnonzero(~np.isnan(values) & (values != 0))  # zeros may be most of a column
-    if len(rows) < _LEAST_ROWS or len(np.unique(values[rows])) < _LEAST_VALUES:
+    rows = np.flatnonzero(np.abs(values) > 0)  # zeros may be most of a column
+    if len(own := values[rows]) < _LEAST_ROWS:
         return rows[:0]
-    distances = np.abs(values[rows].astype(np.float64) - np.median(values[rows]))
+    distances = np.abs(own.astype(np.float64) - np.median(own))
+    farthest = np.sort(np.partition(distances, -_MOST_EXTREMES - 1)[-_MOST_EXTREMES - 1 :])[::-1]
+    counts = np.flatnonzero(-np.diff(np.log(farthest[farthest > 0])) > np.log(_FAR)) + 1
+    if not len(counts) or len(np.unique(own)) < _LEAST_VALUES:
+        return rows[:0]
     order = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances)]
     logs = np.log(distances[order])
-    for count in np.flatnonzero(-np.diff(logs[: _MOST_EXTREMES + 1]) > np.log(_FAR))[::-1] + 1:
+    for count in counts[::-1]:
         rest = logs[count:]
         tail = rest[: min(_TAIL, len(rest) // 2) + 1]
         is_light = rest[0] - np.median(rest) < np.log(6) and len(rest) >= 2 * _TAIL
@@ -109,12 +114,24 @@ def gives_label_away(values: Array, labels: Array, *, ordered: bool) -> bool:
     sizes = np.bincount(labels)
     if (errors := len(labels) - sizes.max()) < _LEAST_ERRORS:
         return False
-    codes = np.unique(values, return_inverse=True)[1]  # an empty cell is a value too
-    pairs, counts = np.unique(codes * len(sizes) + labels, return_counts=True)
-    order = np.lexsort((counts, pairs // len(sizes)))
-    commonest = order[np.diff(np.r_[pairs[order] // len(sizes), -1]) != 0]
-    unproven = int(np.sum(np.bincount(codes) == 1))  # one row agrees with any label
+    values = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float32)  # a gap is a value
+    # What the rule gets wrong among the middle values is nearly always too much already.
+    low, high = np.quantile(values[:: len(values) // 1000 + 1], [0.4, 0.6], method="lower")
+    return all(
+        _errors_left(values[rows], labels[rows], sizes, ordered=ordered) <= _ERRORS_LEFT * errors
+        for rows in (np.flatnonzero((low <= values) & (values <= high)), slice(None))
+    )
+
+
+def _errors_left(values: Array, labels: Array, sizes: Array, *, ordered: bool) -> int:
+    """Of the rule that gives each float32 its commonest label. `sizes` are those of the classes."""
+    bits, classes = values.view(np.int32).astype(np.int64), len(sizes)
+    ranks = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)  # in the order of the numbers
+    pairs, counts = np.unique(ranks * classes + labels, return_counts=True)
+    firsts = np.flatnonzero(np.r_[True, np.diff(pairs // classes) != 0])
+    best = np.maximum.reduceat(counts * classes + pairs % classes, firsts)
+    unproven = int(np.sum(np.add.reduceat(counts, firsts) == 1))  # one row agrees with any label
     if ordered:
-        turns = np.count_nonzero(np.diff(pairs[commonest] % len(sizes)))
+        turns = np.count_nonzero(np.diff(best % classes))
         unproven = min(unproven, max(int(turns - np.count_nonzero(sizes)), 0) // 2)
-    return bool(len(labels) - counts[commonest].sum() + unproven <= _ERRORS_LEFT * errors)
+    return int(len(labels) - np.sum(best // classes) + unproven)

@@ -11,16 +11,27 @@ _MARGIN = 10  # over what chance would give
 _LEAST_PAIRS = 10  # from which a column's effect can be told
 
 
-def are_copies(values: Array) -> bool:
-    """Of (rows, columns), in which NaN is a value too.
+def copied_rows(values: Array, persons: Array | None) -> int:
+    """How many of the (rows, columns) repeat another, or 0 if chance explains them.
+
+    NaN is a value too, and a person's own equal rows are no copies.
+    """
+    kinds = pd.util.hash_pandas_object(pd.DataFrame(values + 0.0, copy=False), index=False)
+    if persons is not None:
+        first = ~pd.DataFrame({"kind": kinds, "person": persons}).duplicated().to_numpy()
+        kinds, values = kinds[first], values.T[:, first].T
+    sizes = np.unique(kinds, return_counts=True)[1]
+    return len(values) - len(sizes) if _are_copies(values, sizes) else 0
+
+
+def _are_copies(values: Array, sizes: Array) -> bool:
+    """`sizes` counts the rows of each kind.
 
     Each column in turn parts some of the pairs of rows that have agreed so far. The chance that it
     does not is taken from those pairs while there are enough, so a column that follows from others
     counts for nothing. The product over all columns is the chance that two rows are equal.
     """
     rows = len(values)
-    kinds = pd.util.hash_pandas_object(pd.DataFrame(values + 0.0), index=False).to_numpy()
-    sizes = np.unique(kinds, return_counts=True)[1]
     copied, equal = np.count_nonzero(sizes > 1), _pairs(sizes)
     if len(sizes) < _LEAST_DISTINCT or copied < max(_LEAST_COPIED, _LEAST_SHARE * len(sizes)):
         return False

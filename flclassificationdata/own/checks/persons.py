@@ -29,9 +29,9 @@ def repeating_id(ids: Mapping[str, Array], beside: Sequence[Array], homes: Array
         others = [other for other in beside if other is not ids[name]]
         is_plain = identifiers.is_named_as_person(name) or identifiers.are_visits(codes)
         comes_back = len(codes) - at_home.max() - 1 > _REPEATS * len(homes)
-        if is_plain and comes_back and identifiers.could_be_persons(at_home):
+        if is_plain and comes_back and identifiers.could_be_persons(np.bincount(at_home)):
             return name
-        if identifiers.could_be_persons(codes) and (
+        if identifiers.could_be_persons(np.bincount(codes)) and (
             identifiers.fixes_a_trait(ids[name], others)
             or (is_plain and not _may_restart(ids[name][filled], homes[filled]))
         ):

@@ -43,18 +43,23 @@ def column_findings(
     names: Sequence[str] = (),
     *,
     as_is: Sequence[str] | None = None,
+    extremes: Mapping[int, Array] | None = None,
 ) -> Findings:
-    """`values` is (rows, columns). `homes` has each row's position among the sites' `names`."""
+    """`values` is (rows, columns). `homes` has each row's position among the sites' `names`.
+
+    The `extremes` are those of these values, if the caller has found them.
+    """
+    extremes = extreme_cells(columns, values, as_is) if extremes is None else extremes
     homes = np.zeros(len(values), np.int64) if homes is None else homes
     rows, found, warned = sites.largest(homes, names), Findings(), defaultdict(list)
-    for column, own in zip(columns, values.T, strict=True):
+    for place, (column, own) in enumerate(zip(columns, values.T, strict=True)):
         if is_as_is(column.name, as_is):
             continue
         checks = [_of_wording(column, own, homes, names)]
         if labels is not None and label is not None:
             checks.append(_of_outcome(column, own, labels, label, alone=len(columns) == 1))
         if column.categories is None:
-            checks.append(_of_numbers(table, column, own, rows))
+            checks.append(_of_numbers(table, column, own, rows, extremes[place]))
         for finding in (finding for check in checks for finding in check):
             if isinstance(finding, Doubt):
                 found.doubts.append(finding)
@@ -91,11 +96,12 @@ def _of_wording(column: Column, values: Array, homes: Array, names: Sequence[str
     if len(names) < 2:
         return
     name, filled = column.name, ~np.isnan(values)
-    kinds, codes = np.unique(values[filled], return_inverse=True)
+    kinds = np.unique(values[filled])
     most = sites.MOST_VALUES if column.categories else _MOST_CODES
     if column.has_other or not 1 < len(kinds) <= most:
         return
     words = [column.categories[int(k)] if column.categories else f"{k:g}" for k in kinds]
+    codes = np.searchsorted(kinds, values[filled])
     counts = sites.count_by_site(codes, homes[filled], len(kinds), len(names))
     if not (wording := sites.other_wording(counts, words, names)):
         return
@@ -109,7 +115,9 @@ def _of_wording(column: Column, values: Array, homes: Array, names: Sequence[str
         yield "wording", f"{named(name)} has {wording.usage}"
 
 
-def _of_numbers(table: Table, column: Column, values: Array, rows: Mapping[str, Array]) -> Found:
+def _of_numbers(
+    table: Table, column: Column, values: Array, rows: Mapping[str, Array], far: Array
+) -> Found:
     name = column.name
     as_is = {"as_is": [name]}
     if len(rows) > 1 and (units := sites.other_units(name, values, rows)):
@@ -125,22 +133,31 @@ def _of_numbers(table: Table, column: Column, values: Array, rows: Mapping[str, 
         finding = f"The column {named(name)} ends in a heap of {heap:,} cells at {code}."
         gap = {"missing": [f"{name}={code}"]}
         yield Doubt(name, finding, {"If that means an empty cell": gap, "If it is a value": as_is})
-    elif len(far := cells.extreme_rows(values)) and not cells.swamp(values, far):
+    elif len(far) and not cells.swamp(values, far):
         yield "extreme", _holds(table, name, far)
 
 
+def extreme_cells(
+    columns: Sequence[Column], values: Array, as_is: Sequence[str] | None
+) -> dict[int, Array]:
+    """The `extreme_rows` of each column of numbers that is open to the checks, by its position."""
+    return {
+        place: cells.extreme_rows(values[:, place])
+        for place, column in enumerate(columns)
+        if column.categories is None and not is_as_is(column.name, as_is)
+    }
+
+
 def swamping_cells(
-    table: Table, columns: Sequence[Column], values: Array, as_is: Sequence[str] | None
+    table: Table, columns: Sequence[Column], values: Array, extremes: Mapping[int, Array]
 ) -> tuple[list[list[int]], list[str]]:
     """The row and column of each cell that would hide all others once they are scaled, and a note.
 
     Whether it is a slip or not, a model does better without it. A private run clips it anyway.
     """
     found, findings = [], []
-    for place, (column, own) in enumerate(zip(columns, values.T, strict=True)):
-        if column.categories is not None or is_as_is(column.name, as_is):
-            continue
-        far = cells.extreme_rows(own)
+    for place, far in extremes.items():
+        column, own = columns[place], values[:, place]
         if column.bounds:
             far = far[(own[far] < column.bounds[0]) | (own[far] > column.bounds[1])]
         if len(far) and cells.swamp(own, far):

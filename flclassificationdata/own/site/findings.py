@@ -15,7 +15,7 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.checks import Doubt, some
 from flclassificationdata.own.checks.persons import repeating_id
-from flclassificationdata.own.checks.table import column_findings, swamping_cells
+from flclassificationdata.own.checks.table import column_findings, extreme_cells, swamping_cells
 from flclassificationdata.own.column_types import infer_column, speaks_of_ids
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.persons import find_copies
@@ -72,7 +72,7 @@ def _repeating(columns: Columns, named: Sequence[str], label: str) -> str | None
 
 
 def _typed(cells: Array) -> Array:
-    return retyped([None if is_missing(cell) else cell for cell in cells])
+    return retyped(cells, lambda cell: None if is_missing(cell) else cell)
 
 
 def has_copies(columns: Columns, values: Array) -> bool:
@@ -100,7 +100,9 @@ def of_columns(
     found = column_findings(table, declared, np.column_stack(own), labels, label, as_is=as_is)
     for doubt in found.doubts:
         _add(columns, doubt)
-    swamping, notes = swamping_cells(table, declared, values, as_is)
+    swamping, notes = swamping_cells(
+        table, declared, values, extreme_cells(declared, values, as_is)
+    )
     columns.notes += notes
     return {"warnings": found.warnings, "swamping": swamping}
 

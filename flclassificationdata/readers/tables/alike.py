@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.decoding import Encoding, candidates, guess_encoding
+from flclassificationdata.readers.decoding import Encoding, candidates
+from flclassificationdata.readers.tables.content import content
 from flclassificationdata.readers.tables.doubts import settled
-from flclassificationdata.readers.tables.formats import binary_kind, content
+from flclassificationdata.readers.tables.lines import codec_of
 from flclassificationdata.readers.tables.table import Table
 from flclassificationdata.readers.tables.units import on_scale, sign_of
 from flclassificationdata.rows import Array, Range
@@ -23,10 +24,9 @@ def unless_unicode(path: Path, stated: str) -> str:
     among = candidates([stated])
     if not (isinstance(among, tuple) and path.is_file()):
         return stated
-    name, data = content(path)
-    if binary_kind(name, data, str(path)) or data.isascii():
+    if (file := content(path)).kind or all(map(bytes.isascii, file)):
         return stated
-    return found if (found := guess_encoding(data, among)).startswith("utf") else stated
+    return found if (found := codec_of(file, among)).startswith("utf") else stated
 
 
 def shared_encoding(tables: Sequence[Table], guessed: Sequence[bool]) -> Encoding:

@@ -6,11 +6,10 @@ with one codebook read alike whichever codes their rows hold.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed, value_key
@@ -18,10 +17,11 @@ from flclassificationdata.readers.tables.table import (
     Cell,
     Codebook,
     Table,
+    coded,
+    each_cell,
     number,
     quoted,
     to_array,
-    to_cells,
 )
 from flclassificationdata.rows import Array
 
@@ -119,7 +119,7 @@ def with_codebooks(
     for position, name in enumerate(table.columns):
         if not (book := books.get(name)):
             continue
-        places, codes = _distinct(arrays[position])
+        places, codes = coded(arrays[position])
         keys = [str(code) for code in codes[:-1]]
         if named is None:  # labels on 0 and 1 do not make categories of fifty other numbers
             bare = set(keys) - book["labels"].keys()
@@ -222,8 +222,7 @@ def _translated(where: str, cells: Array, own: Codebook | None, book: Codebook, 
 
     if own and not book["named"] and not _nested(_answers(own), _answers(book)):
         raise differs(_answers(own), _answers(book))
-    places, distinct = _distinct(cells)
-    if not own and not _are_labels(where, distinct, book):
+    if not own and not _are_labels(where, coded(cells)[1], book):
         codes = {}
 
     def read(cell: Cell) -> Cell:
@@ -239,8 +238,7 @@ def _translated(where: str, cells: Array, own: Codebook | None, book: Codebook, 
             return label if book["named"] else _value(code)
         return _read(book, cell)
 
-    array: Array = to_array(list(map(read, distinct)))[places]
-    return array
+    return each_cell(cells, read)
 
 
 def _are_labels(where: str, cells: Sequence[Cell], book: Codebook) -> bool:
@@ -271,7 +269,7 @@ def _as_known(cells: Array, own: Codebook | None, categories: Sequence[str] | No
             return _value(labels[code] if renumbers else code)
         return _value(code) if by_code > by_label else labels[code]
 
-    return _each(cells, read)
+    return each_cell(cells, read)
 
 
 def _renumbers(labels: Mapping[str, str]) -> bool:
@@ -281,7 +279,7 @@ def _renumbers(labels: Mapping[str, str]) -> bool:
 
 def _check_labelled(where: str, cells: Array, labels: Sequence[str]) -> None:
     known = set(map(value_key, labels))
-    for cell in _distinct(cells)[1]:
+    for cell in coded(cells)[1]:
         if isinstance(cell, int | float) and value_key(cell) not in known:
             raise InputError(
                 f"{where} holds the code {cell}, whose meaning is not known. Give the labels "
@@ -347,15 +345,3 @@ def _plain(label: str) -> str:
 
 def _value(code: str) -> float | str:
     return number(float(code)) if _NUMBER.fullmatch(code) else code
-
-
-def _distinct(cells: Array) -> tuple[Array, list[Cell]]:
-    """Each row's position among the different cells, of which the last is the empty one."""
-    places, distinct = pd.factorize(cells)
-    return places, [*to_cells(distinct), None]
-
-
-def _each(cells: Array, read: Callable[[Cell], Cell]) -> Array:
-    places, distinct = _distinct(cells)
-    array: Array = to_array(list(map(read, distinct)))[places]
-    return array

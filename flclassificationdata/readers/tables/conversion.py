@@ -14,7 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flclassificationdata.names import header_key, tidy_header
-from flclassificationdata.readers.tables.grid import CELL_END, Grid, as_cells
+from flclassificationdata.readers.tables.grid import (
+    CELL_END,
+    Grid,
+    as_cells,
+    text_bytes,
+    text_offsets,
+)
 from flclassificationdata.readers.tables.numbers import NULLS, Reading, is_missing, read_number
 from flclassificationdata.readers.tables.table import (
     Cell,
@@ -23,13 +29,14 @@ from flclassificationdata.readers.tables.table import (
     Verbatim,
     check_distinct,
     check_width,
+    coded,
     to_array,
     to_cells,
 )
 from flclassificationdata.rows import Array
 
 # Numbers that float64 keeps, with one mark at most. Three decimals may be a thousands group.
-_PLAIN = r"^-?(0|[1-9]\d{0,14})([.,]\d{3}|([.,](\d\d?|\d{4,40}))?([eE][+-]\d\d)?)$"
+_PLAIN = r"-?(0|[1-9]\d{0,14})([.,]\d{3}|([.,](\d\d?|\d{4,40}))?([eE][+-]\d\d)?)"
 _GAP_CODES = (99, 999, 9999)
 _CELLS_AT_ONCE = 100_000  # a call of Arrow costs as much as thousands of cells
 
@@ -61,6 +68,7 @@ def typed_table(
     columns: dict[int, str],
     usual_mark: str | None,
     verbatim: Verbatim,
+    above: Iterable[str] = (),
     *,
     is_stated: bool = False,
 ) -> Table:
@@ -68,10 +76,10 @@ def typed_table(
 
     "1.234" and "1,234" are settled by the other cells of the column, then by the other columns.
     Failing that, they are among the table's `doubts`, unless written with a `usual_mark` that
-    `is_stated` by the format.
+    `is_stated` by the format. The rows `above` these have proved some decimal marks already.
     """
     read: dict[int, Array | _Numbers] = {}
-    marks: set[str] = set()
+    marks = set(above)
     look_grouped = False
     for position, cells, plain in _columns(body, list(columns)):
         if isinstance(verbatim, str) and header_key(columns[position]) == header_key(verbatim):
@@ -94,6 +102,11 @@ def typed_table(
             usual = None if own.marks or has_commas else usual_mark
             if not (is_stated and usual):
                 doubts[columns[position]] = Doubt(body.lines[rows], own.comma[rows], usual)
+
+    def cells_of(name: str) -> tuple[Array, Array] | None:
+        places = [position for position, own in columns.items() if own == name]
+        return (_as_written(body.columns(places)), body.lines) if places else None
+
     return Table(
         source,
         list(columns.values()),
@@ -104,6 +117,7 @@ def typed_table(
         usual_mark=usual_mark,
         units={columns[position]: own.unit for position, own in numeric.items() if own.unit},
         doubts=doubts,
+        cells_of=cells_of,
     )
 
 
@@ -154,7 +168,10 @@ def _columns(body: Grid, positions: list[int]) -> Iterator[tuple[int, Any, _Plai
 
 
 def _as_written(cells: Any) -> Array:
-    codes, distinct = _factorised(cells)
+    return _as_cells(*_factorised(cells))
+
+
+def _as_cells(codes: Array, distinct: list[Cell]) -> Array:
     array: Array = to_array([None if cell in NULLS else cell for cell in distinct])[codes]
     return array
 
@@ -164,8 +181,7 @@ def _factorised(cells: Any) -> tuple[Array, list[Cell]]:
     if isinstance(cells, pa.Array):
         encoded = cells.dictionary_encode()
         return encoded.indices.to_numpy(), as_cells(encoded.dictionary)
-    codes, distinct = pd.factorize(cells)
-    return codes % (len(distinct) + 1), [*distinct, None]  # an empty cell has the code -1
+    return coded(cells)
 
 
 def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
@@ -175,11 +191,11 @@ def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
     blanked: dict[int, str] = {}
     unit = ""
     if len(others := np.flatnonzero(~plain)):
-        codes, distinct = _factorised(cells.take(others))
+        codes, distinct = _factorised(cells.take(others) if len(point) else cells)
         readings = {c: r for c in distinct if isinstance(c, str) and (r := read_number(c))}
         counts = dict(zip(distinct, np.bincount(codes).tolist(), strict=False))
         if not _are_numbers(point, counts, readings):
-            return _as_written(cells)
+            return _as_written(cells) if len(point) else _as_cells(codes, distinct)
         marks |= {"." for reading in readings.values() if reading.comma is None}
         marks |= {"," for reading in readings.values() if reading.point is None}
         unit = max((reading.unit for reading in readings.values()), default="")
@@ -189,27 +205,46 @@ def _read_column(cells: Any, numbers: _Plain, lines: Array) -> _Numbers | Array:
         gaps = np.array([cell is not None and is_missing(cell) for cell in distinct])[codes]
         words = np.array(distinct, object)[codes[gaps]]
         blanked = dict(zip(lines[others[gaps]].tolist(), words, strict=True))
-    ambiguous = np.flatnonzero((point != comma) & ~pd.isna(point))
+    ambiguous = np.flatnonzero(point is not comma and (point != comma) & ~pd.isna(point))
     return _Numbers(point, comma if len(ambiguous) else point, ambiguous, marks, blanked, unit)
 
 
 def _plain_numbers(cells: Any) -> _Plain:
     if not isinstance(cells, pa.Array):
         return _Plain(np.zeros(len(cells), bool), np.zeros(0), np.zeros(0), {})
-    plain = pc.match_substring_regex(cells, _PLAIN).to_numpy(zero_copy_only=False)
+    plain = _are_plain(cells)
     texts = cells if plain.all() else cells.filter(plain)
-    points, commas = (pc.find_substring(texts, mark).to_numpy() for mark in ".,")
-    marked = {".": points >= 0, ",": commas >= 0}
+    offsets, data = text_offsets(texts), text_bytes(texts)
+    marked = {mark: np.zeros(len(texts), bool) for mark in ".,"}
+    for mark in (mark for mark in ".," if (data == ord(mark)).any()):
+        marked[mark] = pc.find_substring(texts, mark).to_numpy() >= 0
     if marked[","].any():
         texts = pc.replace_substring(texts, ",", ".")
     point = comma = texts.cast(pa.float64()).to_numpy() + 0.0  # which makes -0.0 zero
     # As in 1.234: a mark and three digits, after one to three digits that are not 0.
-    places = np.maximum(points, commas)
-    ambiguous = (places >= 0) & (pc.binary_length(texts).to_numpy() - places == 4)
+    fourth = data.take(offsets[1:] - 4, mode="clip")
+    ambiguous = ((fourth == ord(".")) | (fourth == ord(","))) & (np.diff(offsets) > 4)
     if ambiguous.any():
         ambiguous &= (np.abs(point) >= 1) & (np.abs(point) < 1000)
         point, comma = (np.where(ambiguous & marked[m], np.rint(point * 1000), point) for m in ",.")
     return _Plain(plain, point, comma, {mark: marked[mark] & ~ambiguous for mark in ".,"})
+
+
+def _are_plain(cells: Any) -> Array:
+    """Cells that end in a digit are matched as one text, and one by one only if that fails.
+
+    The pattern takes four times as long to start on a cell as to go through it.
+    """
+    offsets, data = text_offsets(cells), text_bytes(cells)
+    plain: Array = offsets[1:] > offsets[:-1]
+    if plain.any():
+        plain &= data.take(offsets[1:] - 1, mode="clip") - np.uint8(ord("0")) < 10
+    texts = (cells if plain.all() else cells.filter(plain)).cast(pa.large_binary())
+    joint = pa.scalar(b"\xff", texts.type)  # which UTF-8 has nowhere
+    text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(texts)], texts), joint)
+    if not pc.match_substring_regex(text, rf"^{_PLAIN}(\xff{_PLAIN})*$")[0].as_py():
+        plain[np.flatnonzero(plain)] = np.asarray(pc.match_substring_regex(texts, f"^{_PLAIN}$"))
+    return plain
 
 
 def _are_numbers(plain: Array, others: dict[Cell, int], readings: dict[str, Reading]) -> bool:

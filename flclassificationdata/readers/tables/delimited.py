@@ -3,20 +3,24 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import replace
-from itertools import compress, islice
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_COLUMNS
-from flclassificationdata.readers.decoding import Encoding, guess_encoding
+from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.tables import dialects
 from flclassificationdata.readers.tables.arff import is_arff, read_arff
 from flclassificationdata.readers.tables.grid import CELL_END, STRAY, Grid, without_strays
 from flclassificationdata.readers.tables.headers import Header
 from flclassificationdata.readers.tables.layout import find_table, sample_size
+from flclassificationdata.readers.tables.lines import ENCODING_KEY, all_lines, codec_of, line_blocks
 from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
 from flclassificationdata.readers.tables.table import Table, Verbatim, check_width, quoted
@@ -24,56 +28,90 @@ from flclassificationdata.rows import Array
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often than tabs
 _LINES_SEEN, _CELLS_SEEN = 100_000, 1000  # in choosing the separator
-_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table|meta)[ >]", re.IGNORECASE)  # often named .xls
-_ENCODING_KEY = "data.encoding (or --encoding)"
 
 
 def read_text(
-    data: bytes,
+    chunks: Iterable[bytes],
     source: str,
     verbatim: Verbatim,
     encoding: Encoding,
     header: Header | None,
     *,
     is_sql: bool,
-) -> Table:
-    lines, codec = text_lines(data, source, encoding)
-    if is_sql and not dialects.is_boxed(lines):
-        table = read_sql_dump("\n".join(lines), source, verbatim)
-    elif is_arff(lines):
-        table = read_arff(lines, source, verbatim)
+    whole: bool,
+) -> Iterator[Table]:
+    """The table's blocks, or one if it is read `whole`. The `chunks` are gone through twice."""
+    codec = codec_of(chunks, encoding)
+    blocks = line_blocks(chunks, source, codec, encoding)
+    start, is_last = next(blocks)
+    blocks, is_boxed = chain([(start, is_last)], blocks), dialects.is_boxed(start)
+    cutter = _Cutter(source, header)
+    tables: Iterable[Table]
+    if is_sql and not is_boxed:
+        tables = [read_sql_dump("\n".join(all_lines(blocks)), source, verbatim)]
+    elif is_arff(start):
+        tables = [read_arff(all_lines(blocks), source, verbatim)]
     else:
-        table = _read_delimited(lines, source, verbatim, header)
-    if not isinstance(encoding, str) and not codec.startswith("utf"):
-        table.notes.append(
-            f"not Unicode, so read as {codec}; if letters look wrong, set {_ENCODING_KEY}"
+        grids = cutter.grids([(all_lines(blocks), True)] if is_boxed else blocks)
+        first = next(grids)
+        # Semicolons are the sign of a country with decimal commas, where 1.234 may be a thousand.
+        usual_mark = None if cutter.separator == ";" else "."
+        grids = chain([first], grids)
+        tables = find_table(
+            source, [Grid.joined(grids)] if whole else grids, usual_mark, verbatim, header
         )
-    return replace(table, encodings=(codec,))
+    if not isinstance(encoding, str) and not codec.startswith("utf"):
+        cutter.notes.append(
+            f"not Unicode, so read as {codec}; if letters look wrong, set {ENCODING_KEY}"
+        )
+    for table in tables:
+        notes, skipped = table.notes + cutter.notes, table.skipped | +cutter.skipped
+        yield replace(table, notes=notes, skipped=skipped, encodings=(codec,))
 
 
-def _read_delimited(
-    lines: list[str], source: str, verbatim: Verbatim, header: Header | None
-) -> Table:
-    """Empties `lines`, to free their memory."""
-    csv.field_size_limit(2**31 - 1)  # the default refuses a long mail in one cell
-    counts, notes = dialects.without_row_count(lines), []
-    if dialects.is_boxed(lines):
-        separator, boxed = "|", dialects.boxed_rows(lines, source)
-        rows, starts = list(boxed.values()), np.array(list(boxed))
-    else:
-        separator, first = find_separator(lines)
-        rows, starts = split_rows(lines, first, separator, source)
-        if rows and dialects.has_row_names(rows, lines[first], separator):
+@dataclass
+class _Cutter:
+    """Cuts blocks of lines into cells. The first block shows how."""
+
+    source: str
+    header: Header | None
+    separator: str = ""
+    width: int = 0  # of the first block, which the others keep when they lose their stray cells
+    notes: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def grids(self, blocks: Iterable[tuple[list[str], bool]]) -> Iterator[Grid]:
+        csv.field_size_limit(2**31 - 1)  # the default refuses a long mail in one cell
+        lines: list[str] = []
+        above = carried = 0  # how many lines lie above these, and how many are an open row's
+        for block, is_last in blocks:
+            lines += block
+            block.clear()
+            if len(lines) < 2 * carried and not is_last:
+                continue  # or a quote that is never closed would be followed anew for each block
+            self.skipped["count of rows"] += is_last and dialects.without_row_count(lines)
+            rows, starts = self._rows(lines, above, is_last=is_last)
+            if rows and not is_last:  # the last row may go on in the next block
+                del rows[-1], lines[: starts[-1] - 1 - above]
+                above, carried, starts = int(starts[-1]) - 1, len(lines), starts[:-1]
+            self.skipped[STRAY] += 0 if self.header else without_strays(rows, self.width)
+            grid = Grid.of_text(rows, starts)
+            self.width = self.width or int(grid.widths.max(initial=0))
+            yield grid
+
+    def _rows(self, lines: list[str], above: int, *, is_last: bool) -> tuple[list[str], Array]:
+        if not above and dialects.is_boxed(lines):
+            boxed = dialects.boxed_rows(lines, self.source)
+            return list(boxed.values()), np.array(list(boxed))
+        self.separator, first = (self.separator, 0) if above else find_separator(lines)
+        rows, starts = split_rows(
+            lines, first, self.separator, self.source, above=above, goes_on=not is_last
+        )
+        seen = [] if above else rows if is_last else rows[:-1]
+        if seen and dialects.has_row_names(seen, lines[first], self.separator):
             rows[0] = CELL_END + rows[0]
-            notes.append("the header is one short, so 'column 1' is taken for R's row names")
-    lines.clear()
-    strays = 0 if header else without_strays(rows)
-    # Semicolons are the sign of a country with decimal commas, where 1.234 may be a thousand.
-    usual_mark = None if separator == ";" else "."
-    table = find_table(source, Grid.of_text(rows, starts), usual_mark, verbatim, header)
-    table.notes.extend(notes)
-    table.skipped.update(+Counter({"count of rows": counts, STRAY: strays}))
-    return table
+            self.notes[:0] = ["the header is one short, so 'column 1' is taken for R's row names"]
+        return rows, starts
 
 
 def find_separator(lines: list[str]) -> tuple[str, int]:
@@ -84,32 +122,6 @@ def find_separator(lines: list[str]) -> tuple[str, int]:
     evidence = {separator: _evidence(start, separator) for separator in _SEPARATORS}
     best = max(evidence, key=evidence.__getitem__)
     return " " if evidence[best][0] < 1 and dialects.is_spaced(start) else best, 0
-
-
-def text_lines(data: bytes, source: str, encoding: Encoding) -> tuple[list[str], str]:
-    """The lines without their ends, and the codec that read them."""
-    is_given = isinstance(encoding, str)
-    codec = encoding if isinstance(encoding, str) else guess_encoding(data, encoding)
-    try:
-        text = data.decode(codec, "strict" if encoding else "replace")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        remedy = "Correct or remove" if is_given else "Name its encoding in"
-        raise InputError(
-            f"{source}, line {line}: not {codec} text. {remedy} {_ENCODING_KEY}."
-        ) from error
-    if text.count("\0") > 1 + len(text) / 1000:
-        remedy = f"Correct or remove {_ENCODING_KEY}" if is_given else "Save it as CSV or xlsx"
-        raise InputError(f"{source}: not a text file. {remedy}.")
-    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
-    if _MARKUP.match(text):
-        raise InputError(
-            f"{source}: a web page or XML, whatever its name says. Open it in a spreadsheet "
-            "program, and save it as xlsx or CSV."
-        )
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.rstrip("\n").split("\n"), codec
 
 
 def _evidence(lines: list[str], separator: str) -> tuple[float, int, bool]:
@@ -144,21 +156,28 @@ def _reader(lines: list[str], start: int, separator: str) -> Any:
 
 
 def split_rows(
-    lines: list[str], first: int, separator: str, source: str, *, by_quotes: bool = False
+    lines: list[str],
+    first: int,
+    separator: str,
+    source: str,
+    *,
+    by_quotes: bool = False,
+    above: int = 0,
+    goes_on: bool = False,
 ) -> tuple[list[str], Array]:
     """Each row's cells, joined by `CELL_END`, and the line on which it begins.
 
     The CSV readers of pandas and Arrow tell neither a row's line nor of a stray quote.
-    `by_quotes` says that a quote is no mere letter, whatever the lines' tabs suggest.
+    `by_quotes` says that a quote is no mere letter, whatever the lines' tabs suggest. The file has
+    `above` lines before these, and if it `goes_on` after them the last row may be unfinished.
     """
     if separator == " ":
         spaced = [CELL_END.join(dialects.words(line)) for line in lines[first:]]
-        return _not_too_wide(spaced, np.arange(first, len(lines)) + 1, source)
+        return _not_too_wide(spaced, np.arange(first, len(lines)) + above + 1, source)
     cell = rf'(?: *+"(?:[^"]++|"")*+" *+|(?! *")[^{re.escape(separator)}\n]*+)'
     well_quoted = re.compile(rf"{cell}(?:{re.escape(separator)}{cell})*+")
-    rows = [line.replace(separator, CELL_END) for line in lines]
+    rows, with_quotes = _regular_rows(lines, separator)
     begins_row = np.arange(len(lines)) >= first
-    with_quotes = [i for i, line in enumerate(lines) if '"' in line]  # only these need parsing
     tabs = _tabs_in_each(lines) if with_quotes and separator == "\t" and not by_quotes else 0
     for start in with_quotes:
         if not begins_row[start]:
@@ -167,7 +186,10 @@ def split_rows(
         are_rows = tabs and all(line.count("\t") == tabs for line in pair)  # then look no further
         reader = _reader(pair, 0, separator) if are_rows else _reader(lines, start, separator)
         cells, end = next(reader), start + reader.line_num
-        check_width(len(cells), f"{source}, line {start + 1}")
+        if goes_on and end == len(lines):
+            begins_row[start + 1 :] = False
+            break
+        check_width(len(cells), where := f"{source}, line {above + start + 1}")
         raw = "\n".join(lines[start:end])
         spanned = (line.count("\t") for line in lines[start:end] if line.strip())
         is_sound = well_quoted.fullmatch(raw)
@@ -178,13 +200,36 @@ def split_rows(
             cells = raw.split(separator)
             if end - start > 1 or any(re.fullmatch(r' *"[^"]*', text) for text in cells):
                 raise InputError(
-                    f"{source}, line {start + 1}: a quote in {quoted(lines[start].strip())} is "
-                    'never closed. Close it, and write a quote inside a quoted cell as "".'
+                    f"{where}: a quote in {quoted(lines[start].strip())} is never closed. "
+                    'Close it, and write a quote inside a quoted cell as "".'
                 )
             cells = list(map(_unquoted, cells))
         rows[start], begins_row[start + 1 : end] = CELL_END.join(cells), False
     rows = list(compress(rows, begins_row.tolist()))
-    return _not_too_wide(rows, np.flatnonzero(begins_row) + 1, source)
+    return _not_too_wide(rows, np.flatnonzero(begins_row) + above + 1, source)
+
+
+def _regular_rows(lines: list[str], separator: str) -> tuple[list[str], list[int]]:
+    """Each line as a row, and the positions of those whose quotes have yet to be parsed.
+
+    A line whose quotes each enclose a whole cell is cut where an even number of them lie behind.
+    """
+    rows = [line.replace(separator, CELL_END) for line in lines]
+    places = np.flatnonzero(['"' in line for line in lines])
+    if not (len(places) and separator.isascii()):
+        return rows, places.tolist()
+    mark = rf"\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"]|"")*"|[^" {mark}][^"{mark}]*|)'
+    texts = pa.array([lines[place] for place in places.tolist()], pa.large_string())
+    regular = np.asarray(pc.match_substring_regex(texts, f"^{cell}(?:{mark}{cell})*$"))
+    chosen = places[regular].tolist()
+    data = np.frombuffer(bytearray("\n".join([lines[k] for k in chosen]), "utf-8"), np.uint8)
+    inside = np.logical_xor.accumulate(quotes := data == ord('"'))
+    data[(data == ord(separator)) & ~inside] = ord(CELL_END)
+    quotes[1:] &= ~(inside[1:] & quotes[:-1])  # the second of two in a row is a letter
+    for place, row in zip(chosen, data[~quotes].tobytes().decode().split("\n"), strict=False):
+        rows[place] = row
+    return rows, places[~regular].tolist()
 
 
 def _not_too_wide(rows: list[str], starts: Array, source: str) -> tuple[list[str], Array]:

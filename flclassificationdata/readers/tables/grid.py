@@ -1,6 +1,6 @@
 """A file's cells before the table among them is found: rows of any length, blank ones too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,7 +13,6 @@ from flclassificationdata.readers.tables.table import Cell, tidy_text
 from flclassificationdata.rows import Array
 
 CELL_END = "\0"  # which the text of no cell holds
-_ROWS_AT_ONCE = 1000  # so that the text in its interim forms takes little memory
 FAR = 200  # past so many empty columns, a few cells are no part of the table
 STRAY = "stray cell far from the table"
 
@@ -39,16 +38,30 @@ class Grid:
 
     @classmethod
     def of_text(cls, rows: list[str], lines: Array) -> Self:
-        """From rows whose cells are joined by `CELL_END`. Empties `rows`, to free their memory."""
-        widths, parts = [row.count(CELL_END) + 1 for row in rows], []
-        while rows:  # from the end, where a list is cut without moving the rest
-            text = pa.array([tidy_text(CELL_END.join(rows[-_ROWS_AT_ONCE:]))], pa.large_string())
-            del rows[-_ROWS_AT_ONCE:]
-            parts.append(pc.utf8_trim_whitespace(pc.split_pattern(text, CELL_END).values))
-        cells = pa.concat_arrays([*reversed(parts), pa.array([""], pa.large_string())])
-        del parts
-        filled = pc.not_equal(cells, "").to_numpy(zero_copy_only=False)
-        return cls._of(cells, filled, widths, lines)
+        """From rows whose cells are joined by `CELL_END`."""
+        texts = pa.array([*rows, ""], pa.large_string())
+        data = text_bytes(texts)
+        if data.max(initial=0) > 127:
+            texts = pa.array([*map(tidy_text, rows), ""], pa.large_string())
+        split = pc.split_pattern(texts, CELL_END)
+        cells = split.values
+        if (data.view(np.int8) <= ord(" ")).sum() > len(cells) - len(texts):  # space, or not ASCII
+            cells = pc.utf8_trim_whitespace(cells)
+        ends = text_offsets(cells)
+        return cls._of(cells, ends[1:] > ends[:-1], np.diff(split.offsets)[:-1], lines)
+
+    @classmethod
+    def joined(cls, grids: Iterable[Self]) -> Self:
+        """Grids of text, one below the other. Arrow's own joining would hold all cells twice."""
+        data, offsets, rows = bytearray(), bytearray(8), []
+        for grid in grids:
+            rows.append([grid.starts + len(offsets) // 8 - 1, grid.widths, grid.lines])
+            offsets += (text_offsets(grid.cells)[1:] + len(data)).data
+            data += text_bytes(grid.cells).data
+        count, buffers = len(offsets) // 8 - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+        cells = pa.Array.from_buffers(pa.large_string(), count, buffers)
+        (starts, widths, lines), ends = np.concatenate(rows, axis=1), text_offsets(cells)
+        return replace(cls._of(cells, ends[1:] > ends[:-1], widths, lines), starts=starts)
 
     @classmethod
     def of_cells(cls, cells: Array, width: int, lines: Array) -> Self:
@@ -81,7 +94,8 @@ class Grid:
     def columns(self, positions: Sequence[int]) -> Any:
         """One column after the other, (columns * rows,), of the same type as `cells`."""
         places, padding = np.array(positions)[:, None], len(self.cells) - 1
-        cells = np.where(places < self.widths, self.starts + places, padding)
+        cells = self.starts + places
+        cells[places >= self.widths] = padding
         return self.cells.take(cells.ravel())
 
     @cached_property
@@ -126,15 +140,26 @@ class Grid:
         return self.rearranged(places)
 
 
-def without_strays(rows: list[str]) -> int:
+def text_offsets(cells: Any) -> Array:
+    """Where each of Arrow's large strings begins in their buffer, and where the last ends."""
+    return np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
+
+
+def text_bytes(cells: Any) -> Array:
+    """That buffer, up to the end of the last string."""
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8, text_offsets(cells)[-1])
+
+
+def without_strays(rows: list[str], least: int) -> int:
     """Cuts off what lies far to the right of the table, in few rows. Gives the cells removed.
 
-    A spreadsheet saves every row as wide as its last stray cell makes the sheet.
+    A spreadsheet saves every row as wide as its last stray cell makes the sheet. The rows keep
+    at `least` so many cells.
     """
     gap = CELL_END * (FAR + 1)
     if not all(gap in row for row in rows if row):
         return 0
-    width = max((row.count(CELL_END, 0, row.find(gap)) + 1 for row in rows if row), default=0)
+    width = max([least, *(row.count(CELL_END, 0, row.find(gap)) + 1 for row in rows if row)])
     strays = []
     for row in rows:
         rest = "".join(row.split(CELL_END, width)[width:])

@@ -1,7 +1,8 @@
 """Finding the table in a grid of cells: its header, its rows, and what people put around them."""
 
 import re
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from statistics import median_high
 from typing import NamedTuple
@@ -49,49 +50,77 @@ class Head(NamedTuple):
     """Where a table begins."""
 
     top: int  # how many filled rows stand above the header, or above the rows if it has none
+    line: int  # of the first row below those
     cells: list[Cell]
     given: bool  # whether the names are the user's, and not the file's
     rows: int = 1  # how many the header takes
 
 
 def find_table(
-    source: str, grid: Grid, usual_mark: str | None, verbatim: Verbatim, given: Header | None
-) -> Table:
-    """The table in the grid. `usual_mark` is the decimal mark that the format suggests."""
-    grid, blanks, after_blank = filled_rows(source, grid)
-    head = find_head(source, grid, after_blank, given)
-    further = further_headers(grid, head)
-    first = head.top + head.rows + further
-    end = end_of_rows(grid, first, head.cells, after_blank)
-    body = grid.take(slice(first, end))
-    later = later_headers(body, head.cells, source)
-    check_widths(source, grid, head, body)
-    headings = are_headings(body, head)
-    body = in_header_order(spread(body, head), head.cells, later)
-    body = body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
-    if not head.given:
-        check_header(source, grid, head, first, later)
-    body, beside = _without_side_notes(body, head)
-    columns = named_columns(source, grid, head, body)
-    table = typed_table(source, body, columns, usual_mark, verbatim)
-    units = int(not head.given and begins_with_units(table))
-    rest = table.take(slice(units, None))
-    summaries = summary_rows(rest, lines_at(grid, after_blank))
-    if units or summaries:  # without their words and fractions, columns may read otherwise
-        body = body.take(np.delete(np.arange(units, len(body)), summaries))
-        table = typed_table(source, body, columns, usual_mark, verbatim)
-    skipped = {
-        "blank row": blanks,
-        "title row above the header": head.top,
-        "further header row": further,
-        "note below the table": len(grid) - end,
-        "cell of notes beside the table": beside,
-        "repeated header row": len(later),
-        HEADING: int(headings.sum()),
-        "row of units": units,
-        SUMMARY: len(summaries),
-    }
-    return replace(table, skipped={reason: count for reason, count in skipped.items() if count})
+    source: str,
+    grids: Iterable[Grid],
+    usual_mark: str | None,
+    verbatim: Verbatim,
+    given: Header | None,
+) -> Iterator[Table]:
+    """The table's rows in each of a file's grids, with the counts of all `skipped` so far.
+
+    `usual_mark` is the decimal mark that the format suggests.
+    """
+    head, marks, skipped = None, frozenset[str](), Counter[str]()
+    order: dict[int, list[Cell]] = {}  # the last header above the grid, if it came again
+    for grid, is_last in _filled_grids(grids, skipped):
+        grid, blanks, after_blank = filled_rows(source, grid)
+        is_first, head = head is None, head or find_head(source, grid, after_blank, given)
+        further = further_headers(grid, head) if is_first else 0
+        first = head.top + head.rows + further if is_first else 0
+        end = end_of_rows(grid, first, head.cells, after_blank) if is_last else len(grid)
+        body = grid.take(slice(first, end))
+        later = later_headers(body, head.cells, source)
+        check_widths(source, head, body)
+        headings = are_headings(body, head)
+        body = in_header_order(spread(body, head), head.cells, order | later)
+        order = {0: later[max(later)]} if later else order
+        body = body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
+        if is_first and not head.given:
+            check_header(source, grid, head, first, later)
+        body, beside = _without_side_notes(body, head)
+        columns = named_columns(source, head, body)
+        table = typed_table(source, body, columns, usual_mark, verbatim, marks)
+        units = int(is_first and not head.given and begins_with_units(table))
+        summaries = summary_rows(table.take(slice(units, None)), lines_at(grid, after_blank))
+        if units or summaries:  # without their words and fractions, columns may read otherwise
+            body = body.take(np.delete(np.arange(units, len(body)), summaries))
+            table = typed_table(source, body, columns, usual_mark, verbatim, marks)
+        marks = table.marks
+        skipped.update(
+            {
+                "blank row": blanks,
+                "title row above the header": head.top * is_first,
+                "further header row": further,
+                "note below the table": len(grid) - end,
+                "cell of notes beside the table": beside,
+                "repeated header row": len(later),
+                HEADING: int(headings.sum()),
+                "row of units": units,
+                SUMMARY: len(summaries),
+            }
+        )
+        yield replace(table, skipped=dict(+skipped))
+
+
+def _filled_grids(grids: Iterable[Grid], skipped: Counter[str]) -> Iterator[tuple[Grid, bool]]:
+    """Each that has a cell, or else one that has none, and whether it is the last such."""
+    held = None
+    for grid in grids:
+        if held is not None and held.filled.any() and grid.filled.any():
+            yield held, False
+        elif held is not None:
+            grid, blank = (held, grid) if held.filled.any() else (grid, held)
+            skipped["blank row"] += len(blank)
+        held = grid
+    assert held is not None
+    yield held, True
 
 
 def filled_rows(source: str, grid: Grid) -> tuple[Grid, int, set[int]]:
@@ -114,10 +143,11 @@ def find_head(source: str, grid: Grid, after_blank: set[int], given: Header | No
     top = _header_position(sample, after_blank)
     if not given or given.is_in(sample[top]):
         rows = header_rows(grid, sample, top)
-        return Head(rows.start, stacked_names(grid, rows), given=False, rows=len(rows))
+        line, names = int(grid.lines[rows.start]), stacked_names(grid, rows)
+        return Head(rows.start, line, names, given=False, rows=len(rows))
     top = next((i for i in range(top) if not _is_caption(sample[i], sample[top])), top)
     names = given.over(sample[top:], f"{source}, line {grid.lines[top]}")
-    return Head(top, names, given=True, rows=0)
+    return Head(top, int(grid.lines[top]), names, given=True, rows=0)
 
 
 def further_headers(grid: Grid, head: Head) -> int:
@@ -128,7 +158,7 @@ def further_headers(grid: Grid, head: Head) -> int:
 def check_header(source: str, grid: Grid, head: Head, first: int, later: Container[int]) -> None:
     """Refuse a header that is data. The rows begin at `first`, and those `later` are headers."""
     below = [row for i, row in enumerate(_sample(grid)[first:]) if i not in later]
-    check_names(head.cells, below, f"{source}, line {grid.lines[head.top]}")
+    check_names(head.cells, below, f"{source}, line {head.line}")
 
 
 def are_headings(body: Grid, head: Head) -> Array:
@@ -156,14 +186,14 @@ def _without_side_notes(body: Grid, head: Head) -> tuple[Grid, int]:
     return narrow.take(body.filled > beside), int(beside.sum())
 
 
-def named_columns(source: str, grid: Grid, head: Head, body: Grid) -> dict[int, str]:
+def named_columns(source: str, head: Head, body: Grid) -> dict[int, str]:
     """The name of each column that has one, or has cells, by position."""
     columns = {
         i: f"column {i + 1}" if name is None else tidy_header(str(name))
         for i, name in enumerate(numbered_forms(head.cells))
         if name is not None or (body.filled_from(i) > body.filled_from(i + 1)).any()
     }
-    check_distinct(list(columns.values()), f"{source}, line {grid.lines[head.top]}")
+    check_distinct(list(columns.values()), f"{source}, line {head.line}")
     return columns
 
 
@@ -176,9 +206,9 @@ def sample_size(width: int) -> int:
     return min(max(500_000 // max(width, 1), 10), 200)
 
 
-def check_widths(source: str, grid: Grid, head: Head, body: Grid) -> None:
+def check_widths(source: str, head: Head, body: Grid) -> None:
     header = head.cells
-    origin = HEADER_KEY if head.given else f"the header on line {grid.lines[head.top]}"
+    origin = HEADER_KEY if head.given else f"the header on line {head.line}"
     wrong = (body.widths < extent(header)) | (body.filled_from(len(header)) > 0)
     if wrong.any():
         cells = body.row(row := int(wrong.argmax()))

@@ -1,8 +1,9 @@
 """Parquet files, whose columns already have names and types."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,24 +28,28 @@ _TEXT_COPIES = 2  # Arrow's and Python's
 _VALUE_BYTES = 300  # while a date, an id or a text becomes one of Python's objects
 _HASH_BYTES = 100  # for each row, while Arrow finds the different values
 _LEAST_BATCH = 16
+_BLOCK_CELLS = 1_000_000
 _LONG = 10**12  # below it, a decimal's many digits are those of a measurement or a quotient
 _IN_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _DAMAGE = (pa.ArrowException, OSError, ValueError, LookupError, OverflowError)
 
 
-def read_parquet(data: bytes, source: str, encoding: str | None, packed: int = 0) -> Table:
-    """`packed` is the size on disk, if the file lay in an archive."""
+def read_parquet(
+    stream: IO[bytes], source: str, encoding: str | None, packed: int, *, whole: bool = True
+) -> Iterator[Table]:
+    """The table's blocks, or one if it is read `whole`. `packed` is the size on disk."""
     try:
-        file = _File(data, source, packed or len(data))
-        stored = file.columns()
-        names = [tidy_header(name) or f"column {n}" for n, name in enumerate(stored, 1)]
+        file, end = _File(stream, source, packed), 1
+        names = [tidy_header(name) or f"column {n}" for n, name in enumerate(file.names, 1)]
         check_distinct(names, source)
-        arrays = [_array(stored.pop(name), name, file, encoding) for name in list(stored)]
+        for stored in file.blocks(whole=whole):
+            arrays = [_array(stored.pop(name), name, file, encoding) for name in file.names]
+            lines = range(end, end := end + (len(arrays[0]) if names else 0))
+            yield Table(source, names, arrays, list(lines))
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(f"{source}: not a readable Parquet file ({error})") from error
-    return Table(source, names, arrays, list(range(1, len(arrays[0]) + 1)) if names else [])
 
 
 def stated_size(data: bytes) -> tuple[int, int]:
@@ -61,11 +66,11 @@ def stated_size(data: bytes) -> tuple[int, int]:
 class _File:
     """Refuses by the footer what is too large, and counts its text while it reads."""
 
-    def __init__(self, data: bytes, source: str, packed: int) -> None:
+    def __init__(self, stream: IO[bytes], source: str, packed: int) -> None:
         from pyarrow import parquet
 
         self.source, self.packed, self.text = source, packed, 0
-        footer = parquet.read_metadata(pa.BufferReader(data))
+        footer = parquet.read_metadata(stream)
         groups = list(map(footer.row_group, range(footer.num_row_groups)))
         self.rows = max(footer.num_rows, sum(group.num_rows for group in groups))
         self.width = footer.num_columns
@@ -98,11 +103,23 @@ class _File:
                     texts.append(name)
         check_cells(self.rows, self.width, packed, source, _TEXT_COPIES * unpacked)
         self.file = parquet.ParquetFile(
-            pa.BufferReader(data), metadata=footer, read_dictionary=texts
+            stream, metadata=footer, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 16
         )
 
-    def columns(self) -> dict[str, Any]:
-        read = self.file.read([name for name in self.names if name not in self.longest])
+    def blocks(self, *, whole: bool) -> Iterator[dict[str, Any]]:
+        """The columns of some rows at a time. Those that are counted in batches come whole."""
+        names, size = (
+            [n for n in self.names if n not in self.longest],
+            _BLOCK_CELLS // max(self.width, 1),
+        )
+        if whole or self.longest or self.rows <= size:
+            yield self._columns(self.file.read(names, use_threads=False))
+            return
+        for batch in self.file.iter_batches(size, columns=names, use_threads=False):
+            self.text = 0
+            yield self._columns(pa.Table.from_batches([batch]))
+
+    def _columns(self, read: Any) -> dict[str, Any]:
         columns = dict(zip(read.column_names, read.columns, strict=True))
         for chunk in (chunk for column in columns.values() for chunk in column.chunks):
             if pa.types.is_dictionary(chunk.type) and _is_text(chunk.type.value_type):
@@ -146,11 +163,12 @@ def _array(column: Any, name: str, file: _File, encoding: str | None) -> Array:
     if not (pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)):
         file.count(passing=_HASH_BYTES * len(column))
     encoded = column.dictionary_encode().unify_dictionaries().combine_chunks()
-    file.count(_VALUE_BYTES * len(encoded.dictionary))
-    cells = _cells(encoded.dictionary, encoding)
+    used = encoded.indices.dictionary_encode()  # a block comes with the values of others too
+    file.count(_VALUE_BYTES * len(used.dictionary))
+    cells = _cells(encoded.dictionary.take(used.dictionary), encoding)
     if is_factor or pa.types.is_dictionary(kind):
         cells = [None if cell is None else str(cell) for cell in cells]
-    return of_distinct(cells, encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+    return of_distinct(cells, used.indices.cast(pa.int64()).fill_null(-1).to_numpy())
 
 
 def _numbers(column: Any) -> Array | None:

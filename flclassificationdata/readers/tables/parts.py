@@ -63,7 +63,10 @@ def parts_of(folder: Path) -> list[str]:
 
 
 def read_text_parts(
-    folder: Path, parts: Sequence[str], contents: Sequence[bytes], read: Callable[[bytes], Table]
+    folder: Path,
+    parts: Sequence[str],
+    contents: Sequence[bytes],
+    read: Callable[[list[bytes]], Table],
 ) -> Table:
     """As one text, so that a column has one type however its rows fell into the parts."""
     texts = [data if data[-1:] in b"\n" else data + b"\n" for data in contents]
@@ -75,7 +78,7 @@ def read_text_parts(
         return f"{files[start]}, line {int(place[1]) - start}"
 
     try:
-        table = read(b"".join(texts))
+        table = read([b"".join(texts)])
     except InputError as error:
         message = re.sub(rf"^{re.escape(str(folder))}, line ([1-9]\d*)", in_part, str(error))
         raise InputError(message) from error

@@ -19,10 +19,11 @@ from flclassificationdata.readers.arrays import is_array_file, read_arrays
 from flclassificationdata.readers.decoding import guess_encoding
 from flclassificationdata.readers.tables import dialects, layout
 from flclassificationdata.readers.tables.arff import is_arff, read_arff
+from flclassificationdata.readers.tables.content import content
 from flclassificationdata.readers.tables.conversion import typed_table
-from flclassificationdata.readers.tables.delimited import find_separator, split_rows, text_lines
+from flclassificationdata.readers.tables.delimited import find_separator, split_rows
 from flclassificationdata.readers.tables.form import FileForm, changed
-from flclassificationdata.readers.tables.formats import binary_kind, content, read_typed
+from flclassificationdata.readers.tables.formats import read_typed
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
 from flclassificationdata.readers.tables.headers import (
     HEADER_KEY,
@@ -31,6 +32,7 @@ from flclassificationdata.readers.tables.headers import (
     keys,
     later_headers,
 )
+from flclassificationdata.readers.tables.lines import all_lines, line_blocks
 from flclassificationdata.readers.tables.numbers import is_missing, read_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
 from flclassificationdata.readers.tables.stacked import MOST_ROWS, stacked_names
@@ -71,19 +73,18 @@ class _Reader:
     def read(self, path: Path) -> tuple[Table, FileForm]:
         if is_array_file(path):
             return _declared(read_arrays(path).table(), FileForm(kind="arrays"))
-        name, data = content(path)
-        match binary_kind(name, data, self.source):
+        match (file := content(path)).kind:
             case "workbook":
-                sheet = read_sheet(data, self.source)
+                sheet = read_sheet(file.whole(), self.source)
                 table, form = self._in(sheet.grid, FileForm(kind="workbook", sheet=sheet.position))
                 return sheet.told(table), form
             case kind if kind:
                 known = self.pinned.labelled if self.pinned else None
-                table = read_typed(path, data, kind, self.encoding, known)
+                (table,) = read_typed(file, self.encoding, known)
                 named = [name for name, book in table.codebooks.items() if book["named"]]
                 return _declared(table, FileForm(kind=kind, labelled=named))
-        lines, codec = self._lines(data)
-        if name.endswith(".sql") and not dialects.is_boxed(lines):
+        lines, codec = self._lines(file.whole())
+        if file.name.endswith(".sql") and not dialects.is_boxed(lines):
             table = read_sql_dump("\n".join(lines), self.source, _every)
             return _declared(table, FileForm(kind="sql", encoding=codec))
         if is_arff(lines):
@@ -108,7 +109,7 @@ class _Reader:
         is_legacy = pinned and not self.encoding and not codec.startswith("utf")
         if is_legacy and not (data.isascii() or _first_foreign_line(data, "utf-8")):
             raise changed(self.source, f"it is UTF-8 text, and was {codec}")
-        return text_lines(data, self.source, codec)
+        return all_lines(line_blocks([data], self.source, codec, codec)), codec
 
     def _grid(self, lines: list[str], codec: str) -> tuple[Grid, FileForm]:
         whole, pinned = list(lines), self.pinned
@@ -179,13 +180,13 @@ class _Reader:
                     f"{source}, line {body.lines[position]}: a second header, in another order "
                     "than the first. Keep the tables in a file each, in one folder."
                 )
-        layout.check_widths(source, grid, head, body)
+        layout.check_widths(source, head, body)
         body = layout.spread(body, head).take(
             ~np.isin(np.arange(len(body)), list(later)) & ~headings
         )
         if not (head.given or self.pinned):
             layout.check_header(source, grid, head, first + further, later)
-        columns = layout.named_columns(source, grid, head, body)
+        columns = layout.named_columns(source, head, body)
         skipped = {
             "blank row": blanks,
             "title row above the header": head.top,
@@ -204,16 +205,17 @@ class _Reader:
             return layout.find_head(self.source, grid, after_blank, self.given)
         if pinned.top >= len(grid):
             raise changed(self.source, "it ends before its table begins")
+        line = int(grid.lines[pinned.top])
         if not pinned.headerless:
             for end in range(pinned.top + 1, min(pinned.top + MOST_ROWS, len(grid)) + 1):
                 cells = stacked_names(grid, range(pinned.top, end))
                 if list(map(header_key, _names(cells))) == list(map(header_key, pinned.names)):
-                    return layout.Head(pinned.top, cells, given=False, rows=end - pinned.top)
+                    return layout.Head(pinned.top, line, cells, given=False, rows=end - pinned.top)
             self.check_names(_names(grid.row(pinned.top)))
         names: list[Cell] = list(self.given.names if self.given else pinned.names)
         if any(self._counts(names, grid.row(position)) for position in range(pinned.top)):
             raise changed(self.source, "a row stands where its title stood")
-        return layout.Head(pinned.top, names, given=True, rows=0)
+        return layout.Head(pinned.top, line, names, given=True, rows=0)
 
     def _trimmed(
         self, table: Table, head: layout.Head, after_blank: set[int], skipped: dict[str, int]

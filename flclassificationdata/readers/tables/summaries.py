@@ -5,7 +5,6 @@ row's numbers are computed again from the other rows, and its place and shape co
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from flclassificationdata.readers.tables.numbers import is_missing, read_number
-from flclassificationdata.readers.tables.table import Cell, Table
+from flclassificationdata.readers.tables.table import Cell, Table, cell_counts, each_cell
 from flclassificationdata.rows import Array
 
 SUMMARY = "row of totals, means or the like"
@@ -235,12 +234,12 @@ class _Search:
 def _words(table: Table) -> Iterator[tuple[int, _Word]]:
     """The rows that name a statistic. Of several such cells in a row, the first comes last."""
     for column, array in reversed(list(enumerate(table.arrays))):
-        counts = Counter(cells := array.tolist() if array.dtype == object else [])
+        counts = cell_counts(array if array.dtype == object else array[:0])
         named = {cell: own for cell in counts if (own := _statistic(cell))}
         # A doubtful word comes again only beside a clear one, as SD does below each group's mean.
         most = max([1, *(counts[cell] for cell, (_, is_clear) in named.items() if is_clear)])
         named = {cell: own for cell, own in named.items() if counts[cell] <= most}
-        for row, cell in enumerate(cells if named else []):
+        for row, cell in enumerate(array if named else []):
             if cell in named:
                 yield row, _Word(column, cell, *named[cell], is_alone=counts[cell] == 1)
 
@@ -282,12 +281,7 @@ def _number(cell: Cell) -> _Number | None:
 
 def _numbers(array: Array) -> Array:
     """A column as float64, with NaN for all that is no number."""
-    if array.dtype != object:
-        return array
-    codes, distinct = pd.factorize(array)
-    values = [_roughly(cell) for cell in distinct]
-    numbers: Array = np.array([*values, np.nan])[codes]
-    return numbers
+    return each_cell(array, _roughly) if array.dtype == object else array
 
 
 def _roughly(cell: Cell) -> float:

@@ -8,6 +8,7 @@ import datetime
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -63,6 +64,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # by column, the sign on its numbers
     doubts: dict[str, Doubt] = field(default_factory=dict)  # by column, until they are `settled`
     encodings: tuple[str, ...] = ()  # that read its files, if they are text
+    # By a column's name: its cells as the file writes them, and their lines. Only of a block.
+    cells_of: Callable[[str], tuple[Array, Array] | None] | None = None
 
     @classmethod
     def of_rows(
@@ -162,6 +165,31 @@ def to_cells(array: Array) -> list[Cell]:
     cells[whole] = array[whole].astype(np.int64)
     cells[np.isnan(array)] = None
     return list(cells)
+
+
+def coded(cells: Array) -> tuple[Array, list[Cell]]:
+    """Each row's position among the different cells, of which the last is the empty one.
+
+    A rule for cells then runs once for each, however often it occurs.
+    """
+    import pandas as pd
+
+    places, distinct = pd.factorize(cells)
+    places[places < 0] = len(distinct)
+    return places, [*to_cells(distinct), None]
+
+
+def cell_counts(cells: Array) -> Counter[Cell]:
+    """Of the filled cells, in the order in which they first come."""
+    places, distinct = coded(cells)
+    return Counter(dict(zip(distinct[:-1], np.bincount(places).tolist(), strict=False)))
+
+
+def each_cell(cells: Array, read: Callable[[Cell], Cell]) -> Array:
+    """The column of what `read` makes of each cell."""
+    places, distinct = coded(cells)
+    array: Array = to_array(list(map(read, distinct)))[places]
+    return array
 
 
 def are_whole(numbers: Array) -> Array:

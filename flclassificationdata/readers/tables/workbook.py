@@ -48,7 +48,7 @@ class Sheet(NamedTuple):
 def read_workbook(data: bytes, source: str, verbatim: Verbatim, header: Header | None) -> Table:
     """The first visible sheet that holds a table, and does not describe another."""
     sheet = read_sheet(data, source)
-    return sheet.told(find_table(source, sheet.grid, ".", verbatim, header))
+    return sheet.told(next(find_table(source, [sheet.grid], ".", verbatim, header)))
 
 
 def read_sheet(data: bytes, source: str) -> Sheet:
