@@ -58,15 +58,11 @@ def compare(
     paths: list[Path], out: Path | None, cores: int | None, overrides: Sequence[str], **flags: Any
 ) -> int:
     from flsuite.experiments.starter_study import run_comparison
-    from flsuite.report import recommendations
 
     first = paths[0].resolve()
     out = out or Path("flsuite-results", first.stem if len(paths) == 1 else first.parent.name)
     keys = dict(map(parse_override, overrides))
-    results = run_comparison(paths, out, keys, cores, note, **flags)
-    status = _close(results)
-    print("", *recommendations(results), sep="\n")
-    return status
+    return _close(run_comparison(paths, out, keys, cores, note, **flags))
 
 
 def report(folder: Path, paper: bool = False, tensorboard: bool = False) -> int:
@@ -107,6 +103,6 @@ def _place(study: Path, out: Path | None, quick: bool) -> tuple[str, Path]:
 def _close(results: Results) -> int:
     from flsuite.report import closing_table
 
-    Console().print(closing_table(results))
+    Console().print(closing_table(results), crop=False)
     print(f"Report: {results.folder / 'report.html'}")
     return 0 if results.complete else 1

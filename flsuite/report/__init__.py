@@ -5,18 +5,22 @@ from pathlib import Path
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
 from flsuite.report.officer import officer_pages
-from flsuite.report.outputs.csv_files import rounds_csv, sites_csv, summary_csv, summary_rows
+from flsuite.report.outputs.csv_files import (
+    comparisons_csv,
+    rounds_csv,
+    sites_csv,
+    summary_csv,
+    summary_rows,
+)
 from flsuite.report.outputs.page import page_html
 from flsuite.report.outputs.terminal import closing_table
 from flsuite.report.statistics.arms import arms_of
-from flsuite.report.wording.advice import recommendations
 from flsuite.store.results import Results, load_results
 
 __all__ = [
     "arms_of",
     "closing_table",
     "load_results",
-    "recommendations",
     "summary_rows",
     "write_report",
 ]
@@ -27,6 +31,7 @@ def write_report(results: Results) -> None:
     files = {
         "summary.csv": summary_csv,
         "sites.csv": sites_csv,
+        "comparisons.csv": comparisons_csv,
         "rounds.csv": rounds_csv,
         "report.html": page_html,
     }

@@ -9,7 +9,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.storage.windows import WINDOWS
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     """For a command that the user will paste. Both cmd and PowerShell take double quotes."""
     if not WINDOWS:
         return shlex.quote(str(path))

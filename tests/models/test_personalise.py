@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import pytest
+from report.reading import printed
 from runs import assert_same_model, parameters, run, settings_of
 
 import flsuite
@@ -14,7 +15,7 @@ from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.messages import Meters, Request, StepName
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
-from flsuite.report.wording.advice import recommendations, remarks
+from flsuite.report.wording.advice import remarks
 from flsuite.site.answering.tuning import Tuner
 from flsuite.site.approval.policy import Policy
 from flsuite.store import saved_model
@@ -61,7 +62,7 @@ def test_sites_that_disagree_lose_by_joining_unless_they_tune(tmp_path):
     assert [south[arm]["personalised"] for arm in ("joint", "tuned")] == ["false", "true"]
     results = load_results(tmp_path / "out")
     assert "In “tuned”, a site's joined score" in " ".join(remarks(decisions(arms_of(results))))
-    assert any("tuned/SITE.npz" in line for line in recommendations(results))
+    assert "tuned/SITE.npz" in printed(results)
 
 
 @pytest.mark.parametrize(

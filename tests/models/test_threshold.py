@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from real_sites import NAMES, TABLE, Sites
+from report.reading import printed
 from runs import TORCH, parameters, run, settings_of
 from scipy.special import expit
 from sklearn.metrics import confusion_matrix, roc_curve
@@ -14,7 +15,6 @@ from flclassificationdata.rows import Rows, pool
 from flsuite.data.loading import load_dataset
 from flsuite.deploy.alone import catch_up
 from flsuite.learning.threshold import KEY, Threshold, is_validation
-from flsuite.report import recommendations
 from flsuite.site.received.models import in_service
 from flsuite.store.results import load_results
 
@@ -50,7 +50,7 @@ def test_the_model_is_useful_and_predict_answers_as_it_was_scored(tmp_path, stud
     record, folder = results.entries[0].record, tmp_path / "runs" / row["run"]
     assert (record.warning, row["threshold"]) == (None, record.threshold)
     assert rates(record).min() > 0.5
-    assert recommendations(results)[1].startswith("Use the")
+    assert "Use the" in printed(results)
     assert "chosen on validation rows" in (tmp_path / "report.html").read_text("utf-8")
 
     data = load_dataset(settings_of(study))

@@ -23,5 +23,5 @@ def cells(table):
 
 def printed(study):
     console = Console(width=80, file=io.StringIO())
-    console.print(closing_table(study))
+    console.print(closing_table(study), crop=False)
     return console.file.getvalue()

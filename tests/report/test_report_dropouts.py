@@ -36,7 +36,6 @@ def test_many_absences_are_counted_and_costed(tmp_path):
     ]
     for said in (shown.find(id="answer").text, terminal):
         assert "skipped for lack of a quorum: “faulty” 4 of 40." in said
-        assert "below “avg” with every site present; the two also differ in strategy." in said
         assert "final scoring" not in said
     assert summary_rows(study)[-1]["absences"] == "south: 7 rounds; east: 7 rounds; north: 8 rounds"
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import flsuite
 from flsuite.data.loading import load_dataset
-from flsuite.report import recommendations, write_report
+from flsuite.report import write_report
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
 from flsuite.resolve import flatten, parse
@@ -42,8 +42,18 @@ def flat(text):
     return " ".join(text.split())
 
 
+def in_report(study):
+    return flat(page(study).find(id="answer").text)
+
+
 def both(study):
-    return flat(page(study).find(id="answer").text), flat(printed(study))
+    return in_report(study), flat(printed(study))
+
+
+def of_own_data(study):
+    for entry in study.entries:
+        entry.record.settings["data"] |= {"path": "a.csv", "features": None}
+    return flat(printed(study))
 
 
 def corrected(values, test, train):
@@ -109,27 +119,24 @@ def test_an_arms_interval_is_corrected_unless_the_test_rows_are_fixed(test_fract
 
 def test_the_page_and_the_terminal_open_with_each_sites_verdict(tmp_path):
     study = results(tmp_path, alone([0.7, 0.8, 0.9]), joined([0.8, 0.81, 0.79]))
-    said = "Joining: 1 of 3 sites gains (north), and 1 of 3 sites loses (east). For the rest, the"
+    said = "1 of 3 sites gains (north), and 1 of 3 sites loses (east); for the rest, the data"
     report, terminal = both(study)
     assert said in report
-    assert terminal.startswith(said)
+    assert terminal.startswith(f"Join where it pays: {said}")
     verdicts = ["gains", "cannot tell", "loses"]
     assert [row["Verdict"] for row in cells(page(study).table).values()] == verdicts
     assert [row["verdict"] for row in sites_csv(study)] == verdicts
-    assert recommendations(study) == [
-        "The federated model is not recommended: east does better alone."
-    ]
+    assert "Use the federated model, though east does better alone." in of_own_data(study)
 
 
 def test_a_gain_that_stays_below_the_trivial_model_is_said_to(tmp_path):
     study = results(tmp_path, alone([0.1] * 3), joined([0.34, 0.341, 0.342]))
-    said = "For south and east, “federated” does not beat the trivial model."
-    assert all(said in shown for shown in both(study))
+    assert "For south and east, “federated” does not beat the trivial model." in in_report(study)
 
 
 def test_one_seed_cannot_tell(tmp_path):
     study = results(tmp_path, alone([0.6] * 3, seeds=1), joined([0.95]))
-    assert all("cannot tell from one seed. Add seeds" in shown for shown in both(study))
+    assert all("one seed cannot tell who gains" in shown for shown in both(study))
     assert {(r["verdict"], r["gain_low"]) for r in sites_csv(study)} == {("cannot tell", "")}
 
 
@@ -158,9 +165,8 @@ def test_a_site_too_small_to_score_says_so_everywhere_and_an_absent_one_does_not
     assert {row["metric"] for row in rows} == {"auc"}
     assert (north["alone"], north["gain"], north["verdict"]) == ("", "", "too few rows")
     assert (east["gain"], east["verdict"]) == ("", "cannot tell")
-    for shown in both(study):
-        assert "Too few rows to score north" in shown
-        assert "No verdict for east" in shown
+    assert "Too few rows to score north" in in_report(study)
+    assert "No verdict for east" in in_report(study)
     assert "north – – – – too few rows" in flat(printed(study))
     assert cells(page(study).table)["north"]["Verdict"] == "too few rows"
     by_site = cells(page(study).find(id="sites").table)["north"]
@@ -173,7 +179,7 @@ def test_no_interval_reaches_past_what_is_possible(tmp_path):
     assert {(row["gain_low"], row["gain_high"]) for row in sites_csv(study)} == {("-1", "1")}
     for shown in both(study):
         assert "0.00–100.00" in shown
-        assert "central training (95% interval: −100.00 to +100.00)" in shown
+        assert "−100.00 to +100.00" in shown
     assert not re.search(r"± \d{3}", page(study).text + printed(study))
 
 
@@ -197,7 +203,7 @@ def test_all_arms_have_one_metric_and_a_seed_without_it_is_left_out(tmp_path):
 def test_one_unlucky_seed_does_not_make_a_model_trivial(tmp_path):
     study = results(tmp_path, joined([0.73, 0.5, 0.73]))
     assert not any("no better than" in shown for shown in both(study))
-    assert recommendations(study)[1].startswith("Use the federated model")
+    assert "Use the federated model" in of_own_data(study)
 
 
 def test_a_private_arm_is_set_against_training_alone_without_privacy(tmp_path):
@@ -205,12 +211,10 @@ def test_a_private_arm_is_set_against_training_alone_without_privacy(tmp_path):
     private = joined([0.8, 0.81, 0.82], "private", privacy=guarantee(1.0))
     study = results(tmp_path, noisy, alone([0.9] * 3), private)
     assert {(r["local_arm"], r["verdict"]) for r in sites_csv(study)} == {("local", "loses")}
-    assert recommendations(study) == [
-        "The private model is not recommended: every site does better alone."
-    ]
+    assert "private model is not recommended: every site does better alone." in of_own_data(study)
     study = results(tmp_path, noisy, private)
     assert {row["verdict"] for row in sites_csv(study)} == {"cannot tell"}
-    assert all("Add a local arm without privacy" in shown for shown in both(study))
+    assert "Add a local arm without privacy" in in_report(study)
 
 
 def test_another_model_will_do_and_is_named_but_another_split_will_not(tmp_path):
@@ -219,7 +223,7 @@ def test_another_model_will_do_and_is_named_but_another_split_will_not(tmp_path)
     joint = joined([0.9, 0.91, 0.92], evaluate_every=1)
     assert sites_csv(results(tmp_path, forest, tuned, joint))[0]["local_arm"] == "local"
     study = results(tmp_path, forest, joint)
-    assert all("Alone, the model is forest. Joined, it is lstm." in s for s in both(study))
+    assert "Alone, the model is forest. Joined, it is lstm." in in_report(study)
     for entry in forest:
         entry.record.settings["data"]["test_fraction"] = 0.5
     assert "does not say whether a site gains" in page(study).text
@@ -232,7 +236,7 @@ def test_each_sweep_point_has_its_rows_and_made_up_sites_are_said_to_be_so(tmp_p
     for entry in study.entries:
         entry.record.settings["data"]["clients"] = 3
     assert [row["settings.rounds"] for row in sites_csv(study)] == [*"111222"]
-    assert all("made up by partitioning" in shown for shown in both(study))
+    assert all("sites are made up" in shown for shown in both(study))
 
 
 def test_a_faulty_model_is_said_once_and_not_recommended(tmp_path):
@@ -246,14 +250,15 @@ def test_a_faulty_model_is_said_once_and_not_recommended(tmp_path):
     for shown in both(study):
         assert shown.count("in 3 of 4 runs, the model never predicts the class 'spam'") == 1
         assert shown.count("gives the label away") == 1
-    (line,) = recommendations(study)
-    assert line.startswith("The federated model is not recommended: in 3 of 4 runs")
+    shown = of_own_data(study)
+    assert shown.startswith("Do not use “federated”: in 3 of 4 runs")
+    assert "flsuite predict" not in shown
 
 
 def test_a_local_arms_fault_names_its_site_and_counts_only_that_sites_runs(tmp_path):
     study = results(tmp_path, alone([0.9, 0.5, 0.9]))
     said = "trained at south alone and scored on the site's own rows: in 3 of 3 runs, the model is"
-    assert all(said in shown for shown in both(study))
+    assert said in in_report(study)
 
 
 def test_a_local_model_that_fails_only_on_other_sites_rows_gets_no_warning(tmp_path):
@@ -275,7 +280,7 @@ def test_of_many_sites_all_are_counted_and_the_extremes_shown(tmp_path):
     assert len(sites_csv(study)) == 120
     assert len(cells(page(study).table)) == 100
     terminal = printed(study)
-    assert "Joining: every site gains." in terminal
+    assert "Join: every site gains." in terminal
     assert terminal.count(" gains ") == 8
 
 
@@ -296,11 +301,10 @@ def test_a_recommendation_says_what_the_model_catches_and_wrongly_flags(tmp_path
     study = results(tmp_path, alone([0.7] * 3), joined([0.9, 0.91, 0.92]))
     first = study.entries[-3].record
     first.scores.confusion = [[650, 37], [25, 100]]
-    assert recommendations(study) == [
-        "On held-out rows, the federated model catches 100 of 125 “spam” and wrongly flags 37 of "
-        "687 “ham”.",
-        f"Use the federated model: flsuite predict {tmp_path / 'runs' / first.run} INPUT",
-    ]
+    assert of_own_data(study).endswith(
+        "Use the federated model. On held-out rows it catches 100 of 125 “spam” and wrongly flags "
+        f"37 of 687 “ham”. flsuite predict {tmp_path / 'runs' / first.run} INPUT"
+    )
 
 
 def test_validation_scores_are_marked(tmp_path):

@@ -11,7 +11,7 @@ from report.reading import cells, page, printed
 
 import flsuite
 from flclassificationdata.errors import InputError
-from flsuite.report import arms_of, figures, recommendations, summary_rows
+from flsuite.report import arms_of, figures, summary_rows
 from flsuite.report.officer import officer_pages
 from flsuite.report.outputs.latex import table_tex
 from flsuite.store.results import load_results
@@ -76,7 +76,6 @@ def test_no_site_gets_a_verdict_or_a_score_from_nothing(folder):
     assert "noisy" not in words(shown.find(id="sites"))
     with (folder / "sites.csv").open(newline="", encoding="utf-8") as file:
         assert {row["arm"] for row in csv.DictReader(file)} == {"plain"}
-    assert any(line.startswith("By noisy counts") for line in recommendations(study))
 
 
 @pytest.mark.parametrize("estimate", [450, 0])
@@ -122,7 +121,6 @@ def test_noisy_scores_by_site_of_the_second_release_are_shown_as_they_were_sent(
     assert "public key" not in messages["Greeting"]["What it held"]
     assert (sites["north"]["Training rows"], sites["north"]["Scorings"]) == ("about 120", "1")
     shown = " ".join(printed(study).split())
-    assert "One seed gives no interval" in shown
     assert "standard deviation of 6.46" in shown
     assert "none by site" not in shown
 
@@ -143,7 +141,7 @@ def test_exact_scores_of_an_experiment_are_explained_once(tmp_path, excludes, he
     for each in runs:
         each.privacy.excludes = excludes
     study = results(tmp_path, arm("a", runs[:1]), arm("b", runs[1:]))
-    for shown in (words(page(study)), " ".join(printed(study).split())):
-        assert shown.count("All rows are on one machine") == bool(held)
-        assert re.findall(r"The model holds ([^.]*)", shown) == ([held] if held else [])
-        assert "timings" not in shown
+    shown = words(page(study))
+    assert shown.count("All rows are on one machine") == bool(held)
+    assert re.findall(r"The model holds ([^.]*)", shown) == ([held] if held else [])
+    assert "timings" not in shown

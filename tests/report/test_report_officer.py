@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 from record_fixtures import SITES, arm, attack, guarantee, record, results
-from report.reading import cells, page, printed
+from report.reading import cells, page
 
 import flsuite
 from flsuite.report.officer import budget, officer_pages
 from flsuite.report.statistics.arms import arms_of
-from flsuite.report.wording.findings import findings
+from flsuite.report.wording.advice import privacy_cost
 from flsuite.store.results import load_results
 
 RELEASED = Path(__file__).parents[1] / "promises" / "release-1" / "results"
@@ -139,12 +139,12 @@ def test_shared_noise_is_set_beside_no_noise_and_each_sites_own():
         arm("private", [private(f1=0.7, seed=seed) for seed in seeds]),
         arm("private-shared", [shared(f1=0.85, seed=seed) for seed in seeds]),
     )
-    assert findings(arms_of(study))[-1].score.endswith(
-        "It is 5.00 ± 0.00 points below the non-private “federated”; the two also differ in "
-        "model.name. It is 15.00 ± 0.00 points above “private” with each site's own noise."
+    assert privacy_cost(arms_of(study)) == (
+        "The cost of privacy in F1, with lstm in place of forest, is 20.00 ± 0.00 points at ε = 1 "
+        "(3 sites lose), and 5.00 ± 0.00 points at ε = 1 with shared noise (3 sites gain)."
     )
-    for shown in (words(page(study).body), " ".join(printed(study).split())):
-        assert "needs no trust in any other site" in shown
-        assert "all but one site must be trusted" in shown
-        assert "pairwise masks" in shown
-        assert "SecAgg" not in shown
+    shown = words(page(study).body)
+    assert "needs no trust in any other site" in shown
+    assert "all but one site must be trusted" in shown
+    assert "pairwise masks" in shown
+    assert "SecAgg" not in shown

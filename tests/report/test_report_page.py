@@ -136,8 +136,7 @@ def test_the_closing_table_keeps_every_figure_within_80_columns(tmp_path):
     runs = [record(f1, seed=seed, cpu=500) for seed, f1 in enumerate((0.2, 1.0))]
     lines = printed(results(tmp_path, arm("long" * 30, runs, {"k": "v" * 60}))).splitlines()
     assert max(map(len, lines)) <= 80
-    text = "\n".join(lines)
-    assert re.search("2 +60.00 +3,000 s +900 MB +62.0 kB +63.5 kB.*\n.* \\(0.00–100.00\\)", text)
+    assert re.search(r"60.00 \(0.00–100.00\) +3,000 s +62.0 kB", "\n".join(lines))
 
 
 def test_curves_are_means_over_seeds(tmp_path):

@@ -79,23 +79,22 @@ def test_the_first_table_sets_the_true_epsilon_beside_the_nominal_one(report):
     assert [mark.parent.text.split()[0] for mark in report("mark")] == ["private"] * 3
 
 
-def test_each_guarantee_is_spelled_out_once_wherever_its_epsilon_is(study, report):
+def test_each_guarantee_is_spelled_out_once(report):
     terms = "one row, added or removed. Trusted: each site, with its own rows. Not covered: "
-    for shown in (report.find(id="answer").text, printed(study)):
-        shown = flat(shown)
-        assert shown.count(terms) == 2  # the sweep, and the published mechanism
-        assert f"{terms}row counts" in shown
-        assert f"{terms}as above" in shown
-        assert UPDATE.caveat in shown
-        assert f"“bayes”: No bound on ε holds: {UNBOUNDED.caveat}." in shown
-        assert f"“again”: Not private: {REPEATABLE.caveat}." in shown
+    shown = flat(report.find(id="answer").text)
+    assert shown.count(terms) == 2  # the sweep, and the published mechanism
+    assert f"{terms}row counts" in shown
+    assert f"{terms}as above" in shown
+    assert UPDATE.caveat in shown
+    assert f"“bayes”: No bound on ε holds: {UNBOUNDED.caveat}." in shown
+    assert f"“again”: Not private: {REPEATABLE.caveat}." in shown
 
 
 def test_the_closing_table_shows_privacy_within_80_columns(study):
     shown = printed(study)
     assert max(map(len, shown.splitlines())) <= 80
-    assert re.search(r"update +1 +2,342 +1\.5 +0\.550 +plain\b", shown)
-    assert re.search(r"private +– +0\.1 +0\.05 +0\.520 +SecAgg\+", shown)
+    assert "private, ε = 1, SecAgg+" in shown
+    assert "The cost of privacy in F1 is 5.00 ± 0.00 points at ε = 1, and" in flat(shown)
 
 
 def test_a_study_without_privacy_shows_none(tmp_path):
@@ -193,10 +192,10 @@ def test_published_noise_reads_as_giving_no_stated_guarantee(tmp_path, mechanism
     study = results(tmp_path, seeds("fed", 0.9), seeds("noisy", 0.8, privacy=given))
     shown = page(study)
     assert flat(shown.select("td.epsilon")[1].text) == "no stated guarantee"
-    for said in map(flat, (shown.find(id="answer").text, printed(study))):
-        assert "With noise but no stated guarantee, “noisy” reaches" in said
-        assert "“noisy”: No stated guarantee: nothing bounds a row." in said
-        assert "Unit protected" not in said
+    said = flat(shown.find(id="answer").text)
+    assert "“noisy”: No stated guarantee: nothing bounds a row." in said
+    assert "Unit protected" not in said
+    assert "10.00 ± 0.00 points with noise but no stated guarantee" in flat(printed(study))
 
 
 def test_a_private_arm_does_not_repeat_the_split_of_the_others(report):

@@ -1,4 +1,4 @@
-"""`summary.csv`, `sites.csv` and `rounds.csv`: a row for each run, verdict and scored round."""
+"""The CSV files: a row for each run, verdict, pair of arms and scored round."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from typing import Any
 
 from flsuite.outcomes.quality import trivial
 from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.comparisons import paired
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.wording import absences, formatting
 from flsuite.resolve import flatten
@@ -85,7 +86,19 @@ def sites_csv(results: Results) -> str | None:
                 "trivial": site.trivial,
                 "seeds": site.seeds,
             } | shared
-            rows.append(row | {name: value for name, value in point.items() if name not in row})
+            row |= {name: value for name, value in point.items() if name not in row}
+            rows.append(row | {"rows_to_tell": site.rows_to_tell})
+    return _csv(rows[0], rows) if rows else None
+
+
+def comparisons_csv(results: Results) -> str | None:
+    """None for a study with no two arms on the same splits."""
+    rows = []
+    for pair in paired(arms_of(results)):
+        low, high = (None, None) if pair.difference.margin is None else pair.difference.ends
+        row = {"arm": pair.arm.title, "other": pair.other.title, "metric": pair.arm.metric.key}
+        figures = {"difference": pair.difference.mean, "low": low, "high": high}
+        rows.append({**row, **figures, "verdict": pair.verdict, "seeds": pair.seeds})
     return _csv(rows[0], rows) if rows else None
 
 

@@ -1,187 +1,116 @@
-"""The short answer, for a terminal of 80 columns."""
+"""The answer in one screen of 80 columns: advice, one table, and what to do next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from flsuite.outcomes.metrics import Metric
-from flsuite.outcomes.quality import TOO_FEW
-from flsuite.report.outputs import tables
-from flsuite.report.statistics.arms import Arm, arms_of, by_data_set, rows_called
-from flsuite.report.statistics.estimates import mean
-from flsuite.report.statistics.gains import Decision, decisions
-from flsuite.report.wording import absences, advice, epsilon_text, faults, formatting
-from flsuite.report.wording.findings import caveats, failures, findings
+from flsuite.report.statistics.arms import Arm, arms_of
+from flsuite.report.statistics.comparisons import against_best, ranked
+from flsuite.report.statistics.gains import Decision
+from flsuite.report.wording import absences, advice, epsilon_text, formatting
+from flsuite.report.wording.findings import caveats, failures
+from flsuite.report.wording.next_step import COMMAND, recommendations
 from flsuite.report.wording.updates import outcomes, updates
 from flsuite.store.results import Results
 
-_MOST = 3  # findings, absences and failures; the report has the rest
-_MOST_TABLES, _MOST_DECISIONS, _MOST_SITES = 3, 8, 8
-_VERDICTS = {"gains": "bold green", "loses": "bold red", "cannot tell": "", TOO_FEW: "dim"}
-_RATES = {"Sens. %": "sensitivity", "Spec. %": "specificity"}
-_COSTS = {
-    "CPU": ("train_cpu_s", formatting.seconds),
-    "RAM": ("peak_rss_mb", formatting.megabytes),
-    "Sent": ("bytes_sent", formatting.size),
-    "Received": ("bytes_received", formatting.size),
-}
+_MOST_ROWS, _MOST_LINES = 8, 3  # of a table, and of one kind of sentence; the report has the rest
+_STYLES = {"gains": "bold green", "loses": "bold red", "too few rows": "dim"}
+_COSTS = {"CPU": ("train_cpu_s", formatting.seconds), "Sent": ("bytes_sent", formatting.size)}
 
 
 def closing_table(results: Results) -> RenderableType:
-    """Who gains, then scores and costs. All text is a `Text`, so that none is read as markup."""
+    """All text is a `Text`, so that none is read as markup."""
     arms = arms_of(results)
-    data_sets = by_data_set(arms)
-    parts: list[RenderableType] = [
-        Text(f"{line}\n", "bold") for line in _first(outcomes(results), "updates")
-    ]
-    parts += _decisions(decisions(arms))
-    parts += [_table(name, group) for name, group in data_sets.items()]
-    if data_sets:
-        parts.append(Text(_legend([arm for arm in arms if arm.runs]), style="dim"))
-    asides = advice.thresholds(arms), advice.no_verdicts(arms)
-    parts += [Text(f"\n{note}") for note in asides if note]
-    for name, group in data_sets.items():
-        parts += _protection(name, group)
-        if vertical := [arm for arm in group if arm.vertical]:
-            parts.append(
-                Text(f"\n{formatting.printable(vertical[0].data.notes[0])}")
-            )  # the common ids
-    updated = updates(arms)
-    said = _first([update.sentence for update in updated], "updates")
-    said += dict.fromkeys(note for update in updated for note in update.notes)
-    parts += [Text(f"\n{line}") for line in said]
-    found = [finding.score for finding in findings(arms)]
-    parts += [Text(f"\n{line}") for line in _first(found, "comparisons")]
-    missed = [
-        formatting.shorten(f"{run}: {site} missed {rounds}: {why}", 400)
-        for run, site, rounds, why in absences.listing(arms)
-    ]
-    alone = faults.model_warnings([arm for arm in arms if arm.mode == "local"])
-    if notes := caveats(results, arms) + _first(alone, "warnings") + _first(missed, "absences"):
-        parts.append(Text("\n" + "\n".join(notes), style="yellow"))
-    failed = [
-        f"{formatting.printable(runs)}: {formatting.shorten(why, 400)}"
-        for runs, why in failures(arms)
-    ]
-    return Group(*parts, *(Text(line, style="red") for line in _first(failed, "failures")))
+    blocks: list[list[RenderableType]] = [[Text(advice.headline(results, arms), "bold")]]
+    scored, decision = [arm for arm in arms if arm.runs], advice.answer(arms)
+    own_data = any(arm.settings.get("data.path") or arm.vertical for arm in scored)
+    if decision and decision.scored:
+        blocks.append([_sites(decision), *_said(advice.undecided(decision))])
+    # Whoever sweeps a key or runs public data wants to see the arms side by side.
+    if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
+        blocks.append([_arms(scored)])
+    changes = outcomes(results) + [update.sentence for update in updates(arms)]
+    said = _said(*_first(changes), advice.privacy_cost(arms), advice.no_verdicts(arms))
+    blocks.append(said + _troubles(results, arms))
+    if own_data:
+        blocks.append(list(map(_unbroken, recommendations(results, arms))))
+    return Group(*[part for block in blocks if block for part in (Text(), *block)])
 
 
-def _decisions(found: list[Decision]) -> list[RenderableType]:
-    if not found:
-        return []
-    parts: list[RenderableType] = [Text()]
-    for number, decision in enumerate(found[:_MOST_DECISIONS]):
-        parts.append(Text(f"{advice.offer(decision.arm)}: {advice.outcome(decision)}", "bold"))
-        if trust := advice.trust(decision.arm):
-            parts.append(Text(trust))
-        if number < _MOST_TABLES and decision.scored:
-            parts.append(_gains(decision))
-    if found[_MOST_DECISIONS:]:
-        parts.append(Text("The report has the verdicts of the other arms."))
-    rows = rows_called(decision.arm for decision in found)
-    legend = [f"Both scores are on the site's own {rows} rows."]
-    if any(site.ends and site.verdict == "cannot tell" for d in found for site in d.scored):
-        legend.append("“Cannot tell”: the interval includes zero, which does not rule a gain out.")
-    legend += advice.remarks(found)
-    return [*parts, Text(" ".join(legend) + "\n", style="dim")]
+def _troubles(results: Results, arms: list[Arm]) -> list[RenderableType]:
+    """All but the fault with which the advice opens. An unplanned absence has its reason."""
+    told = (arm := advice.favourite(arms)) and advice.fault(arm)
+    warnings = [line for line in caveats(results, arms) if not (told and told in line)]
+    warnings += (doubt for update in updates(arms) for doubt in update.doubts)
+    real = absences.listing([arm for arm in arms if not arm.settings.get("faults.dropout")])
+    missed = [f"{run}: {site} missed {rounds}: {why}" for run, site, rounds, why in real]
+    failed = [f"{runs}: {why}" for runs, why in failures(arms)]
+    warned = _said(*_first(warnings), *_first(missed), style="yellow")
+    return warned + _said(*_first(failed), style="red")
 
 
-def _gains(decision: Decision) -> Table:
-    head, sites = decision.arm.metric.head, decision.scored
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), caption_justify="left")
-    table.add_column("Site", overflow="fold")
-    for column in (f"{head} alone", "Joined", "Gain", "95% interval"):
+def _said(*lines: str | None, style: str = "") -> list[RenderableType]:
+    return [Text(line, style) for line in lines if line]
+
+
+def _first(lines: Sequence[str]) -> Iterator[str]:
+    yield from (formatting.shorten(line, 400) for line in lines[:_MOST_LINES])
+    if more := len(lines[_MOST_LINES:]):
+        yield f"The report has {more:,} more of these."
+
+
+def _unbroken(line: str) -> Text:
+    """A command stays on one line, so that it can be pasted."""
+    if line.startswith(COMMAND):
+        return Text(line, "bold", no_wrap=True, overflow="ignore")
+    return Text(line)
+
+
+def _table(first: str, *figures: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="underline", caption_justify="left")
+    table.add_column(first, overflow="fold")
+    for column in figures:
         table.add_column(column, justify="right", no_wrap=True)
+    return table
+
+
+def _sites(decision: Decision) -> Table:
+    metric, sites = decision.arm.metric, decision.scored
+    table = _table("Site", f"{metric.head} alone", "Joined", "Gain", "95% interval")
     table.add_column("Verdict", no_wrap=True)
-    if len(sites) > _MOST_SITES:
-        ranked = sorted(sites, key=lambda site: site.gain.mean if site.gain else 0)
-        sites = ranked[: _MOST_SITES // 2] + ranked[-_MOST_SITES // 2 :]
-        table.caption = "The lowest and highest gains. sites.csv has all."
-    for site in [*sites, *decision.small[:_MOST_SITES]]:
-        metric = site.metric
+    if len(decision.sites) <= _MOST_ROWS:
+        sites = decision.sites
+    else:
+        table.caption = "The lowest and highest gains. sites.csv has all sites."
+        sites = sorted(sites, key=lambda site: site.gain.mean if site.gain else 0)
+        del sites[_MOST_ROWS // 2 : -_MOST_ROWS // 2]
+    for site in sites:
         table.add_row(
             Text(formatting.shorten(site.site, 41)),
             *map(metric.number, (site.alone, site.joined)),
             metric.signed(site.gain.mean) if site.gain else formatting.UNMEASURED,
             advice.interval(site),
-            Text(site.verdict, _VERDICTS[site.verdict]),
+            Text(site.verdict, _STYLES.get(site.verdict, "")),
         )
     return table
 
 
-def _first(lines: list[str], kind: str) -> list[str]:
-    return [*lines[:_MOST], f"The report lists the other {kind}."] if lines[_MOST:] else lines
-
-
-def _headed(title: str, headings: Iterable[str]) -> Table:
-    heading = Text(formatting.printable(title), style="bold")
-    table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    table.add_column("Arm", overflow="fold", min_width=min(len(heading), 16))
-    for column in headings:
-        table.add_column(column, justify="right", no_wrap=True)
-    return table
-
-
-def _protection(data: str, arms: list[Arm]) -> list[RenderableType]:
-    """A table of its own, as 80 columns have no room for these beside the costs."""
-    content = tables.protection_table(arms)
-    if not content.rows:
-        return []
-    terms = [Text(f"{who}: {said}") for who, said in epsilon_text.terms(arms)]
-    if content.head[1:] == ["ε"]:  # which stands beside the arm's name already
-        return [Text(), *terms]
-    table = _headed(f"Privacy: {data}", content.head[1:])
-    for row in content.rows:
-        table.add_row(*(Text(formatting.shorten(cell, 81)) for cell in row))
-    return [Text(), table, *terms]
-
-
-def _table(data: str, arms: list[Arm]) -> Table:
-    """Sensitivity and specificity take the room of two costs."""
-    metric, rates = arms[0].metric, _RATES if arms[0].shows_rates else {}
-    costs = {head: _COSTS[head] for head in (("CPU", "Sent") if rates else _COSTS)}
-    table = _headed(f"{data}: on all sites' rows", ("Seeds", metric.head, *rates, *costs))
-    for arm in arms:
-        score = _score(arm, metric)
-        name = Text(formatting.shorten(arm.name, 41))
-        tags = epsilon_text.tag(arm) if arm.privacy else "", "validation" if arm.validation else ""
-        for line in filter(None, (arm.point, *tags)):
-            name.append(f"\n{formatting.printable(line)}", style="dim")
+def _arms(arms: list[Arm]) -> Table:
+    """On all sites' rows. The differences are paired by seed."""
+    metric, gaps = arms[0].metric, {pair.arm: pair.difference for pair in against_best(arms)}
+    table = _table("Arm", metric.head, *["Against best"] * bool(gaps), *_COSTS)
+    shown = set(ranked(arms)[:_MOST_ROWS] if arms[_MOST_ROWS:] else arms)
+    if len(shown) < len(arms):
+        table.caption = f"The best {len(shown)} of {len(arms):,}. The report has all."
+    for arm in (arm for arm in arms if arm in shown):
+        tags = epsilon_text.tag(arm) if arm.privacy else None, arm.protection
+        gap = formatting.change(gaps[arm], metric) if arm in gaps else ""
         table.add_row(
-            name,
-            str(len(arm.seeds)),
-            score,
-            *(formatting.rate(mean(arm.scores(rate).values())) for rate in rates.values()),
-            *(show(arm.total(total)) for total, show in costs.values()),
+            Text(", ".join([formatting.shorten(arm.stem, 61), *filter(None, tags)])),
+            Text(formatting.interval(arm.score(metric.key), metric.number), "bold"),
+            *[gap] * bool(gaps),
+            *(show(arm.total(total)) for total, show in _COSTS.values()),
         )
-    for title, arm in tables.trivial_rows(arms):
-        floors = (formatting.rate(arm.trivial(rate)) for rate in rates.values())
-        table.add_row(title, "", metric.number(arm.trivial(metric.key)), *floors, style="dim")
     return table
-
-
-def _score(arm: Arm, metric: Metric) -> Text:
-    """A range goes on a line of its own, to keep the column narrow."""
-    score, span = arm.score(metric.key), arm.site_range()
-    text = Text(formatting.interval(score, metric.number).replace(" (", "\n("), style="bold")
-    return text.append(f"\n{metric.span(span)}", style="dim not bold") if span else text
-
-
-def _legend(arms: list[Arm]) -> str:
-    parts = [
-        f"Final models on {rows_called(arms)} rows; the trivial one names the commonest class."
-    ]
-    if positives := dict.fromkeys(f"“{arm.positive}”" for arm in arms if arm.shows_rates):
-        parts.append(f"Sensitivity is for {formatting.printable(formatting.listed(positives))}.")
-    if any(len(arm.seeds) > 1 for arm in arms):
-        parts.append(tables.intervals_said(arms))
-    if any(arm.bounds for arm in arms):
-        parts.append("In brackets is the 95% interval of a noisy score.")
-    if any(len(arm.seeds) == 1 and not arm.bounds for arm in arms):
-        parts.append("One seed gives no interval.")
-    if any(arm.site_range() for arm in arms):
-        parts.append("A local arm shows the mean and the range over its sites.")
-    return " ".join([*parts, "CPU: all training. Traffic: one site in one round."])

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from flsuite.outcomes.metrics import METRICS, Metric
-from flsuite.report.statistics.estimates import Estimate, mean, measured
+from flsuite.report.statistics.estimates import Design, Estimate, mean, measured
 from flsuite.report.wording import formatting
 from flsuite.resolve import flatten
 from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
@@ -99,16 +99,21 @@ class Arm:
 
     @cached_property
     def overlap(self) -> float:
-        """n_test / n_train, for `Estimate.of`."""
+        """n_test / n_train, for the `design`."""
         if self.pooled_only and self.resplit:
             share: float = self.settings.get("data.test_fraction") or 0
             return share / (1 - share)
         return self._overlap([site for site in self.data.sites if site.rows_train])
 
     @cached_property
-    def overlaps(self) -> dict[str, float]:
+    def design(self) -> Design:
+        return Design(self.overlap, self.settings.get("data.folds") or 1)
+
+    @cached_property
+    def designs(self) -> dict[str, Design]:
         """The same for each site that trains."""
-        return {site.name: self._overlap([site]) for site in self.data.sites if site.rows_train}
+        training = (site for site in self.data.sites if site.rows_train)
+        return {own.name: replace(self.design, overlap=self._overlap([own])) for own in training}
 
     def _overlap(self, sites: list[SiteData]) -> float:
         """Rows that `data.fraction` leaves out count, since seeds draw from them too."""
@@ -235,6 +240,10 @@ class Arm:
         """A field of the final round's `Scores`, `sensitivity` or `specificity`, by seed."""
         return self.by_seed(lambda run: _final(run, name), over_sites)
 
+    @cached_property
+    def headlines(self) -> dict[int, float]:
+        return self.scores(self.metric.key)
+
     def score(self, name: str = "f1") -> Estimate | None:
         """Several seeds show the noise by their spread. One run has an interval of its own."""
         if not self.runs:
@@ -271,7 +280,7 @@ class Arm:
     def _estimate(
         self, by_seed: dict[int, float], bounds: tuple[float, float] = (0, 1)
     ) -> Estimate | None:
-        return Estimate.of(by_seed.values(), self.overlap, possible=bounds) if by_seed else None
+        return self.design.estimate(by_seed, bounds) if by_seed else None
 
     def total(self, name: str) -> float | None:
         """A field of `Totals`, as the mean over seeds. Local runs add up their times."""

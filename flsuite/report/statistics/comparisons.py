@@ -1,7 +1,11 @@
 """Which arms may be compared, and how they differ."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
 
+from flsuite.outcomes.verdicts import verdict
 from flsuite.report.statistics.arms import EPSILON, Arm, grouped
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.wording import formatting
@@ -20,6 +24,74 @@ _IDLE = ("evaluate_every", "metric", "defaults", "data.positive")
 _SAME_SPLIT = {"data.sites", "data.features", "data.buckets", "data.dimensions", "data.vectors"}
 _SAME_SPLIT |= {"data.subword_model"}
 _SAME_SPLIT |= {"data.domains", "data.ranges", "data.fill", "data.categories"}
+# These only deal out the rows, and hold out the same ones.
+_DEALING = {"data.clients", "data.partition", "data.partitioner", "data.alpha", "data.fraction"}
+MOST_PAIRED = 100  # arms on the same splits. Of more, each is compared with the best alone
+_VERDICTS = {"gains": "better", "loses": "worse", "cannot tell": "cannot tell"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two arms on the held-out rows of all sites."""
+
+    arm: Arm
+    other: Arm
+    difference: Estimate  # the headline of `arm` less that of `other`
+
+    @property
+    def seeds(self) -> int:
+        return len(self.arm.headlines.keys() & self.other.headlines.keys())
+
+    @property
+    def verdict(self) -> str:
+        gain = self.arm.metric.gain(self.difference.mean, 0)
+        return _VERDICTS[verdict(replace(self.difference, mean=gain))]
+
+
+def paired(arms: Iterable[Arm]) -> list[Comparison]:
+    """Each arm against each earlier one on the same splits."""
+    found = []
+    for group in _by_split(arms):
+        pairs = ((arm, other) for other, arm in combinations(group, 2))
+        found += compared(pairs) if len(group) <= MOST_PAIRED else against_best(group)
+    return found
+
+
+def against_best(arms: Iterable[Arm]) -> list[Comparison]:
+    """Each arm against the best one on the same splits."""
+    groups = ((group, ranked(group)[0]) for group in _by_split(arms))
+    return compared((arm, best) for group, best in groups for arm in group if arm is not best)
+
+
+def compared(pairs: Iterable[tuple[Arm, Arm]]) -> list[Comparison]:
+    """Those that have a scored seed in common."""
+    return [
+        Comparison(arm, other, difference(arm, other))
+        for arm, other in pairs
+        if not arm.headlines.keys().isdisjoint(other.headlines)
+    ]
+
+
+def ranked(arms: Iterable[Arm]) -> list[Arm]:
+    """The scored arms, from the best headline down."""
+    scored = (arm for arm in arms if arm.headlines)
+    return sorted(scored, key=lambda arm: -arm.metric.sign * fmean(arm.headlines.values()))
+
+
+def on_same_splits(arm: Arm, arms: Iterable[Arm]) -> list[Arm]:
+    """Those in which a seed holds out the same rows."""
+    own = _splits(arm)
+    return [other for other in arms if other.runs and _splits(other) == own]
+
+
+def _by_split(arms: Iterable[Arm]) -> Iterable[list[Arm]]:
+    return grouped((arm for arm in arms if arm.headlines), _splits).values()
+
+
+def _splits(arm: Arm) -> str:
+    keys = {key for key in arm.settings if key.startswith("data.")} - _SAME_SPLIT - _DEALING
+    stated = {key: value for key in sorted(keys - {*_IDLE}) if (value := arm.settings[key])}
+    return formatting.setting([arm.data.digest, stated])
 
 
 def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
@@ -75,13 +147,11 @@ def without_privacy(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
 
 
 def given_up(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
-    """What a private arm is weighed against: its twin, or else the only plain arm of its mode.
+    """What a private arm is weighed against: its twin, or else the first plain arm of its mode.
 
     The best model with noise need not be the best without.
     """
-    if twin := without_privacy(arm, arms):
-        return twin
-    plain = [
+    plain = (
         other
         for other in arms
         if other.mode == arm.mode
@@ -89,8 +159,8 @@ def given_up(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
         and other.seeds.keys() & arm.seeds.keys()
         and other.data.digest == arm.data.digest
         and _same_split(arm, other)
-    ]
-    return plain[0] if arm.privacy and len(plain) == 1 else None
+    )
+    return (without_privacy(arm, arms) or next(plain, None)) if arm.privacy else None
 
 
 def with_own_noise(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
@@ -120,9 +190,10 @@ def without_dropouts(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
 
 def difference(arm: Arm, other: Arm) -> Estimate:
     """The headline of `arm` less that of `other`, paired by seed, which also fixes the split."""
-    ours, theirs = arm.scores(arm.metric.key), other.scores(arm.metric.key)
-    changes = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
-    return Estimate.of_changes(changes, arm.overlap)
+    ours, theirs = arm.headlines, other.headlines
+    changes = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
+    design = max(arm.design, other.design, key=lambda design: design.overlap)
+    return design.estimate(changes, arm.metric.gain_bounds)
 
 
 def differing(arm: Arm, other: Arm) -> list[str]:

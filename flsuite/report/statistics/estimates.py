@@ -1,55 +1,48 @@
 """Means over seeds, and how far to trust them."""
 
 import math
-import statistics
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 
-from scipy.special import stdtrit
+from flsuite.outcomes.verdicts import Estimate as Estimate
 
 ENOUGH_SEEDS = 10  # more would narrow an interval over resplits only a little
 
 
 @dataclass(frozen=True)
-class Estimate:
-    mean: float
-    margin: float | None  # half the 95% Student-t interval; one seed gives none
-    # Shown in its place: the interval of one noisy score, or one that is cut to what is possible.
-    bounds: tuple[float, float] | None = None
+class Design:
+    """How the seeds of a study hold rows out."""
 
-    @classmethod
-    def of(
-        cls,
-        values: Collection[float],
-        overlap: float = 0,
-        least_deviation: float = 0,
-        possible: tuple[float, float] = (0, 1),
-    ) -> "Estimate":
-        """`overlap` is n_test / n_train where each value comes from a new split of the same rows.
+    overlap: float = 0  # n_test / n_train if each seed splits the same rows anew, and else 0
+    folds: int = 1  # so many seeds in a row are one cross-validation
 
-        Such values are correlated, so the variance of their mean is s² (1/n + n_test/n_train):
+    def spread(self, by_seed: Mapping[int, float]) -> tuple[float, float, int]:
+        """The mean, its standard error, and the degrees of freedom of that.
+
+        The folds of one repeat score different rows, so their spread shows the luck of the rows.
+        Further repeats score the same rows again: they measure that spread better, and do not
+        shrink it. Random splits overlap, so the variance of their mean is s² (1/n + overlap):
         Nadeau and Bengio, "Inference for the Generalization Error", 2003.
         """
-        mean, n = statistics.fmean(values), len(values)
-        if n == 1:
-            return cls(mean, None)
-        deviation = max(statistics.stdev(values), least_deviation)
-        margin = float(stdtrit(n - 1, 0.975)) * deviation * math.sqrt(1 / n + overlap)
-        whole = mean - margin, mean + margin
-        cut = max(whole[0], possible[0]), min(whole[1], possible[1])
-        return cls(mean, margin, None if cut == whole else cut)
+        repeats, n = defaultdict(list), len(by_seed)
+        for seed, value in by_seed.items():
+            repeats[seed // self.folds].append(value)
+        groups, share = list(repeats.values()), len(repeats) / n
+        if len(repeats) == n:
+            groups, share = [list(by_seed.values())], 1 / n + self.overlap
+        centred = zip(groups, map(fmean, groups), strict=True)
+        squares = sum((value - centre) ** 2 for group, centre in centred for value in group)
+        freedom = n - len(groups)
+        return fmean(by_seed.values()), math.sqrt(share * squares / max(freedom, 1)), freedom
 
-    @classmethod
-    def of_changes(
-        cls, values: Collection[float], overlap: float, least_deviation: float = 0
-    ) -> "Estimate":
-        """Of differences between two fractions."""
-        return cls.of(values, overlap, least_deviation, possible=(-1, 1))
+    def estimate(self, by_seed: Mapping[int, float], possible: tuple[float, float]) -> Estimate:
+        return Estimate.around(*self.spread(by_seed), possible)
 
-    @property
-    def ends(self) -> tuple[float, float]:
-        margin = self.margin or 0
-        return self.bounds or (self.mean - margin, self.mean + margin)
+    def reach(self, seeds: int) -> float:
+        """The different rows that so many seeds hold out, as a multiple of one seed's."""
+        return min(seeds, 1 + 1 / self.overlap) if self.overlap else 1
 
 
 def measured(values: Iterable[float | None]) -> list[float]:
@@ -59,4 +52,4 @@ def measured(values: Iterable[float | None]) -> list[float]:
 def mean(values: Iterable[float | None]) -> float | None:
     """The mean of the values that were measured, if any was."""
     known = measured(values)
-    return statistics.fmean(known) if known else None
+    return fmean(known) if known else None

@@ -1,23 +1,21 @@
 """What each site gains by joining: its own model against the joint one, on its own rows."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Literal, TypeAlias
 
 from flsuite.outcomes.metrics import Metric
-from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few, trivial
+from flsuite.outcomes.outcome import Outcome
+from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
+from flsuite.outcomes.verdicts import Verdict, gain_on_rows, rows_to_tell, telling_rows, verdict
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.comparisons import alone_for
-from flsuite.report.statistics.estimates import Estimate
+from flsuite.report.statistics.estimates import Design, Estimate
 from flsuite.store.records import RunRecord, Scores
 
-Verdict: TypeAlias = Literal["gains", "loses", "cannot tell", "too few rows"]
 Pair: TypeAlias = tuple[Scores, Scores]  # alone and joined, on the same rows
-
-_HANDFUL = 20  # held-out rows
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -28,16 +26,50 @@ class SiteGain:
     metric: Metric
     seeds: int = 0
     rows: float | None = None  # held out by one seed
-    rarest: float | None = None  # of those rows, the ones of the rarest class
+    telling: float | None = None  # the rows on which the scores of all seeds rest
     trivial: float | None = None
     alone: float | None = None
     joined: float | None = None
     gain: Estimate | None = None
-    verdict: Verdict = "cannot tell"
+    verdict: Verdict | Literal["too few rows"] = "cannot tell"
+    rows_to_tell: int | None = None  # that the site would need in all, for a verdict
 
     @property
     def ends(self) -> tuple[float, float] | None:
         return None if self.gain is None or self.gain.margin is None else self.gain.ends
+
+
+def site_gain(
+    site: str, outcome: Outcome, metric: Metric, design: Design, pairs: Mapping[int, Pair]
+) -> SiteGain:
+    """From the site's scores alone and joined, by seed."""
+    if too_few([scores for scores, _ in pairs.values()], metric.key):
+        return SiteGain(site, metric, verdict=TOO_FEW)
+    alone, joined, own = {}, {}, []
+    for seed, pair in pairs.items():
+        before, after = (outcome.value(scores, metric.key) for scores in pair)
+        if before is not None and after is not None:
+            alone[seed], joined[seed] = before, after
+            own.append(pair[0])
+    telling = sum(telling_rows(scores, metric) for scores in own)
+    distinct = telling * design.reach(len(pairs)) / len(pairs)
+    spread = design.spread({seed: metric.gain(joined[seed], alone[seed]) for seed in alone})
+    gain, rows = gain_on_rows(metric, *spread, distinct), fmean(scores.rows for scores in own)
+    # Where the test rows are fixed, the interval knows nothing of the luck of rows.
+    in_all = rows * (1 + 1 / design.overlap) if design.overlap else 0
+    return SiteGain(
+        site,
+        metric,
+        seeds=len(own),
+        rows=rows,
+        telling=distinct,
+        trivial=fmean(outcome.baseline(scores)[metric.key] for scores in own),
+        alone=fmean(alone.values()),
+        joined=fmean(joined.values()),
+        gain=gain,
+        verdict=verdict(gain),
+        rows_to_tell=rows_to_tell(gain, in_all, fmean(alone.values())),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,59 +100,36 @@ class Decision:
         return [site.site for site in self.scored if site.verdict == verdict]
 
     def _gain(self, site: str) -> SiteGain:
-        metric, pairs = self.arm.metric, list(self._pairs(site))
+        arm, pairs = self.arm, dict(self._pairs(site))
         if not pairs and self._was_absent(site):
-            return SiteGain(site, metric)
-        if too_few([scores for scores, _ in pairs], metric.key):
-            return SiteGain(site, metric, verdict=TOO_FEW)
-        pairs = [pair for pair in pairs if all(getattr(s, metric.key) is not None for s in pair)]
-        alone, joined = ([getattr(pair[k], metric.key) for pair in pairs] for k in (0, 1))
-        gains = list(map(metric.gain, joined, alone))
-        overlap = self.local.overlaps.get(site, self.arm.overlap)
-        rows = fmean(scores.rows for scores, _ in pairs)
-        rarest = fmean(min(filter(None, map(sum, scores.confusion))) for scores, _ in pairs)
-        # Seeds may agree only because the score moves in steps, each about one row's worth.
-        coarse = rows < _HANDFUL or max(gains) - min(gains) < _ROUNDING
-        step = 1 / (rarest if metric.key == "auc" else rows)
-        gain = Estimate.of_changes(gains, overlap, step if coarse else 0)
-        return SiteGain(
-            site,
-            metric,
-            seeds=len(pairs),
-            rows=rows,
-            rarest=rarest,
-            trivial=fmean(trivial(scores)[metric.key] for scores, _ in pairs),
-            alone=fmean(alone),
-            joined=fmean(joined),
-            gain=gain,
-            verdict=self._verdict(gain, metric),
-        )
+            return SiteGain(site, arm.metric)
+        design = self.local.designs.get(site, arm.design)
+        found = site_gain(site, arm.data.outcome, arm.metric, design, pairs)
+        # A site alone needs no noise, so to beat a noisy model of its own shows nothing.
+        unfair = found.verdict == "gains" and self.local.privacy
+        return replace(found, verdict="cannot tell") if unfair else found
 
     def _was_absent(self, site: str) -> bool:
         """For a site with no pair of scores: whether it had enough rows to give one."""
         return any(own.name == site and own.rows_test >= FEWEST_ROWS for own in self.arm.data.sites)
 
-    def _pairs(self, site: str) -> Iterable[Pair]:
+    def _pairs(self, site: str) -> Iterator[tuple[int, Pair]]:
         for run in self.local.runs if self.local.vertical else self.local.runs_at(site):
             for joint in self.arm.seeds.get(run.settings["seed"], ()):
                 if (alone := _own(run, site)) and (joined := _own(joint, site)):
-                    yield alone, joined
-
-    def _verdict(self, gain: Estimate, metric: Metric) -> Verdict:
-        negligible = metric.number(gain.mean) == metric.number(0)
-        if gain.margin is None or abs(gain.mean) <= gain.margin or negligible:
-            return "cannot tell"
-        if gain.mean < 0:
-            return "loses"
-        # A site alone needs no noise, so to beat a noisy model of its own shows nothing.
-        return "cannot tell" if self.local.privacy else "gains"
+                    yield run.settings["seed"], (alone, joined)
 
 
 def decisions(arms: Sequence[Arm]) -> list[Decision]:
     """One for each federated arm that has a local arm to compare with, site by site."""
-    arms = [arm for arm in arms if not arm.pooled_only]
-    federated = (arm for arm in arms if arm.mode == "federated" and arm.runs)
-    return [Decision(arm, local) for arm in federated if (local := alone_for(arm, arms))]
+    return [found for arm in arms if (found := decision_of(arm, arms))]
+
+
+def decision_of(arm: Arm, arms: Sequence[Arm]) -> Decision | None:
+    if arm.mode != "federated" or not arm.runs or arm.pooled_only:
+        return None
+    local = alone_for(arm, (other for other in arms if not other.pooled_only))
+    return Decision(arm, local) if local else None
 
 
 def _own(run: RunRecord, site: str) -> Scores | None:

@@ -3,22 +3,225 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from flsuite.outcomes.quality import FEWEST_ROWS, recall
-from flsuite.report.statistics.arms import Arm, arms_of
-from flsuite.report.statistics.estimates import ENOUGH_SEEDS
-from flsuite.report.statistics.gains import Decision, SiteGain, decisions
+from flsuite.outcomes.quality import FEWEST_ROWS
+from flsuite.report.statistics import comparisons
+from flsuite.report.statistics.arms import Arm
+from flsuite.report.statistics.comparisons import Comparison, compared
+from flsuite.report.statistics.estimates import ENOUGH_SEEDS, Estimate
+from flsuite.report.statistics.gains import Decision, SiteGain, decision_of
 from flsuite.report.wording import epsilon_text, formatting
 from flsuite.report.wording.faults import faults_of
-from flsuite.store.records import TUNED, RunRecord, run_folder
+from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 from flsuite.store.succession import kept_aside
-from flsuite.system.shell import quoted
 
 _MOST_NAMED = 4  # sites; more are counted
 _MANY_SITES = 20  # from here on, chance alone is expected to give some a verdict
-_FEW_ROWS = 5
+_FEW_ROWS = 25  # of one class, at a site
 _TOO_FEW_SEEDS = 3  # Student's t is then over twice the normal one
 _WORSE = -0.01  # a mean gain below which a model needs a site that gains, to be recommended
+
+
+def headline(results: Results, arms: Sequence[Arm]) -> str:
+    """One sentence of advice, for any study. What spoils it is said in the same breath."""
+    if (arm := favourite(arms)) is None:
+        return "There is no result, since no run has a score."
+    if why := kept_aside(arm.runs[0]):
+        said = f"Keep the old model, since {why}"
+    elif why := fault(arm):
+        said = f"Do not use {_called(arm)}: {why}"
+    elif arm.settings.get("start_from"):
+        said = f"Use the updated model: it is no worse on the {arm.held_out} rows"
+    elif decision := answer(arms):
+        said = _whether_to_join(decision)
+    else:
+        said = _standing(arm, arms)
+    doubts = list(_doubts(results, arm, arms))[:2]
+    return formatting.printable(f"{said} ({'; '.join(doubts)})." if doubts else f"{said}.")
+
+
+def favourite(arms: Sequence[Arm]) -> Arm | None:
+    """The arm that the advice is about: a federated one without noise, where there is one.
+
+    Where sites decide whether to join, a later arm must be shown to beat the first sound one.
+    """
+    scored = [arm for arm in arms if arm.headlines]
+    joint = [arm for arm in scored if arm.mode == "federated"] or scored
+    if not (joint := [arm for arm in joint if not arm.privacy] or joint):
+        return None
+    rivals = comparisons.on_same_splits(joint[0], joint)
+    first = next((arm for arm in rivals if not objection(arm, arms)), rivals[0])
+    best = next((arm for arm in comparisons.ranked(rivals) if not objection(arm, arms)), first)
+    shown = any(pair.verdict == "better" for pair in compared([(best, first)]))
+    return first if decision_of(first, arms) and not shown else best
+
+
+def answer(arms: Sequence[Arm]) -> Decision | None:
+    """The verdicts of the `favourite`, if it has any."""
+    arm = favourite(arms)
+    return decision_of(arm, arms) if arm else None
+
+
+def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
+    """Why no site should use the arm's model."""
+    if why := kept_aside(arm.runs[0]) or fault(arm):
+        return why
+    decision = decision_of(arm, arms)
+    if decision is None or decision.named("gains"):
+        return None
+    if worse := losers(decision):
+        return worse
+    gains = [site.gain.mean for site in decision.sites if site.gain]
+    if gains and fmean(gains) < _WORSE:
+        return "no site is shown to gain, and on average sites score higher alone"
+    return None
+
+
+def losers(decision: Decision) -> str | None:
+    names = decision.named("loses")
+    verb = "does" if len(names) in (1, len(decision.sites)) else "do"
+    return f"{_who(names, decision)} {verb} better alone" if names else None
+
+
+def fault(arm: Arm) -> str | None:
+    """What makes the model unfit, whatever it is compared with."""
+    failed_audit = "it fails its privacy audit" if epsilon_text.exceeded(arm) else None
+    return next(iter(faults_of(arm)), failed_audit)
+
+
+def _whether_to_join(decision: Decision) -> str:
+    gain, lose = decision.named("gains"), decision.named("loses")
+    lead = "Undecided"
+    if gain:
+        lead = "Join where it pays" if lose else "Join"
+    elif lose:
+        lead = "Do not join"
+    return f"{lead}: {_who_gains(decision)}"
+
+
+def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
+    """Against the next best arm of its kind, or else against central training."""
+    metric = arm.metric
+    said = f"{_called(arm)} reaches {metric.amount(fmean(arm.headlines.values()))}"
+    kin = (
+        other
+        for other in comparisons.on_same_splits(arm, arms)
+        if other is not arm and (other.mode, not other.privacy) == (arm.mode, not arm.privacy)
+    )
+    rival = next(iter(comparisons.ranked(kin)), comparisons.baseline(arm, "central", arms))
+    if rival and rival is not arm and (pairs := compared([(arm, rival)])):
+        return f"{said}, and {gap(pairs[0])}"
+    return f"{said}, where the trivial model has {metric.stated(arm.trivial(metric.key))}"
+
+
+def gap(pair: Comparison) -> str:
+    """Such as `is 1.20 ± 0.40 points above “central”`."""
+    change, metric, whom = pair.difference, pair.arm.metric, _called(pair.other)
+    if {metric.number(end) for end in change.ends} == {metric.number(0)}:
+        return f"matches {whom}"
+    size = Estimate(abs(change.mean), None if change.bounds else change.margin)
+    said = f"is {_amount(size, pair.arm)} {'above' if change.mean >= 0 else 'below'} {whom}"
+    if change.margin is None:
+        return f"{said}, though one seed cannot tell that from noise"
+    return f"{said}, which is within seed noise" if pair.verdict == "cannot tell" else said
+
+
+def _called(arm: Arm) -> str:
+    return f"“{formatting.shorten(arm.title, 61)}”"
+
+
+def _amount(size: Estimate, arm: Arm) -> str:
+    return formatting.interval(size, arm.metric.number) + " points" * (arm.metric.scale != 1)
+
+
+def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:
+    """The gravest first."""
+    if any(epsilon_text.exceeded(other) for other in arms if other is not arm):
+        yield "an audit contradicts a claimed ε"
+    if lost := results.pending + sum(e.record.status == "failed" for e in results.entries):
+        planned = formatting.counted(len(results.entries) + results.pending, "run")
+        yield f"{lost:,} of {planned} did not complete"
+    if arm.protection == "PLAINTEXT":
+        yield "the parties exchanged PLAINTEXT"
+    if arm.data.warnings:
+        yield "check the warnings about the data first"
+    if arm.validation:
+        yield "these are validation rows"
+    if _made_up(arm) and decision_of(arm, arms):
+        yield "the sites are made up"
+
+
+def _made_up(arm: Arm) -> bool:
+    return bool(arm.settings.get("data.clients") or arm.settings.get("data.partition"))
+
+
+def undecided(decision: Decision) -> str | None:
+    """What “cannot tell” still shows, and what would decide it."""
+    unclear = [site for site in decision.scored if site.verdict == "cannot tell" and site.ends]
+    if not unclear:
+        return None
+    metric, tops = decision.arm.metric, [site.gain.ends[1] for site in unclear if site.gain]
+    few_seeds = all(site.seeds < ENOUGH_SEEDS for site in unclear)
+    needed = [None if few_seeds else site.rows_to_tell for site in unclear]
+    places = [_who([site.site], decision) for site in unclear]
+    if len(unclear) > _MOST_NAMED:
+        known = sorted(filter(None, needed))
+        tops, needed = [max(tops)], [known[len(known) // 2] if known else None]
+        places = [f"each of the {len(unclear):,} undecided sites"]
+    parts, rows = [], " (about {:,} rows would tell)"
+    for top, place, count in zip(tops, places, needed, strict=True):
+        parts.append(f"{metric.signed(top)} at {place}{rows.format(count) if count else ''}")
+        rows = " ({:,})" if count else rows
+    advice = " More seeds would narrow the intervals." * few_seeds
+    return f"A gain is ruled out above {formatting.listed(parts)}.{advice}"
+
+
+def privacy_cost(arms: Sequence[Arm]) -> str | None:
+    """Of a sweep, the two ends are said."""
+    private = [arm for arm in arms if arm.privacy and arm.headlines and arm.mode != "local"]
+    ends = ((arm, comparisons.given_up(arm, arms)) for arm in private[:1] + private[1:][-1:])
+    if not (pairs := compared((arm, plain) for arm, plain in ends if plain)):
+        return None
+    first, costs = pairs[0], ", and ".join(_cost(pair, arms) for pair in pairs)
+    ours, theirs = (arm.settings["model.name"] for arm in (first.arm, first.other))
+    models = f", with {ours} in place of {theirs}," if ours != theirs else ""
+    return formatting.printable(
+        f"The cost of privacy in {first.arm.metric.name}{models} is {costs}."
+    )
+
+
+def _cost(pair: Comparison, arms: Sequence[Arm]) -> str:
+    arm, change, level = pair.arm, pair.difference, epsilon_text.level(pair.arm)
+    cost = Estimate(arm.metric.gain(0, change.mean), None if change.bounds else change.margin)
+    said = f"{_amount(cost, arm)} {level[0].lower()}{level[1:]}"
+    said += " with shared noise" * arm.shared_noise
+    tally = (decision := decision_of(arm, arms)) and _tally(decision)
+    return f"{said} ({tally})" if tally else said
+
+
+def _tally(decision: Decision) -> str:
+    """Such as `2 sites gain, 1 site loses`."""
+    counts = {"gain": len(decision.named("gains")), "lose": len(decision.named("loses"))}
+    return ", ".join(
+        f"{formatting.counted(n, 'site')} {verb}{'s' * (n == 1)}" for verb, n in counts.items() if n
+    )
+
+
+def method(arm: Arm) -> str:
+    """What the intervals rest on."""
+    seeds, folds = len(arm.seeds), arm.design.folds
+    if seeds == 1:
+        return "One seed gives no interval."
+    if not arm.resplit:
+        return (
+            f"Scores are means over {seeds:,} seeds. The test rows are fixed, so the interval "
+            "covers only the luck of partition and training."
+        )
+    splits = f"splits by {folds}-fold cross-validation" if folds > 1 else "random splits"
+    return (
+        f"Scores are means over {seeds:,} {splits}. The interval allows for their overlap, and "
+        "covers the luck of which rows a site has, not a change in its population."
+    )
 
 
 def offer(arm: Arm) -> str:
@@ -51,27 +254,24 @@ def trust(arm: Arm) -> str | None:
 
 def outcome(decision: Decision) -> str:
     """Who gains and who loses."""
+    warning = " Mind the warning about this model." if faults_of(decision.arm) else ""
+    return f"{_who_gains(decision)}.{warning}"
+
+
+def _who_gains(decision: Decision) -> str:
     gain, lose = decision.named("gains"), decision.named("loses")
     if decision.small == decision.sites:
-        return "cannot tell, since every site has too few rows to score."
+        return "every site has too few rows to score"
     if not decision.scored:
-        return "cannot tell, since no site has a score both alone and joined."
-    if all(site.seeds == 1 for site in decision.scored):
-        return "cannot tell from one seed. Add seeds to the study."
+        return "no site has a score both alone and joined"
+    if (seeds := max(site.seeds for site in decision.scored)) == 1:
+        return "one seed cannot tell who gains, so add seeds to the study"
     if not gain and not lose:
-        seeds = max(site.seeds for site in decision.scored)
         who = "the data" if seeds > _TOO_FEW_SEEDS else f"with only {seeds} seeds, the data"
-        said = f"{who} cannot tell whether any site gains or loses."
-    else:
-        said = ", and ".join(
-            _share(names, verb, decision)
-            for names, verb in ((gain, "gain"), (lose, "lose"))
-            if names
-        )
-        said += ". For the rest, the data cannot tell." if decision.named("cannot tell") else "."
-    if faults_of(decision.arm):
-        said += " Mind the warning about this model."
-    return said
+        return f"{who} cannot tell whether any site gains or loses"
+    sides = ((gain, "gain"), (lose, "lose"))
+    said = ", and ".join(_share(names, verb, decision) for names, verb in sides if names)
+    return said + "; for the rest, the data cannot tell" * bool(decision.named("cannot tell"))
 
 
 def _share(names: list[str], verb: str, decision: Decision) -> str:
@@ -106,7 +306,7 @@ def _remarks(decision: Decision) -> Iterator[str]:
     arm, local, scored = decision.arm, decision.local, decision.scored
     if arm.vertical:
         yield "Alone, the label holder has only its own columns. Joined, it has every party's."
-    elif arm.settings.get("data.clients") or arm.settings.get("data.partition"):
+    elif _made_up(arm):
         yield "These sites are made up by partitioning the rows. Real sites may fare otherwise."
     if local.privacy:
         yield (
@@ -140,21 +340,16 @@ def _remarks(decision: Decision) -> Iterator[str]:
             f"A model of a rare outcome gives up {arm.metric.name} to catch it. To compare such "
             'models whatever their thresholds, set metric = "auc".'
         )
-    if useless := [s.site for s in scored if (s.joined or 0) <= (s.trivial or 0)]:
+    if useless := [s.site for s in scored if s.metric.gain(s.joined or 0, s.trivial or 0) <= 0]:
         yield f"For {_who(useless, decision)}, “{arm.title}” does not beat the trivial model."
-    if few := [s.site for s in scored if s.metric.key == "auc" and (s.rarest or 0) < _FEW_ROWS]:
-        yield (
-            f"For {_who(few, decision)}, the AUC rests on fewer than {_FEW_ROWS} held-out rows "
-            "of one class."
-        )
+    if few := [s.site for s in scored if s.metric.key == "auc" and (s.telling or 0) < _FEW_ROWS]:
+        yield f"For {_who(few, decision)}, the AUC rests on under {_FEW_ROWS} rows of one class."
     if lacking := [
         site.site for site in decision.sites if site.verdict == "cannot tell" and not site.gain
     ]:
         yield f"No verdict for {_who(lacking, decision)}: no held-out rows were scored both ways."
     if len(scored) >= _MANY_SITES:
         yield "By chance alone, about one site in twenty gets a verdict of gain or loss."
-    if any(site.verdict == "cannot tell" and 1 < site.seeds < ENOUGH_SEEDS for site in scored):
-        yield "More seeds would narrow the intervals."
 
 
 def no_verdicts(arms: Sequence[Arm]) -> str | None:
@@ -199,71 +394,6 @@ def _chosen(run: RunRecord) -> str:
 
 def _model(arm: Arm) -> str:
     name, penalty = str(arm.settings["model.name"]), arm.settings.get("model.penalty")
-    return formatting.printable(f"{name} with a penalty of {penalty:g}" if penalty else name)
-
-
-def recommendations(results: Results) -> list[str]:
-    """For each federated arm: how to use the model of its first seed, or why not to."""
-    arms, lines = arms_of(results), []
-    by_arm = {decision.arm: decision for decision in decisions(arms)}
-    for arm in (arm for arm in arms if arm.mode == "federated" and arm.runs):
-        run = arm.runs[0]
-        if objection := _objection(arm, by_arm.get(arm)):
-            lines.append(f"The {arm.title} model is not recommended: {objection}.")
-        else:
-            final = _final_fit(results, arm)
-            folder = quoted(run_folder(results.folder, final or run.run))
-            doubt = " Check the warnings about the data first." if arm.data.warnings else ""
-            basis = f"{'By noisy counts of' if arm.noisy else 'On'} {arm.held_out} rows"
-            lines.append(f"{basis}, the {arm.title} model {_deeds(run)}.{doubt}")
-            lines.append(f"Use the {arm.title} model: flsuite predict {folder} INPUT")
-            if final:
-                lines.append("That is its final fit, which has learned from those rows too.")
-        if not objection and (tuned := run_folder(results.folder, run.run) / TUNED).is_dir():
-            own = quoted(tuned / "SITE.npz")
-            lines.append(
-                f"The verdicts are for each site's tuned copy: flsuite predict {own} INPUT"
-            )
-    return lines
-
-
-def _final_fit(results: Results, arm: Arm) -> str | None:
-    done = (entry.label for entry in results.final_fits if entry.record.status == "complete")
-    return next((own.run for own in done if (own.arm, own.sweep) == (arm.name, arm.sweep)), None)
-
-
-def _objection(arm: Arm, decision: Decision | None) -> str | None:
-    if why := kept_aside(arm.runs[0]):
-        return why
-    if found := faults_of(arm):
-        return found[0]
-    if epsilon_text.exceeded(arm):
-        return "it fails its privacy audit"
-    if decision is None:
-        return None
-    if losers := decision.named("loses"):
-        verb = "does" if len(losers) in (1, len(decision.sites)) else "do"
-        return f"{_who(losers, decision)} {verb} better alone"
-    gains = [site.gain.mean for site in decision.sites if site.gain]
-    if gains and fmean(gains) < _WORSE and not decision.named("gains"):
-        return "no site is shown to gain, and on average sites score higher alone"
-    return None
-
-
-def _deeds(run: RunRecord) -> str:
-    scores, data = run.scores, run.data
-    assert scores is not None
-    assert data is not None
-    held = [sum(row) for row in scores.confusion]
-    names = [f"“{formatting.shorten(name, 41)}”" for name in data.classes]
-    if (k := data.outcome.positive_in(scores)) is not None:
-        return (
-            f"catches {scores.confusion[k][k]:,} of {held[k]:,} {names[k]} and wrongly flags "
-            f"{scores.confusion[1 - k][k]:,} of {held[1 - k]:,} {names[1 - k]}"
-        )
-    k = min(range(len(held)), key=lambda label: recall(scores, label) or 0)
-    right = sum(row[label] for label, row in enumerate(scores.confusion))
-    return (
-        f"is right for {right:,} of {scores.rows:,}. Of its weakest class, {names[k]}, it catches "
-        f"{scores.confusion[k][k]:,} of {held[k]:,}"
-    )
+    parts = [f"a penalty of {penalty:g}"] if penalty else []
+    parts += ["site intercepts"] if arm.settings.get("model.site_intercepts") else []
+    return formatting.printable(f"{name} with {formatting.listed(parts)}" if parts else name)

@@ -50,8 +50,12 @@ class Update:
         if first.lineage and (share := first.lineage.share) is not None:
             unit = "clients" if first.lineage.clients else "rows"
             notes.append(f"By the {unit} behind each, the update weighs {share:.1%} in the model.")
-        notes += (run.lineage.doubt or "" for run in self.arm.runs if run.lineage)
-        return [formatting.printable(note) for note in dict.fromkeys(notes) if note]
+        return [*map(formatting.printable, dict.fromkeys(notes)), *self.doubts]
+
+    @property
+    def doubts(self) -> list[str]:
+        found = (run.lineage.doubt for run in self.arm.runs if run.lineage)
+        return [formatting.printable(doubt) for doubt in dict.fromkeys(found) if doubt]
 
 
 def outcomes(results: Results) -> list[str]:
@@ -78,8 +82,8 @@ def updates(arms: list[Arm]) -> list[Update]:
 
 def _change(arm: Arm, site: str | None) -> Change | None:
     """None where the rows cannot show one."""
-    rows, pairs = [], []
-    for runs in arm.seeds.values():
+    rows, pairs = [], {}
+    for seed, runs in arm.seeds.items():
         lasts = [run.rounds[-1] for run in runs]
         visits: list[Round | SiteRound] = [
             last.sites.get(site, SiteRound()) if site else last for last in lasts
@@ -89,8 +93,10 @@ def _change(arm: Arm, site: str | None) -> Change | None:
         before, after = (mean(getattr(pair[k], arm.metric.key) for pair in both) for k in (0, 1))
         if before is not None and after is not None:
             rows.append(both[0][1].rows)
-            pairs.append((before, after))
+            pairs[seed] = before, after
     if not pairs:
         return None
-    gain = Estimate.of_changes([after - before for before, after in pairs], arm.overlap)
-    return Change(fmean(rows), fmean(p[0] for p in pairs), fmean(p[1] for p in pairs), gain)
+    changes = {seed: after - before for seed, (before, after) in pairs.items()}
+    gain = arm.design.estimate(changes, arm.metric.gain_bounds)
+    before, after = map(fmean, zip(*pairs.values(), strict=True))
+    return Change(fmean(rows), before, after, gain)

@@ -7,7 +7,7 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -17,13 +17,13 @@ from flclassificationdata.own.mends import Reading
 from flclassificationdata.storage.files import atomic_write
 from flsuite.outcomes.metrics import HEADLINES, METRICS
 from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
+from flsuite.outcomes.verdicts import DECIMALS, Verdict
 from flsuite.store.records import Scores
 from flsuite.store.saved_model import FILE_NAME
 from flsuite.system.files.formats import DamagedError, check_format
 
 FORMAT = 2
 FOLDER, SCORES, VERDICT = "models", "scores.json", "verdict.txt"
-DECIMALS = 3  # of a gain in the verdict
 
 _VERDICTS = {
     "gains": "This site gains by joining",
@@ -39,7 +39,8 @@ class Gain(BaseModel):
     gain: float
     low: float
     high: float
-    verdict: Literal["gains", "loses", "cannot tell"]
+    verdict: Verdict
+    rows_to_tell: int | None = None  # held out
 
 
 class SiteRecord(BaseModel):
@@ -81,6 +82,9 @@ class SiteRecord(BaseModel):
                 f"{_VERDICTS[own.verdict]}: {METRICS[own.metric].name} {gain}, with a "
                 f"95% interval of {low} to {high}."
             )
+            if own.verdict == "cannot tell":
+                more = own.rows_to_tell and f" About {own.rows_to_tell:,} held-out rows would tell."
+                lines.append(f"A gain above {high} is ruled out.{more or ''}")
         elif self.pending:
             lines.append("It has yet to train alone: `flsuite deploy verdict` does that now.")
         else:

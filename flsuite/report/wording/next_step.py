@@ -1,0 +1,75 @@
+"""The model to use, and the command that uses it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from flsuite.outcomes.quality import recall
+from flsuite.report.statistics.arms import Arm
+from flsuite.report.statistics.gains import decision_of
+from flsuite.report.wording import advice, epsilon_text, formatting
+from flsuite.store import latest
+from flsuite.store.records import TUNED, RunRecord, run_folder
+from flsuite.store.results import Results
+from flsuite.system.shell import quoted
+
+COMMAND = "  flsuite "  # how a line begins that must not be wrapped
+
+
+def recommendations(results: Results, arms: Sequence[Arm]) -> Iterator[str]:
+    """For the favourite, and for the first sound private arm: how to use it, or why not to."""
+    if (arm := advice.favourite(arms)) is None or arm.mode == "local" or advice.fault(arm):
+        return
+    decision = decision_of(arm, arms)
+    if why := advice.objection(arm, arms):
+        yield f"The {arm.title} model is not recommended: {why}."
+        if decision and not advice.objection(decision.local, arms) and not arm.vertical:
+            yield "Each site has a model of its own, such as:"
+            yield _command(results, decision.local)
+    else:
+        basis = f"{'By noisy counts of' if arm.noisy else 'On'} {arm.held_out} rows"
+        but = f", though {worse}" if decision and (worse := advice.losers(decision)) else ""
+        how = " Pipe each mail through:" if arm.settings.get("data.features") else ""
+        yield f"Use the {arm.title} model{but}. {basis} it {_deeds(arm.runs[0])}.{how}"
+        yield _command(results, arm)
+    private = [own for own in arms if own.mode == "federated" and own.runs and own.epsilon]
+    if private and not arm.privacy:
+        if sound := next((own for own in private if not advice.objection(own, arms)), None):
+            yield f"With privacy, at {epsilon_text.tag(sound)}:"
+            yield _command(results, sound)
+        else:
+            why = advice.objection(private[-1], arms)
+            yield f"The {private[-1].title} model is not recommended: {why}."
+
+
+def _command(results: Results, arm: Arm) -> str:
+    """For the model of the arm's first seed, or its final fit."""
+    run = arm.runs[0]
+    model = run_folder(results.folder, run.run)
+    if (model / TUNED).is_dir():  # the verdicts are for these
+        model /= Path(TUNED, "SITE.npz")
+    elif own := next((own for own in latest.candidates(results) if own.scored is run), None):
+        copy = results.folder / latest.FOLDER / own.name
+        model = copy if copy.is_dir() else run_folder(results.folder, own.run)
+    if arm.settings.get("data.features"):  # mail
+        return f"{COMMAND}filter {quoted(model)}"
+    site = arm.settings.get("model.site_intercepts") and f" --site {quoted(arm.sites[0])}"
+    return f"{COMMAND}predict {quoted(model)} INPUT{site or ''}"
+
+
+def _deeds(run: RunRecord) -> str:
+    scores, data = run.scores, run.data
+    assert scores is not None
+    assert data is not None
+    held = [sum(row) for row in scores.confusion]
+    names = [f"“{formatting.shorten(name, 41)}”" for name in data.classes]
+    if (k := data.outcome.positive_in(scores)) is not None:
+        return (
+            f"catches {scores.confusion[k][k]:,} of {held[k]:,} {names[k]} and wrongly flags "
+            f"{scores.confusion[1 - k][k]:,} of {held[1 - k]:,} {names[1 - k]}"
+        )
+    k = min(range(len(held)), key=lambda label: recall(scores, label) or 0)
+    right = sum(row[label] for label, row in enumerate(scores.confusion))
+    return (
+        f"is right for {right:,} of {scores.rows:,}, and for {scores.confusion[k][k]:,} of "
+        f"{held[k]:,} in its weakest class, {names[k]}"
+    )
