@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from flclassificationdata.errors import InputError
 
@@ -24,28 +24,12 @@ _Keys: TypeAlias = Mapping[str, Any]
 _Data: TypeAlias = (
     "_Path | Sequence[_Path] | DataFrame | NDArray[Any] | Sequence[ArrayLike] | _Keys"
 )
-_Rows: TypeAlias = list[dict[str, Any]]
+_Rows: TypeAlias = Any  # a list of dicts, or with `as_frame` a pandas frame
 
 
-@overload
-def run(
-    study: _Path | _Keys,
-    out: _Path,
-    *,
-    overrides: _Keys | None = ...,
-    as_frame: Literal[False] = ...,
-) -> _Rows: ...
-@overload
-def run(
-    study: _Path | _Keys, out: _Path, *, overrides: _Keys | None = ..., as_frame: Literal[True]
-) -> "DataFrame": ...
-@overload
-def run(
-    study: _Path | _Keys, out: _Path, *, overrides: _Keys | None = ..., as_frame: bool
-) -> "_Rows | DataFrame": ...
 def run(
     study: _Path | _Keys, out: _Path, *, overrides: _Keys | None = None, as_frame: bool = False
-) -> "_Rows | DataFrame":
+) -> _Rows:
     """Do as `flsuite run`, on a study file or a mapping of its keys.
 
     In a mapping, the arrays `data.x`, `data.y` and `data.site` may stand for `data.path`.
@@ -67,45 +51,6 @@ def run(
     return _rows(summary_rows(run_plan(plan, title, Path(out), None)), as_frame)
 
 
-@overload
-def compare(
-    data: "_Data",
-    out: _Path,
-    *,
-    label: "Hashable | ArrayLike" = ...,
-    site: "Hashable | ArrayLike" = ...,
-    model: str | None = ...,
-    epsilon: float | None = ...,
-    encoding: str | None = ...,
-    overrides: _Keys | None = ...,
-    as_frame: Literal[False] = ...,
-) -> _Rows: ...
-@overload
-def compare(
-    data: "_Data",
-    out: _Path,
-    *,
-    label: "Hashable | ArrayLike" = ...,
-    site: "Hashable | ArrayLike" = ...,
-    model: str | None = ...,
-    epsilon: float | None = ...,
-    encoding: str | None = ...,
-    overrides: _Keys | None = ...,
-    as_frame: Literal[True],
-) -> "DataFrame": ...
-@overload
-def compare(
-    data: "_Data",
-    out: _Path,
-    *,
-    label: "Hashable | ArrayLike" = ...,
-    site: "Hashable | ArrayLike" = ...,
-    model: str | None = ...,
-    epsilon: float | None = ...,
-    encoding: str | None = ...,
-    overrides: _Keys | None = ...,
-    as_frame: bool,
-) -> "_Rows | DataFrame": ...
 def compare(
     data: "_Data",
     out: _Path,
@@ -117,7 +62,7 @@ def compare(
     encoding: str | None = None,
     overrides: _Keys | None = None,
     as_frame: bool = False,
-) -> "_Rows | DataFrame":
+) -> _Rows:
     """Do as `flsuite compare`, and return what `run` does.
 
     Arrays come as `(x, y)`, as `(x, y, site)`, or as `x` with `label=y`. They are saved in `out`,
@@ -142,57 +87,6 @@ def compare(
     return _rows(summary_rows(results), as_frame)
 
 
-@overload
-def predict(
-    model: _Path,
-    *inputs: "_Path | DataFrame | NDArray[Any]",
-    encoding: str | None = ...,
-    probabilities: bool = ...,
-    keep: str | Sequence[Hashable] = ...,
-    as_is: str | Sequence[Hashable] = ...,
-    threshold: float | None = ...,
-    max_fpr: float | None = ...,
-    unsure: bool = ...,
-    unsure_from: float | None = ...,
-    positive: str | int | None = ...,
-    site: str | int | None = ...,
-    module: _Path | None = ...,
-    as_frame: Literal[False] = ...,
-) -> _Rows: ...
-@overload
-def predict(
-    model: _Path,
-    *inputs: "_Path | DataFrame | NDArray[Any]",
-    encoding: str | None = ...,
-    probabilities: bool = ...,
-    keep: str | Sequence[Hashable] = ...,
-    as_is: str | Sequence[Hashable] = ...,
-    threshold: float | None = ...,
-    max_fpr: float | None = ...,
-    unsure: bool = ...,
-    unsure_from: float | None = ...,
-    positive: str | int | None = ...,
-    site: str | int | None = ...,
-    module: _Path | None = ...,
-    as_frame: Literal[True],
-) -> "DataFrame": ...
-@overload
-def predict(
-    model: _Path,
-    *inputs: "_Path | DataFrame | NDArray[Any]",
-    encoding: str | None = ...,
-    probabilities: bool = ...,
-    keep: str | Sequence[Hashable] = ...,
-    as_is: str | Sequence[Hashable] = ...,
-    threshold: float | None = ...,
-    max_fpr: float | None = ...,
-    unsure: bool = ...,
-    unsure_from: float | None = ...,
-    positive: str | int | None = ...,
-    site: str | int | None = ...,
-    module: _Path | None = ...,
-    as_frame: bool,
-) -> "_Rows | DataFrame": ...
 def predict(
     model: _Path,
     *inputs: "_Path | DataFrame | NDArray[Any]",
@@ -208,7 +102,7 @@ def predict(
     site: str | int | None = None,
     module: _Path | None = None,
     as_frame: bool = False,
-) -> "_Rows | DataFrame":
+) -> _Rows:
     """Do as `flsuite predict`, and return `source`, `label` and `confidence` for each input.
 
     With `as_frame`, the answers for a frame are on its index.
@@ -248,7 +142,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _rows(rows: _Rows, as_frame: bool) -> "_Rows | DataFrame":
+def _rows(rows: list[dict[str, Any]], as_frame: bool) -> _Rows:
     if not as_frame:
         return rows
     from pandas import DataFrame
