@@ -3,7 +3,7 @@
 from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flsuite.learning.ranges import unbounded
-from flsuite.privacy.categories import Threshold
+from flsuite.privacy.categories import CategoryThreshold
 from flsuite.settings import Settings
 
 # Training rows times epsilon. Below it, a survey's noise rivals the rows in a tail.
@@ -20,7 +20,7 @@ def privacy_notes(settings: Settings, data: Description, rows: int | None = None
             "No site can tell who is known at another. Epsilon holds for a person at no more "
             f"sites than privacy.sites_per_row, which is {privacy.sites_per_row}."
         )
-    if threshold := Threshold.of_run(settings, data.schema):
+    if threshold := CategoryThreshold.of_run(settings, data.schema):
         notes.append(
             f"A private run spends a fifth of its budget on choosing categories, and counts those "
             f"of fewer than about {threshold.rows:,.0f} training rows as one. Listing them, as in "

@@ -14,7 +14,7 @@ from flclassificationdata.rows import Arrays, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.column_survey import filled
 from flsuite.learning.ranges import RangeSurvey
-from flsuite.learning.sizes import Sizes
+from flsuite.learning.sizes import ColumnSizes
 from flsuite.learning.updates.relay import Around
 from flsuite.settings import Settings
 
@@ -45,7 +45,7 @@ def with_preliminaries(steps: list[Step], settings: Settings, schema: Schema) ->
     ranges = [_Aside(RangeSurvey(schema.width, gapped))] if settings.secagg and gapped else []
     filling = {step: _Filling(step, schema) for step in steps}
     coded = [k for k in gapped if not is_as_is(columns[k].name, settings.data.as_is)]
-    sizes = _Pooling(Sizes(schema, list(columns), coded), "sizes")
+    sizes = _Pooling(ColumnSizes(schema, list(columns), coded), "sizes")
     return [sizes, *ranges, means, *(filling[step] for step in steps)]
 
 

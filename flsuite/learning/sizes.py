@@ -27,7 +27,7 @@ class Apart:
     others: float
 
 
-class Sizes(Step):
+class ColumnSizes(Step):
     """Each site counts once, so that a large one in another unit cannot outvote the others.
 
     From the moments of a column's logarithms it marks the low and the high end of its usual
@@ -72,7 +72,7 @@ def _marks(sizes: Array) -> Array:
 def apart_by_marks(own: Array, pooled: Array) -> Apart | None:
     """If at least half of the sites lie wholly above or below this one, in size and in spread.
 
-    Both are one column of `Sizes`.
+    Both are one column of `ColumnSizes`.
     """
     if not own.any():
         return None

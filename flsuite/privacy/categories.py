@@ -34,7 +34,7 @@ _DELTA_SHARE = 0.25  # for the threshold; the Gaussian releases of the run have 
 
 
 @dataclass(frozen=True)
-class Threshold:
+class CategoryThreshold:
     rest: Target  # what the run's Gaussian releases may spend, this one included
     release: Release
     noise: float  # the standard deviation on each count
@@ -81,7 +81,7 @@ def choose(settings: Settings, results: Path, candidates: Candidates) -> dict[st
     """
     from filelock import FileLock
 
-    threshold, privacy = Threshold.of(settings, len(candidates.names)), settings.privacy
+    threshold, privacy = CategoryThreshold.of(settings, len(candidates.names)), settings.privacy
     identity = [candidates.digest, asdict(threshold.rest), privacy.repeatable and [settings.seed]]
     name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
     path = results / FOLDER / f"{name}.json"

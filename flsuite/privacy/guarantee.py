@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from flclassificationdata.prepared.dataset import Description
-from flsuite.privacy.categories import Threshold
+from flsuite.privacy.categories import CategoryThreshold
 from flsuite.privacy.plan import Plan
 from flsuite.privacy.units import uncovered_by_data_keys, unit_of
 from flsuite.store.records import EXACT_ROWS, Guarantee
@@ -81,7 +81,7 @@ def _excludes(plan: Plan, dataset: Description) -> list[str]:
 def _noise(plan: Plan) -> list[dict[str, float]]:
     """The choice of categories comes first, with the part of delta that its threshold takes."""
     noise = [asdict(release) for release in (plan.central or plan).releases]
-    if threshold := Threshold.of_run(plan.classifier.settings, plan.classifier.schema):
+    if threshold := CategoryThreshold.of_run(plan.classifier.settings, plan.classifier.schema):
         noise[0] |= {"threshold": threshold.rows, "threshold_delta": threshold.delta}
     return noise
 

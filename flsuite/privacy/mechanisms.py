@@ -60,7 +60,7 @@ class Mechanism:
 def _record_level(classifier: Classifier[Any]) -> Wrapped:
     privacy, target = classifier.settings.privacy, Target.of(classifier.settings)
     releases, left = list[Release](), 1.0
-    if threshold := categories.Threshold.of_run(classifier.settings, classifier.schema):
+    if threshold := categories.CategoryThreshold.of_run(classifier.settings, classifier.schema):
         target, releases, left = threshold.rest, [threshold.release], 1 - categories.SHARE
     whole = accounting.gaussian_multiplier(target)
     noise = SharedNoise if privacy.shared else NoisySums

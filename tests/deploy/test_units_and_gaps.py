@@ -16,7 +16,7 @@ from flsuite.classifier import Question
 from flsuite.deploy.site_file import policy_of
 from flsuite.learning.preliminaries import POOLED_SIZES
 from flsuite.learning.ranges import RangeSurvey
-from flsuite.learning.sizes import Sizes, apart_by_counts, apart_by_marks
+from flsuite.learning.sizes import ColumnSizes, apart_by_counts, apart_by_marks
 from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 
@@ -79,7 +79,7 @@ def test_only_a_word_in_site_toml_or_the_study_overrules_it(sites):
 
 def marks(values):
     rows = Rows(np.array(values, np.float32)[:, None], np.zeros(len(values), int))
-    return Sizes(SCHEMA, [0], []).answer(Question(0, {}), rows, None).arrays["sizes"][0]
+    return ColumnSizes(SCHEMA, [0], []).answer(Question(0, {}), rows, None).arrays["sizes"][0]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.private_columns import Candidates
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.launch import execute
-from flsuite.privacy.categories import FOLDER, Threshold
+from flsuite.privacy.categories import FOLDER, CategoryThreshold
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import PrivacySettings
 from flsuite.store import saved_model
@@ -59,14 +59,14 @@ def test_the_threshold_and_the_rest_of_the_run_keep_to_the_budget(
     epsilon, delta, columns, copies, mode
 ):
     privacy = {"epsilon": epsilon, "delta": delta, "sites_per_row": copies}
-    own = Threshold.of(settings_of(ANY, privacy=privacy, mode=mode), columns)
+    own = CategoryThreshold.of(settings_of(ANY, privacy=privacy, mode=mode), columns)
     alone = -math.expm1(columns * copies * norm.logcdf(own.rows, copies, own.noise))
     whole_run = copies * math.sqrt(columns) / own.noise / math.sqrt(1 / 5)
     assert 0.99 * delta < alone + gaussian_delta(whole_run, epsilon) <= delta * (1 + 1e-6)
 
 
 def test_a_category_passes_as_often_as_its_noisy_count_would():
-    own = Threshold.of(settings_of(ANY, privacy={"delta": 0.1}), 1)
+    own = CategoryThreshold.of(settings_of(ANY, privacy={"delta": 0.1}), 1)
     sizes, draws = np.array([1, 3, 6, 10]), 4000
     cells = np.repeat([0, 1, 2, 3, np.nan], [*sizes, 50])[:, None]
     candidates, entropy = Candidates({"c": list("abcde")}, cells, None, ""), seeded()
@@ -79,7 +79,7 @@ def test_a_category_passes_as_often_as_its_noisy_count_would():
 
 
 def test_a_person_counts_once():
-    own = Threshold.of(settings_of(ANY), 1)
+    own = CategoryThreshold.of(settings_of(ANY), 1)
     rows = Candidates({"c": ["a", "b"]}, np.repeat([0.0, 1.0], 500)[:, None], None, "")
     assert own.passed(rows, seeded()) == {"c": ["a", "b"]}
     persons = np.maximum(np.arange(1000), 499)
