@@ -2,14 +2,19 @@
 
 `rounds` has each finished round, as in `run.json`. `head` has one row: the last exchange, the rest
 of the history as JSON, and the server's arrays as safetensors. A write that fails is rolled back.
+
+An in-process experiment writes only every few seconds, and when it fails. If its sites keep
+ledgers, those are in the same file, outside the results, and are committed with it. So a kill
+undoes whole rounds, of which nothing has left the process, and their noise may be drawn again.
 """
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -17,8 +22,10 @@ from safetensors.numpy import load, save
 from flclassificationdata.errors import RunError
 from flsuite.classifier import State
 from flsuite.server.history import History
+from flsuite.site.ledger import database
+from flsuite.store.ledgers import drop_journal, journal_of
 from flsuite.store.records import Round
-from flsuite.system.files.sqlite import begin
+from flsuite.system.files.sqlite import Journal
 
 FORMAT = 1
 FILE_NAME = "checkpoint.sqlite"
@@ -26,31 +33,53 @@ _TABLES = (
     "rounds (round INTEGER PRIMARY KEY, record TEXT)",
     "head (id INTEGER PRIMARY KEY, exchange INTEGER, data TEXT, history TEXT, arrays BLOB)",
 )
+_EVERY_S = 2.0
+
+
+class _Unwritten(NamedTuple):
+    """An exchange as it ended. The next one changes no round but the last."""
+
+    number: int
+    rest: str
+    arrays: bytes
+    rounds: int
+    last_round: str
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, digests: dict[str, str], *, durable: bool) -> None:
+    def __init__(
+        self, folder: Path, digests: dict[str, str], *, durable: bool, in_process: bool = False
+    ) -> None:
         """`digests` identify each site's rows. A `durable` write also outlives a power cut.
 
         A site answers each private question once, so a private run must never fall back behind a
         question that it has sent. Other runs can do a few rounds again, and spare the disk's wait.
         """
-        self.path, self._digests = folder / FILE_NAME, digests
-        with self._guard(), ExitStack() as on_failure:
-            self._book = book = sqlite3.connect(self.path, timeout=0)
-            on_failure.callback(book.close)  # or a file that is refused would stay locked
-            book.execute("PRAGMA locking_mode = EXCLUSIVE")  # held until it is closed
-            book.execute("PRAGMA journal_mode = WAL")
-            book.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with book:
-                begin(book, self.path, FORMAT, _TABLES)
-            on_failure.pop_all()
+        if in_process and durable and (path := journal_of(folder)):
+            self._journal = Journal(path, database.FORMAT, database.TABLES + _TABLES, durable)
+        else:
+            self._journal = Journal(folder / FILE_NAME, FORMAT, _TABLES, durable)
+            in_process &= not durable
+        self.path, self._digests, self._in_process = self._journal.path, digests, in_process
+        self._unwritten: _Unwritten | None = None
+        self._rounds: list[Round] = []
+        self._written, self._committed = 0, time.monotonic()
 
     def __enter__(self) -> Self:
+        Journal.shared = self._journal if self._in_process else None
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._book.close()
+    def __exit__(self, failure: object, *_: object) -> None:
+        """All noise is on the disk before a record or a model tells of it."""
+        Journal.shared = None
+        try:
+            if self._in_process and (self._journal.durable or (failure and self._unwritten)):
+                self._commit()
+        except BaseException:
+            del self._rounds[self._written :]  # their noise is lost, so no record may show them
+            raise
+        finally:
+            self._journal.close()
 
     def save(self, number: int, state: State, history: History) -> None:
         arrays = {
@@ -58,18 +87,20 @@ class Checkpoint:
             for part, named in vars(state).items()
             for name, array in named.items()
         }
-        head = (number, json.dumps(self._digests), history.rest(), save(arrays))
-        # An exchange changes no round but the last two.
-        rounds = [(entry.round, entry.model_dump_json()) for entry in history.rounds[-2:]]
-        with self._guard(), self._book as book:
-            book.executemany("REPLACE INTO rounds VALUES (?, ?)", rounds)
-            book.execute("REPLACE INTO head VALUES (0, ?, ?, ?, ?)", head)
+        self._rounds = rounds = history.rounds
+        last = rounds[-1].model_dump_json() if rounds else ""
+        self._unwritten = _Unwritten(number, history.rest(), save(arrays), len(rounds), last)
+        if not self._in_process or time.monotonic() > self._committed + _EVERY_S:
+            self._commit()
 
     def restore(self, history: History) -> tuple[int, State] | None:
         """The last exchange and the state after it, if there was one. Fills the history."""
-        with self._guard():
-            head = self._book.execute("SELECT exchange, data, history, arrays FROM head").fetchone()
-            rounds = self._book.execute("SELECT record FROM rounds ORDER BY round").fetchall()
+        self._rounds = history.rounds
+        if self._in_process and not self.path.exists():
+            return None
+        with self._guard(), self._journal.opened() as book:
+            head = book.execute("SELECT exchange, data, history, arrays FROM head").fetchone()
+            rounds = book.execute("SELECT record FROM rounds ORDER BY round").fetchall()
         if head is None:
             return None
         number, data, rest, block = head
@@ -79,13 +110,26 @@ class Checkpoint:
                 f"the data of {', '.join(sorted(changed))} has changed since this run began: "
                 f"put it back, or delete {self.path} to start afresh"
             )
-        self._digests = before | now
+        self._digests, self._written = before | now, len(rounds)
         history.resume(number, [Round.model_validate_json(text) for (text,) in rounds], rest)
         state = State({}, {})
         for key, array in load(block).items():
             part, _, name = key.partition("/")
             getattr(state, part)[name] = array
         return number, state
+
+    def _commit(self) -> None:
+        with self._guard(), self._journal.opened() as book:
+            if own := self._unwritten:
+                changed = self._rounds[max(self._written - 1, 0) : own.rounds]
+                texts = [*(entry.model_dump_json() for entry in changed[:-1]), own.last_round]
+                rounds = zip((entry.round for entry in changed), texts, strict=False)
+                book.executemany("REPLACE INTO rounds VALUES (?, ?)", rounds)
+                head = own.number, json.dumps(self._digests), own.rest, own.arrays
+                book.execute("REPLACE INTO head VALUES (0, ?, ?, ?, ?)", head)
+            book.commit()
+        self._written = own.rounds if own else self._written
+        self._unwritten, self._committed = None, time.monotonic()
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -95,3 +139,10 @@ class Checkpoint:
             raise RunError(f"cannot keep the checkpoint {self.path}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise RunError(f"{self.path} is damaged: delete it to start afresh") from error
+
+
+def remove(folder: Path, *, private: bool) -> None:
+    """Of a complete run. A private one keeps its journal, and so is never redone with new noise."""
+    (folder / FILE_NAME).unlink(missing_ok=True)
+    if not private:
+        drop_journal(folder)

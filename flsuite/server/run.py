@@ -123,7 +123,7 @@ def conduct(
     finally:
         remove_progress(folder)
         record.save(folder)
-    (folder / checkpoint.FILE_NAME).unlink()
+    checkpoint.remove(folder, private=bool(settings.privacy.mechanism))
     return record
 
 

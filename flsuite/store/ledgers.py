@@ -45,6 +45,26 @@ def ledgers_of(results: Path) -> Path:
     return folder
 
 
+def journal_of(run: Path) -> Path | None:
+    """The file of an in-process run whose sites keep anything, by the run's folder.
+
+    None if the run may stand in a ledger for each site, as under earlier releases.
+    """
+    home = ledgers_of(run.parents[1])
+    path = home / "runs" / f"{run.name}.sqlite"
+    if not path.exists():
+        if any(home.glob("*.sqlite")) or any(run.glob("checkpoint.*")):
+            return None
+        private_folder(path.parent)
+        path.touch(mode=0o600)
+    return path
+
+
+def drop_journal(run: Path) -> None:
+    if home := _named_by(run.parents[1]):
+        (home / "runs" / f"{run.name}.sqlite").unlink(missing_ok=True)
+
+
 def find(results: Path, *, anew: bool = False) -> Path | None:
     """As `ledgers_of`, but None if the ledgers were made on another machine, or are lost."""
     folder, place = _named_by(results), results.resolve()

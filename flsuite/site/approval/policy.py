@@ -101,8 +101,12 @@ class Policy(Section):
         """The folder of what the site keeps. No study chooses it."""
         return Path(self.ledger_dir or user_state_path("flsuite"))
 
+    @property
+    def has_own_ledger(self) -> bool:
+        return bool(self.ledger_dir or self.lifetime or self.path)
+
     def ledger(self, results: Path = Path(), site: str = "") -> Path:
         """A study names its results folder and its sites, so a node's own ledger uses neither."""
-        if self.ledger_dir or self.lifetime or self.path:
+        if self.has_own_ledger:
             return self.state / "ledger.sqlite"
         return ledgers_of(results) / f"{file_stem(site)}.sqlite"

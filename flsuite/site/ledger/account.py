@@ -17,6 +17,7 @@ from flsuite.site.ledger.database import Allowance, Budget, Ledger
 from flsuite.site.ledger.growth import Period
 from flsuite.site.ledger.paid import Paid, paid_earlier
 from flsuite.store.identity import run_digest, run_name
+from flsuite.system.files.sqlite import Journal
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Account:
         data, epsilon = self.settings.data, self.plan.epsilon
         dated = data.remote and data.time and not data.person  # a person may come back on any day
         return Ledger(
-            path=self.policy.ledger(self.results, site),
+            path=self._journal() or self.policy.ledger(self.results, site),
             run=f"{run}/{site}",
             rounds=range(min(self.plan.steps), max(self.plan.steps) + 1),
             budget=Budget(math.inf if epsilon is None else epsilon, self.settings.privacy.delta),
@@ -76,6 +77,11 @@ class Account:
             period=Period(str(data.time), data.since, data.before) if dated else None,
             allowance=allowance,
         )
+
+    def _journal(self) -> Path | None:
+        """A site with a ledger of its own never uses the server's."""
+        journal = Journal.shared
+        return journal.path if journal and not self.policy.has_own_ledger else None
 
     def _entry(self, edition: str) -> tuple[str, str]:
         if edition:

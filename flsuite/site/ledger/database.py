@@ -9,6 +9,7 @@ answer is NULL until it is drawn, is stored before it is sent, and is empty once
 `memories` has what a site carried out of its last two rounds, if its classifier remembers.
 `periods` has the days whose rows a run read, if it read only some.
 `approvals` has the approval under which a real site was charged for each run.
+Arrays are stored as safetensors, and were NumPy's archives before format 5.
 """
 
 import hashlib
@@ -19,9 +20,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from safetensors.numpy import load, save
 
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Arrays
@@ -29,12 +31,12 @@ from flsuite.classifier import Question
 from flsuite.site.ledger.growth import Period, most_on_one_row
 from flsuite.system.files.sqlite import private_transaction
 
-FORMAT = 4
+FORMAT = 5
 _MEMORIES = "memories (run TEXT, round INTEGER, arrays BLOB, PRIMARY KEY (run, round))"
 _DIGESTS = "digests (run TEXT PRIMARY KEY, digest TEXT)"
 _PERIODS = "periods (run TEXT PRIMARY KEY, time TEXT, since TEXT, before TEXT)"
 _APPROVALS = "approvals (run TEXT PRIMARY KEY, approval TEXT)"
-_TABLES = (
+TABLES = (
     "runs (run TEXT PRIMARY KEY, epsilon REAL NOT NULL, delta REAL NOT NULL, split TEXT)",
     "answers (run TEXT, round INTEGER, question TEXT, answer BLOB, PRIMARY KEY (run, round))",
     _MEMORIES,
@@ -43,6 +45,7 @@ _TABLES = (
     _APPROVALS,
 )
 _LARGE = 100_000  # bytes; a larger answer is kept for two rounds, which is enough to resume a run
+_ARCHIVE = (b"PK\3\4", b"PK\5\6")  # how a zip file begins, and an empty one
 _ASK_ANEW = "only a new run, with a budget of its own, can ask again"
 _ROUNDING = 1 + 1e-12  # ten runs of 0.1 fit a budget of 1
 
@@ -232,7 +235,7 @@ def _spent_under(book: sqlite3.Connection, approval: str) -> Budget:
 
 @contextmanager
 def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
-    with private_transaction(path, "the privacy ledger", FORMAT, _TABLES) as book:
+    with private_transaction(path, "the privacy ledger", FORMAT, TABLES) as book:
         _migrate(book)
         yield book
 
@@ -256,6 +259,7 @@ def _migrate(book: sqlite3.Connection) -> None:
         book.execute(f"CREATE TABLE {_PERIODS}")
     if version < 4:
         book.execute(f"CREATE TABLE {_APPROVALS}")
+    if version < FORMAT:
         book.execute(f"PRAGMA user_version = {FORMAT}")
 
 
@@ -266,11 +270,11 @@ def _digest(question: Question, roster: str) -> str:
     return digest.hexdigest()
 
 
-def _to_bytes(arrays: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()
+def _to_bytes(arrays: Arrays) -> bytes:
+    return save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def _from_bytes(block: bytes) -> Arrays:
-    return dict(np.load(io.BytesIO(block), allow_pickle=False))
+    if block.startswith(_ARCHIVE):
+        return dict(np.load(io.BytesIO(block), allow_pickle=False))
+    return load(block)
