@@ -84,7 +84,8 @@ def _checkpoint(job: Job, plan: Plan, met: Data, *, crowd: bool) -> Checkpoint:
     if crowd and not job.settings.data.remote:
         digests = {ALL_CLIENTS: job.data.digest}
     durable = plan.binds_sites or plan.central is not None  # noise is drawn once for a round
-    return Checkpoint(job.folder, digests, durable=durable)
+    in_process = job.settings.engine == "inprocess"
+    return Checkpoint(job.folder, digests, durable=durable, in_process=in_process)
 
 
 def _sum_up_sites(job: Job, met: Data, history: History, *, crowd: bool) -> None:

@@ -78,7 +78,9 @@ def test_a_failed_run_of_local_steps_goes_on_with_the_answers_that_were_stored(t
     rounds = defaultdict(list)
     for _, number, _, answer in answers_in(ledgers_of(out)):
         if number > saved:
-            rounds[number].append(np.load(io.BytesIO(answer)))
+            rounds[number].append(
+                np.load(io.BytesIO(answer)) if answer[:2] == b"PK" else load(answer)
+            )
     steps = [
         sum(answer["change"] for answer in answers) / sum(answer["rows"] for answer in answers)
         for answers in rounds.values()
