@@ -14,7 +14,9 @@ Arrays are stored as safetensors, and were NumPy's archives before format 5.
 
 import hashlib
 import io
+import json
 import math
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -69,8 +71,9 @@ class Allowance(NamedTuple):
 class EarlierRun(NamedTuple):
     run: str
     digest: str | None
-    split: str
     last_round: int | None
+    hashed: bool  # whether a hash of each row decided if it was held out
+    rows: str | None  # the digest of a real site's rows
 
 
 @dataclass(frozen=True)
@@ -219,11 +222,18 @@ def spent_under(path: Path, approval: str) -> Budget:
 def earlier_runs(path: Path) -> list[EarlierRun]:
     """Those that were charged before format 4."""
     find = (
-        "SELECT run, digest, split, (SELECT max(round) FROM answers WHERE answers.run = runs.run) "
+        "SELECT run, digest, (SELECT max(round) FROM answers WHERE answers.run = runs.run), split "
         "FROM runs LEFT JOIN digests USING (run) WHERE split NOT NULL"
     )
     with _transaction(path) as book:
-        return [EarlierRun(*row) for row in book.execute(find)]
+        rows = book.execute(find).fetchall()
+    return [EarlierRun(run, digest, last, *_split_in(text)) for run, digest, last, text in rows]
+
+
+def _split_in(sentence: str) -> tuple[bool, str | None]:
+    """Those formats stored a split in words, which are read here and nowhere else."""
+    found = re.fullmatch(r"seed \d+ and (\{.*\}) of the data (\w+) at .*", sentence, re.DOTALL)
+    return (json.loads(found[1]).get("holdout") == "hashed", found[2]) if found else (False, None)
 
 
 def _spent_under(book: sqlite3.Connection, approval: str) -> Budget:

@@ -18,8 +18,6 @@ from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.database import earlier_runs
 from flsuite.store.identity import run_digest, run_name
 
-_HASHED = '"holdout":"hashed"'  # as an entry's `split` spells it
-
 
 @dataclass(frozen=True)
 class Paid:
@@ -28,7 +26,7 @@ class Paid:
 
 def paid_earlier(plan: Plan, dataset: Dataset, shared: str, policy: Policy) -> Paid | None:
     settings, entries = plan.classifier.settings, earlier_runs(policy.ledger())
-    hashed = {entry.digest: entry for entry in entries if _HASHED in entry.split}
+    hashed = {entry.digest: entry for entry in entries if entry.hashed}
     for then in _as_resolved_then(settings) if hashed else ():
         if entry := hashed.get(run_digest(then, f"{dataset.digest} {shared}", read_files=False)):
             # Scores that have all of a site's noise cannot go into a sum of shares, and rows at
@@ -39,8 +37,8 @@ def paid_earlier(plan: Plan, dataset: Dataset, shared: str, policy: Policy) -> P
             return Paid(None if scored or surveyed or then.privacy.sites_per_row > 1 else then)
     # Under the stratified split, rows that are scored now were trained on.
     words = run_name(settings, "", read_files=False).rpartition("-")[0]
-    on_these_rows = (entry for entry in entries if f" {dataset.rows_digest} " in entry.split)
-    if any(own.run.startswith(f"{words}-") and _HASHED not in own.split for own in on_these_rows):
+    on_these_rows = (entry for entry in entries if entry.rows == dataset.rows_digest)
+    if any(own.run.startswith(f"{words}-") and not own.hashed for own in on_these_rows):
         return Paid(None)
     return None
 
