@@ -15,7 +15,7 @@ from flsuite.system.processes.metering import hardware
 
 STUDY = {"data.name": "enron", "audit": True, "rounds": 20}
 PRIVACY = {"privacy.epsilon": 1.0, "privacy.repeatable": True}
-MODELS = {"naive-bayes": {}, "logistic": {"privacy.sampling_rate": 0.5}}
+MODELS = {"naive-bayes": {}, "logistic": {"privacy.sampling_rate": 0.5, "privacy.updates": "local"}}
 
 
 def lower_bound(model: str) -> float:

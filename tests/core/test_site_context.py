@@ -13,7 +13,7 @@ from flsuite.learning.strategies.fedavg import FedAvg
 from flsuite.server.checkpoint import Checkpoint
 
 LOGISTIC = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 4}
-REPEATABLE = {"epsilon": 5.0, "repeatable": True, "steps": 1}
+REPEATABLE = {"epsilon": 5.0, "repeatable": True, "steps": 1, "updates": "local"}
 
 
 class Pulled(FedAvg):

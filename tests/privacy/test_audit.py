@@ -52,7 +52,7 @@ def test_it_catches_an_overfitted_model_and_not_a_sound_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "keys"),
-    [("naive-bayes", {}), ("logistic", {"sampling_rate": 0.5})],
+    [("naive-bayes", {}), ("logistic", {"sampling_rate": 0.5, "updates": "local"})],
     ids=["noisy sums", "DP-SGD"],
 )
 def test_it_refutes_the_claim_only_when_the_noise_is_out(

@@ -179,7 +179,7 @@ def test_dp_sgd_samples_by_poisson_and_adds_the_accounted_noise(monkeypatch):
 
 
 def test_dp_sgd_copes_with_an_empty_sample():
-    plan = plan_of(LSTM, MAIL, privacy=PRIVATE | {"sampling_rate": 1e-6})
+    plan = plan_of(LSTM, MAIL, privacy=PRIVATE | {"sampling_rate": 1e-6, "updates": "local"})
     question = Question(1, plan.classifier.start(RNG(0)).model)
     answer = plan.steps[1].answer(question, made_up_mails(RNG(0), 3), RNG(0))
     assert np.isfinite(answer.arrays["change"]).all()
