@@ -38,6 +38,7 @@ BARE = """
 engine = "deployment"
 data = {name = "breast-cancer", clients = 6, fraction = 0.05}
 model = {name = "logistic"}
+strategy = "fedavg"
 """
 BARE_WAYS = {"plain": ["rounds=16"], "masks": ["rounds=8", "secagg=true"]}
 WARM_UP = 3  # rounds

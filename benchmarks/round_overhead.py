@@ -16,6 +16,7 @@ rounds = 60
 engine = ["inprocess", "simulation"]
 data = {name = "breast-cancer", clients = 6, fraction = 0.05}
 model = {name = "logistic"}
+strategy = "fedavg"
 """
 
 

@@ -5,17 +5,17 @@ from typing import Literal, cast
 
 from pydantic import Field
 
+from flclassificationdata.resolve import data_kind
 from flclassificationdata.settings import DataSettings
 from flsuite.classifier import Family, reads_hashed_words
-from flsuite.learning.gradient import STRATEGIES, GradientSettings
+from flsuite.learning.gradient import STRATEGIES, GradientSettings, needs_gradient_steps
 from flsuite.resolve.traits import AUDIT, PRIVACY, strategy
 from flsuite.settings import CPU_ONLY, Settings, Trait
 
-_NEWTON_ROUNDS = 40  # a limit: a sound fit takes under ten, and proving separation about twenty
-_ONLY_NEWTON = dict.fromkeys(
-    ("model.site_intercepts", "model.complete_cases", "model.solver"),
-    "only strategy 'newton' uses it",
-)
+# The strategies that solve for the weights, with a limit on their rounds. Newton's method takes
+# under ten, and about twenty to prove separation. L-BFGS takes some dozens.
+_SOLVERS = {"optimum": 200, "newton": 40}
+_TABLE = Trait("a table", lambda s: s.data.split is not None)
 
 
 class LogisticSettings(GradientSettings):
@@ -26,14 +26,14 @@ class LogisticSettings(GradientSettings):
             "intervals too narrow",
             "Use secagg to hide each site's sums, or strategy 'fedavg' for a private model",
         ),
-        strategy("newton").needs(
-            Trait("a table", lambda s: s.data.split is not None),
-            "mail and images have too many features for a Hessian",
-            "Use 'fedavg'",
+        strategy("optimum").excludes(PRIVACY, "no noise covers its sums", "Use 'fedavg'"),
+        *(
+            strategy(name).needs(_TABLE, "mail and images have too many features", "Use 'fedavg'")
+            for name in _SOLVERS
         ),
         AUDIT.excludes(
             Trait(
-                "model.site_intercepts", lambda s: s.strategy == "newton" and _of(s).site_intercepts
+                "model.site_intercepts", lambda s: s.strategy in _SOLVERS and _of(s).site_intercepts
             ),
             "an audit knows no row's site",
         ),
@@ -41,7 +41,8 @@ class LogisticSettings(GradientSettings):
 
     # By default it suits the features: see `Logistic.learning_rate`.
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
-    penalty: float = Field(0.0, ge=0)  # times half the squared slopes, added to the mean loss
+    # Times half the squared slopes, added to the mean loss. Only `Optimum` has one by default.
+    penalty: float | None = Field(None, ge=0)
     site_intercepts: bool = False
     complete_cases: bool = False  # whether rows with an empty cell stay out of the fit
     # It follows from `strategy`, and is kept here since a saved model has only these keys.
@@ -53,20 +54,26 @@ class LogisticSettings(GradientSettings):
         return 0.5 / self.penalty if self.penalty else math.inf
 
     def takes_gradient_steps(self, settings: Settings) -> bool:
-        return settings.strategy != "newton"
+        return settings.strategy not in _SOLVERS
 
     def cannot_go_on(self, settings: Settings) -> str | None:
-        if settings.strategy != "newton":
-            return None
-        return "the estimates and standard errors of strategy 'newton' are those of one set of rows"
+        solved = (
+            f"strategy {settings.strategy!r} fits one set of rows, and only gradient steps go on"
+        )
+        return solved if settings.strategy in _SOLVERS else None
 
     def unused_keys(self, settings: Settings) -> dict[str, str]:
+        unused = dict(CPU_ONLY)
         if settings.strategy != "newton":
-            return super().unused_keys(settings) | CPU_ONLY | _ONLY_NEWTON
+            keys = ["model.complete_cases", "model.solver"]
+            unused |= dict.fromkeys(keys, "only strategy 'newton' uses it")
+        if settings.strategy not in _SOLVERS:
+            unused["model.site_intercepts"] = "only strategies 'optimum' and 'newton' fit them"
+            return super().unused_keys(settings) | unused
+        if settings.mode == "local":
+            unused["model.site_intercepts"] = "in local mode only one site trains"
         keys = [f"model.{key}" for key in GradientSettings.model_fields if key != "name"]
-        unused = CPU_ONLY | dict.fromkeys(keys, "Newton's method takes no gradient steps")
-        alone = {"model.site_intercepts": "in local mode only one site trains"}
-        return unused | (alone if settings.mode == "local" else {})
+        return unused | dict.fromkeys(keys, "Newton's method takes no gradient steps")
 
 
 def _of(settings: Settings) -> LogisticSettings:
@@ -74,9 +81,14 @@ def _of(settings: Settings) -> LogisticSettings:
 
 
 def _adjust(settings: Settings) -> Settings:
-    if settings.strategy == "newton":
-        rounds = settings.rounds or _NEWTON_ROUNDS
-        return settings.changed("model", solver="newton").changed(rounds=rounds)
+    exact_table = data_kind(settings.data) == "table" and not settings.privacy.mechanism
+    if exact_table and not (settings.strategy or needs_gradient_steps(settings)):
+        settings = settings.changed(strategy="optimum")
+    if settings.strategy != "optimum":
+        settings = settings.changed("model", penalty=_of(settings).penalty or 0.0)
+    settings = settings.changed("model", solver="newton" if settings.strategy == "newton" else None)
+    if settings.strategy in _SOLVERS:
+        return settings.changed(rounds=settings.rounds or _SOLVERS[settings.strategy])
     privacy, data = settings.privacy, settings.data
     own_words = settings.tuned_for_own_data and reads_hashed_words(settings)
     if privacy.record_level and not privacy.summed:
@@ -87,7 +99,7 @@ def _adjust(settings: Settings) -> Settings:
     # No other mechanism puts noise on the survey of word frequencies.
     if own_words and not chosen and (privacy.record_level or not privacy.mechanism):
         settings = settings.changed("data", features="tfidf")
-    return settings.changed("model", solver=None).changed(privacy=privacy)
+    return settings.changed(privacy=privacy)
 
 
 _PUBLISHED_NOISE = {"epsilon": 1.0, "sensitivity": 0.01}
@@ -95,7 +107,7 @@ _PUBLISHED_NOISE = {"epsilon": 1.0, "sensitivity": 0.01}
 FAMILY = Family(
     options=LogisticSettings,
     classifier="fl_logreg.model:build",
-    strategies=(*STRATEGIES, "newton"),
+    strategies=(*STRATEGIES, *_SOLVERS),
     rounds=60,
     reads=("table", "mail", "image"),
     features=("hashed", "tfidf", "word2vec", "subwords"),

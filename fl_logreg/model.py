@@ -10,6 +10,7 @@ import numpy as np
 from fl_logreg import LogisticSettings
 from fl_logreg.lockstep import Lockstep
 from fl_logreg.newton.model import Newton
+from fl_logreg.optimum import Optimum
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
@@ -52,6 +53,11 @@ class Logistic(LinearClassifier[LogisticSettings]):
             own.correction = lambda weights: decay * weights + (other(weights) if other else 0)
         return own
 
+    def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
+        """An update holds the site intercepts of its model as they are."""
+        own = replace(question, arrays=self.at_site(question.arrays, site.name))
+        return super().respond(own, rows, site)
+
     @property
     def responds_together(self) -> bool:
         """A larger model spends its time on arithmetic, which threads share out better."""
@@ -61,7 +67,7 @@ class Logistic(LinearClassifier[LogisticSettings]):
     def respond_together(
         self, question: Question, rows: Sequence[Rows], sites: Sequence[SiteContext]
     ) -> list[Answer]:
-        if self.strategy.parts(question.arrays["weights"].shape):
+        if self.strategy.parts(question.arrays["weights"].shape) or "sites" in question.arrays:
             return super().respond_together(question, rows, sites)
         weights, sizes = question.arrays["weights"], np.array([len(own) for own in rows])
         training = Lockstep(
@@ -129,5 +135,7 @@ class LaplaceWeights(NoisyWeights):
 def build(settings: Settings, schema: Schema) -> Classifier[LogisticSettings]:
     if cast(LogisticSettings, settings.model).solver == "newton":
         return Newton(settings, schema)
+    if settings.strategy == "optimum":
+        return Optimum(settings, schema)
     published = {"gaussian": NoisyWeights, "laplace": LaplaceWeights}
     return published.get(str(settings.privacy.mechanism), Logistic)(settings, schema)

@@ -12,7 +12,7 @@ from flclassificationdata.seeds import stream
 from flsuite.audit.bound import best_thresholds, epsilon_lower, guess
 from flsuite.audit.canaries import plant
 from flsuite.classifier import SiteContext
-from flsuite.learning.linear import LinearClassifier
+from flsuite.learning.linear import LinearModel
 from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Plan
 from flsuite.store.records import Audit
@@ -41,7 +41,7 @@ def audit(plan: Plan, model: Arrays, dataset: Dataset, sites: Sequence[str]) -> 
     is_member = np.arange(len(members) + len(others)) < len(members)
 
     scores = _confidence(plan, model, canaries)
-    if plan.classifier.rounds == 1 or isinstance(plan.classifier, LinearClassifier):
+    if plan.classifier.rounds == 1 or isinstance(plan.classifier, LinearModel):
         central = plan.classifier.settings.mode == "central"
         known = [ordinary] if central else [planting.ordinary for planting in plantings]
         scores -= _confidence(plan, _reference(plan, known), canaries)

@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 
 from flclassificationdata.errors import InputError
 from flsuite.classifier import family, registered
+from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
 from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of, validated
 from flsuite.settings import Settings
@@ -190,7 +191,12 @@ def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
         validated(Settings, {"seed": seed, "model": {"name": ""}}, "")
     for point in itertools.product(*swept.values()):
         sweep = dict(zip(swept, point, strict=True))
-        by_site = runs_of(resolve(parse(with_start(keys | sweep))))  # no default rests on the seed
+        stated = parse(with_start(keys | sweep))
+        if swept.keys() & GRADIENT_KEYS:  # also at such a key's default, or the method would vary
+            stated = stated.changed(
+                strategy=stated.strategy or family(stated.model.name).strategies[0]
+            )
+        by_site = runs_of(resolve(stated))  # no default rests on the seed
         _check_room(runs := runs + len(seeds) * (len(by_site) - 1), room)
         for seed in seeds:
             fits = [False, True] if by_site[0].final_fit and seed == seeds[0] else [False]

@@ -11,7 +11,7 @@ from flsuite.learning.ranges import clipping_range
 _MEANS_VARIANCE = 0.3
 _VARIANCE, _VARIANCE_STD = 0.15, 0.15
 _LEAST_VARIANCE = 1e-10
-_FLAG_SCALE = 0.5  # the standard deviation of a fair coin, so that no rare category is magnified
+FLAG_SCALE = 0.5  # the standard deviation of a fair coin, so that no rare category is magnified
 
 
 class ColumnMoments(Step):
@@ -53,8 +53,8 @@ class ColumnMoments(Step):
         rows, noise = max(total["counts"][0], 1 + total.noise["counts"]), total.noise["sums"]
         # A share that noise alone could have made counts as none.
         shares = np.clip(np.where(total["sums"] > noise, total["sums"] / rows, 0), 0, 1)
-        centre, scale = shares.copy(), np.full(self.schema.width, _FLAG_SCALE)
-        squares = shares * (1 - shares) / _FLAG_SCALE**2  # of each feature, once it is scaled
+        centre, scale = shares.copy(), np.full(self.schema.width, FLAG_SCALE)
+        squares = shares * (1 - shares) / FLAG_SCALE**2  # of each feature, once it is scaled
         if len(numbers := self.numbers):
             filled = np.ones(self.schema.width)
             filled[self.marks - 1] -= shares[self.marks]

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -79,6 +80,21 @@ class GradientSettings(ModelSettings):
                 f"model.{key}": f"DP-SGD uses privacy.{other}" for key, other in _DP_SGD.items()
             }
         return {k: why for k, why in unused.items() if not (settings.personalise and k in _TUNING)}
+
+
+# The keys that only gradient steps read, or that only they can go with.
+GRADIENT_KEYS = (
+    *(f"model.{key}" for key in GradientSettings.model_fields if key != "name"),
+    *("compress.bits", "faults.poison", "faults.dropout", "fault_tolerant", "cohort"),
+    *("personalise", "start_from"),
+)
+
+
+def needs_gradient_steps(settings: Settings) -> bool:
+    """Whether one of those keys has a value other than its default."""
+    plain = Settings(model=type(settings.model)(name=settings.model.name))
+    values = attrgetter(*GRADIENT_KEYS)
+    return values(settings) != values(plain)
 
 
 Options = TypeVar("Options", bound=GradientSettings, covariant=True)

@@ -1,5 +1,6 @@
-"""Multinomial logistic regression by mini-batch SGD, on standardised or hashed features."""
+"""Multinomial logistic regression, on standardised or hashed features."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from flclassificationdata.rows import Array, Arrays, Features, Rows
-from flsuite.classifier import Step
+from flsuite.classifier import Classifier, Step
 from flsuite.learning.gradient import GradientClassifier, Options, clip_factors
 from flsuite.learning.losses import Multinomial
 from flsuite.learning.private_steps import NoiseBoundMomentum
@@ -15,14 +16,43 @@ from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.tfidf import WordFrequencies, weighted
 
 
-class LinearClassifier(GradientClassifier[Options]):
-    """`weights` is a flattened (width + 1, classes) matrix, with the intercepts as its last row."""
+class LinearModel(Classifier[Options]):
+    """`weights` is a flattened (width + 1, classes) matrix, with the intercepts as its last row.
+
+    With site intercepts, `sites` is their names as UTF-8 JSON, and `offsets` has a row for each.
+    """
 
     @property
     def surveys(self) -> Sequence[Step]:
         if self.settings.data.features == "tfidf":
             return [WordFrequencies(self.schema)]
         return scaling_surveys(self.settings, self.schema)
+
+    def predict(self, model: Arrays, x: Features) -> Array:
+        matrix = self._matrix(model["weights"])
+        logits = (_inputs(model, x) @ matrix[:-1] + matrix[-1]).astype(np.float64)
+        return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+    def coefficients(self, model: Arrays) -> Array | None:
+        return self._matrix(model["weights"]).T if self.schema.columns else None
+
+    def sites_in(self, model: Arrays) -> list[str]:
+        return list(json.loads(model["sites"].tobytes())) if "sites" in model else []
+
+    def at_site(self, model: Arrays, site: str) -> Arrays:
+        """A site that did not train keeps the mean intercept."""
+        if site not in (names := self.sites_in(model)):
+            return model
+        matrix = self._matrix(model["weights"]).copy()
+        matrix[-1] += model["offsets"][names.index(site)]
+        return model | {"weights": matrix.ravel()}
+
+    def _matrix(self, weights: Array) -> Array:
+        return weights.reshape(-1, len(self.schema.classes))
+
+
+class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
+    """Trained by mini-batch SGD."""
 
     @property
     def adaptive_rate(self) -> float:  # type: ignore[override]
@@ -93,17 +123,6 @@ class LinearClassifier(GradientClassifier[Options]):
     def _intercept_input(self) -> float:
         """Beside words with an L2 norm of 1, an input of 1 would take half of the clip."""
         return 0.1 if self.settings.privacy.summed and self.schema.form == "sparse" else 1.0
-
-    def predict(self, model: Arrays, x: Features) -> Array:
-        matrix = self._matrix(model["weights"])
-        logits = (_inputs(model, x) @ matrix[:-1] + matrix[-1]).astype(np.float64)
-        return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-
-    def coefficients(self, model: Arrays) -> Array | None:
-        return self._matrix(model["weights"]).T if self.schema.columns else None
-
-    def _matrix(self, weights: Array) -> Array:
-        return weights.reshape(-1, len(self.schema.classes))
 
 
 def _inputs(model: Arrays, x: Features) -> Features:

@@ -17,6 +17,7 @@ from flsuite.protocol.checks import add_up, fault_in
 from flsuite.system.files import bits
 
 DIGITS = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 4}
+DIGITS["strategy"] = "fedavg"
 SIZE = 300
 
 

@@ -15,6 +15,7 @@ from flsuite.experiments.launch import execute
 from flsuite.store.records import RunRecord
 
 CANCER = {
+    "strategy": "fedavg",
     "data": {"name": "breast-cancer", "partition": "dirichlet"},
     "model": {"name": "logistic"},
 }

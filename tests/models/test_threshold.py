@@ -85,14 +85,15 @@ def test_the_threshold_is_from_rows_that_neither_train_nor_test(tmp_path, study,
 @pytest.mark.parametrize(
     ("changes", "validated"),
     [
-        ({"model": {"name": "logistic"}, "rounds": 10}, True),
+        ({"model": {"name": "logistic"}}, False),
+        ({"model": {"name": "logistic"}, "strategy": "fedavg", "rounds": 10}, True),
         ({"model": {"name": "logistic"}, "strategy": "newton"}, False),
         ({"model": {"name": "forest", "trees": 10, "depth": 3}}, True),
         ({"model": {"name": "boosting", "trees": 10, "depth": 2}}, True),
         ({"model": TORCH, "rounds": 3}, True),
         ({"mode": "local", "site": "a"}, False),  # which has too few events to spare any
     ],
-    ids=["logistic", "newton", "forest", "boosting", "torch", "local"],
+    ids=["logistic", "fedavg", "newton", "forest", "boosting", "torch", "local"],
 )
 def test_every_family_finds_the_rare_class(tmp_path, study, changes, validated):
     record, _ = run(tmp_path, study, **changes)
@@ -164,7 +165,7 @@ def test_a_real_site_spares_no_rows_if_the_rest_would_show_a_few_persons(tmp_pat
         sites.write(name, rows[k::3])
     everyone = sites.run(TABLE)[0]
     sites.configure("north", f"rows-per-term = {everyone.data.sites[0].rows_train / 3.3}")
-    logistic = sites.run(TABLE, model={"name": "logistic"}, rounds=2)[0]
+    logistic = sites.run(TABLE, model={"name": "logistic"}, strategy="fedavg", rounds=2)[0]
     assert logistic.threshold_rows == pytest.approx(everyone.threshold_rows * 2 / 3, rel=0.15)
 
 

@@ -42,7 +42,8 @@ WITH_DEFAULT = [
 
 
 def test_every_key_is_of_the_first_release_or_has_a_frozen_absent_value():
-    assert {key for key, _, _ in WITH_DEFAULT} - first_release.KEYS == set(ABSENT)
+    later = {key for key, _, _ in WITH_DEFAULT} - first_release.KEYS
+    assert later | {"model.penalty"} == set(ABSENT)  # whose default now follows the strategy
 
 
 def other_than(value):

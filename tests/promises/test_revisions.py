@@ -41,11 +41,12 @@ PIECES = {"features": "subwords", "vectors": "pieces", "dimensions": 8}
 SUBWORDS = {"data": MAIL["data"] | PIECES, "rounds": 2}
 SMALL = {"model": {"trees": 4, "depth": 4}}
 NEWTON = {"data": {"name": "breast-cancer", "clients": 2}, "strategy": "newton", "rounds": 4}
+FEDAVG = DIGITS | {"strategy": "fedavg"}
 BOOSTED = {"model": {"trees": 6, "batch": 2, "depth": 2}}
 STUDIES = {
     "lstm": [MAIL, MAIL | VECTORS | LOCAL_STEPS],
     "naive-bayes": [DIGITS, MAIL, DIGITS | PRIVATE, DIGITS | {"strategy": "fedbayes-average"}],
-    "logistic": [DIGITS, MAIL, DIGITS | LOCAL_STEPS, DIGITS | {"strategy": "fedavgm"}],
+    "logistic": [FEDAVG, MAIL, DIGITS | LOCAL_STEPS, DIGITS | {"strategy": "fedavgm"}],
     "boosting": [DIGITS | BOOSTED, DIGITS | BOOSTED | PRIVATE, DIGITS | BOOSTED | SHARED],
     "forest": [DIGITS | {"model": SMALL["model"] | {"shrinkage": 0}}, DIGITS | SMALL | PRIVATE],
     "resnet18": [IMAGES, IMAGES | {"strategy": "exact"}],

@@ -63,7 +63,7 @@ def training_counts(settings: Settings, dataset: Dataset, site: str) -> dict[str
 def _groups(settings: Settings, schema: Schema, rows: Rows) -> list[tuple[str, Array]]:
     groups = [(f"the class '{name}'", rows.y == k) for k, name in enumerate(schema.classes)]
     if schema.roles:
-        groups += _levels(schema, rows.x, with_gaps=settings.strategy == "newton")
+        groups += _levels(schema, rows.x, with_gaps=settings.strategy in ("optimum", "newton"))
     return groups
 
 
