@@ -16,6 +16,7 @@ from flsuite.protocol.roster import digest_of
 from flsuite.settings import Settings
 from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.database import earlier_runs
+from flsuite.store.absent import ABSENT
 from flsuite.store.identity import run_digest, run_name
 
 
@@ -46,6 +47,8 @@ def paid_earlier(plan: Plan, dataset: Dataset, shared: str, policy: Policy) -> P
 def study_in_earlier_sums(settings: Settings, study: str) -> str:
     """What a record of sums of format 1 called the `study`."""
     given = settings.model_dump(mode="json", exclude={"superlink", "metric"}, exclude_defaults=True)
+    model = given["model"].items()  # a default of then counts as one, whatever it is today
+    given["model"] = {key: value for key, value in model if value != ABSENT.get(f"model.{key}")}
     return digest_of([given | ({} if settings.data.name else {"defaults": "0.2"}), study])
 
 
