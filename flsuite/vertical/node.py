@@ -12,6 +12,7 @@ from flclassificationdata.resolve import data_digest
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.class_scores import tallies
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
+from flsuite.resolve import rules
 from flsuite.settings import Settings
 from flsuite.site.answering.node import clearance_for
 from flsuite.site.answering.usage import Footprint
@@ -32,6 +33,7 @@ class PartyNode:
     ) -> None:
         clearance = clearance_for(settings, policy)
         self.approval = clearance.approval if clearance else None
+        rules.check(settings, settings.data.sites or ())
         policy.check(settings, None, None)
         if not (settings.data.remote or policy.path is None or is_party_shard(Path(policy.path))):
             raise RefusalError("this site reads only its own data: the study must set data.remote")
