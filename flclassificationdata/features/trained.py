@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -17,11 +18,19 @@ from flclassificationdata.names import counted, header_key, listed, places_in, v
 from flclassificationdata.readers.decoding import Encoding, candidates
 from flclassificationdata.readers.tables.doubts import far_outside, settled
 from flclassificationdata.readers.tables.numbers import is_missing, is_number
-from flclassificationdata.readers.tables.table import Cell, Table, quoted, to_array, to_cells
+from flclassificationdata.readers.tables.table import (
+    Cell,
+    Table,
+    cell_counts,
+    each_cell,
+    quoted,
+    to_cells,
+)
 from flclassificationdata.rows import Array, Range
 
 T = TypeVar("T")
 _MANY = 20  # rows of unknown values, which are then no stray cells
+_MOST_KEPT = 10_000  # of a column's odd cells, for a message
 _LEAST_FAR = 3  # numbers, before they show another unit
 _CODES = (-9999, -999, -99, -88, -77, -9, -8, -7, 999, 9999, 99999)  # for a gap, if far outside
 _FRACTIONS = 1.5  # the high end of a range of fractions, which is rounded outwards
@@ -45,28 +54,11 @@ class Trained:
 
     def read(self, table: Table) -> Table:
         """The table's `notes` gain what was done. The caller names a column that it lacks."""
-        from flclassificationdata.readers.tables.codebooks import as_trained
-
-        found = {own: column for column in self.columns if (own := table.spelling(column.name))}
-        spans = {own: span for own, column in found.items() if (span := self.span(column))}
-        doubts = {own: doubt for own, doubt in table.doubts.items() if own in found}
-        table = settled(replace(table, doubts=doubts), self.written.mark, spans)
-        arrays, notes = {}, list(table.notes)
-        for own, column in found.items():
-            book = self.written.codebooks.get(column.name)
-            cells = as_trained(table, own, book, column.categories)
-            read = self._numbers if column.categories is None else self._categories
-            try:
-                arrays[own], done = read(table, column, cells)
-            except InputError as error:
-                raise InputError(f"{table.source}: {error}") from None
-            notes += done
-        return replace(
-            table.with_arrays(arrays),
-            notes=notes,
-            units=_as_in(self.written.units, found, table.units),
-            codebooks=_as_in(self.written.codebooks, found, table.codebooks),
-        )
+        rows = NewRows(self)
+        read = rows.read(table)
+        if objection := rows.objection():
+            raise InputError(objection)
+        return replace(read, notes=[*table.notes, *rows.notes()])
 
     def span(self, column: Column) -> Range | None:
         if column.categories is not None:
@@ -77,68 +69,174 @@ class Trained:
     def sure_span(self, column: Column) -> Range | None:
         return self.span(column) if column.bounds or not self.is_noisy else None
 
-    def _remedy(self, column: Column) -> str | None:
-        """None where the user has vouched for the column."""
-        if header_key(column.name) in map(header_key, self.as_is):
-            return None
-        return f"If it is right as it stands, add {self.vouching.format(column.name)}."
 
-    def _numbers(self, table: Table, column: Column, cells: Array) -> tuple[Array, list[str]]:
+class NewRows:
+    """Reads the blocks of one table. What rests on a whole column is judged on all rows so far."""
+
+    def __init__(self, trained: Trained) -> None:
+        self.trained, self._source = trained, ""
+        self._settled: dict[frozenset[str], list[str]] = {}  # notes, by the columns in doubt
+        self._columns = {
+            column.name: (_Numbers if column.categories is None else _Categories)(
+                trained,
+                column,
+                f"If it is right as it stands, add {trained.vouching.format(column.name)}.",
+            )
+            for column in trained.columns
+            if header_key(column.name) not in map(header_key, trained.as_is)
+        }
+
+    def read(self, table: Table) -> Table:
+        from flclassificationdata.readers.tables.codebooks import as_trained
+
+        trained, self._source = self.trained, table.source
+        found = {own: column for column in trained.columns if (own := table.spelling(column.name))}
+        spans = {own: span for own, column in found.items() if (span := trained.span(column))}
+        doubts = {own: doubt for own, doubt in table.doubts.items() if own in found}
+        table = settled(replace(table, doubts=doubts, notes=[]), trained.written.mark, spans)
+        if table.notes:
+            self._settled.setdefault(frozenset(doubts), table.notes)
+        arrays = {}
+        for own, column in found.items():
+            book = trained.written.codebooks.get(column.name)
+            arrays[own] = as_trained(table, own, book, column.categories)
+            if tally := self._columns.get(column.name):
+                try:
+                    arrays[own] = tally.read(table, arrays[own])
+                except InputError as error:
+                    raise InputError(f"{table.source}: {error}") from None
+        return replace(
+            table.with_arrays(arrays),
+            units=_as_in(trained.written.units, found, table.units),
+            codebooks=_as_in(trained.written.codebooks, found, table.codebooks),
+        )
+
+    def objection(self) -> str | None:
+        """To a column that is in another unit, or is coded otherwise."""
+        found = filter(None, (tally.objection() for tally in self._columns.values()))
+        return next((f"{self._source}: {own}" for own in found), None)
+
+    def notes(self) -> list[str]:
+        """What was done to the cells."""
+        own = (tally.notes() for tally in self._columns.values())
+        return [note for notes in chain(self._settled.values(), own) for note in notes]
+
+
+@dataclass
+class _Numbers:
+    trained: Trained
+    column: Column
+    remedy: str
+    filled: int = 0
+    far: int = 0  # of those, outside the training range
+    sample: list[float] = field(default_factory=list)  # the first of the far ones
+    codes: Counter[Cell] = field(default_factory=Counter)
+    # By each block's unit sign and whether its numbers were shifted, the note on that.
+    scales: dict[tuple[str, bool], str | None] = field(default_factory=dict)
+
+    def read(self, table: Table, cells: Array) -> Array:
         from flclassificationdata.readers.tables.units import on_scale, sign_of
 
-        name, span, remedy = column.name, self.span(column), self._remedy(column)
+        trained, column, name = self.trained, self.column, self.column.name
         numbers = as_numbers(without_codes(cells, column.missing), limits=column.reads_limits)
-        if numbers is None or remedy is None:
-            return cells, []
-        sure, notes = self.sure_span(column), []
-        if sure and (coded := np.isin(numbers, _CODES) & far_outside(numbers, sure)).any():
-            codes, numbers = (
-                named(Counter(to_cells(numbers[coded]))),
-                np.where(coded, np.nan, numbers),
-            )
-            notes.append(f"the column '{name}' has codes that are read as empty cells: {codes}")
-        signs = sign_of(table, name), self.written.units.get(name, "")
+        if numbers is None:
+            return cells
+        sure, coded = trained.sure_span(column), np.zeros(len(numbers), bool)
+        if sure and (coded := far_outside(numbers, sure)).any():
+            coded &= np.isin(numbers, _CODES)
+            self.codes.update(to_cells(numbers[coded]))
+            numbers = np.where(coded, np.nan, numbers)
+        signs = sign_of(table, name), trained.written.units.get(name, "")
         numbers, note = on_scale(
-            numbers, *signs, span, name=name, others="in training", remedy=remedy
+            numbers,
+            *signs,
+            trained.span(column),
+            name=name,
+            others="in training",
+            remedy=self.remedy,
         )
-        filled = numbers[~np.isnan(numbers)]
-        if sure and 2 * (far := far_outside(filled, sure)).sum() > len(filled):
-            typical = float(np.median(filled[far]))
-            as_percent = sure[1] <= _FRACTIONS and sure[0] <= typical / 100 <= sure[1]
-            if as_percent or far.sum() >= _LEAST_FAR:
-                raise InputError(
-                    f"the column '{name}' is about {typical:g}, and in training it ran from about "
-                    f"{sure[0]:.3g} to {sure[1]:.3g}. Convert it to the unit of the training data"
-                    f"{', or add its percent signs' * as_percent}. {remedy}"
-                )
-        notes += [note] if note else []
-        return numbers if notes else cells, notes
+        if (np.abs(numbers) > 0).any():
+            self.scales.setdefault((signs[0], bool(note)), note)
+        far = numbers[far_outside(numbers, sure)] if sure else numbers[:0]
+        self.filled, self.far = self.filled + np.sum(~np.isnan(numbers)), self.far + len(far)
+        self.sample += far[: _MOST_KEPT - len(self.sample)].tolist()
+        return numbers if note or coded.any() else cells
 
-    def _categories(self, table: Table, column: Column, cells: Array) -> tuple[Array, list[str]]:
-        known, unknown = column.categories or [], unknown_values(column, cells)
-        plain = Counter(map(_unaccented, known))
+    def objection(self) -> str | None:
+        said, sure = f"the column '{self.column.name}'", self.trained.sure_span(self.column)
+        signs, shifts = ({own[k] for own in self.scales} for k in (0, 1))
+        if len(signs - {""}) > 1 or len(shifts) > 1:
+            return f"{said} changes its unit within the file. Convert it to one. {self.remedy}"
+        if not sure or 2 * self.far <= self.filled:
+            return None
+        typical = float(np.median(self.sample))
+        as_percent = sure[1] <= _FRACTIONS and sure[0] <= typical / 100 <= sure[1]
+        if not as_percent and self.far < _LEAST_FAR:
+            return None
+        return (
+            f"{said} is about {typical:g}, and in training it ran from about {sure[0]:.3g} to "
+            f"{sure[1]:.3g}. Convert it to the unit of the training data"
+            f"{', or add its percent signs' * as_percent}. {self.remedy}"
+        )
+
+    def notes(self) -> list[str]:
+        coded = f"the column '{self.column.name}' has codes that are read as empty cells: "
+        notes = [coded + named(self.codes) if self.codes else None, *self.scales.values()]
+        return list(filter(None, notes))
+
+
+@dataclass
+class _Categories:
+    trained: Trained
+    column: Column
+    remedy: str
+    seen: set[int] = field(default_factory=set)  # the positions of the categories that occur
+    unknown: Counter[Cell] = field(default_factory=Counter)
+    meant: dict[Cell, str] = field(default_factory=dict)  # categories that lack their accents
+
+    def read(self, table: Table, cells: Array) -> Array:
+        known, counts = self.column.categories or [], cell_counts(cells)
+        unknown, plain = unknown_values(self.column, cells), Counter(map(_unaccented, known))
         accented = {_unaccented(name): name for name in known if plain[_unaccented(name)] == 1}
         meant = {cell: accented[key] for cell in unknown if (key := _unaccented(cell)) in accented}
-        if not unknown or (remedy := self._remedy(column)) is None:
-            return cells, []
-        notes = []
-        if meant:
-            cells = to_array([meant.get(cell, cell) for cell in to_cells(cells)])
-            pairs = [f"{quoted(cell)} is read as {quoted(name)}" for cell, name in meant.items()]
-            notes.append(
-                f"the column '{column.name}' has unknown values that differ only in accents: "
-                f"{listed(pairs, len(pairs))}"
-            )
-            unknown = Counter({cell: n for cell, n in unknown.items() if cell not in meant})
+        self.meant |= meant
+        self.seen |= set(places_in(known, [meant.get(cell, cell) for cell in counts])) - {-1}
+        add_counts(self.unknown, {cell: n for cell, n in unknown.items() if cell not in meant})
+        return each_cell(cells, lambda cell: meant.get(cell, cell)) if meant else cells
+
+    def objection(self) -> str | None:
+        known, unknown, remedy = self.column.categories or [], self.unknown, self.remedy
         garbled = set(map(_outline, unknown)) & set(map(_outline, known)) - {None}
-        if garbled or (unknown and _is_coded_otherwise(column, cells, unknown)):
-            if garbled or not all(str(cell).isascii() for cell in unknown):
-                remedy += " If letters look wrong, give this file's encoding or the training one's."
-            raise InputError(
-                f"the column '{column.name}' holds {named(unknown)}, and in training it held "
-                f"{listed(list(map(quoted, known)), 10)}. Write its values in that way. {remedy}"
-            )
-        return cells, notes
+        if not (garbled or (unknown and self._is_coded_otherwise())):
+            return None
+        if garbled or not all(str(cell).isascii() for cell in unknown):
+            remedy += " If letters look wrong, give this file's encoding or the training one's."
+        return (
+            f"the column '{self.column.name}' holds {named(unknown)}, and in training it held "
+            f"{listed(list(map(quoted, known)), 10)}. Write its values in that way. {remedy}"
+        )
+
+    def _is_coded_otherwise(self) -> bool:
+        """Whether the unknown values stand for known ones, as Y for yes, and are no new ones."""
+        known, are_many = self.column.categories or [], self.unknown.total() >= _MANY
+        if not known or (self.column.has_other and (not are_many or len(known) >= COMMONEST)):
+            return False
+        if len(known) == 2 and len(self.seen) < 2 and are_many:
+            return True
+        other_kind = not set(map(is_number, self.unknown)) & set(map(is_number, known))
+        return not self.seen and (len(self.unknown) > 1 or other_kind)
+
+    def notes(self) -> list[str]:
+        pairs = [f"{quoted(cell)} is read as {quoted(name)}" for cell, name in self.meant.items()]
+        said = f"the column '{self.column.name}' has unknown values that differ only in accents"
+        return [f"{said}: {', '.join(pairs)}"] if pairs else []
+
+
+def add_counts(total: Counter[Cell], more: Mapping[Cell, int]) -> None:
+    """Of very many different cells the total keeps the commonest, so that it stays small."""
+    total.update(more)
+    for cell, _ in total.most_common()[_MOST_KEPT:] if len(total) > _MOST_KEPT else ():
+        del total[cell]
 
 
 def _as_in(trained: dict[str, T], found: dict[str, Column], own: dict[str, T]) -> dict[str, T]:
@@ -149,7 +247,7 @@ def _as_in(trained: dict[str, T], found: dict[str, Column], own: dict[str, T]) -
 
 def unknown_values(column: Column, cells: Array) -> Counter[Cell]:
     """The cells that are none of the column's categories, and no gap."""
-    counts = Counter(to_cells(without_codes(cells, column.missing)))
+    counts = cell_counts(without_codes(cells, column.missing))
     places = places_in(column.categories or [], list(counts))
     pairs = zip(counts.items(), places, strict=True)
     return Counter({cell: n for (cell, n), place in pairs if place < 0 and not is_missing(cell)})
@@ -159,19 +257,6 @@ def named(values: Counter[Cell]) -> str:
     """The commonest first, and as many as a column can have categories."""
     said = [f"{quoted(cell)} ({counted(rows, 'row')})" for cell, rows in values.most_common()]
     return listed(said, 2 * COMMONEST)
-
-
-def _is_coded_otherwise(column: Column, cells: Array, unknown: Counter[Cell]) -> bool:
-    """Whether the unknown values stand for known ones, as Y for yes, and are no new ones."""
-    known = column.categories or []
-    seen = set(places_in(known, list(set(to_cells(cells))))) - {-1}
-    are_many = unknown.total() >= _MANY
-    if not known or (column.has_other and (not are_many or len(known) >= COMMONEST)):
-        return False
-    if len(known) == 2 and len(seen) < 2 and are_many:
-        return True
-    other_kind = not set(map(is_number, unknown)) & set(map(is_number, known))
-    return not seen and (len(unknown) > 1 or other_kind)
 
 
 def _outline(name: Cell) -> str | None:

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
+from flclassificationdata.storage.batches import in_batches
 from flclassificationdata.storage.orphans import end_with_parent
-
-_BATCH_ITEMS, _BATCH_BYTES = 1000, 16 << 20  # for one task of a worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +33,7 @@ def in_order(
     work: Callable[[Item], Result], items: Iterable[Item], size: Callable[[Item], int]
 ) -> Iterator[Result]:
     """As `map`. Only a few batches are in memory at once; `size` gives an item's bytes."""
-    batches = _batches(items, size)
+    batches = in_batches(items, size)
     first = list(islice(batches, cpu_count()))
     if len(first) < 2 or multiprocessing.current_process().daemon:  # a daemon may have no children
         yield from map(work, chain.from_iterable(chain(first, batches)))
@@ -51,16 +50,3 @@ def in_order(
 
 def _each(work: Callable[[Item], Result], batch: list[Item]) -> list[Result]:
     return list(map(work, batch))
-
-
-def _batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    filled = 0
-    for item in items:
-        batch.append(item)
-        filled += size(item)
-        if len(batch) == _BATCH_ITEMS or filled >= _BATCH_BYTES:
-            yield batch
-            batch, filled = [], 0
-    if batch:
-        yield batch

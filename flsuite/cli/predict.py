@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import flsuite
 from flclassificationdata.errors import InputError
 from flsuite.cli.output import note, utf8_output
+from flsuite.prediction.answers import answer
+from flsuite.prediction.rule import ThresholdOptions
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.csv_output import write_predictions
 
@@ -21,9 +22,10 @@ def predict(model: Path, inputs: list[Path], **options: Any) -> int:
         predict_at_sites(model)
         note("The predictions are with the label holder, in its state/predictions.csv")
         return 0
-    predictions = flsuite.predict(model, *inputs, **options)
+    wishes = ThresholdOptions(*map(options.pop, ("threshold", "max_fpr", "unsure_from")))
+    answers = answer(model, inputs, note, wishes=wishes, **options)
     utf8_output()
-    write_predictions(predictions, sys.stdout)
+    write_predictions((columns for columns, _ in answers.parts), sys.stdout)
     return 0
 
 

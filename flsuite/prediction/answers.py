@@ -1,6 +1,6 @@
 """From a model's probabilities to the columns that `predict` gives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Answers:
-    parts: list[tuple[dict[str, Any], Any]]  # for each input: its columns, and a frame's index
+    """Worked out as they are asked for, and so only once."""
+
+    parts: Iterable[tuple[dict[str, Any], Any]]  # for each block: its columns, and a frame's index
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -37,11 +39,9 @@ class Answers:
     def frame(self) -> "DataFrame":
         import pandas as pd
 
-        frames = [
-            pd.DataFrame(columns) if index is None else pd.DataFrame(columns).set_axis(index)
-            for columns, index in self.parts
-        ]
-        return pd.concat(frames, ignore_index=all(index is None for _, index in self.parts))
+        parts = [(pd.DataFrame(columns), index) for columns, index in self.parts]
+        frames = [frame if index is None else frame.set_axis(index) for frame, index in parts]
+        return pd.concat(frames, ignore_index=all(index is None for _, index in parts))
 
 
 def answer(
@@ -77,17 +77,18 @@ def answer(
     place, cut = spam if wishes.given else None, cut_of(file.section("model/"))
     rule = rule_for(file.path, file.header, model.classes, place, wishes, note, cut)
     unsure = unsure or wishes.unsure_from is not None
-    parts = [
-        (_columns(_with_covers(batch, rule, spam), rule, unsure, probabilities), batch.index)
-        for batch in model.batches(inputs)
-    ]
-    if (
-        record
-        and record.scores
-        and (found := list(map(str, quality.diagnose(record.scores, model.classes))))
-    ):
-        note(f"Warning: when this model was scored, {'; '.join(found)}.")
-    return Answers(parts)
+    faults = quality.diagnose(record.scores, model.classes) if record and record.scores else []
+
+    def parts() -> Iterator[tuple[dict[str, Any], Any]]:
+        for batch in model.batches(inputs):
+            yield (
+                _columns(_with_covers(batch, rule, spam), rule, unsure, probabilities),
+                batch.index,
+            )
+        if faults:
+            note(f"Warning: when this model was scored, {'; '.join(map(str, faults))}.")
+
+    return Answers(parts())
 
 
 def _check_paths(model: str | PathLike[str], paths: list[Path]) -> None:
@@ -156,7 +157,7 @@ def _columns(batch: Batch, rule: Rule, unsure: bool, probabilities: bool) -> dic
         doubts[batch.wordless] = True
     columns: dict[str, Any] = {
         "source": batch.sources,
-        "label": [UNSURE if doubt else classes[k] for k, doubt in zip(chosen, doubts, strict=True)],
+        "label": np.array([*classes, UNSURE], object)[np.where(doubts, -1, chosen)].tolist(),
         "confidence": chances[np.arange(len(chosen)), chosen].tolist(),
     }
     if probabilities:

@@ -1,8 +1,11 @@
 """A model's probabilities for each input, with the cells that the user keeps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,17 +14,18 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column
 from flclassificationdata.features.mail import MailEncoder
+from flclassificationdata.features.trained import NewRows
 from flclassificationdata.names import header_key, suggestion
 from flclassificationdata.readers.arrays import IN_MEMORY, checked, is_array_file
 from flclassificationdata.readers.by_path import (
     is_table,
     pictures_among,
     read_inputs,
-    read_pictures,
 )
 from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.readers.tables import Table
+from flclassificationdata.readers.tables.formats import read_blocks
 from flclassificationdata.rows import Array
 from flsuite.learning.column_survey import filled
 from flsuite.prediction import warnings
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
 
 Input: TypeAlias = "Path | DataFrame | Array"
 
+_Described: TypeAlias = tuple[list[str], dict[str, Any]]  # a block's sources, and its kept cells
 _POSITION = "position in the frame"
 
 
@@ -78,38 +83,35 @@ class Horizontal:
             raise InputError("name the files to classify")
         for each in inputs:
             if isinstance(each, Path):
-                yield self._of_path(each)
+                yield from self._of_path(each)
+            elif isinstance(each, np.ndarray):
+                yield from self._of_array(each)
             else:
-                yield self._of_array(each) if isinstance(each, np.ndarray) else self._of_frame(each)
+                yield from self._of_frame(each)
 
-    def _of_path(self, path: Path) -> Batch:
-        encoder = self.model.encoder
-        text = getattr(encoder, "column", None)
-        with opened(path, encoder.reads, text) as file:
+    def _of_path(self, path: Path) -> Iterator[Batch]:
+        reads = self.model.encoder.reads
+        with opened(path, reads, getattr(self.model.encoder, "column", None)) as file:
 
             def note(line: str) -> None:
                 self.note(file.named(line))
 
+            def described(block: Any) -> _Described:
+                if not isinstance(block, Table):
+                    kept = {name: self._subjects(name, block) for name in self.keep}
+                    return [file.named(item.source) for item in block], kept
+                if is_array_file(file.path):
+                    _warn(note, f"{block.source}: ", warnings.of_array(block, self.trained))
+                source = file.named(block.source)
+                kept = {name: as_written(block, name) for name in self.keep}
+                return [f"{source}:{line}" for line in block.lines], kept
+
             encoding = self._encoding_of(file.path)
             header = header_for(file.path, self.header, self.mending.own_names, encoding)
-            read: Any
-            if encoder.reads == "image":
-                read = read_pictures(file.path, self.form, note)
-            else:
-                read = read_inputs(
-                    file.path, encoder.reads, note, encoding, header, self.mending.verbatim
-                )
-            if isinstance(read, Table):
-                if is_array_file(file.path):
-                    _warn(note, f"{read.source}: ", warnings.of_array(read, self.trained))
-                sources = [f"{file.named(read.source)}:{line}" for line in read.lines]
-                kept = {
-                    name: as_written(file.path, read, name, encoding, header) for name in self.keep
-                }
-            else:
-                sources = [file.named(item.source) for item in read]
-                kept = {name: self._subjects(name, read) for name in self.keep}
-            return self._apply(read, sources, note, kept)
+            options = encoding, header, self.mending.verbatim, self.form
+            yield from self._answers(
+                lambda told: read_inputs(file.path, reads, told, *options), described, note
+            )
 
     def _encoding_of(self, path: Path) -> Encoding:
         if self.encoding or not self.sites_encoding:
@@ -118,24 +120,24 @@ class Horizontal:
 
         return unless_unicode(path, self.sites_encoding) if is_table(path) else self.sites_encoding
 
-    def _of_array(self, x: Array) -> Batch:
+    def _of_array(self, x: Array) -> Iterator[Batch]:
         from flclassificationdata.readers.images.new_images import of_arrays
 
         if self.model.encoder.reads == "mail":
             raise InputError("this model reads mail, not an array")
         if self.keep:
             raise InputError(f"keep: an array has no column '{self.keep[0]}'")
-        arrays = checked(IN_MEMORY, {"x": x})
-        read: Any
-        if self.model.encoder.reads == "image":
-            read = pictures_among(IN_MEMORY, of_arrays(arrays, self.form), self.note)
-        else:
-            read = arrays.table()
-            _warn(self.note, "", warnings.of_array(read, self.trained))
-        sources = list(map(str, range(len(read))))
-        return self._apply(read, sources, self.note, {})
+        arrays, numbers = checked(IN_MEMORY, {"x": x}), map(str, count())
 
-    def _of_frame(self, frame: "DataFrame") -> Batch:
+        def read(told: Note) -> Iterable[Any]:
+            if self.model.encoder.reads == "image":
+                return pictures_among(IN_MEMORY, of_arrays(arrays, self.form), told)
+            _warn(told, "", warnings.of_array(table := arrays.table(), self.trained))
+            return [table]
+
+        return self._answers(read, lambda block: (list(islice(numbers, len(block))), {}), self.note)
+
+    def _of_frame(self, frame: "DataFrame") -> Iterator[Batch]:
         from flclassificationdata.readers.tables.frames import flat, read_frame
 
         table = read_frame(frame)
@@ -143,21 +145,52 @@ class Horizontal:
             raise InputError("this model reads images, not a frame")
         sources = list(map(str, frame.index))
         kept = {name: flat(frame)[spelled(table, name)] for name in self.keep}
-        return self._apply(table, sources, self.note, kept, frame.index)
+        for batch in self._answers(lambda _: [table], lambda _: (sources, kept), self.note):
+            yield replace(batch, index=frame.index)
 
     def _subjects(self, name: str, items: Sequence[Any]) -> list[str]:
         if self.model.encoder.reads != "mail" or header_key(name) != "subject":
             raise InputError(f"--keep {name}: only tables have columns, and mails a `subject`")
         return [mail.subject for mail in items]
 
-    def _apply(
-        self, read: Any, sources: list[str], note: Note, kept: dict[str, Any], index: Any = None
-    ) -> Batch:
+    def _answers(
+        self,
+        read: Callable[[Note], Iterable[Any]],
+        described: Callable[[Any], _Described],
+        note: Note,
+    ) -> Iterator[Batch]:
+        """For the blocks of one input. A block is answered only if the rows so far raise no stop.
+
+        Where they do, the whole table decides: its first rows may be unlike the rest.
+        """
+        rows, odd = NewRows(self.trained), warnings.TableWarnings(self.trained)
+        wordless, source, is_cleared = warnings.Some(), "", False
+        for block in read(note):
+            sources, kept = described(block)
+            if isinstance(block, Table):
+                block, source = rows.read(self.mending.applied(block)), block.source
+                if not is_cleared and rows.objection():
+                    self._check_whole(read(lambda _: None))
+                    is_cleared = True
+            batch = self._apply(block, sources, kept, note)
+            if isinstance(block, Table):
+                odd.add(block)
+            wordless.add(len(batch.wordless), (sources[row] for row in batch.wordless))
+            yield batch
+        for line in rows.notes():
+            note(f"{source}: {line}")
+        _warn(note, f"{source}: ", odd)
+        _warn(note, "", wordless.said("mail", "empty of words that the model knows"))
+
+    def _check_whole(self, blocks: Iterable[Table]) -> None:
+        rows = NewRows(self.trained)
+        for block in blocks:
+            rows.read(self.mending.applied(block))
+        if objection := rows.objection():
+            raise InputError(objection)
+
+    def _apply(self, read: Any, sources: list[str], kept: dict[str, Any], note: Note) -> Batch:
         model = self.model
-        if isinstance(read, Table):
-            read = self.trained.read(replace(self.mending.applied(read), notes=[]))
-            for line in read.notes:
-                note(f"{read.source}: {line}")
         if isinstance(model.encoder, MailEncoder):
             read = model.encoder.mails(read)
         x = model.encoder.encode(read)
@@ -167,22 +200,21 @@ class Horizontal:
             )
         if not (finite := np.isfinite(predictions.max(axis=1))).all():
             raise InputError(f"{sources[finite.argmin()]}: its values are too large for the model")
-        batch = Batch(sources, predictions, kept, index)
-        if model.encoder.reads == "mail":
-            # An encoder of a user's own may read a table as it likes.
-            return batch if isinstance(read, Table) else self._of_mails(batch, read, note)
-        if self.columns:
-            _warn(note, f"{read.source}: ", warnings.of_table(read, self.trained))
-        return batch
+        batch = Batch(sources, predictions, kept)
+        # An encoder of a user's own may read a table as it likes.
+        is_mail = model.encoder.reads == "mail" and not isinstance(read, Table)
+        return self._of_mails(batch, read, note) if is_mail else batch
+
+    @cached_property
+    def _knows(self) -> Callable[[Mail], bool]:
+        return word_test(self.header["model"]["name"], self.model.encoder, self.model.parameters)
 
     def _of_mails(self, batch: Batch, mails: Sequence[Mail], note: Note) -> Batch:
-        model = self.model
-        knows = word_test(self.header["model"]["name"], model.encoder, model.parameters)
+        model, knows = self.model, self._knows
         unread = [row for row, mail in enumerate(mails) if mail.fault]
         for row in unread:
             note(f"{batch.sources[row]} is unsure: it has {mails[row].fault}.")
         wordless = [row for row, mail in enumerate(mails) if not (mail.fault or knows(mail))]
-        _warn(note, "", warnings.of_mail([batch.sources[row] for row in wordless]))
         covers = {row: m.cover for row, m in enumerate(mails) if m.cover and knows(m.cover)}
         found = {}
         if covers:
@@ -226,7 +258,7 @@ class Vertical:
                     raise InputError("a vertical model needs tables with ids, not an array")
                 content, _ = as_csv(flat(each).assign(**{_POSITION: np.arange(len(each))}))
                 name = SOURCE if len(inputs) == 1 else f"frame {number}"
-                files.append(stack.enter_context(on_disk(content, name, ".csv")))
+                files.append(stack.enter_context(on_disk(io.BytesIO(content), name, ".csv")))
 
             def note(line: str) -> None:
                 for file in files:
@@ -242,12 +274,18 @@ class Vertical:
             for trained, (table, _, _) in zip(self.trained, tables, strict=True):
                 for line in table.notes:
                     note(f"{table.source}: {line}")
-                _warn(note, f"{table.source}: ", warnings.of_table(table, trained))
+                _warn(note, f"{table.source}: ", warnings.TableWarnings(trained).add(table))
 
             (table, ids, _), first = tables[0], inputs[0]
             if isinstance(first, Path):
                 encoding = self.encoding or self.trained[0].encoding
-                kept = {name: as_written(paths[0], table, name, encoding) for name in self.keep}
+                kept = {}
+                for whole in read_blocks(paths[0], None, encoding, whole=True) if self.keep else ():
+                    places = np.searchsorted(whole.lines, table.lines)
+                    kept = {
+                        n: np.take(np.array(as_written(whole, n), object), places).tolist()
+                        for n in self.keep
+                    }
                 yield Batch(ids, predictions, kept)
             elif not isinstance(first, np.ndarray):
                 rows = first.iloc[table.array(_POSITION).astype(int)]

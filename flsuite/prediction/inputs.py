@@ -1,12 +1,15 @@
 """What a model is given: a path, standard input or a frame."""
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.table_text import TEXT_COLUMNS
@@ -14,15 +17,15 @@ from flclassificationdata.names import header_key, listed, suggestion
 from flclassificationdata.readers.by_path import is_table
 from flclassificationdata.readers.decoding import Encoding
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
-from flclassificationdata.readers.tables import Table
-from flclassificationdata.readers.tables.formats import read_unsettled
+from flclassificationdata.readers.tables.formats import read_blocks
+from flclassificationdata.readers.tables.table import Table, coded
 
 STANDARD_INPUT = Path("-")
 
 Note = Callable[[str], None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     path: Path
     name: str  # for the user, where `path` is only a temporary copy
@@ -32,11 +35,12 @@ class File:
 
 
 @contextmanager
-def on_disk(content: bytes, name: str, suffix: str) -> Iterator[File]:
+def on_disk(content: IO[bytes], name: str, suffix: str) -> Iterator[File]:
     """The readers take paths. An error inside the block speaks of `name`."""
     with tempfile.TemporaryDirectory(prefix="flsuite-") as scratch:
         file = File(Path(scratch, f"input{suffix}"), name)
-        file.path.write_bytes(content)
+        with file.path.open("wb") as copy:
+            shutil.copyfileobj(content, copy)
         try:
             yield file
         except InputError as error:
@@ -49,18 +53,21 @@ def opened(path: Path, reads: str, text: str | None = None) -> Iterator[File]:
     if path != STANDARD_INPUT:
         yield File(path, str(path))
         return
-    if not (content := sys.stdin.buffer.read()).strip():
-        raise InputError("standard input is empty")
-    tabular = reads == "table" or (reads == "mail" and _is_table_of_mail(content, text))
-    with on_disk(content, "stdin", ".csv" if tabular else "") as file:
+    with on_disk(sys.stdin.buffer, "stdin", "" if reads != "table" else ".csv") as file:
+        with file.path.open("rb") as copy:
+            start = copy.read(1 << 20)
+        if not start.strip():
+            raise InputError("standard input is empty")
+        if reads == "mail" and _is_table_of_mail(file.path, start, text):
+            file.path = file.path.rename(file.path.with_suffix(".csv"))
         yield file
 
 
-def _is_table_of_mail(content: bytes, column: str | None) -> bool:
-    if content.startswith(b"From ") or KNOWN_HEADER.match(content):
+def _is_table_of_mail(path: Path, start: bytes, column: str | None) -> bool:
+    if start.startswith(b"From ") or KNOWN_HEADER.match(start):
         return False
-    with suppress(InputError), on_disk(content, "", ".csv") as file:
-        table = read_unsettled(file.path)
+    with suppress(InputError):
+        table = next(read_blocks(path))
         return any(map(table.spelling, [column, *TEXT_COLUMNS] if column else TEXT_COLUMNS))
     return False
 
@@ -72,14 +79,14 @@ def header_for(
     if not (names := header.get("file_header")) or not is_table(path, expected=True):
         return None
     with suppress(InputError):
-        if needed and all(map(read_unsettled(path, encoding=encoding).spelling, needed)):
+        if needed and all(map(next(read_blocks(path, encoding=encoding)).spelling, needed)):
             return None
     label, read = header_key(header.get("label") or ""), set(map(header_key, needed))
     unlabelled = [name for name in names if header_key(name) != label]
     features = [name for name in names if header_key(name) in read]
     for candidate in (names, unlabelled, features):
         with suppress(InputError):
-            if candidate and read_unsettled(path, encoding=encoding, header=candidate).lines:
+            if candidate and next(read_blocks(path, encoding=encoding, header=candidate)).lines:
                 return list(candidate)
     return list(names)  # for which the reader then names the fault
 
@@ -93,10 +100,9 @@ def spelled(table: Table, name: str) -> str:
     return own
 
 
-def as_written(
-    path: Path, table: Table, name: str, encoding: Encoding, header: list[str] | None = None
-) -> list[str]:
-    """A column's cells in the table's rows, from a reading that turns none into a number."""
-    again = read_unsettled(path, verbatim=spelled(table, name), encoding=encoding, header=header)
-    cells = dict(zip(again.lines, again.column(name), strict=True))
-    return ["" if cells[line] is None else str(cells[line]) for line in table.lines]
+def as_written(block: Table, name: str) -> list[str]:
+    """A column's cells as text, with none turned into a number on the way."""
+    cells = block.cells_of(spelled(block, name)) if block.cells_of else None
+    places, found = coded(block.array(spelled(block, name)) if cells is None else cells)
+    texts = np.array(["" if cell is None else str(cell) for cell in found], object)
+    return list(texts[places])

@@ -151,14 +151,16 @@ def open_part(
 
 def verdicts(
     holder: Party, turn: Turn, names: Sequence[str], note: Callable[[str], None]
-) -> list[dict[str, Any]]:
-    """The predictions that a real label holder keeps."""
+) -> dict[str, list[Any]]:
+    """The predictions that a real label holder keeps, by column."""
     classes, rows = holder.memory.header["classes"], _outcome(turn, names, note)
     chosen = answers(rows, cut_of(holder.memory.part()))
-    return [
-        {"source": key, "label": classes[k], "confidence": float(np.exp(row[k]))}
-        for key, row, k in zip(holder.table.ids, rows, chosen, strict=True)
-    ]
+    confidence = np.exp(rows[np.arange(len(rows)), chosen]).tolist()
+    return {
+        "source": holder.table.ids,
+        "label": [classes[k] for k in chosen],
+        "confidence": confidence,
+    }
 
 
 def _outcome(turn: Turn, names: Sequence[str], note: Callable[[str], None]) -> Array:

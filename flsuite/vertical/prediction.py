@@ -71,7 +71,7 @@ class NewRowsNode:
     def _keep(self, turn: Turn) -> None:
         """The result stays with the label holder."""
         text = io.StringIO()
-        write_predictions(verdicts(self.party, turn, self.names, _log.warning), text)
+        write_predictions([verdicts(self.party, turn, self.names, _log.warning)], text)
         with atomic_write(path := self.policy.state / PREDICTIONS) as file:
             Path(file.name).chmod(0o600)
             file.write(text.getvalue().encode())

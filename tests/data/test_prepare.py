@@ -169,7 +169,7 @@ def test_another_process_builds_the_same_bytes_and_a_hit_imports_little(tiny, tm
 def test_workers_give_the_same_rows_and_end(tiny, tmp_path, monkeypatch):
     alone = all_rows(load(features="hashed"))
     monkeypatch.setenv("FLSUITE_CACHE", str(tmp_path / "cold"))
-    monkeypatch.setattr(parallel, "_BATCH_ITEMS", 50)
+    monkeypatch.setattr("flclassificationdata.storage.batches._BATCH_ITEMS", 50)
     monkeypatch.setattr(parallel, "cpu_count", lambda: 2)
     before = set(psutil.Process().children())
     assert as_bytes(all_rows(load(features="hashed")).x) == as_bytes(alone.x)

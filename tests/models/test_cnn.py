@@ -103,7 +103,7 @@ def test_a_saved_head_holds_its_backbone(tmp_path, monkeypatch, strategy):
     features = load_dataset(settings).every_row()
     trained = plan_of(HEAD, load_dataset(settings).schema, strategy=strategy).classifier
     Image.fromarray(pixels[0].reshape(28, 28)).save(tmp_path / "0.png")
-    (picture,) = read_inputs(tmp_path / "0.png", "image", print)
+    (picture,) = next(read_inputs(tmp_path / "0.png", "image", print))
     np.testing.assert_array_equal(picture.pixels.ravel(), pixels[0])
     expected = trained.predict(parameters(folder), features[:1])[0]
 

@@ -55,7 +55,7 @@ def test_training_and_a_saved_encoder_hash_the_same_domains(tree, load):
     data = load(tree, domains=True, clients=2)
     saved = load_encoder(*data.encoder.state())
     assert as_set(data.every_row()) == as_set(expected)
-    assert as_set(saved.encode(read_inputs(tree, "mail", print))) == as_set(expected)
+    assert as_set(saved.encode(next(read_inputs(tree, "mail", print)))) == as_set(expected)
 
 
 def test_a_real_site_reads_domains_and_keeps_its_ledger(tree):
@@ -66,7 +66,7 @@ def test_a_real_site_reads_domains_and_keeps_its_ledger(tree):
     )
     site = prepare_site(settings, 0, "a", tree, None, sequences=False)
     saved = load_encoder(*describe(settings, sequences=False).encoder.state())
-    assert as_set(saved.encode(read_inputs(tree, "mail", print))) == as_set(site.every_row())
+    assert as_set(saved.encode(next(read_inputs(tree, "mail", print)))) == as_set(site.every_row())
     plain = prepare_site(without, 0, "a", tree, None, sequences=False)
     assert site.rows_digest == plain.rows_digest
     assert site.every_row().nnz > plain.every_row().nnz
@@ -81,4 +81,4 @@ def test_domains_are_refused_where_there_are_none(tmp_path, tree, write, mails, 
     with pytest.raises(InputError, match=r"data\.domains"):
         resolve_data(DataSettings(name="enron", domains=True), features="hashed")
     with pytest.raises(InputError, match="whole messages"):
-        load(tree, domains=True, clients=2).encoder.encode(read_inputs(texts, "mail", print))
+        load(tree, domains=True, clients=2).encoder.encode(next(read_inputs(texts, "mail", print)))

@@ -118,7 +118,9 @@ def test_short_texts_of_any_alphabet_are_hashed_word_for_word(write, load):
     )
     expected = oracle.transform(texts).toarray()
     saved = load_encoder(*data.encoder.state())
-    np.testing.assert_allclose(saved.encode(read_inputs(path, "mail", print)).toarray(), expected)
+    np.testing.assert_allclose(
+        saved.encode(next(read_inputs(path, "mail", print))).toarray(), expected
+    )
     assert sorted(data.every_row().indices) == sorted(expected.nonzero()[1])
     assert saved.encode([Mail("empty", "", "")]).shape == (1, 8192)
 
@@ -171,7 +173,7 @@ def test_the_digest_follows_content_and_relative_names(tmp_path, write, mails):
 
 
 def test_a_stream_is_read_only_a_few_batches_ahead(monkeypatch):
-    monkeypatch.setattr(parallel, "_BATCH_ITEMS", 10)
+    monkeypatch.setattr("flclassificationdata.storage.batches._BATCH_ITEMS", 10)
     monkeypatch.setattr(parallel, "cpu_count", lambda: 2)
     source = iter(range(-1000, 0))
     results = parallel.in_order(abs, source, size=lambda item: 1)

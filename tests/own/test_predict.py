@@ -16,7 +16,7 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.features.trained import Trained
 from flclassificationdata.readers.tables import read_table
 from flsuite.cli.parser import main
-from flsuite.prediction.warnings import of_table
+from flsuite.prediction.warnings import TableWarnings
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import write_archive
 
@@ -117,7 +117,7 @@ def test_missing_codes_are_no_unknown_categories_and_rare_codes_stop_nothing(wri
 
     def said(codes):
         table = read_table(write("new.csv", [["icd", "smoker"], *codes]))
-        return list(of_table(trained.read(table), trained))
+        return list(TableWarnings(trained).add(trained.read(table)))
 
     assert said([["A1", "no"], ["A2", 9]]) == []
     assert said([["Z9", "no"], ["Z8", "no"]] * 15) == [

@@ -16,7 +16,7 @@ from flclassificationdata.readers.tables import read_table
 from flclassificationdata.readers.tables.formats import read_unsettled
 from flclassificationdata.settings import DataSettings
 from flsuite.data.loading import load_dataset
-from flsuite.prediction.warnings import of_table
+from flsuite.prediction.warnings import TableWarnings
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.start import with_start
 from flsuite.system.files.npz import write_archive
@@ -90,7 +90,7 @@ def test_a_range_that_noise_chose_stops_nothing_and_warns_of_nothing(write):
     for span in ((4100, 8190), (0, 1)):
         trained = Trained([Column("x")], ranges={"x": span}, is_noisy=True)
         assert trained.read(table).rows == table.rows
-        assert not list(of_table(table, trained))
+        assert not list(TableWarnings(trained).add(table))
 
 
 @pytest.mark.parametrize(

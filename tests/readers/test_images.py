@@ -19,7 +19,7 @@ DIGITS = tiny_digits(5, seed=0)[0]
 
 def read(path):
     told = []
-    pictures = read_inputs(path, "image", told.append)
+    pictures = next(read_inputs(path, "image", told.append))
     rows = load_encoder(*Pixels().state()).encode(pictures)
     assert (rows.dtype, rows.shape) == (np.uint8, (len(pictures), 784))
     return [picture.source for picture in pictures], rows.reshape(-1, 28, 28), " ".join(told)

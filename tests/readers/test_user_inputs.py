@@ -48,15 +48,15 @@ def test_a_file_name_that_is_not_utf8_can_be_printed(tmp_path):
 def test_a_table_with_a_text_column_is_mail(tmp_path):
     path = tmp_path / "mails.csv"
     path.write_text("id, Subject ,BODY\n1,hi,<html>a &amp; b\n2,,42\n3,empty,\n")
-    assert rows_as_mail(read_inputs(path, "mail", print), None) == [
+    assert rows_as_mail(next(read_inputs(path, "mail", print)), None) == [
         Mail(f"{path}:2", "hi", "a & b"),
         Mail(f"{path}:3", "", "42"),
         Mail(f"{path}:4", "empty", ""),
     ]
-    assert read_inputs(path, "table", print).lines == [2, 3, 4]
+    assert next(read_inputs(path, "table", print)).lines == [2, 3, 4]
     path.write_text("x,y\n1,2\n")
     with pytest.raises(InputError, match=r"needs a column named sms or text.*x, y"):
-        rows_as_mail(read_inputs(path, "mail", print), "sms")
+        rows_as_mail(next(read_inputs(path, "mail", print)), "sms")
 
 
 @pytest.mark.parametrize(
@@ -74,4 +74,4 @@ def test_unusable_inputs_are_named(tmp_path, name, content, reads, message):
     if content:
         (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=f"{name}: .*{message}"):
-        read_inputs(tmp_path / name, reads, print)
+        next(read_inputs(tmp_path / name, reads, print))

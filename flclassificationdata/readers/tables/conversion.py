@@ -103,9 +103,9 @@ def typed_table(
             if not (is_stated and usual):
                 doubts[columns[position]] = Doubt(body.lines[rows], own.comma[rows], usual)
 
-    def cells_of(name: str) -> tuple[Array, Array] | None:
+    def cells_of(name: str) -> Array | None:
         places = [position for position, own in columns.items() if own == name]
-        return (_as_written(body.columns(places)), body.lines) if places else None
+        return _as_written(body.columns(places)) if places else None
 
     return Table(
         source,

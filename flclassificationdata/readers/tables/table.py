@@ -64,8 +64,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # by column, the sign on its numbers
     doubts: dict[str, Doubt] = field(default_factory=dict)  # by column, until they are `settled`
     encodings: tuple[str, ...] = ()  # that read its files, if they are text
-    # By a column's name: its cells as the file writes them, and their lines. Only of a block.
-    cells_of: Callable[[str], tuple[Array, Array] | None] | None = None
+    # Of a block as it was read: by a column's name, its cells with no text turned into a number.
+    cells_of: Callable[[str], Array | None] | None = None
 
     @classmethod
     def of_rows(
@@ -123,7 +123,8 @@ class Table:
 
     def take(self, rows: slice | Array) -> Self:
         lines = self.lines[rows] if isinstance(rows, slice) else np.array(self.lines)[rows].tolist()
-        return replace(self, arrays=[array[rows] for array in self.arrays], lines=lines)
+        arrays = [array[rows] for array in self.arrays]
+        return replace(self, arrays=arrays, lines=lines, cells_of=None)
 
     def select(self, names: Sequence[str]) -> Self:
         return replace(self, columns=list(names), arrays=list(map(self.array, names)))

@@ -1,22 +1,51 @@
 """Users' text in CSV files."""
 
 import csv
+import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 # A label such as -1 is harmless, and must come back as it was given.
 _NUMBER = re.compile(r"[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_MAY_RUN = re.compile(r"\0[\s=+@-]")
+_HELD = 1 << 18  # characters, so that a small job that fails has written nothing
+# Its quote is never closed, so a program that reads the CSV fails too.
+INCOMPLETE = '\n"INCOMPLETE: flsuite stopped before the end of its input\n'
 
 
-def write_predictions(predictions: Sequence[Mapping[str, Any]], file: TextIO) -> None:
-    """Each holds the same columns: probabilities as floats, and all else as text."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(as_text, predictions[0]))
-    writer.writerows(
-        [f"{cell:.6f}" if isinstance(cell, float) else as_text(cell) for cell in row.values()]
-        for row in predictions
-    )
+def write_predictions(blocks: Iterable[Mapping[str, Sequence[Any]]], file: TextIO) -> None:
+    """As they come. Each block has the same columns: probabilities as floats, and all else as text.
+
+    Until the last has come, the file ends within a row: even a process that is killed leaves
+    nothing that looks complete.
+    """
+    held, has_begun = "", False
+    try:
+        for columns in blocks:
+            held += _lines([[name] for name in columns]) if not held else ""
+            held += _lines(columns.values())
+            if len(held) > _HELD:
+                cut, has_begun = held.rfind("\n", 0, -1) + 2, True
+                file.write(held[:cut])
+                file.flush()
+                held = held[cut:]
+    except BaseException:
+        file.write(INCOMPLETE * has_begun)
+        raise
+    file.write(held)
+
+
+def _lines(columns: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(zip(*map(_texts, columns), strict=True))
+    return text.getvalue()
+
+
+def _texts(cells: Sequence[Any]) -> Iterable[str]:
+    if cells and isinstance(cells[0], float):
+        return map("{:.6f}".format, cells)
+    return map(as_text, cells) if _MAY_RUN.search("\0" + "\0".join(cells)) else cells
 
 
 def as_text(value: str) -> str:
