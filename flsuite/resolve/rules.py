@@ -201,7 +201,7 @@ _PRIVACY = (
     ),
     SHARED_NOISE.excludes(
         too_few_sites(lambda s: s.privacy.colluders + 1),
-        "privacy.colluders must be below the sites that train",
+        "more sites must train than privacy.colluders",
     ),
     SHARED_NOISE.excludes(
         POISON,
