@@ -15,7 +15,14 @@ from flsuite.outcomes import quality
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
-from flsuite.prediction.rule import UNSURE, Rule, ThresholdOptions, place_of, rule_for, spam_class
+from flsuite.prediction.rule import (
+    UNSURE,
+    DecisionRule,
+    ThresholdOptions,
+    place_of,
+    rule_for,
+    spam_class,
+)
 from flsuite.store import records, saved_model
 from flsuite.store.saved_model import ModelFile
 
@@ -137,7 +144,7 @@ def _positive(
     return None
 
 
-def _with_covers(batch: Batch, rule: Rule, spam: int | None) -> Batch:
+def _with_covers(batch: Batch, rule: DecisionRule, spam: int | None) -> Batch:
     if not batch.covers:
         return batch
     rows, covers = np.array(list(batch.covers)), np.array(list(batch.covers.values()))
@@ -148,7 +155,7 @@ def _with_covers(batch: Batch, rule: Rule, spam: int | None) -> Batch:
     return replace(batch, log_probabilities=chances, wordless=wordless)
 
 
-def _columns(batch: Batch, rule: Rule, unsure: bool, probabilities: bool) -> dict[str, Any]:
+def _columns(batch: Batch, rule: DecisionRule, unsure: bool, probabilities: bool) -> dict[str, Any]:
     """The confidence of an unsure row is that of the class which it would else have."""
     chances, classes = np.exp(batch.log_probabilities).astype(np.float64), rule.classes
     chosen, doubts = rule.choose(batch.log_probabilities)

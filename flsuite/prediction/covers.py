@@ -3,11 +3,11 @@
 import numpy as np
 
 from flclassificationdata.rows import Array
-from flsuite.prediction.rule import Rule
+from flsuite.prediction.rule import DecisionRule
 
 
 def outweighs(
-    cover: Array, sent: Array, rule: Rule, spam: int | None, known: Array | bool
+    cover: Array, sent: Array, rule: DecisionRule, spam: int | None, known: Array | bool
 ) -> Array:
     """For which mails the cover's log-probabilities count, and not those of the mail as sent.
 

@@ -26,7 +26,7 @@ Note = Callable[[str], None]
 
 
 @dataclass
-class File:
+class InputFile:
     path: Path
     name: str  # for the user, where `path` is only a temporary copy
 
@@ -35,10 +35,10 @@ class File:
 
 
 @contextmanager
-def on_disk(content: IO[bytes], name: str, suffix: str) -> Iterator[File]:
+def on_disk(content: IO[bytes], name: str, suffix: str) -> Iterator[InputFile]:
     """The readers take paths. An error inside the block speaks of `name`."""
     with tempfile.TemporaryDirectory(prefix="flsuite-") as scratch:
-        file = File(Path(scratch, f"input{suffix}"), name)
+        file = InputFile(Path(scratch, f"input{suffix}"), name)
         with file.path.open("wb") as copy:
             shutil.copyfileobj(content, copy)
         try:
@@ -48,10 +48,10 @@ def on_disk(content: IO[bytes], name: str, suffix: str) -> Iterator[File]:
 
 
 @contextmanager
-def opened(path: Path, reads: str, text: str | None = None) -> Iterator[File]:
+def opened(path: Path, reads: str, text: str | None = None) -> Iterator[InputFile]:
     """`text` is the column that a model of mail was trained on, if any."""
     if path != STANDARD_INPUT:
-        yield File(path, str(path))
+        yield InputFile(path, str(path))
         return
     with on_disk(sys.stdin.buffer, "stdin", "" if reads != "table" else ".csv") as file:
         with file.path.open("rb") as copy:

@@ -46,7 +46,7 @@ class ThresholdOptions:
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """Without a threshold, the likeliest class wins, or the model's own `cut` decides."""
 
     classes: Sequence[str]
@@ -83,7 +83,7 @@ def rule_for(
     wishes: ThresholdOptions,
     note: Callable[[str], None],
     cut: float = 0,
-) -> Rule:
+) -> DecisionRule:
     """`cut` is the model's own threshold, as log-odds of the second class."""
     if cut and wishes.threshold is None and wishes.max_fpr is None:
         note(
@@ -91,7 +91,7 @@ def rule_for(
             f"{1 / (1 + math.exp(abs(cut))):.3g}. --threshold sets another."
         )
     if not (flag := next(iter(wishes.given), None)):
-        return Rule(classes, positive, cut=cut)
+        return DecisionRule(classes, positive, cut=cut)
     if len(classes) != 2:
         raise InputError(f"{flag} needs two classes, and this model has {len(classes)}")
     if positive is None:
@@ -99,7 +99,7 @@ def rule_for(
             f"this model names no positive class for {flag}: add --positive {' or '.join(classes)}"
         )
     if wishes.max_fpr is None:
-        return Rule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
+        return DecisionRule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
     with reading(path):
         counts = cuts_of(path, header, positive)
     found = counts.within(wishes.max_fpr)
@@ -112,7 +112,7 @@ def rule_for(
     )
     if (wishes.unsure_from or 0) > threshold:
         note(f"Warning: --unsure-from {wishes.unsure_from} lies above it, so the band is empty.")
-    return Rule(classes, positive, threshold, found.odds, wishes.unsure_from)
+    return DecisionRule(classes, positive, threshold, found.odds, wishes.unsure_from)
 
 
 def place_of(label: str, classes: Sequence[str]) -> int:
