@@ -85,7 +85,7 @@ PRIVATE = {
         "superlink": "extensions.configure_app",
         "superlink.cli": "flower_superlink",
     },
-    "engines/parcels.py": {
+    "engines/inline_messages.py": {
         "app.message": "make_message",
         "common.serde": "message_from_proto message_to_proto",
         "proto": "message_pb2.Message message_pb2.ObjectTree",
@@ -152,8 +152,9 @@ PRIVATE = {
     "secagg/site.py": {
         "client.mod": "secaggplus_mod",
         "client.mod.secure_aggregation.secaggplus_mod": (
-            "bytes_to_private_key bytes_to_public_key create_shares generate_key_pairs "
-            "generate_shared_key private_key_to_bytes pseudo_rand_gen public_key_to_bytes quantize"
+            "bytes_to_private_key bytes_to_public_key create_shares decrypt encrypt "
+            "generate_key_pairs generate_shared_key private_key_to_bytes pseudo_rand_gen "
+            "public_key_to_bytes quantize"
         ),
         "common": "Code.OK FitRes Status ndarrays_to_parameters",
         "common.secure_aggregation.secaggplus_constants": "Key.STAGE RECORD_KEY_CONFIGS",

@@ -8,7 +8,7 @@ import hashlib
 from functools import cached_property
 from typing import Any, cast
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.exceptions import InvalidTag
 from flwr.app import ConfigRecord, Context, RecordDict
 from flwr.client.mod.secure_aggregation.secaggplus_mod import SecAggPlusState
 from flwr.common.secure_aggregation.secaggplus_constants import (
@@ -26,7 +26,6 @@ from flsuite.settings import Settings
 
 CONFIRM = "confirm"  # a stage before UNMASK, in rounds with drop-outs
 RECORD = "secagg.guard"  # in a message, what Flower's record lacks; in a context, the memory
-JOINT = b"."  # between Fernet tokens, which never hold one
 
 _AFTER = {
     Stage.SHARE_KEYS: [Stage.SETUP],
@@ -71,7 +70,7 @@ class Guard:
 
     def confirmations(self) -> RecordDict:
         """To each other site that is left, this site's word on who has dropped out."""
-        tokens = [Fernet(self._key(n)).encrypt(self._word(self._me, n)) for n in self._others_left]
+        tokens = [self._token(node) for node in self._others_left]
         fields: _Fields = {Key.DESTINATION_LIST: self._others_left, Key.CIPHERTEXT_LIST: tokens}
         return RecordDict({RECORD_KEY_CONFIGS: ConfigRecord(fields)})
 
@@ -81,10 +80,7 @@ class Guard:
             del self._state  # the mod has just agreed on keys with the neighbours
             fields = cast(_Fields, reply[RECORD_KEY_CONFIGS])
             shares = zip(fields[Key.DESTINATION_LIST], fields[Key.CIPHERTEXT_LIST], strict=True)
-            fields[Key.CIPHERTEXT_LIST] = [
-                share + JOINT + Fernet(self._key(node)).encrypt(self._word(self._me, node))
-                for node, share in shares
-            ]
+            fields[Key.CIPHERTEXT_LIST] = [share + self._token(node) for node, share in shares]
         if self._seen["stage"] == Stage.UNMASK:  # the sum is over, and its secrets are of no use
             del self._context.state[RECORD_KEY_STATE], self._seen["roster"]
         self._context.state[RECORD] = ConfigRecord(self._seen)
@@ -127,7 +123,7 @@ class Guard:
         )
         shares = []
         for node, sent in zip(terms[Key.SOURCE_LIST], terms[Key.CIPHERTEXT_LIST], strict=True):
-            share, _, token = sent.partition(JOINT)
+            share, token = sent[: -keys.SEAL_BYTES], sent[-keys.SEAL_BYTES :]
             _demand(
                 self._agrees(node, token),
                 "the server has given a neighbour another roster or quorum",
@@ -170,10 +166,13 @@ class Guard:
         """What one site tells another: the roster, terms and drop-outs, as it knows them."""
         return b"%d tells %d: " % (sender, receiver) + self._view
 
+    def _token(self, receiver: int) -> bytes:
+        return keys.seal(self._key(receiver), b"", self._word(self._me, receiver))
+
     def _agrees(self, sender: int, token: bytes) -> bool:
         try:
-            return Fernet(self._key(sender)).decrypt(token) == self._word(sender, self._me)
-        except InvalidToken:
+            return keys.unseal(self._key(sender), token, self._word(sender, self._me)) == b""
+        except (InvalidTag, ValueError):
             return False
 
     def _key(self, node: int) -> bytes:

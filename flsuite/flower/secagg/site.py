@@ -69,6 +69,8 @@ def _replace_helpers() -> None:
         create_shares=shamir.split,
         generate_key_pairs=keys.new_pair,
         generate_shared_key=keys.agree,
+        encrypt=keys.seal,
+        decrypt=keys.unseal,
         bytes_to_private_key=bytes,
         bytes_to_public_key=bytes,
         private_key_to_bytes=bytes,
