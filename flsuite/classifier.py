@@ -58,6 +58,9 @@ class SiteContext:
     peers: int = 0  # under pairwise masks: the sites in this sum, itself included
     # In central mode: how many of the rows are each site's, in their order.
     pooled: Mapping[str, int] = field(default_factory=dict)
+    # In an experiment, one site can try a private question out, and draw the shares of noise, for
+    # several. The others then stand for none. A real site stands for itself.
+    stands_for: int = 1
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,18 @@ def tiny_enron(_tiny_enron_folder, monkeypatch):
 
 
 @pytest.fixture
+def messages(monkeypatch):
+    """Runs in this process go through Flower's messages, and each site masks for itself."""
+    monkeypatch.setattr("flsuite.flower.engines.direct.is_direct", lambda *_: False)
+
+
+@pytest.fixture(params=["direct", "messages"])
+def either_way(request):
+    if request.param == "messages":
+        request.getfixturevalue("messages")
+
+
+@pytest.fixture
 def flwr_datasets_installed():
     if importlib.util.find_spec("flwr_datasets") is None:
         skip_outside_ci("needs flwr-datasets: install the extra [datasets]")

@@ -74,8 +74,8 @@ def execute(settings: Settings, out: Path, cores: int, marks: Marks | None = Non
         from flsuite.flower.engines.direct import is_direct
         from flsuite.flower.engines.inprocess import run_in_process
 
-        apps, nodes = projects.apps(package), 1 if is_direct(settings) else nodes
-        run_in_process(apps.server, apps.client, config, nodes, cores)
+        apps, direct = projects.apps(package), is_direct(settings, out)
+        run_in_process(apps.server, apps.client, config, None if direct else nodes, cores)
 
 
 def _nodes(settings: Settings) -> int:

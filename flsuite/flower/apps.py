@@ -19,9 +19,10 @@ from flsuite.classifier import check_installed, family
 from flsuite.flower import chunks, logged, wire
 from flsuite.flower.config import from_run_config, results_folder, study_keys
 from flsuite.flower.engines.cluster import check_machine
-from flsuite.flower.engines.direct import DirectExchange, is_direct
+from flsuite.flower.engines.direct import DirectExchange
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.exchange import GridExchange
+from flsuite.flower.pairwise.direct import DirectPairwise
 from flsuite.flower.pairwise.records import NAME as ROSTER
 from flsuite.flower.pairwise.server import PairwiseExchange
 from flsuite.flower.pairwise.site import PairwiseNode
@@ -99,10 +100,13 @@ def _marks(grid: Grid, settings: Settings, own: Mapping[str, object]) -> Marks |
 
 
 def _exchange(grid: Grid, settings: Settings, folder: Path) -> GridExchange:
+    if isinstance(grid, InProcessGrid) and grid.direct:
+        direct = DirectExchange(
+            grid, settings, partial(_node, model_name=settings.model.name), _told
+        )
+        return DirectPairwise(direct, folder) if settings.secagg else direct
     if settings.secagg == "pairwise":
         return PairwiseExchange(grid, settings, folder)
-    if isinstance(grid, InProcessGrid) and is_direct(settings):
-        return DirectExchange(grid, settings, partial(_node, model_name=settings.model.name), _told)
     return (SecureExchange if settings.secagg else GridExchange)(grid, settings)
 
 

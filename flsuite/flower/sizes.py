@@ -12,38 +12,44 @@ import numpy as np
 from flwr.app import Error, Message, RecordDict
 
 from flclassificationdata.rows import Arrays
+from flsuite.classifier import Question
 from flsuite.flower import internals, wire
 from flsuite.protocol.messages import Reply, Request
 
 
 class Sizes:
-    """Of the messages with one node about one question."""
+    """Of the messages with one node. Replies that are not `metered` leave without their meters."""
 
-    def __init__(self, node: int) -> None:
-        self._node = node
-        self._envelopes: tuple[int, int] | None = None
-        self._question = 0
+    def __init__(self, node: int, *, metered: bool = True) -> None:
+        self._node, self.metered = node, metered
+        self._envelopes: dict[int, tuple[int, int]] = {}  # by the length of the round's number
+        self._question: tuple[Question | None, int] = None, 0
 
-    def of_request(self, request: Request) -> int:
-        self._question = self._question or len(wire.pack_arrays(request.question.arrays))
-        fields = {"header": len(wire.header(request)), "question": self._question}
-        return self._envelope(request)[0] + _content("request", fields)
+    def of_request(self, request: Request, roster: int | None = None) -> int:
+        """With a `roster` of so many characters, if it has one."""
+        if request.question is not self._question[0]:
+            self._question = request.question, _block(request.question.arrays)
+        fields = {"header": len(wire.header(request)), "question": self._question[1]}
+        content = _record("request", fields) + (
+            _record("roster", {"json": roster}) if roster else 0
+        )
+        return self._envelope(request)[0] + _field(content)
 
-    def of_reply(self, request: Request, reply: Reply | Error, *, metered: bool) -> int:
+    def of_reply(self, request: Request, reply: Reply | Error) -> int:
         if isinstance(reply, Error):
             return internals.size(Message(reply, reply_to=self._sent(request)))
         meters, blocks = wire.reply_fields(reply)
         fields = {name: _block(arrays) for name, arrays in blocks.items()}
-        fields["meters"] = len((meters if metered else wire.NO_METERS).encode())
-        return self._envelope(request)[1] + _content("reply", fields)
+        fields["meters"] = len((meters if self.metered else wire.NO_METERS).encode())
+        return self._envelope(request)[1] + _field(_record("reply", fields))
 
     def _envelope(self, request: Request) -> tuple[int, int]:
         """There and back."""
-        if self._envelopes is None:
+        if (digits := len(str(request.question.round))) not in self._envelopes:
             there = internals.size(wire.message(request, RecordDict(), self._node))
             back = internals.size(Message(RecordDict(), reply_to=self._sent(request)))
-            self._envelopes = there - _field(0), back - _field(0)
-        return self._envelopes
+            self._envelopes[digits] = there - _field(0), back - _field(0)
+        return self._envelopes[digits]
 
     def _sent(self, request: Request) -> Message:
         """A reply names the id that its request was given on the way."""
@@ -61,10 +67,9 @@ def _block_like(arrays: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) 
     return len(wire.pack_arrays({name: np.zeros(shape, kind) for name, kind, shape in arrays}))
 
 
-def _content(name: str, fields: Mapping[str, int]) -> int:
-    """A RecordDict with one ConfigRecord, whose values are text or bytes of these lengths."""
-    record = sum([_item(key, _field(length)) for key, length in fields.items()])
-    return _field(_item(name, record))
+def _record(name: str, fields: Mapping[str, int]) -> int:
+    """A ConfigRecord in a RecordDict, whose values are text or bytes of these lengths."""
+    return _item(name, sum([_item(key, _field(length)) for key, length in fields.items()]))
 
 
 @cache

@@ -108,7 +108,8 @@ class DpSgd(Wrapper):
             some = self.classifier.prepared(question.arrays, some)
             return {"sum": self.classifier.clipped_sum(weights, some, self.clip)}
 
-        try_out(partial(clipped_sum, start.astype(np.float32)), rows)
+        if site.stands_for:
+            try_out(partial(clipped_sum, start.astype(np.float32)), rows)
         layout = {"sum": Part(start.shape)}
         change = np.zeros(start.shape)  # times the site's rows, as FedAvg weighs it
         for _ in range(self.steps):

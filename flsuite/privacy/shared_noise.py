@@ -48,8 +48,10 @@ class SharedNoise(NoisySums):
         return super().respond(question, rows, site)
 
     def noised(self, exact: Array, part: Part, entropy: Entropy, site: SiteContext) -> Array:
-        """Whole steps of the grid, as int64."""
+        """Whole steps of the grid, as int64. Several shares have the distribution of one draw."""
         assert part.grid
-        variance = _MARGIN * (part.noise / part.grid) ** 2 / (site.peers - part.colluders)
         steps = np.rint(np.divide(exact, part.grid, dtype=np.float64)).astype(np.int64)
-        return np.asarray(steps + entropy.skellam(variance, part.shape))
+        if site.stands_for:
+            share = _MARGIN * (part.noise / part.grid) ** 2 / (site.peers - part.colluders)
+            steps += entropy.skellam(site.stands_for * share, part.shape)
+        return np.asarray(steps)

@@ -18,8 +18,10 @@ from flsuite.classifier import Question
 from flsuite.flower import internals, wire
 from flsuite.flower.engines import direct
 from flsuite.flower.sizes import Sizes
+from flsuite.learning.linear import LinearClassifier
 from flsuite.outcomes.class_scores import tallies
 from flsuite.outcomes.tally import FINAL_BINS
+from flsuite.privacy.pairwise_masks import Masker
 from flsuite.protocol.checks import RunningSum
 from flsuite.protocol.messages import Meters, Reply, Request, StepName
 from flsuite.site.answering.node import Node
@@ -27,6 +29,7 @@ from flsuite.site.answering.node import Node
 STUDY = {
     "data": {"name": "digits", "clients": 9, "partition": "dirichlet"},
     "model": {"name": "logistic"},
+    "strategy": "fedavg",
     "rounds": 3,
 }
 CANCER = {"data": {"name": "breast-cancer", "partition": "iid"}}
@@ -47,7 +50,7 @@ def steady_meters(monkeypatch):
 
 def both_ways(tmp_path, monkeypatch, **changes):
     ours = run(tmp_path, STUDY, **changes)
-    monkeypatch.setattr(direct, "LEAST_SITES", 1000)
+    monkeypatch.setattr(direct, "is_direct", lambda *_: False)
     return ours, run(tmp_path, STUDY, **changes)
 
 
@@ -70,7 +73,12 @@ def traffic(record):
         (CANCER | {"privacy": {"epsilon": 9.0, "repeatable": True, "unit": "client"}}, True),
         (CANCER | {"privacy": {"mechanism": "laplace", "epsilon": 9.0, "repeatable": True}}, False),
         (CANCER | {"privacy": {"epsilon": 9.0, "repeatable": True, "scores": "noisy"}}, False),
-        (CANCER | {"model": {"name": "naive-bayes"}, "rounds": 1}, False),
+        (CANCER | {"model": {"name": "naive-bayes"}, "rounds": 1, "strategy": None}, False),
+        ({"data": {"clients": 3}, "strategy": "scaffold"}, False),
+        ({"mode": "central"}, False),
+        ({"secagg": "pairwise", "faults": {"dropout": 0.04}, "rounds": 5}, True),
+        ({"secagg": "pairwise", "compress": {"bits": 4}}, True),
+        ({"privacy": {"epsilon": 9.0, "repeatable": True, "noise": "shared"}}, False),
     ],
 )
 def test_a_run_is_the_same_without_messages(tmp_path, monkeypatch, changes, batched):
@@ -78,7 +86,7 @@ def test_a_run_is_the_same_without_messages(tmp_path, monkeypatch, changes, batc
     monkeypatch.setattr(Lockstep, "run", lambda *given: calls.append(0) or train(*given))
     monkeypatch.setattr("secrets.randbits", lambda bits: next(RUN_IDS))
     (ours, folder), (theirs, other) = both_ways(tmp_path, monkeypatch, **changes)
-    assert len(calls) == 3 * batched
+    assert bool(calls) == batched
     assert_same_model(folder, other, atol=0)
     assert traffic(ours) == traffic(theirs)
     assert ours.absences == theirs.absences
@@ -89,6 +97,29 @@ def test_a_run_is_the_same_without_messages(tmp_path, monkeypatch, changes, batc
             if site.scores:
                 assert site.scores.confusion == twin.confusion
                 assert site.scores.auc == pytest.approx(twin.auc, rel=1e-5)
+
+
+@pytest.mark.parametrize("changes", [{}, {"strategy": "scaffold"}, {"secagg": "pairwise"}])
+def test_each_site_has_the_cpu_time_that_it_would_take_alone(tmp_path, monkeypatch, changes):
+    """On this clock a site takes 1 s and 1 ms a row, 7 s for each mask, and a batch no time."""
+    clock, train, mask = [0.0], LinearClassifier.train, Masker.mask
+
+    def alone(self, weights, rows, *rest):
+        clock[0] += 1 + len(rows) / 1000
+        return train(self, weights, rows, *rest)
+
+    def masking(self, values, others, *rest):
+        clock[0] += 7 * len(others)
+        return mask(self, values, others, *rest)
+
+    monkeypatch.setattr("time.thread_time", lambda: clock[0])
+    monkeypatch.setattr(LinearClassifier, "train", alone)
+    monkeypatch.setattr(Masker, "mask", masking)
+    record, _ = run(tmp_path, STUDY, cores=1, rounds=4, **changes)
+    masks = 7 * 8 * ("secagg" in changes)
+    for entry in record.rounds[1:]:  # the first has the survey too
+        times = [entry.sites[site.name].train_cpu_s for site in record.data.sites]
+        assert times == pytest.approx([masks + 1 + s.rows_train / 1000 for s in record.data.sites])
 
 
 def test_sizes_are_flowers_wherever_a_length_takes_another_byte():
@@ -102,7 +133,7 @@ def test_sizes_are_flowers_wherever_a_length_takes_another_byte():
         internals.set_id(message, "f" * internals.ID_LENGTH)
         reply = Reply(arrays, None, Meters(process="é" * (length % 70), train_loss=length / 7))
         real = internals.size(Message(wire.pack_reply(reply), reply_to=message))
-        assert sizes.of_reply(request, reply, metered=True) == real
+        assert sizes.of_reply(request, reply) == real
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -128,7 +159,9 @@ def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, mon
         return serve(node, request, *rest)
 
     monkeypatch.setattr(Node, "serve", faulty)
-    record, _ = run(tmp_path, STUDY, model={"name": "naive-bayes"}, rounds=1, deadline=0.5)
+    record, _ = run(
+        tmp_path, STUDY, model={"name": "naive-bayes"}, rounds=1, strategy=None, deadline=0.5
+    )
     released.set()
     assert {absence.site: absence.reason for absence in record.absences} == {
         "site-2": "gave no reply within 0.5 s",
@@ -145,7 +178,7 @@ def test_an_answer_is_let_go_once_it_is_added(tmp_path, monkeypatch):
         add(total, answer)
 
     monkeypatch.setattr(RunningSum, "add", watched)
-    run(tmp_path, STUDY, model={"name": "naive-bayes"}, rounds=1)
+    run(tmp_path, STUDY, model={"name": "naive-bayes"}, rounds=1, strategy=None)
     assert len(alive) >= 9
     assert max(alive) <= 2
 

@@ -50,7 +50,7 @@ def test_a_site_that_raises_or_answers_badly(tmp_path, monkeypatch, spoil, reaso
     assert_same_model(folder, without)
 
 
-def test_a_reply_that_cannot_be_read(tmp_path, monkeypatch):
+def test_a_reply_that_cannot_be_read(tmp_path, monkeypatch, messages):
     pack = wire.pack_reply
 
     def garbled(reply):

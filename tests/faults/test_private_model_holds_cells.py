@@ -63,7 +63,7 @@ def stored(folder):
 
 
 @pytest.fixture
-def overheard(monkeypatch):
+def overheard(monkeypatch, messages):
     """The arrays and the other values of all messages in this process, in both directions."""
     deliver, heard = InProcessGrid._deliver, []
 

@@ -62,6 +62,7 @@ def watch_sums(monkeypatch):
     return totals
 
 
+@pytest.mark.usefixtures("messages")
 def test_the_model_is_the_plain_one_in_as_many_exchanges(tmp_path, monkeypatch):
     plain, send, exchanges = run(tmp_path, LOGISTIC, secagg=False)[1], GridExchange.send, []
     monkeypatch.setattr(GridExchange, "send", lambda *given: exchanges.append(0) or send(*given))
@@ -70,18 +71,21 @@ def test_the_model_is_the_plain_one_in_as_many_exchanges(tmp_path, monkeypatch):
     assert len(exchanges) == len(plan.steps) + 1  # and the final scoring
 
 
+@pytest.mark.usefixtures("messages")
 def test_a_plain_request_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(apps, "_exchange", lambda grid, settings, _: GridExchange(grid, settings))
     with pytest.raises(RefusalError, match="only under pairwise masks"):
         run(tmp_path, BAYES)
 
 
+@pytest.mark.usefixtures("messages")
 def test_the_server_never_trains_on_masks_that_did_not_cancel(tmp_path, monkeypatch):
     monkeypatch.setattr("flsuite.site.answering.masking._terms", lambda *_: os.urandom(32))
     with pytest.raises(RunError, match="did not cancel"):
         run(tmp_path, LOGISTIC)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_site_that_is_gone_costs_one_round(tmp_path, monkeypatch):
     fail(monkeypatch, lambda site, number: site == "site-2" and number >= 3, Node)
     record, _ = run(tmp_path, LOGISTIC)
@@ -93,6 +97,7 @@ def test_a_site_that_is_gone_costs_one_round(tmp_path, monkeypatch):
     ("lost", "kept", "absent"),
     [({3}, [1, 2, 4, 5, 6, 7, 8], [3, 4]), (range(1, 9), [2, 4, 5, 7, 8], range(1, 9))],
 )
+@pytest.mark.usefixtures("messages")
 def test_a_site_that_replies_again_is_tried_again(tmp_path, monkeypatch, lost, kept, absent):
     fail(monkeypatch, lambda site, number: site == "site-2" and number in lost)
     record, _ = run(tmp_path, LOGISTIC)
@@ -100,6 +105,7 @@ def test_a_site_that_replies_again_is_tried_again(tmp_path, monkeypatch, lost, k
     assert [absence.round for absence in record.absences] == list(absent)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_drop_outs_lose_rounds_and_not_the_run(tmp_path):
     record, _ = run(tmp_path, LOGISTIC, faults={"dropout": 0.1})
     dropped = {a.round for a in record.absences if "faults.dropout" in a.reason}
@@ -109,11 +115,12 @@ def test_drop_outs_lose_rounds_and_not_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("number", [0, 1], ids=["survey", "only-round"])
+@pytest.mark.usefixtures("messages")
 def test_a_round_that_the_run_needs_fails_it_until_the_site_is_back(tmp_path, monkeypatch, number):
     settings = settings_of(BAYES | {"data": {"name": "breast-cancer"}}, privacy=SHARED)
     with monkeypatch.context() as patch:
         fail(patch, lambda *asked: asked == ("site-2", number))
-    step = f"round {number}" if number else "a survey"
+        step = f"round {number}" if number else "a survey"
         with pytest.raises(RunError, match=rf"{step} needs .*pairwise.*site-2: it is away"):
             execute(settings, tmp_path, 1)
     execute(settings, tmp_path, 1)
@@ -154,6 +161,7 @@ def kill(patch, steps, error, moment, is_victim):
 @pytest.mark.parametrize(
     ("steps", "error"), [(SERVERS_STEPS, Killed), (SITES_STEPS, RunError)], ids=["server", "site"]
 )
+@pytest.mark.usefixtures("messages")
 def test_no_crash_yields_two_sums_for_one_round(tmp_path, tiny_enron, monkeypatch, steps, error):
     """After the crash, the run is made with a site away, and then again with all.
 
@@ -195,6 +203,7 @@ def test_no_crash_yields_two_sums_for_one_round(tmp_path, tiny_enron, monkeypatc
     assert moment >= 6 * settings.rounds
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_sum_that_a_crash_lost_comes_again_unchanged(tmp_path, tiny_enron, monkeypatch):
     settings, totals = settings_of(WORDS, privacy=SHARED), watch_sums(monkeypatch)
     with monkeypatch.context() as patch:
@@ -206,6 +215,7 @@ def test_a_sum_that_a_crash_lost_comes_again_unchanged(tmp_path, tiny_enron, mon
 
 
 @pytest.mark.parametrize(("colluders", "away"), [(0, 0), (1, 0), (3, 0), (1, 1)])
+@pytest.mark.usefixtures("either_way")
 def test_the_unmasked_sum_has_noise_of_the_stated_size(
     tmp_path, tiny_enron, monkeypatch, colluders, away
 ):
@@ -248,6 +258,24 @@ def test_the_scores_have_nearly_central_noise_if_it_is_shared(
     assert np.std(noises) == pytest.approx(times * central, rel=0.08)
     stated = re.search(r"standard deviation of ([\d.]+)\.", " ".join(record.data.notes))
     assert float(stated[1]) == pytest.approx(times * central, rel=0.02)
+
+
+def test_every_sum_has_its_whole_noise_where_one_site_draws_for_others(
+    tmp_path, tiny_enron, monkeypatch
+):
+    """In the first rounds five of the sites draw their own shares, and in the fourth none."""
+    study = WORDS | {"model": {"name": "logistic"}, "rounds": 4}
+    changes = {"privacy": SHARED | {"colluders": 4}, "data": {"clients": 12, "partition": "iid"}}
+    plan = plan_of(study, load_dataset(settings_of(study, **changes)).schema, **changes)
+    totals, skellam, draws = watch_sums(monkeypatch), Entropy.skellam, []
+    monkeypatch.setattr(Entropy, "skellam", lambda *given: draws.append(0) or skellam(*given))
+    monkeypatch.setattr(type(plan.classifier), "clipped_sum", lambda _, w, *__: np.zeros(len(w)))
+    run(tmp_path, study, **changes)
+    assert len(draws) == 2 * (6 + 6 + 6 + 1)  # the gradient and the count of rows
+    for number in (1, 2, 3, 4):
+        noise = totals[number][0]["gradient"]
+        part = plan.steps[number].layout(Question(number, {"weights": noise}))["gradient"]
+        assert noise.std() == pytest.approx(part.noise * (12 / 8) ** 0.5, rel=0.04)
 
 
 def test_the_audit_catches_a_run_whose_shares_were_left_out(tmp_path, monkeypatch):

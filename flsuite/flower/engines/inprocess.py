@@ -18,9 +18,13 @@ from flsuite.system.processes.threads import Threads
 
 
 def run_in_process(
-    server: ServerApp, client: ClientApp, config: Mapping[str, str], nodes: int, threads: int
+    server: ServerApp, client: ClientApp, config: Mapping[str, str], nodes: int | None, threads: int
 ) -> None:
-    """Run the apps to their end. PyTorch and NumPy release the GIL, so threads use all cores."""
+    """Run the apps to their end. PyTorch and NumPy release the GIL, so threads use all cores.
+
+    With no number of `nodes` there is one, which the server calls directly.
+    """
+    direct, nodes = nodes is None, nodes or 1
     run_id = secrets.randbits(63)
     internals.identify(run_id, SERVER_NODE_ID)
     contexts = [
@@ -34,6 +38,7 @@ def run_in_process(
         for index in range(nodes)
     ]
     grid = InProcessGrid(internals.empty_run(run_id), client, contexts, threads)
+    grid.direct = direct
     gc.freeze()  # many sites make many objects, and each collection would walk the libraries too
     try:
         server(grid, Context(run_id, SERVER_NODE_ID, {}, RecordDict(), dict(config)))
@@ -42,6 +47,8 @@ def run_in_process(
 
 
 class InProcessGrid(BaseGrid):
+    direct = False
+
     def __init__(self, run: Run, client: ClientApp, contexts: list[Context], threads: int) -> None:
         self.set_run(run)
         self._client = client

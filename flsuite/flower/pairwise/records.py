@@ -10,7 +10,11 @@ NAME = "roster"
 
 
 def pack(roster: Roster) -> RecordDict:
-    return RecordDict({NAME: ConfigRecord({"json": json.dumps(roster, separators=(",", ":"))})})
+    return RecordDict({NAME: ConfigRecord({"json": text(roster)})})
+
+
+def text(roster: Roster) -> str:
+    return json.dumps(roster, separators=(",", ":"))
 
 
 def unpack(content: RecordDict) -> Roster:

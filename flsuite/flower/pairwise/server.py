@@ -17,7 +17,7 @@ from flsuite.flower.pairwise import records
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.privacy.pairwise_masks import WORD, unmask
 from flsuite.protocol.messages import PROTOCOL, Greeting, Replies, Request, StepName, into_sum
-from flsuite.protocol.roster import MASKED, Member, least_sites
+from flsuite.protocol.roster import MASKED, Member, Roster, least_sites
 from flsuite.server.rosters import Rosters
 from flsuite.settings import Settings
 from flsuite.system.processes.metering import CpuTimer
@@ -41,37 +41,44 @@ class PairwiseExchange(GridExchange):
         if not roster or not set(roster) <= set(present):  # no sum can come of it
             return outcome
 
-        self._ask_roster(requests, roster, outcome)
-        vectors = _take_vectors(outcome, roster, code)
-        self._rosters.note(number, roster, outcome.replies.keys() - outcome.failures.keys())
-        for site in (site for site in present if site not in roster):
-            outcome.replies.pop(site, None)
-            outcome.failures.setdefault(site, "was left out of the sum, since it had missed one")
-        if len(vectors) == len(roster):
-            with CpuTimer() as adding:
-                if (total := unmask(vectors, code.narrow)) is None:
-                    raise RunError(
-                        f"the masks of round {number} did not cancel: a message was damaged, or "
-                        "the sites do not run the same version of flsuite"
-                    )
-                outcome.total = code.decode(total)
-            outcome.server_cpu_s = adding.seconds
-        return outcome
-
-    def _ask_roster(self, requests: list[Request], roster: list[str], outcome: Replies) -> None:
-        """A trainer outside the roster is asked for nothing, to see whether it is back."""
+        nothing = Question(number, {})
         members = {site: self.members[site] for site in roster}
-        nothing = Question(requests[0].question.round, {})
+        # A trainer outside the roster is asked for nothing, to see whether it is back.
         requests = [
             replace(r, step=StepName.ROLL_CALL, question=nothing, rider=None)
             if r.step != StepName.PROGRESS and r.site not in members
             else r
             for r in requests
         ]
-        contents, record = wire.pack_requests(requests), records.pack(members)
+        if (total := self._sum(requests, members, code, outcome)) is not None:
+            with CpuTimer() as decoding:
+                outcome.total = code.decode(total)
+            outcome.server_cpu_s += decoding.seconds
+        self._rosters.note(number, roster, outcome.replies.keys() - outcome.failures.keys())
+        for site in (site for site in present if site not in members):
+            outcome.replies.pop(site, None)
+            outcome.failures.setdefault(site, "was left out of the sum, since it had missed one")
+        return outcome
+
+    def _sum(
+        self, requests: Sequence[Request], roster: Roster, code: FixedPoint, outcome: Replies
+    ) -> Array | None:
+        """Of the encoded answers, if all sites of the roster give theirs."""
+        contents, record = wire.pack_requests(requests), records.pack(roster)
         for site in roster:
             contents[site].update(record)
         self.collect(requests, contents, outcome)
+        if len(vectors := _take_vectors(outcome, roster, code)) < len(roster):
+            return None
+        with CpuTimer() as adding:
+            total = unmask(vectors, code.narrow)
+        if total is None:
+            raise RunError(
+                f"the masks of round {requests[0].question.round} did not cancel: a message was "
+                "damaged, or the sites do not run the same version of flsuite"
+            )
+        outcome.server_cpu_s = adding.seconds
+        return total
 
     def _read_greeting(self, content: RecordDict) -> Greeting:
         greeting = super()._read_greeting(content)
@@ -81,7 +88,7 @@ class PairwiseExchange(GridExchange):
         return greeting
 
 
-def _take_vectors(outcome: Replies, roster: Sequence[str], code: FixedPoint) -> list[Array]:
+def _take_vectors(outcome: Replies, roster: Roster, code: FixedPoint) -> list[Array]:
     """The masked answers, out of the replies. A site that sent none of its size has failed."""
     vectors = []
     for site in roster:

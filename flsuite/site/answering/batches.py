@@ -1,9 +1,9 @@
-"""The training and scoring of many of an experiment's sites, worked out at once.
+"""The work that an experiment's sites can share, since one process holds all their rows.
 
-A node still serves each site by itself, with all its checks. It only finds the arithmetic done.
-The CPU time of a batch is divided among its sites by their rows.
+A node still serves each site by itself, with all its checks. It only finds some of the work done.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,14 +11,13 @@ import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Rows, pool
-from flsuite.classifier import Answer, Question, SiteContext
+from flsuite.classifier import Answer, Question, Step
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.tally import Tally
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.messages import Request, StepName
 from flsuite.settings import POOLED
 from flsuite.site.answering.training_rows import site_context, training_rows
-from flsuite.system.processes.metering import CpuTimer
 
 _MOST_SITES = 256
 _MOST_VALUES = 2**23  # in the training rows of a batch, which is copied a few times
@@ -28,13 +27,10 @@ _MOST_VALUES = 2**23  # in the training rows of a batch, which is copied a few t
 class Ready:
     """What is worked out for one site."""
 
+    stands_for: int = 1  # as in `SiteContext`
     rows: Rows | None = None
-    context: SiteContext | None = None
     answer: Answer | None = None
-    train_cpu_s: float = 0
     tally: Tally | None = None
-    eval_cpu_s: float | None = None
-    inference_us: float | None = None
 
 
 NOTHING = Ready()
@@ -45,28 +41,51 @@ class Batches:
         self._plan, self._classifier, self._dataset = plan, plan.classifier, dataset
         self._settings = plan.classifier.settings
         self._rows = dataset.training_rows_by_site
+        self._is_small = dataset.training_rows * dataset.schema.width <= _MOST_VALUES
 
     def suit(self, requests: Sequence[Request]) -> bool:
-        """A site that keeps a ledger answers alone, and the pooled site is one by itself."""
-        if self._settings.privacy.noisy_scores or not self._classifier.responds_together:
+        """Whether the sites can share any work. Any sum is asked for first."""
+        if len(requests) < 2 or requests[0].step == StepName.TUNING:
             return False
-        if not requests or requests[0].step == StepName.TUNING:
+        shares_noise = self._settings.privacy.shared and not self._settings.privacy.repeatable
+        return self.together(requests) or (shares_noise and self._step(requests) is not None)
+
+    def together(self, requests: Sequence[Request]) -> bool:
+        """Whether one thread does best. Threads share out much arithmetic better."""
+        if not self._classifier.responds_together or requests[0].site == POOLED:
             return False
-        if (step := self._plan.find(requests[0]).step) is None:  # any sum is asked for first
+        if (step := self._step(requests)) is None or self._in_lockstep(step):
             return True
-        pooled = any(request.site == POOLED for request in requests)
-        return step.responds_together and not (self._plan.binds_sites or step.remembers or pooled)
+        return self._settings.privacy.record_level and self._is_small
+
+    def stand_ins(self, requests: Sequence[Request]) -> list[Ready]:
+        """The first of the sites that answer stands for them all.
+
+        Repeatable noise is each site's own, as on every other engine.
+        """
+        if self._settings.privacy.repeatable or not self._plan.releases:
+            return [Ready() for _ in requests]
+        answering = [own.site for own in requests if self._plan.find(own).step]
+        return [Ready(len(answering) * ([own.site] == answering[:1])) for own in requests]
 
     def work_out(self, requests: Sequence[Request]) -> Iterator[Ready]:
         """For requests with one question, in their order. One batch is held at a time."""
+        step, stand_ins = self._step(requests), deque(self.stand_ins(requests))
         for batch in self._split(requests):
-            ready, question = {request.site: Ready() for request in batch}, batch[0].question
+            ready, question = {r.site: stand_ins.popleft() for r in batch}, batch[0].question
             asked = {request.site: self._plan.find(request) for request in batch}
-            self._train(question, {site: ready[site] for site, own in asked.items() if own.step})
+            if step and self._in_lockstep(step):
+                self._train(step, question, {s: ready[s] for s, own in asked.items() if own.step})
             for bins in {own.bins for own in asked.values()} - {0}:
                 scorers = {site: ready[site] for site, own in asked.items() if own.bins == bins}
                 self._score(question, bins, scorers)
             yield from ready.values()
+
+    def _step(self, requests: Sequence[Request]) -> Step | None:
+        return self._plan.find(requests[0]).step
+
+    def _in_lockstep(self, step: Step) -> bool:
+        return step.responds_together and not (self._plan.binds_sites or step.remembers)
 
     def _split(self, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         start, values = 0, 0
@@ -76,35 +95,23 @@ class Batches:
                 yield requests[start:end]
                 start, values = end, 0
 
-    def _train(self, question: Question, sites: dict[str, Ready]) -> None:
+    def _train(self, step: Step, question: Question, sites: dict[str, Ready]) -> None:
         settings, number = self._settings, question.round
-        with CpuTimer() as training:
-            held = {site: training_rows(settings, self._dataset, site, number) for site in sites}
-            if not (held := {site: rows for site, rows in held.items() if len(rows)}):
-                return
+        held = {site: training_rows(settings, self._dataset, site, number) for site in sites}
+        if held := {site: rows for site, rows in held.items() if len(rows)}:
             contexts = [site_context(settings, site, number, {}) for site in held]
-            answers = self._plan.steps[number].respond_together(
-                question, [*held.values()], contexts
-            )
-        each = training.seconds / sum(map(len, held.values()))
-        for (site, rows), context, answer in zip(held.items(), contexts, answers, strict=True):
-            own = sites[site]
-            own.rows, own.context, own.answer = rows, context, answer
-            own.train_cpu_s = each * len(rows)
+            answers = step.respond_together(question, [*held.values()], contexts)
+            for (site, rows), answer in zip(held.items(), answers, strict=True):
+                sites[site].rows, sites[site].answer = rows, answer
 
     def _score(self, question: Question, bins: int, sites: dict[str, Ready]) -> None:
         held = {site: rows for site in sites if len(rows := self._dataset.test(site))}
-        if not held or self._classifier.sites_in(question.arrays):
+        if not held or self._classifier.sites_in(model := question.arrays):
             return
         rows, sizes = pool([*held.values()]), [len(own) for own in held.values()]
-        with CpuTimer() as scoring:
-            with CpuTimer() as inference:
-                predictions = self._classifier.predict(question.arrays, rows.x)
-            if np.isnan(predictions).any():  # each site finds out for itself whether it is the one
-                return
-            cut = cut_of(question.arrays)
-            counts = self._classifier.outcome.tallies(predictions, rows.y, sizes, bins, cut)
-        for site, size, tally in zip(held, sizes, counts, strict=True):
-            own = sites[site]
-            own.tally, own.eval_cpu_s = tally, scoring.seconds * size / len(rows)
-            own.inference_us = inference.seconds / len(rows) * 1e6
+        predictions = self._classifier.predict(model, rows.x)
+        if np.isnan(predictions).any():  # each site finds out for itself whether it is the one
+            return
+        counts = self._classifier.outcome.tallies(predictions, rows.y, sizes, bins, cut_of(model))
+        for site, tally in zip(held, counts, strict=True):
+            sites[site].tally = tally

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flclassificationdata.errors import RefusalError
+from flclassificationdata.rows import Array
 from flclassificationdata.storage.windows import file_stem
 from flsuite.classifier import Question
 from flsuite.privacy.fixedpoint import FixedPoint
@@ -49,9 +50,7 @@ class MaskingSite:
         with CpuTimer() as masking:
             code = FixedPoint.of(step.layout(question), node.settings)
             values = code.encode(reply.answer or {})
-            others = [bytes.fromhex(key) for site, key in keys.items() if site != self.site]
-            vector = self._masker.mask(values, others, _terms(study, question, roster), code.narrow)
-            vector = code.pack(vector) if code.narrow else vector
+            vector = masked_vector(self._masker, values, code, study, question, roster)
         if reply.meters.train_cpu_s is not None:
             reply.meters.train_cpu_s += checking.seconds + masking.seconds
         return replace(reply, answer={MASKED: vector})
@@ -76,6 +75,15 @@ class MaskingSite:
         least = least_sites(node.settings, len(trainers))
         if len({member.key for member in roster.values()}) < max(least, len(roster)):
             raise RefusalError(f"this site needs a sum of at least {least} sites, each with a key")
+
+
+def masked_vector(
+    masker: Masker, values: Array, code: FixedPoint, study: str, question: Question, roster: Roster
+) -> Array:
+    """An encoded answer as it travels."""
+    keys = {bytes.fromhex(member.key) for member in roster.values()} - {masker.public}
+    vector = masker.mask(values, keys, _terms(study, question, roster), code.narrow)
+    return code.pack(vector) if code.narrow else vector
 
 
 def _terms(study: str, question: Question, roster: Roster) -> bytes:

@@ -44,6 +44,7 @@ class MaskedSum:
 
     sites: int = 0
     roster: str = ""  # a digest of the study, and of those sites and their keys
+    entered_whole: bool = False  # in an experiment's ledger, in place of each site's answer
 
 
 class Node:
@@ -112,8 +113,7 @@ class Node:
             compare_units(self.clearance, request)
         if self.clearance and planned.name == StepName.HAND_OUT:
             keep(self.clearance, request)
-        meters = Meters(eval_cpu_s=ready.eval_cpu_s, inference_us=ready.inference_us)
-        counts, answer = ready.tally, None
+        meters, counts, answer = Meters(), ready.tally, None
         if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
             model = request.question.arrays
             counts = exact_tally(self.classifier, model, request.site, rows, planned.bins, meters)
@@ -181,17 +181,18 @@ class Node:
         if not (len(rows) or self.settings.privacy.record_level):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
-        if self.plan.binds_sites:
+        enters = self.plan.releases and not (masked and masked.entered_whole)
+        if enters or step.remembers:
             ledger = self.account.ledger(site, request.edition, allowance)
         memory = ledger.recall(question.round) if ledger and step.remembers else {}
 
         def draw() -> Arrays:
-            context = ready.context or site_context(
-                self.settings, site, question.round, memory, masked.sites if masked else 0
-            )
-            if site == POOLED:
-                context = replace(context, pooled=self.dataset.training_rows_by_site)
-            answer = ready.answer or step.respond(question, rows, context)
+            if (answer := ready.answer) is None:
+                terms = masked.sites if masked else 0, ready.stands_for
+                context = site_context(self.settings, site, question.round, memory, *terms)
+                if site == POOLED:
+                    context = replace(context, pooled=self.dataset.training_rows_by_site)
+                answer = step.respond(question, rows, context)
             if not (self.settings.privacy.mechanism or self.settings.secagg):  # they would hide it
                 meters.train_loss = answer.loss
             return answer.arrays
@@ -203,7 +204,7 @@ class Node:
             return arrays
 
         with CpuTimer() as training:
-            if ledger and self.plan.releases:
+            if ledger and enters:
                 kept = memory if step.remembers else None
                 # Stored before it is checked: a fault tells of the noisy value, so it must stay.
                 arrays = sound(ledger.answer(question, draw, kept, masked.roster if masked else ""))
@@ -211,7 +212,7 @@ class Node:
                 arrays = sound(draw())
                 if ledger and step.remembers:
                     ledger.remember(question.round, memory)
-        meters.train_cpu_s = training.seconds + ready.train_cpu_s
+        meters.train_cpu_s = training.seconds
         return arrays
 
 

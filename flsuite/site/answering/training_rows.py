@@ -28,6 +28,7 @@ def training_rows(settings: Settings, dataset: Dataset, site: str, number: int) 
 
 
 def site_context(
-    settings: Settings, site: str, number: int, memory: Arrays, peers: int = 0
+    settings: Settings, site: str, number: int, memory: Arrays, peers: int = 0, stands_for: int = 1
 ) -> SiteContext:
-    return SiteContext(site, stream(settings.seed, "answer", site, number), memory, peers)
+    rng = stream(settings.seed, "answer", site, number)
+    return SiteContext(site, rng, memory, peers, stands_for=stands_for)
