@@ -4,15 +4,14 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from flwr.app import Error, Message, MessageType, RecordDict
+from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from flclassificationdata.errors import RefusalError, RunError
+from flclassificationdata.errors import RunError
 from flsuite.classifier import Part
 from flsuite.flower import chunks, internals, wire
 from flsuite.protocol.messages import Greeting, Replies, Request, Traffic
 from flsuite.protocol.proposals import Marks, edition_of
-from flsuite.protocol.releases import with_advice
 from flsuite.settings import Settings
 
 ARRIVAL_S = 120.0  # how long the server waits for missing nodes
@@ -117,7 +116,7 @@ class GridExchange:
             if not reply.has_error():
                 replies[site] = reply
             else:
-                outcome.failures[site] = failure(site, reply.error)
+                outcome.failures[site] = wire.reason_in(reply.error, site)
                 if reply.error.code != internals.RAISED:  # it is the SuperLink that speaks
                     outcome.gone.add(site)
         return replies
@@ -136,10 +135,8 @@ class GridExchange:
         self._no_shows += ["a node gave no reply"] * (len(nodes) - len(replies))
         for reply in replies:
             if reply.has_error():
-                if reply.error.code == internals.REFUSED:
-                    reason = with_advice(str(reply.error.reason))
-                    raise RefusalError(f"a node could not start: {reason}")
-                self._no_shows.append(f"a node could not start ({reply.error.reason})")
+                reason = wire.reason_in(reply.error)
+                self._no_shows.append(f"a node could not start ({reason})")
                 continue
             try:
                 greeting = self._read_greeting(reply.content)
@@ -165,10 +162,3 @@ class GridExchange:
     @property
     def _why_absent(self) -> str:
         return "; ".join(sorted(set(self._no_shows))) or "no node is connected"
-
-
-def failure(site: str, error: Error) -> str:
-    """Why the site has missed an exchange. A refusal ends the run."""
-    if error.code == internals.REFUSED:
-        raise RefusalError(f"{site} refused: {error.reason}")
-    return str(error.reason)

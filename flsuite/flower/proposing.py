@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from flwr.app import Message, MessageType
 from flwr.serverapp import Grid
 
-from flclassificationdata.errors import ApprovalError, RefusalError, RunError
+from flclassificationdata.errors import ApprovalError, RunError
 from flclassificationdata.names import listed
 from flsuite.classifier import family
-from flsuite.flower import internals, wire
+from flsuite.flower import wire
 from flsuite.flower.exchange import ARRIVAL_S, POLL_S, PREPARATION_S
 from flsuite.protocol.proposals import Marks, Proposal, Standing, edition_of
-from flsuite.protocol.releases import with_advice
 from flsuite.resolve import flatten
 from flsuite.settings import Settings
 
@@ -97,8 +96,6 @@ def _ask(
         if not reply.has_error():
             if own := wire.standing_in(reply.content):
                 standings[reply.metadata.src_node_id] = own
-        elif reply.error.code == internals.REFUSED:
-            raise RefusalError(f"a node could not start: {with_advice(str(reply.error.reason))}")
         else:
-            failures.append(str(reply.error.reason))
+            failures.append(wire.reason_in(reply.error))
     return standings

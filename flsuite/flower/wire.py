@@ -14,13 +14,14 @@ from flwr.app import ConfigRecord, Error, Message, MessageType, RecordDict
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from flclassificationdata.errors import InputError, RefusalError, RunError
+from flclassificationdata.errors import InputError, RefusalError, RunError, UnknownError
 from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question
 from flsuite.flower import internals
 from flsuite.outcomes.tally import packed, unpacked
 from flsuite.protocol.messages import PROTOCOL, Greeting, Meters, Reply, Request, StepName
 from flsuite.protocol.proposals import Proposal, Standing
+from flsuite.protocol.refusals import Refusal
 from flsuite.protocol.releases import FIRST_PROTOCOL
 
 UNREADABLE = (KeyError, TypeError, ValueError, SafetensorError, zlib.error)  # from unpacking
@@ -145,12 +146,21 @@ def standing_in(content: RecordDict) -> Standing | None:
 
 def pack_error(error: Exception, site: object = None) -> Error:
     """Only the suite's own messages leave a site: a library's may quote the rows."""
-    who = f"{site}: " if site else ""  # at first contact, the server cannot tell who is speaking
     if isinstance(error, RefusalError | InputError):
-        return Error(internals.REFUSED, f"{who}{error}")
+        kind: Any = "lacks" if isinstance(error, UnknownError) else "declines"
+        refusal = Refusal(kind=kind, reason=str(error), site=str(site) if site else None)
+        return Error(internals.REFUSED, refusal.model_dump_json())
     unforeseen = f"{type(error).__name__}; the site's log has the details"
     reason = str(error) if isinstance(error, RunError) else unforeseen
-    return Error(internals.RAISED, who + reason)
+    return Error(internals.RAISED, f"{site}: {reason}" if site else reason)
+
+
+def reason_in(error: Error, site: str | None = None) -> str:
+    """Why a node gave no reply. A refusal ends the run."""
+    if error.code == internals.REFUSED:
+        opening = f"{site} refused" if site else "a node could not start"
+        raise RefusalError(f"{opening}: {Refusal.read(str(error.reason))}")
+    return str(error.reason)
 
 
 def pack_arrays(arrays: Arrays) -> bytes:

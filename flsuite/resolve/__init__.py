@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, UnknownError
 from flclassificationdata.origins import source_of
 from flclassificationdata.resolve import resolve_data, site_names
 from flsuite.classifier import Family, check_installed, family, registered
@@ -66,7 +66,7 @@ def parse(flat: Mapping[str, Any]) -> Settings:
     tree: dict[str, Any] = {}
     for key, value in flat.items():
         if key not in known:
-            raise InputError(_unknown_key(key, [*known, "seeds", "arms"], flat["model.name"]))
+            raise UnknownError(_unknown_key(key, [*known, "seeds", "arms"], flat["model.name"]))
         table, _, name = key.rpartition(".")
         (tree.setdefault(table, {}) if table else tree)[name] = value
     tree["model"] = validated(_options(flat["model.name"]), tree["model"], "model.")
@@ -170,7 +170,7 @@ def _choose(key: str, value: object, choices: Iterable[str]) -> None:
     if value not in choices:
         near = difflib.get_close_matches(str(value), choices, n=1)
         hint = f"did you mean {near[0]!r}? " if near else ""
-        raise InputError(f"{key} cannot be {value!r}: {hint}the choices are {', '.join(choices)}")
+        raise UnknownError(f"{key} cannot be {value!r}: {hint}the choices are {', '.join(choices)}")
 
 
 def _unknown_key(key: str, known: list[str], model_name: str) -> str:
@@ -197,4 +197,5 @@ def validated(table: type[BaseModel], values: dict[str, Any], prefix: str) -> An
         rule = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
         if first["type"] == "less_than_equal" and isinstance(most := first["ctx"]["le"], int):
             rule = f"the limit is {most:,}" if most > 1 else rule
-        raise InputError(f"{key} cannot be {first['input']!r}: {rule}") from None
+        kind = UnknownError if first["type"] == "literal_error" else InputError
+        raise kind(f"{key} cannot be {first['input']!r}: {rule}") from None

@@ -17,6 +17,7 @@ import flsuite
 from flsuite.classifier import family, registered
 from flsuite.cli.parser import main
 from flsuite.flower import apps, wire
+from flsuite.protocol.refusals import Refusal
 
 NETWORKS = {"lstm", "torch", "resnet18", "mobilenet-v3-small"}
 PYTORCH = ("torch", "torchvision", "opacus")
@@ -148,7 +149,9 @@ def test_a_light_site_tells_the_server_why_it_refuses_a_network(remove_pytorch):
     remove_pytorch()
     with pytest.raises(flsuite.InputError) as refusal:
         apps._new_node(context, "lstm")
-    assert f"north: model 'lstm' {REMEDY}" in wire.pack_error(refusal.value, "north").reason
+    assert f"north: model 'lstm' {REMEDY}" in str(
+        Refusal.read(wire.pack_error(refusal.value, "north").reason)
+    )
 
 
 def test_the_light_wheel_is_the_complete_one_less_pytorch(tmp_path):

@@ -13,6 +13,7 @@ from flsuite.deploy import bundles, serving
 from flsuite.flower import apps, internals, wire
 from flsuite.flower.config import to_run_config
 from flsuite.protocol.proposals import WAITING
+from flsuite.protocol.refusals import Refusal
 from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.review import approve
 from flsuite.system import user_code
@@ -76,7 +77,9 @@ def test_a_site_runs_its_own_copy_and_never_the_path_in_the_study(tmp_path, gree
 
 
 def test_a_file_that_is_not_listed_or_has_changed_is_refused(tmp_path, greet):
-    assert f'"server.py" = "{DIGEST}"' in greet([], network(tmp_path)).error.reason
+    assert f'"server.py" = "{DIGEST}"' in str(
+        Refusal.read(greet([], network(tmp_path)).error.reason)
+    )
     assert f'"server.py" = "{DIGEST}"' in greet.obstacles
     (tmp_path / "rule.py").write_text("from flsuite.plugins import FedAvg")
     reply = greet(["site.py"], network(tmp_path), strategy=f"{tmp_path}/rule.py:FedAvg")
@@ -92,7 +95,8 @@ def test_a_file_that_is_named_without_its_digest_is_refused(tmp_path, greet):
 
 
 def test_only_the_steward_hears_that_the_code_fails(tmp_path, greet):
-    assert greet(["site.py"], network(tmp_path, "Failing")).error.reason.endswith(WAITING)
+    sent = greet(["site.py"], network(tmp_path, "Failing")).error.reason
+    assert Refusal.read(sent).reason == WAITING
     assert "server.py:Failing raised ValueError" in greet.obstacles
 
 

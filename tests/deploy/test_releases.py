@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from flwr.app import ConfigRecord, RecordDict
+from flwr.app import ConfigRecord, Error, RecordDict
 from privacy.sites import study
 from real_sites import Sites
 
-from flclassificationdata.errors import RunError
-from flsuite.flower import apps, proposing, wire
+from flclassificationdata.errors import InputError, RefusalError, RunError, UnknownError
+from flsuite.flower import apps, internals, proposing, wire
 from flsuite.flower.config import from_run_config, study_keys, to_run_config
 from flsuite.protocol.releases import code_fault
 from flsuite.resolve import flatten
@@ -37,6 +37,17 @@ def test_a_site_that_lacks_a_key_of_the_study_must_upgrade(sites, monkeypatch):
     monkeypatch.setattr(proposing, "flatten", lambda keys: flatten(keys) | {"new_key": 1})
     with pytest.raises(RunError, match=r"unknown key .* upgrade flsuite at the site"):
         sites.run()
+
+
+def test_advice_follows_a_refusals_kind_and_not_its_words():
+    def heard(error):
+        with pytest.raises(RefusalError) as refusal:
+            wire.reason_in(error, "north")
+        return str(refusal.value)
+
+    assert heard(wire.pack_error(InputError("unknown key 'x'"))) == "north refused: unknown key 'x'"
+    assert heard(wire.pack_error(UnknownError("no"))).endswith("upgrade flsuite at the site")
+    assert heard(Error(internals.REFUSED, "a sentence")).endswith("upgrade flsuite at the site")
 
 
 def test_a_greeting_without_a_number_is_of_the_first_protocol():

@@ -14,13 +14,13 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from flwr.app import Context, Error
 
-from flclassificationdata.errors import RefusalError, RunError
+from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Arrays
 from flsuite.classifier import Part, Question, family
-from flsuite.flower import internals
 from flsuite.flower.engines.inprocess import InProcessGrid
-from flsuite.flower.exchange import GridExchange, failure
+from flsuite.flower.exchange import GridExchange
 from flsuite.flower.sizes import Sizes
+from flsuite.flower.wire import reason_in
 from flsuite.protocol.messages import Greeting, Meters, Replies, Reply, Request, Traffic
 from flsuite.settings import Settings
 from flsuite.site.answering.batches import NOTHING, Batches, Ready
@@ -65,9 +65,7 @@ class DirectExchange(GridExchange):
             greeting = self.node.greet()
         except Exception as error:
             told = self._told(error, self._context)
-            raise (RefusalError if told.code == internals.REFUSED else RunError)(
-                f"a node could not start: {told.reason}"
-            ) from error
+            raise RunError(f"a node could not start: {reason_in(told)}") from error
         self.nodes |= dict.fromkeys(greeting.sites, self._context.node_id)
         return [greeting]
 
@@ -99,7 +97,7 @@ class DirectExchange(GridExchange):
             if isinstance(reply, Reply):
                 yield request, reply if sizes.metered else replace(reply, meters=Meters())
             else:
-                outcome.failures[site] = self.too_late if reply is None else failure(site, reply)
+                outcome.failures[site] = self.too_late if reply is None else reason_in(reply, site)
 
     def _results(
         self, requests: Sequence[Request], layout: Mapping[str, Part], serve: Serve

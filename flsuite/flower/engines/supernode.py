@@ -19,7 +19,7 @@ import psutil
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Context, Message, RecordDict
 
-from flclassificationdata.errors import InputError, RefusalError, RunError
+from flclassificationdata.errors import InputError, RefusalError, RunError, UnknownError
 from flsuite.flower import internals, projects, wire
 from flsuite.flower.engines.fleet import Fleet, NotAdmittedError, connect
 from flsuite.store.identity import package_folder
@@ -99,7 +99,7 @@ class _SuperNode:
                 self._retire_ended()
                 self.apps[run_id] = self._start(run_id)
             self.apps[run_id].ask(message)
-        except RunError as error:
+        except (RunError, UnknownError) as error:
             _log.warning("run %d: %s", run_id, error)
             self.fleet.send(Message(wire.pack_error(error, self.site), reply_to=message))
 
@@ -107,11 +107,11 @@ class _SuperNode:
         if (run := self.fleet.run(run_id)) is None:
             raise RunError("the run has ended")
         if (package := self.installed.get(run.fab_id)) is None:
-            raise RefusalError("this site runs only the apps that are installed with its flsuite")
+            raise UnknownError("this site runs only the apps that are installed with its flsuite")
         try:
             settings = internals.run_config(package_folder(package), run.override_config)
         except ValueError:
-            raise RefusalError(f"the run has settings that {package} does not take") from None
+            raise UnknownError(f"the run has settings that {package} does not take") from None
         try:
             config = self._config()
         except InputError as error:
