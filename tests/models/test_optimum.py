@@ -104,7 +104,9 @@ def test_the_sites_that_remain_get_their_own_optimum(tmp_path, monkeypatch):
 def test_an_update_goes_on_with_the_site_intercepts(tmp_path):
     frame = patients(600)
     _, first = run(tmp_path, study_of(tmp_path, frame[:300], site_intercepts=True))
-    record, folder = run(tmp_path, study_of(tmp_path, frame[300:]), start_from=str(first), rounds=3)
+    record, folder = run(
+        tmp_path, study_of(tmp_path, frame[300:]), start_from=str(first / "model.npz"), rounds=3
+    )
 
     def chance(site):
         return flsuite.predict(folder, frame[:1], probabilities=True, site=site)[0]["p_b"]
