@@ -4,7 +4,6 @@ from pathlib import Path
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
-from flsuite.report.officer import officer_pages
 from flsuite.report.outputs.csv_files import (
     comparisons_csv,
     rounds_csv,
@@ -12,7 +11,6 @@ from flsuite.report.outputs.csv_files import (
     summary_csv,
     summary_rows,
 )
-from flsuite.report.outputs.page import page_html
 from flsuite.report.outputs.terminal import closing_table
 from flsuite.report.statistics.arms import arms_of
 from flsuite.store.results import Results, load_results
@@ -28,6 +26,10 @@ __all__ = [
 
 def write_report(results: Results) -> None:
     """Write the files into the results folder, each whole or not at all. A stale one is removed."""
+    # Here, so that only a command that draws pays for matplotlib and its font cache.
+    from flsuite.report.officer import officer_pages
+    from flsuite.report.outputs.page import page_html
+
     files = {
         "summary.csv": summary_csv,
         "sites.csv": sites_csv,

@@ -255,7 +255,7 @@ def test_the_report_shows_odds_ratios_and_warnings_with_names_as_text(tmp_path):
     (tmp_path / "study.toml").write_text("\n".join(lines))
     flsuite.run(tmp_path / "study.toml", tmp_path / "out")
     page = (tmp_path / "out" / "report.html").read_text()
-    assert "smokes = once <small>against daily<" in page
+    assert re.search(r">smokes = once</th><td[^>]*>daily<", page)
     assert "&lt;b&gt;twice" in page
     assert "<b>twice" not in page
     (row,) = csv.DictReader((tmp_path / "out" / "summary.csv").read_text().splitlines())

@@ -1,6 +1,8 @@
 """The page and the closing table, as their reader gets them."""
 
 import io
+from contextlib import nullcontext
+from unittest.mock import patch
 
 from bs4 import BeautifulSoup
 from rich.console import Console
@@ -8,8 +10,10 @@ from rich.console import Console
 from flsuite.report import closing_table, write_report
 
 
-def page(study):
-    write_report(study)
+def page(study, *, drawn=False):
+    """Unless the plots are `drawn`, their places stay empty, which is three times as quick."""
+    with nullcontext() if drawn else patch("flsuite.report.charts.canvas.svg", return_value=""):
+        write_report(study)
     return BeautifulSoup((study.folder / "report.html").read_bytes(), "html.parser")
 
 

@@ -1,19 +1,15 @@
-"""The page's charts against matplotlib, and studies too large to show whole."""
+"""The plots, and studies too large to show whole."""
 
 import io
-import re
 
 import numpy as np
 import pytest
-from bs4 import BeautifulSoup
-from matplotlib.ticker import MaxNLocator
 from record_fixtures import arm, coefficients, guarantee, record, results
 from report.reading import cells, page
 
-from flsuite.report import charts, figures
-from flsuite.report.charts.axis import Axis, padded
-from flsuite.report.charts.canvas import LINE_COLOURS
-from flsuite.report.charts.svg import inline_svg
+from flsuite.report import figures
+from flsuite.report.charts.forest import Mark, forest_figure
+from flsuite.report.outputs import plots
 from flsuite.report.statistics.arms import arms_of
 
 
@@ -21,35 +17,26 @@ def one_arm(*runs):
     return arms_of(results(None, arm("a", runs)))[0]
 
 
-def test_ticks_are_those_that_matplotlib_would_choose():
-    rng = np.random.default_rng(0)
-    for _ in range(300):
-        scale, most = 10.0 ** rng.integers(-6, 9), int(rng.integers(5, 8))
-        low, high = sorted(scale * rng.normal(size=2))
-        theirs = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
-        ticks = Axis.linear(low, high, most).ticks
-        assert list(ticks) == pytest.approx([tick for tick in theirs if low <= tick <= high])
-        assert [float(label.replace(",", "")) for label in ticks.values()] == list(ticks)
+def test_a_forest_plot_fills_the_dots_whose_interval_is_on_one_side():
+    found = {"a": (1, (0.5, 1.5)), "b": (-1, (-3, 1)), "c": (2, (2, 2))}
+    marks = [Mark(name, value, ends, "#0072b2") for name, (value, ends) in found.items()]
+    (axes,) = forest_figure(marks, "", "", null=0).axes
+    _, intervals, filled, hollow = axes.lines
+    assert intervals.get_xdata().reshape(3, 3)[:, :2].tolist() == [[0.5, 1.5], [-3, 1], [2, 2]]
+    assert (list(filled.get_xdata()), list(hollow.get_xdata())) == ([1], [-1, 2])
+    places = {text.get_text(): text.get_position()[1] for text in axes.texts}
+    assert hollow.get_ydata() == pytest.approx([places["b"], places["c"]])
 
 
-@pytest.mark.parametrize("value", [0, 100, -3e-9, 1e300])
-def test_a_constant_lies_in_the_middle_of_its_axis(value):
-    axis = Axis.linear(*padded([value, value]), 4)
-    assert axis.share(value) == pytest.approx(0.5)
-    assert axis.ticks
-
-
-@pytest.mark.parametrize(("score", "scale"), [("f1", "linear"), ("loss", "log")])
-def test_the_page_draws_a_curve_where_matplotlib_does(score, scale):
-    arms = [one_arm(record([0.2, 0.9, 0.999]))]
-    svg = BeautifulSoup(inline_svg(charts.curve_chart(arms, score), ""), "html.parser")
-    path = svg.find("path", fill="none", stroke=LINE_COLOURS[0])["d"]
-    figure = figures.curve_figure(arms, score)
-    (axes,) = figure.axes
-    x, y = axes.transData.transform(axes.lines[0].get_xydata()).T * 72 / figure.dpi
-    expected = np.column_stack([x, 72 * figure.get_figheight() - y]).ravel()
-    assert axes.get_yscale() == scale
-    assert list(map(float, re.findall(r"[\d.]+", path))) == pytest.approx(expected, abs=0.01)
+@pytest.mark.parametrize("score", ["f1", "loss"])
+def test_the_plots_of_a_wide_study_share_their_axes(score):
+    ends = [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.999]
+    wide = (arm(f"a{k}", [record([0.1] * (k + 1) + [end])]) for k, end in enumerate(ends))
+    first, second = (f.axes[0] for f in plots.by_round(arms_of(results(None, *wide)), score))
+    assert (first.get_xlim(), first.get_ylim()) == (second.get_xlim(), second.get_ylim())
+    assert first.get_yscale() == second.get_yscale() == {"f1": "linear", "loss": "log"}[score]
+    drawn = np.concatenate([line.get_ydata() for line in (*first.lines, *second.lines)])
+    assert first.get_ylim()[0] < drawn.min() < drawn.max() < first.get_ylim()[1]
 
 
 @pytest.mark.filterwarnings("error")
@@ -75,16 +62,16 @@ def test_of_many_classes_the_page_shows_some_and_says_which(tmp_path):
     run = record(sites=["a"], classes=classes, columns=["x"])
     run.scores.confusion[333][7] = 600
     shown = page(results(tmp_path, arm("a", [run])))
-    confused = {text.text for text in shown.select("#confusion text")}
-    assert {"class 333", "381 others"} <= confused
-    assert len(confused) == 20 + 2  # and the axes' names
-    strongest = np.argsort(-abs(coefficients(classes, ["x"])[:, 0]))[:9]
+    (axes,) = figures.confusion_figure(one_arm(run)).axes
+    confused = [label.get_text() for label in axes.get_yticklabels()]
+    assert (len(confused), confused[-2:]) == (20, ["class 333", "381 others"])
+    strongest = np.argsort(-abs(coefficients(classes, ["x"])[:, 0]))[:10]
     heads = [th.text for th in shown.select("#coefficients thead th")]
-    assert heads[2:] == [classes[k] for k in sorted(strongest)]
-    for said in ("the most misclassified", "the 9 with the largest", "the 9 largest", "first 30"):
+    assert heads[1:] == [f"“{classes[k]}”" for k in sorted(strongest)]
+    for said in ("the 10 with the largest", "the 10 largest"):
         assert said in shown.text
-    bars = charts.split_chart(run.data).marks
-    assert max(x for x, _ in bars[-1].polygons[0]) == run.data.sites[0].rows_train
+    (others,) = figures.split_figure(run.data).axes[0].containers[-1]
+    assert others.get_x() + others.get_width() == run.data.sites[0].rows_train
 
 
 def test_of_many_sites_the_page_shows_the_extremes_and_the_mean_of_all(tmp_path):
@@ -92,12 +79,12 @@ def test_of_many_sites_the_page_shows_the_extremes_and_the_mean_of_all(tmp_path)
     run = record([0.5, 0.9], sites=sites)
     run.rounds[-1].sites["site 500"].scores.f1 = 0.1  # in place of 0.9
     shown = page(results(tmp_path, arm("a", [run])))
-    scores, costs = map(cells, shown.select("#sites table"))
-    assert (len(scores), list(scores)) == (100 + 1, list(costs))
+    scores = cells(shown.select_one("#sites table"))
+    assert (len(scores), scores["Mean over sites"]["a"]) == (100 + 1, "85.42")
     assert next(iter(scores.values())) == {"Site": "site 500", "a": "10.00"}
-    assert scores["Mean over sites"]["a"] == costs["Mean over sites"]["F1"] == "85.42"
     assert shown.text.count("Of 1,000 sites, the 50 lowest and the 50 highest") == 3
-    assert "30 of 1,000 sites" in shown.select_one("#data svg").text
-    band, middle = charts.site_loss_charts(one_arm(run))["Training loss"].marks
-    assert middle.points == [(1, 500.5), (2, 250.25)]
-    assert band.polygons == [[(1, 1), (2, 0.5), (2, 500), (1, 1000)]]
+    assert "30 of 1,000 sites" in figures.split_figure(run.data).axes[0].get_title("left")
+    (axes,) = figures.site_loss_figures(one_arm(run))["Training loss"].axes
+    assert axes.lines[0].get_xydata().tolist() == [[1, 500.5], [2, 250.25]]
+    band = {tuple(point) for point in axes.collections[0].get_paths()[0].vertices}
+    assert band == {(1, 1), (2, 0.5), (2, 500), (1, 1000)}

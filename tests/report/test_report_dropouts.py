@@ -31,10 +31,12 @@ def test_many_absences_are_counted_and_costed(tmp_path):
     shown, terminal = page(study), " ".join(printed(study).split())
     costs, who = map(cells, shown.select("#absences table"))
     assert [list(row.values()) for row in (*costs.values(), *who.values())] == [
-        ["faulty", "36.67", "36 of 40", "90.00 ± 0.00", "\N{MINUS SIGN}3.00 ± 0.00", "avg"],
+        ["faulty", "36.67", "36 of 40"],
         ["faulty, 2 seeds", "east, north and south", "44 rounds in all", "dropped out"],
     ]
-    for said in (shown.find(id="answer").text, terminal):
+    cost = list(cells(shown.select_one("#comparisons table"))["faulty"].values())
+    assert cost[1:3] + cost[-1:] == ["avg", "−3.00", "strategy and faults.dropout"]
+    for said in (shown.find(id="warnings").text, terminal):
         assert "skipped for lack of a quorum: “faulty” 4 of 40." in said
         assert "final scoring" not in said
     assert summary_rows(study)[-1]["absences"] == "south: 7 rounds; east: 7 rounds; north: 8 rounds"

@@ -11,7 +11,6 @@ from sklearn import metrics
 
 import flsuite
 from flsuite.data.loading import load_dataset
-from flsuite.report import write_report
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
 from flsuite.resolve import flatten, parse
@@ -33,7 +32,7 @@ def alone(scores, seeds=3, name="local", **settings):
 
 
 def sites_csv(study):
-    write_report(study)
+    page(study)
     with (study.folder / "sites.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -43,7 +42,7 @@ def flat(text):
 
 
 def in_report(study):
-    return flat(page(study).find(id="answer").text)
+    return flat(page(study).body.text)
 
 
 def both(study):
@@ -102,7 +101,7 @@ def test_sites_csv_agrees_with_scikit_learn_on_the_saved_models_predictions(tmp_
     assert {entry.record.warning for entry in stored.entries if entry.label.arm == "joint"} == {
         None
     }
-    assert "ROC curve" in page(stored).find(id="thresholds").text
+    assert page(stored).find(id="thresholds").find(attrs={"aria-label": "ROC curve"})
 
 
 @pytest.mark.parametrize("test_fraction", [0.2, None])
@@ -169,8 +168,8 @@ def test_a_site_too_small_to_score_says_so_everywhere_and_an_absent_one_does_not
     assert "No verdict for east" in in_report(study)
     assert "north – – – – too few rows" in flat(printed(study))
     assert cells(page(study).table)["north"]["Verdict"] == "too few rows"
-    by_site = cells(page(study).find(id="sites").table)["north"]
-    assert by_site["federated"] == by_site["local: own rows"] == "too few rows"
+    by_site = cells(page(results(tmp_path, joint)).find(id="sites").table)
+    assert [row["federated"] for row in by_site.values()][::2] == ["too few rows", "–"]
 
 
 def test_no_interval_reaches_past_what_is_possible(tmp_path):
@@ -247,7 +246,7 @@ def test_a_faulty_model_is_said_once_and_not_recommended(tmp_path):
     for entry in entries[1:]:  # with no warning of their own, as the first release stored them
         entry.record.rounds[-1].scores = scored([0] * 45 + [1] * 5, [0.1] * 45 + [0.2] * 5)
     study = results(tmp_path, entries)
-    for shown in both(study):
+    for shown in (flat(page(study).find(id="warnings").text), flat(printed(study))):
         assert shown.count("in 3 of 4 runs, the model never predicts the class 'spam'") == 1
         assert shown.count("gives the label away") == 1
     shown = of_own_data(study)
@@ -278,7 +277,7 @@ def test_of_many_sites_all_are_counted_and_the_extremes_shown(tmp_path):
     ]
     study = results(tmp_path, arm("local", local), joined([0.9, 0.901], sites=sites))
     assert len(sites_csv(study)) == 120
-    assert len(cells(page(study).table)) == 100
+    assert [len(cells(table)) for table in page(study)("table")[:2]] == [10, 100]
     terminal = printed(study)
     assert "Join: every site gains." in terminal
     assert terminal.count(" gains ") == 8
@@ -312,5 +311,5 @@ def test_validation_scores_are_marked(tmp_path):
     for entry in study.entries:
         entry.record.settings["data"]["validation"] = True
     assert all("All scores are on validation rows" in shown for shown in both(study))
-    assert "F1 % on validation rows" in page(study).find(id="rounds").text
+    assert "F1 % on validation rows" in page(study, drawn=True).find(id="rounds").text
     assert {row["held_out"] for row in sites_csv(study)} == {"validation"}

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from record_fixtures import CLASSES, SITES, arm, coefficients, guarantee, record, results
-from report.reading import page
+from record_fixtures import CLASSES, SITES, arm, coefficients, record, results
+from report.reading import cells, page
 
 from flsuite.report import figures
-from flsuite.report.outputs.coefficients import Coefficients
 from flsuite.report.statistics.arms import arms_of
 from flsuite.store.records import Box
 
@@ -15,57 +14,48 @@ def one_arm(*runs):
     return arms_of(results(None, arm("a", runs)))[0]
 
 
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
+def shown_coefficients(tmp_path, *runs):
+    rows = cells(page(results(tmp_path, arm("a", runs))).select_one("#coefficients table"))
+    numbers = {name: list(row.values())[1:] for name, row in rows.items()}
+    return {name: [float(v.replace("−", "-")) for v in own] for name, own in numbers.items()}
+
+
+def test_of_two_classes_the_coefficients_are_the_final_log_odds_over_seeds(tmp_path):
     runs = [record([0.6, 0.7, 0.9, None], seed=seed, columns=COLUMNS) for seed in (0, 1)]
-    once = record(0.8, columns=COLUMNS, privacy=guarantee(1))
-    return page(results(tmp_path_factory.mktemp("table"), arm("once", [once]), arm("fed", runs)))
+    ham, spam = 1.5 * 3 * coefficients(CLASSES, COLUMNS)[:, :-1]
+    shown = shown_coefficients(tmp_path, *runs)
+    assert [shown[name][0] for name in COLUMNS] == pytest.approx(spam - ham, abs=0.005)
 
 
-def test_coefficients_are_means_over_seeds_of_the_first_and_the_last_round(report):
-    once, fed = report.select("#coefficients table")
-    assert [th.text for th in once.thead("th")] == ["Final model", "Column", *CLASSES]
-    assert [th.text for th in fed.tbody("th")] == [*COLUMNS, "Intercept"]
-    shown = [float(td.text.replace("\N{MINUS SIGN}", "-")) for td in fed.tbody("td")]
-    first = 1.5 * coefficients(CLASSES, COLUMNS).T
-    assert shown == pytest.approx(np.hstack([first, 3 * first]).ravel(), abs=0.005)
-
-
-def test_a_wide_model_shows_its_largest_coefficients_in_the_tables_order():
+def test_a_wide_model_shows_its_largest_coefficients_first(tmp_path):
     columns = [f"c{k}" for k in range(70)]
-    found = Coefficients.of(one_arm(record(columns=columns)))
-    sizes = abs(coefficients(CLASSES, columns)).max(axis=0)[:-1]
-    kept = [name for name, size in zip(columns, sizes, strict=True) if size >= np.sort(sizes)[6]]
-    assert ([name for name, _ in found.rows[:-1]], found.hidden) == (kept, 6)
-    assert Coefficients.of(one_arm(record())) is None
+    shown = shown_coefficients(tmp_path, record(columns=columns, classes="abc"))
+    true = coefficients("abc", columns)[:, :-1]
+    largest = np.argsort(-abs(true).max(axis=0))[:12]
+    assert list(shown) == [columns[k] for k in largest]
+    assert np.array(list(shown.values())) == pytest.approx(true.T[largest], abs=0.005)
 
 
-def test_only_an_arm_of_several_rounds_has_a_first_confusion_matrix(report):
-    shown = {svg["aria-label"]: svg.text for svg in report.select("#confusion svg")}
-    assert len(shown) == 3
-    assert "60.0" in shown["First round's confusion matrix of fed"]
-    assert "90.0" in shown["Confusion matrix of fed"]
-
-
-def test_the_page_has_four_curves_and_a_box_plot_for_each_column(report):
-    curves = [svg["aria-label"].split()[0] for svg in report.select("#rounds svg")]
-    assert curves == ["F1", "Loss", "Accuracy", "AUC"]
-    assert [caption.text for caption in report.select("#data figcaption")] == COLUMNS
+def test_a_confusion_matrix_is_of_the_final_round_or_of_the_first():
+    fed = one_arm(record([0.6, 0.7, 0.9, None]))
+    drawn = (figures.confusion_figure(fed, first=first).axes[0] for first in (True, False))
+    assert [axes.texts[0].get_text() for axes in drawn] == ["60.0", "90.0"]
 
 
 def test_a_score_that_was_not_measured_has_no_curve(tmp_path):
     run = record([0.8, 0.9])
     for entry in run.rounds:
-        entry.scores.auc = None
-    assert len(page(results(tmp_path, arm("a", [run]))).select("#rounds svg")) == 3
+        entry.scores.loss = None
+    (curve,) = page(results(tmp_path, arm("a", [run]))).select("#rounds figure")
+    assert curve["aria-label"] == "F1 % by round"
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_box_shows_the_five_numbers_of_each_class_that_has_rows():
     box = Box(column="age", by_class=[None, [1, 2, 4, 7, 11]])
     axes = figures.box_figure(box, CLASSES).axes[0]
-    (middle,), (whisker, median) = axes.collections, axes.lines
-    assert middle.get_paths()[0].get_extents().intervalx.tolist() == [2, 7]
+    (middle,), (whisker, median) = axes.patches, axes.lines
+    assert middle.get_bbox().intervalx.tolist() == [2, 7]
     assert (list(whisker.get_xdata()), median.get_xydata().tolist()) == ([1, 11], [[4, 1]])
 
 

@@ -68,12 +68,12 @@ def test_the_headline_has_its_interval_wherever_it_is_the_answer(folder, run, tm
 def test_no_site_gets_a_verdict_or_a_score_from_nothing(folder):
     study = load_results(folder)
     shown = page(study)
-    for said in (words(shown.find(id="answer")), " ".join(printed(study).split())):
+    for said in (words(shown.body), " ".join(printed(study).split())):
         assert "“noisy” are noisy sums over the sites" in said
         assert "Joining with" not in said
         assert "– of CPU" not in said
         assert "CPU is –" not in said
-    assert "noisy" not in words(shown.find(id="sites"))
+    assert [words(heading) for heading in shown.select("#sites h3")] == ["Joining (“plain”)"]
     with (folder / "sites.csv").open(newline="", encoding="utf-8") as file:
         assert {row["arm"] for row in csv.DictReader(file)} == {"plain"}
 
@@ -84,10 +84,9 @@ def test_withheld_counts_are_never_shown_as_zero(run, tmp_path, estimate):
     study = results(tmp_path, arm("noisy", [run]))
     shown = page(study)
     assert not re.search(r"\b0 (training|held-out)|about 0", words(shown) + words(officer(study)))
-    assert not shown.select("#data table, #data svg, #sites")
-    times, sizes = (cells(table)["noisy"] for table in shown.select("#measured table")[-2:])
-    assert sizes["Training rows"] == ("about 450" if estimate else "–")
-    assert times["Per round: slowest site"] == "–"
+    assert not shown.select("#data table, #sites table")
+    assert ("about 450 training rows" in words(shown.find(id="data"))) == bool(estimate)
+    assert "slowest site" not in words(shown.find(id="costs"))
     assert summary_rows(study)[0]["rows_train"] == (estimate or None)
     assert "Training rows" not in cells(officer(study).select("#sent table")[1])["site-1"]
     with pytest.raises(InputError, match="no counts by site"):

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import matplotlib
 import pytest
 from record_fixtures import SITES, arm, record, results, store
 from report.reading import cells, page, printed
@@ -28,42 +29,47 @@ def standard(folder):
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    return page(standard(tmp_path_factory.mktemp("report")))
+    return page(standard(tmp_path_factory.mktemp("report")), drawn=True)
 
 
-def test_the_sites_come_first_then_the_final_round_on_all_rows_then_its_costs(report):
-    gains, scores, costs = map(cells, report("table")[:3])
-    assert list(gains) == list(SITES)
+def test_the_sites_come_first_then_the_final_round_on_all_rows_then_the_pairs(report):
+    first, _, scores, pairs = map(cells, report("table")[:4])
+    assert [row["Gain"] for row in first.values()] == ["+25.50", "+15.50", "+5.50"]
     _, local, fed, trivial = scores.values()
     # t(1 degree of freedom) = 12.706, times 0.5, and no F1 is above 100.
-    assert fed["F1 %"] == "95.50 95% interval 89.15–100.00"
-    assert (local["F1 %"], trivial["F1 %"]) == ("80.00 ± 0.00 sites 70.00 to 90.00", "33.33")
-    central, _, fed = costs.values()
-    assert (fed["Training CPU"], fed["Peak RAM"], fed["Sent"]) == ("12.0 s", "401 MB", "62.0 kB")
-    assert central["Received"] == "–"
-    assert "1.50 ± 6.35 points below central" in report.select_one(".finding").text
+    assert (fed["F1 %"], fed["Recall %"]) == ("95.50 89.15–100.00", "95.20")
+    assert (local["F1 %"], trivial["F1 %"]) == ("80.00 80.00–80.00", "33.33")
+    assert [list(row.values()) for row in pairs.values()] == [
+        ["fed", "central", "−1.50", "−7.85 to +4.85", "cannot tell", "mode"]
+    ]
 
 
-def test_each_site_has_its_scores_and_costs(report):
-    scores, central, local, fed = map(cells, report.select("#sites table"))
-    assert list(scores["south"].values()) == ["south", "96.00", "79.00", "80.00", "94.50"]
-    assert scores["Mean over sites"]["fed"] == "94.50"
-    assert (fed["east"]["Training CPU"], fed["east"]["Sent per round"]) == ("6.00 s", "62.0 kB")
-    assert (fed["east"]["Recall"], fed["east"]["Peak RAM"]) == ("93.20", "–")
-    assert (central["pooled"]["Training CPU"], central["east"]["Training CPU"]) == ("2.00 s", "–")
-    assert (local["south"]["Training CPU"], local["south"]["Evaluation CPU"]) == (
-        "4.00 s",
-        "500 ms",
-    )
+def test_each_arm_and_each_site_has_its_costs(report):
+    times, sizes, sites = map(cells, report.select("#costs table"))
+    fed = times["fed"] | sizes["fed"]
+    assert (fed["Training CPU"], fed["Server CPU"]) == ("12.0 s", "4.00 ms")
+    assert (fed["Round: slowest site"], fed["Round: all sites"]) == ("3.00 s", "6.00 s")
+    assert (fed["Peak RAM"], fed["Inference per row"]) == ("401 MB", "12.0 µs")
+    assert [row["Sent per round"] for row in sizes.values()] == ["–", "–", "62.0 kB"]
+    assert (sites["east"]["Training CPU"], sites["east"]["Sent per round"]) == ("6.00 s", "62.0 kB")
+    assert "Peak RAM" not in sites["east"]
 
 
-def test_the_other_measurements_and_their_sources_are_shown(report):
-    times, sizes = (cells(table)["fed"] for table in report.select("#measured table")[-2:])
-    assert (times["Per round: slowest site"], times["Per round: all sites"]) == ("3.00 s", "6.00 s")
-    assert (times["Aggregation CPU"], sizes["Inference per row"]) == ("4.00 ms", "12.0 µs")
-    for fact in ("Ham was thinned.", "duplicates: 1,234", "Made up", "CPU clock", "Abacus 3000"):
-        assert fact in report.text
+def test_the_data_and_the_machine_are_described_once(report):
+    for fact in ("Ham was thinned.", "duplicates: 1,234", "Made up", "Abacus 3000"):
+        assert report.text.count(fact) == 1
     assert "not train" not in report.text
+
+
+def test_an_arm_has_one_colour_in_all_tables_and_plots(report, tmp_path):
+    found = arms_of(standard(tmp_path))
+    dots = {(dot.parent.contents[1].strip(), dot["style"]) for dot in report.select("tbody .dot")}
+    assert dots == {(own.name, f"background:{own.colour}") for own in found}
+    assert len({own.colour for own in found}) == 3
+    for own in found:
+        assert figures.curve_figure([own]).axes[0].lines[0].get_color() == own.colour
+    for plot in ("Gain by site", "Paired differences"):
+        assert f"stroke: {found[-1].colour}" in str(report.find(attrs={"aria-label": plot}))
 
 
 def test_the_page_refers_to_nothing_outside_itself(report):
@@ -78,9 +84,9 @@ def test_the_page_refers_to_nothing_outside_itself(report):
 def test_a_method_that_differs_by_arm_names_its_arms(tmp_path):
     other = record().model_copy(update={"methods": {"train_cpu_s": "Ray's clock."}})
     shown = page(results(tmp_path, arm("here", [record()]), arm("there", [other])))
-    assert [div.text for div in shown.select_one("#methods dd")("div")] == [
-        "The CPU clock of the site's thread. here",
-        "Ray's clock. there",
+    assert [note.text for note in shown.select("#methods p")][-2:] == [
+        "In here: The CPU clock of the site's thread.",
+        "In there: Ray's clock.",
     ]
 
 
@@ -92,9 +98,10 @@ def test_names_stay_text_in_the_page_its_figures_and_the_terminal(tmp_path):
     ]
     failed = arm("lost", [record(error=AWKWARD[0] + AWKWARD[1])])
     study = results(tmp_path, *entries, failed, title=AWKWARD[0])
-    shown, terminal = page(study), printed(study)
+    with matplotlib.rc_context({"text.usetex": True}):
+        shown, terminal = page(study, drawn=True), printed(study)
     assert (shown.h1.text, shown.script, shown.find(id="x")) == (AWKWARD[0], None, None)
-    for svg in shown("svg"):
+    for svg in shown.select("#answer svg, #thresholds svg, #rounds svg"):
         assert {label.text for label in svg("text")} >= set(AWKWARD[:4])
     assert all(name in terminal for name in AWKWARD[:4])
     assert "\x1b" not in terminal
@@ -103,10 +110,8 @@ def test_names_stay_text_in_the_page_its_figures_and_the_terminal(tmp_path):
 def test_one_seed_and_one_round_are_said_to_be_so(tmp_path):
     study = results(tmp_path, arm("bayes", [record(0.9)]))
     shown = page(study)
-    assert "one seed: no interval" in shown.table.text
-    assert "One seed gives no interval." in " ".join(printed(study).split())
-    assert not shown.select("#rounds svg")
-    assert "without a curve: bayes" in shown.select_one("#rounds").text
+    assert "One seed gives no interval." in shown.find(id="scores").text
+    assert not shown.select("#rounds")
 
 
 def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
@@ -116,7 +121,7 @@ def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
     ]
     study = results(tmp_path, arm("fed", runs))
     shown = page(study)
-    assert (shown.table, shown.svg, shown.pre.text) == (None, None, "No rows.")
+    assert (shown.figure, shown.table.td.text, shown.pre.text) == (None, "No rows.", "No rows.")
     assert "2 of 2 runs failed" in shown.text
     assert "fed: seed 0 and seed 1: No rows." in printed(study)
 
@@ -124,12 +129,14 @@ def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
 def test_every_arm_of_a_wide_study_is_in_one_plot_and_one_site_table(tmp_path):
     sites = [f"site {k}" for k in range(100)]
     wide = [arm("a", [record([0.5, 0.9], sites=sites)], {"k": k}) for k in range(7)]
-    shown = page(results(tmp_path, *wide, arm("b", [record([0.5, 0.9], data="digits")])))
+    shown = page(
+        results(tmp_path, *wide, arm("b", [record([0.5, 0.9], data="digits")])), drawn=True
+    )
     titles = [*(f"a (k = {k})" for k in range(7)), "b"]
-    legends = [label.text for label in shown.select('[aria-label="F1 by round"] text')]
+    legends = [label.text for label in shown.select('[aria-label="F1 % by round"] text')]
     assert [label for label in legends if label in titles] == titles
-    assert [th.text for th in shown.select("#sites > div thead th") if th.text != "Site"] == titles
-    assert [heading.text for heading in shown.select("#answer h3")] == ["mail", "digits"]
+    assert [th.text for th in shown.select("#sites thead th") if th.text != "Site"] == titles
+    assert [heading.text for heading in shown.select("#scores h3")] == ["mail", "digits"]
 
 
 def test_the_closing_table_keeps_every_figure_within_80_columns(tmp_path):
@@ -160,7 +167,7 @@ def test_the_split_shows_the_counts_that_sites_give(private):
     if private:
         data.sites[0].train_by_class = None
     axes = figures.split_figure(data).axes[0]
-    widths = [[path.get_extents().width for path in bars.get_paths()] for bars in axes.collections]
+    widths = [[bar.get_width() for bar in bars] for bars in axes.containers]
     counts = [site.test_by_class if private else site.train_by_class for site in data.sites]
     assert widths == [list(column) for column in zip(*counts, strict=True)]
     assert axes.get_title("left").startswith("Held-out" if private else "Training")
@@ -178,8 +185,10 @@ def test_a_rebuild_gives_the_same_bytes_and_loads_no_training_code(tmp_path):
     script = """if True:
         import pathlib, sys
         from flsuite import report
-        report.write_report(report.load_results(pathlib.Path(sys.argv[1])))
-        assert not {"torch", "flwr", "fl_lstm", "matplotlib"} & sys.modules.keys()
+        results = report.load_results(pathlib.Path(sys.argv[1]))
+        assert "matplotlib" not in sys.modules
+        report.write_report(results)
+        assert not {"torch", "flwr", "fl_lstm", "matplotlib.pyplot"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     assert {path: path.read_bytes() for path in files} == files

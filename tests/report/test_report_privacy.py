@@ -71,17 +71,17 @@ def test_an_arm_claims_the_weakest_guarantee_of_its_seeds(other, shown):
     assert epsilon_text.claim(*arms(arm("a", runs))) == shown
 
 
-def test_the_first_table_sets_the_true_epsilon_beside_the_nominal_one(report):
-    assert [flat(cell.text) for cell in report.select("td.epsilon")] == [
-        *("–", "1", "10", "0.1"),
-        *("2,342 nominal 1", "no bound nominal 1", "not private nominal 1"),
+def test_the_scores_set_the_true_epsilon_beside_the_nominal_one(report):
+    assert list(cells(report.select_one("#scores table")))[1:-1] == [
+        *(f"private ε = {epsilon}, SecAgg+" for epsilon in (1, 10, 0.1)),
+        "update ε = 2,342 (nominal 1)",
+        *("bayes no bound (nominal 1)", "again not private (nominal 1)"),
     ]
-    assert [mark.parent.text.split()[0] for mark in report("mark")] == ["private"] * 3
 
 
 def test_each_guarantee_is_spelled_out_once(report):
     terms = "one row, added or removed. Trusted: each site, with its own rows. Not covered: "
-    shown = flat(report.find(id="answer").text)
+    shown = flat(report.text)
     assert shown.count(terms) == 2  # the sweep, and the published mechanism
     assert f"{terms}row counts" in shown
     assert f"{terms}as above" in shown
@@ -103,14 +103,15 @@ def test_a_study_without_privacy_shows_none(tmp_path):
 
 
 def test_the_tables_give_each_epsilon_its_cost_and_its_audit(report):
-    costs, audits = map(cells, report.select("#privacy table"))
-    assert costs["bayes"]["Points against no privacy"] == "\N{MINUS SIGN}15.00 ± 0.00"
-    assert {name: row["Verdict"] for name, row in audits.items()} == {
+    costs, audits = map(cells, report.select("#comparisons table, #privacy table"))
+    assert (costs["bayes"]["Against"], costs["bayes"]["Difference"]) == ("fed", "−15.00")
+    verdicts = {name.split()[0]: row["Verdict"] for name, row in audits.items()}
+    assert verdicts == {
         "fed": "no claim",
         "private": "within the claim",
         "update": "exceeds the nominal ε in 2 of 2 runs",
     }
-    assert not report.select(".caveats")
+    assert not report.select("#warnings")
 
 
 def test_one_run_above_its_claim_raises_the_alarm():
@@ -125,10 +126,10 @@ def test_the_plot_puts_each_arm_at_the_epsilon_that_holds(study):
     private, update, bayes, again, plain, interval, *_ = axes.lines
     assert private.get_xydata() == pytest.approx(np.array([[0.1, 70.5], [1, 90.5], [10, 94.5]]))
     assert (axes.get_xscale(), list(update.get_xdata())) == ("log", [2341.2])
-    band = axes.collections[0].get_paths()[0].get_extents()
-    assert 2341.2 < band.x0 < bayes.get_xdata()[0] < again.get_xdata()[0] < axes.get_xlim()[1]
+    (band,) = axes.patches
+    assert 2341.2 < band.get_x() < bayes.get_xdata()[0] < again.get_xdata()[0] < axes.get_xlim()[1]
     assert plain.get_ydata() == pytest.approx([95.5] * 2)
-    assert interval.get_ydata() == pytest.approx([64.147, 76.853], abs=1e-3)
+    assert interval.get_ydata() == pytest.approx([64.147, 70.5, 76.853], abs=1e-3)
 
 
 def test_the_attack_plot_marks_a_guess_and_the_arm_without_privacy(study):
@@ -191,28 +192,27 @@ def test_published_noise_reads_as_giving_no_stated_guarantee(tmp_path, mechanism
     given = guarantee(None, mechanism, caveat="no stated guarantee: nothing bounds a row")
     study = results(tmp_path, seeds("fed", 0.9), seeds("noisy", 0.8, privacy=given))
     shown = page(study)
-    assert flat(shown.select("td.epsilon")[1].text) == "no stated guarantee"
-    said = flat(shown.find(id="answer").text)
+    assert "noisy no stated guarantee" in cells(shown.table)
+    said = flat(shown.text)
     assert "“noisy”: No stated guarantee: nothing bounds a row." in said
     assert "Unit protected" not in said
     assert "10.00 ± 0.00 points with noise but no stated guarantee" in flat(printed(study))
 
 
 def test_a_private_arm_does_not_repeat_the_split_of_the_others(report):
-    (split,) = report.select("#data svg")
-    assert "Training rows by class" in split.text
+    (split,) = map(cells, report.select("#data table"))
+    assert split["north"]["“ham”"] == "255"
 
 
 def test_absences_are_stated_with_their_reasons(tmp_path):
     missed = [(1, "east", "<i>late</i>"), (2, "east", "<i>late</i>"), (3, "north", "gone [/b]")]
     study = results(tmp_path, arm("fed", [record([0.8, 0.9], absences=missed)]))
     shown, terminal = page(study), flat(printed(study))
-    assert [
-        [cell.text for cell in row("td")] for row in shown.select("#absences .prose tbody tr")
-    ] == [
+    listed = shown.select("#absences table")[-1].tbody("tr")
+    assert [[cell.text for cell in row("td")] for row in listed] == [
         ["east", "rounds 1–2", "<i>late</i>"],
         ["north", "the final scoring", "gone [/b]"],
     ]
-    for said in (shown.select_one(".caveats").text, terminal):
+    for said in (shown.find(id="warnings").text, terminal):
         assert "In “fed”, north missed the final scoring, so the score covers fewer rows." in said
     assert "fed, seed 0: east missed rounds 1–2: <i>late</i>" in terminal

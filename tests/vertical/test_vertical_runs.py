@@ -65,7 +65,7 @@ def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
     said = " ".join(capsys.readouterr().out.split())
     for phrase in ("PLAINTEXT", "ids are common to all parties", "only its own columns"):
         assert phrase in said
-    assert "<mark>PLAINTEXT</mark>" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "<small>PLAINTEXT</small>" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("engine", ["simulation", "deployment"])

@@ -1,25 +1,5 @@
-"""The report's plots, as plain descriptions.
+"""The plots of the page, of `--paper` and of `report.figures`, all drawn by matplotlib.
 
-`svg.py` writes one into the page, and `report/figures.py` draws the same one with matplotlib. The
-page does without matplotlib, which takes longer to draw a small study than the study takes to run.
+A plot is a `@styled` function that draws on `new_axes()` and returns `laid_out(axes, ...)`.
+matplotlib takes half a second to import, so nothing imports this package until it draws.
 """
-
-from flsuite.report.charts.canvas import MOST_LINES, Chart
-from flsuite.report.charts.classes import box_chart, confusion_chart, split_chart
-from flsuite.report.charts.diagnostics import calibration_chart, precision_recall_chart, roc_chart
-from flsuite.report.charts.epsilons import epsilon_chart
-from flsuite.report.charts.rounds import curve_chart, site_loss_charts
-
-__all__ = [
-    "MOST_LINES",
-    "Chart",
-    "box_chart",
-    "calibration_chart",
-    "confusion_chart",
-    "curve_chart",
-    "epsilon_chart",
-    "precision_recall_chart",
-    "roc_chart",
-    "site_loss_charts",
-    "split_chart",
-]

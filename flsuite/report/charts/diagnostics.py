@@ -1,74 +1,62 @@
 """ROC, precision-recall and calibration plots of the final models."""
 
-import itertools
 from collections.abc import Callable, Sequence
 
-from flsuite.report.charts.axis import Axis
-from flsuite.report.charts.canvas import (
-    DOTTED,
-    LINE_COLOURS,
-    MUTED,
-    Chart,
-    Legend,
-    Line,
-    Point,
-    titled,
-)
+import numpy as np
+from matplotlib.figure import Figure
+
+from flclassificationdata.rows import Array
+from flsuite.report.charts.canvas import laid_out, new_axes, styled
+from flsuite.report.palette import MUTED
 from flsuite.report.statistics import thresholds
 from flsuite.report.statistics.arms import Arm
 
-_WIDTH = 3.2  # so that the three stand side by side
-_DIAGONAL = [(0.0, 0.0), (1.0, 1.0)]
 
-
-def roc_chart(arms: Sequence[Arm]) -> Chart:
-    def points(arm: Arm) -> list[Point]:
+def roc_figure(arms: Sequence[Arm]) -> Figure:
+    def points(arm: Arm) -> tuple[Array, Array]:
         true, false = thresholds.operating_points(arm)
-        return list(zip(false / false[-1], true / true[-1], strict=True))
+        return false / false[-1], true / true[-1]
 
     names = "ROC curve: sensitivity", "1 \N{MINUS SIGN} specificity", "trivial model"
-    return _chart(arms, points, _DIAGONAL, *names)
+    return _figure(arms, points, (0, 1), *names)
 
 
-def precision_recall_chart(arms: Sequence[Arm]) -> Chart:
-    def points(arm: Arm) -> list[Point]:
+def precision_recall_figure(arms: Sequence[Arm]) -> Figure:
+    def points(arm: Arm) -> tuple[Array, Array]:
         true, false = (counts[1:] for counts in thresholds.operating_points(arm))
-        return list(zip(true / true[-1], true / (true + false), strict=True))
+        return true / true[-1], true / (true + false)
 
-    prevalence = points(arms[0])[-1][1]
+    prevalence = points(thresholds.with_curves(arms)[0])[1][-1]
     names = "Precision against recall", "Recall (sensitivity)", "trivial model"
-    return _chart(arms, points, [(0, prevalence), (1, prevalence)], *names)
+    return _figure(arms, points, (prevalence, prevalence), *names)
 
 
-def calibration_chart(arms: Sequence[Arm]) -> Chart:
-    names = "Calibration: observed share", "Predicted probability", "perfect calibration"
-    return _chart(arms, thresholds.calibration, _DIAGONAL, *names, marker="o")
+def calibration_figure(arms: Sequence[Arm]) -> Figure:
+    def points(arm: Arm) -> tuple[Array, Array]:
+        predicted, observed = np.reshape(thresholds.calibration(arm), (-1, 2)).T
+        return predicted, observed
+
+    names = "Calibration: observed share", "Predicted probability", "perfect"
+    return _figure(arms, points, (0, 1), *names, marker="o")
 
 
-def _chart(
+@styled
+def _figure(
     arms: Sequence[Arm],
-    points: Callable[[Arm], list[Point]],
-    reference: list[Point],
+    points: Callable[[Arm], tuple[Array, Array]],
+    reference: tuple[float, float],
     title: str,
     x_name: str,
     reference_name: str,
     marker: str = "",
-) -> Chart:
-    lines = [
-        Line(points(arm), colour, 1.6, marker=marker, marker_size=4)
-        for arm, colour in zip(arms, itertools.cycle(LINE_COLOURS))
+) -> Figure:
+    axes = new_axes()
+    (dotted,) = axes.plot((0, 1), reference, ":", color=MUTED, linewidth=1.2)
+    legend = [
+        (axes.plot(*points(arm), color=arm.colour, marker=marker, markersize=4)[0], arm.title)
+        for arm in thresholds.with_curves(arms)
     ]
-    lines.append(Line(reference, MUTED, 1.2, DOTTED))
-    legend = Legend.of(lines, [*(arm.title for arm in arms), reference_name], _WIDTH)
-    unit = Axis.linear(-0.01, 1.01, 6, grid=True)
-    return titled(
-        title,
-        lines[::-1],
-        legend,
-        x=unit,
-        y=unit,
-        x_name=x_name,
-        height=2.5,
-        left=0.45,
-        across=_WIDTH,
-    )
+    axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+    axes.grid(visible=True)
+    legend.append((dotted, reference_name))
+    return laid_out(axes, title, x_name, legend, height=2.5, left=0.4, width=3.1)

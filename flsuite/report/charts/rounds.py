@@ -5,105 +5,87 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 
-from flsuite.report.charts.axis import Axis, padded
-from flsuite.report.charts.canvas import (
-    CLASS_COLOURS,
-    DASHED,
-    DOTTED,
-    INK,
-    LINE_COLOURS,
-    MARKERS,
-    MOST_LINES,
-    MUTED,
-    Area,
-    Chart,
-    Legend,
-    Line,
-    titled,
-)
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from flsuite.outcomes.metrics import METRICS
+from flsuite.report import palette
+from flsuite.report.charts.canvas import MARKERS, Legend, laid_out, logarithmic, new_axes, styled
 from flsuite.report.statistics.arms import Arm, grouped, rows_called
-from flsuite.report.wording.excerpts import MOST_SITES
 from flsuite.store.records import SiteRound
 
-_BASELINES = {"central": (INK, DASHED), "local": ("#e69f00", DOTTED)}
+_DASHES = {"central": "--", "local": ":"}
 _SITE_LOSSES: dict[str, Callable[[SiteRound], float | None]] = {
     "Training loss": lambda visit: visit.train_loss,
     "Loss on its held-out rows": lambda visit: visit.scores.loss if visit.scores else None,
 }
 
 
-def curve_chart(arms: Sequence[Arm], score: str = "f1") -> Chart:
-    """A field of `Scores` by round: the mean over seeds, in a band from the lowest to the highest.
-
-    Up to `MOST_LINES` arms each get a colour and a marker of their own.
-    """
-    scale, name = (1, "Loss") if score == "loss" else (100, f"{score.capitalize()} %")
-    name = name.replace("Auc", "AUC").replace("_macro", " (macro)")
-    colours, bands, lines, modes = itertools.cycle(LINE_COLOURS), [], [], set()
+@styled
+def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
+    """A score by round: the mean over seeds, in a band that holds the middle half of them."""
+    axes, metric, legend = new_axes(), METRICS[score], []
     for arm, marker in zip(arms, itertools.cycle(MARKERS)):
-        if arm.mode in _BASELINES and arm.mode not in modes:
-            colour = _BASELINES[arm.mode][0]
-        else:
-            colour = next(colours)
-        modes.add(arm.mode)
-        dashes = _BASELINES[arm.mode][1] if arm.mode in _BASELINES else ()
-        curve = {n: [scale * value for value in seeds] for n, seeds in arm.curve(score).items()}
-        means = [(number, fmean(seeds)) for number, seeds in curve.items()]
-        step = max(1, math.ceil(len(means) / 8))
-        bands.append(_band(curve, colour))
-        lines.append(Line(means, colour, 1.6, dashes, marker, marker_size=4, marker_step=step))
-    title = f"{name} on {rows_called(arms)} rows"
-    legend = Legend.of(lines, [arm.title for arm in arms])
-    return _by_round(title, bands, lines, legend, height=2.5, loss=score == "loss")
+        curve = {n: [metric.scale * v for v in seeds] for n, seeds in arm.curve(score).items()}
+        (line,) = axes.plot(
+            list(curve),
+            list(map(fmean, curve.values())),
+            color=arm.colour,
+            linestyle=_DASHES.get(arm.mode, "-"),
+            marker=marker,
+            markersize=4,
+            markevery=slice(None, None, -max(1, math.ceil(len(curve) / 8))),
+        )
+        _band(axes, curve, arm.colour, (25, 75))
+        legend.append((line, arm.title))
+    title = f"{metric.head} on {rows_called(arms)} rows"
+    return _by_round(axes, title, legend, height=2.3, unbounded=math.isinf(metric.bounds[1]))
 
 
-def site_loss_charts(arm: Arm) -> dict[str, Chart]:
-    """Each site's training and held-out loss by round, where measured: means over seeds."""
-    charts = {}
+@styled
+def site_loss_figures(arm: Arm) -> dict[str, Figure]:
+    """Each site's training and held-out loss by round, by title: means over seeds."""
+    figures = {}
     for title, read in _SITE_LOSSES.items():
-        curves = {site: c for site in arm.sites if len(c := arm.site_curve(site, read)) > 1}
-        if curves:
-            drawn = _site_marks(curves, arm.sites)
-            charts[title] = _by_round(f"Each site: {title.lower()}", *drawn, height=1.5, loss=True)
-    return charts
+        if curves := {site: c for site in arm.sites if len(c := arm.site_curve(site, read)) > 1}:
+            legend = _draw_sites(axes := new_axes(), curves, arm)
+            figures[title] = _by_round(axes, f"Each site: {title.lower()}", legend, height=1.5)
+    return figures
 
 
-def _site_marks(
-    curves: Mapping[str, Mapping[int, float]], sites: Sequence[str]
-) -> tuple[list[Area], list[Line], Legend]:
-    """A few sites get a colour each, more get grey lines, and very many a median and a range."""
-    if len(curves) > MOST_SITES:
-        points = sorted(point for curve in curves.values() for point in curve.items())
-        rounds = grouped(points, lambda point: point[0])
-        losses = {number: [loss for _, loss in found] for number, found in rounds.items()}
-        band = _band(losses, MUTED)
-        line = Line([(number, median(found)) for number, found in losses.items()], MUTED, 1.3)
-        labels = [f"median of {len(curves):,} sites", "lowest to highest"]
-        return [band], [line], Legend.of([line, band], labels)
-    if len(sites) > len(CLASS_COLOURS):
-        lines = [Line(list(curve.items()), MUTED, 0.5) for curve in curves.values()]
-        labels = list(curves) if len(curves) == 1 else [f"each of {len(curves)} sites"]
-        return [], lines, Legend.of(lines[:1], labels)
-    palette = LINE_COLOURS if len(sites) <= MOST_LINES else CLASS_COLOURS
-    lines = [Line(list(c.items()), palette[sites.index(site)], 1.3) for site, c in curves.items()]
-    return [], lines, Legend.of(lines, list(curves))
+def _draw_sites(axes: Axes, curves: Mapping[str, Mapping[int, float]], arm: Arm) -> Legend:
+    """A few sites get a colour each, and more a median and a range."""
+    if len(arm.sites) <= len(palette.CLASSES):
+        colours = dict(zip(arm.sites, palette.CLASSES, strict=False))
+        return [
+            (axes.plot(list(curve), list(curve.values()), color=colours[site])[0], site)
+            for site, curve in curves.items()
+        ]
+    points = sorted(point for curve in curves.values() for point in curve.items())
+    losses = {n: [loss for _, loss in some] for n, some in grouped(points, lambda p: p[0]).items()}
+    (line,) = axes.plot(list(losses), list(map(median, losses.values())), color=arm.colour)
+    band = _band(axes, losses, arm.colour, (0, 100))
+    return [(line, f"median of {len(curves):,} sites"), (band, "lowest to highest")]
 
 
-def _band(values: Mapping[int, Sequence[float]], colour: str) -> Area:
-    """From each round's lowest value to its highest."""
-    lows, highs = ([(n, end(found)) for n, found in values.items()] for end in (min, max))
-    return Area([lows + highs[::-1]] if values else [], colour, opacity=0.13)
+def _band(
+    axes: Axes, values: Mapping[int, Sequence[float]], colour: str, percentiles: tuple[int, int]
+) -> Artist:
+    lows, highs = np.reshape([np.percentile(v, percentiles) for v in values.values()], (-1, 2)).T
+    return axes.fill_between(list(values), lows, highs, color=colour, alpha=0.13, linewidth=0)
 
 
 def _by_round(
-    title: str, bands: list[Area], lines: list[Line], legend: Legend, *, height: float, loss: bool
-) -> Chart:
-    """Losses that lie far apart get a log scale."""
-    outlines = [*(line.points for line in lines), *(p for band in bands for p in band.polygons)]
-    rounds, values = ([point[k] for points in outlines for point in points] for k in (0, 1))
-    x = Axis.linear(*padded(rounds), 7, whole=True)
-    if loss and values and 0 < 20 * min(values) < max(values):
-        y = Axis.logarithmic(values)
-    else:
-        y = Axis.linear(*padded(values), 6, grid=True)
-    return titled(title, [*bands, *lines], legend, x=x, y=y, x_name="Round", height=height)
+    axes: Axes, title: str, legend: Legend, *, height: float, unbounded: bool = True
+) -> Figure:
+    """Values without an upper bound get a log scale if they lie far apart."""
+    low, high = axes.dataLim.intervaly
+    if unbounded and 0 < 20 * low < high:
+        axes.set_yscale("log")
+        logarithmic(axes.yaxis, high / low)
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
+    axes.yaxis.grid(visible=True)
+    return laid_out(axes, title, "Round", legend, height=height)

@@ -24,7 +24,7 @@ def officer_pages(results: Results) -> Iterator[tuple[Path, str]]:
     entries = {entry.record.run: entry for entry in results.entries if entry.record.privacy}
     if not entries:
         return
-    template, spent = rendering.environment().get_template("officer.html.j2"), budget.of(results)
+    template, spent = rendering.template("officer.html.j2"), budget.of(results)
     for run, entry in entries.items():
         case = Case.of(entry.record)
         page = template.render(

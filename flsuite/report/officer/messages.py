@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from flsuite.report.officer.case import Case
-from flsuite.report.outputs.tables import Table
+from flsuite.report.outputs.blocks import Table
 from flsuite.report.statistics.estimates import measured
 from flsuite.report.wording import excerpts, formatting
 from flsuite.store.records import ALL_CLIENTS, Asked, SiteData

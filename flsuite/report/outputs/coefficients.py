@@ -1,52 +1,139 @@
-"""A linear model's coefficients, as a table that is shaded by their size."""
+"""What a linear model has learned: its odds ratios, or else its coefficients."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from flsuite.classifier import Fit
+from flsuite.report.charts.forest import Mark, forest_figure
+from flsuite.report.outputs.blocks import Block, Cell, Columns, Heading, Plots, Table, Text
+from flsuite.report.palette import paler
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import excerpts
+from flsuite.report.wording.formatting import UNMEASURED
+from flsuite.store.coefficients import Row, rows_of
+from flsuite.store.records import RunRecord
 
-MOST_COLUMNS = 64
+_MOST_COLUMNS, _MOST_DRAWN, _MOST_FITS = 12, 30, 3
+_WHOLE = 0.9  # the share of the intervals that the axis holds
 
 
-@dataclass(frozen=True)
-class Coefficients:
-    """Means over an arm's runs. A row has a cell for each class, in each round shown."""
+def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
+    """Of each federated arm's first seed, or else of the first run that has a fit.
 
-    rounds: list[str]
-    classes: list[str]  # of too many, those with the largest final coefficients
-    rows: list[tuple[str, list[float]]]  # a column's name and its cells; the intercept is last
-    hidden: int  # columns beyond the `MOST_COLUMNS` with the largest final coefficients
-    largest: float
+    Seeds share rows, so none are averaged.
+    """
+    fitted = [(arm, fit) for arm in arms if (fit := arm.runs[0].fit)]
+    fitted = [pair for pair in fitted if pair[0].mode == "federated"] or fitted[:1]
+    if plot := _forest(fitted[:_MOST_FITS]):
+        yield Plots([("Odds ratios", plot)])
+    for arm, fit in fitted:
+        run = arm.runs[0]
+        yield Heading(arm.title + _place(run), arm.colour)
+        yield Text(
+            f"Odds of “{fit.positive}”, which {fit.events:,} of {fit.rows:,} training rows have, "
+            f"for seed {run.settings['seed']}. "
+            f"{'Converged' if fit.converged else 'Stopped without converging'} at a deviance of "
+            f"{fit.deviance:,.2f}. {' '.join(fit.notes)}"
+        )
+        note = f"`runs/{run.run}/coefficients.csv` has the intercept and the standard errors."
+        yield Table.of(rows_of(fit)[1:], _COLUMNS, note=note)
 
-    @classmethod
-    def of(cls, arm: Arm) -> "Coefficients | None":
-        columns = arm.data.columns
-        runs = [
-            run
-            for run in arm.runs
-            if run.data and run.data.columns == columns and run.rounds[-1].coefficients
-        ]
-        if not (columns and runs):
-            return None
-        ends = {"First round": 0} if any(len(run.rounds) > 1 for run in runs) else {}
-        ends["Final model"] = -1
-        found = np.array([[run.rounds[end].coefficients for end in ends.values()] for run in runs])
-        means = found.mean(axis=0)  # (ends, classes, columns + 1)
-        kept = excerpts.classes_shown(abs(means[-1, :, :-1]).max(axis=1))
-        means, classes = means[:, kept], [arm.data.classes[k] for k in kept]
-        shown = [*excerpts.largest(abs(means[-1, :, :-1]).max(axis=0), MOST_COLUMNS), -1]
-        names, hidden = [*columns, "Intercept"], max(len(columns) - MOST_COLUMNS, 0)
-        rows = [(names[index], means[..., index].ravel().tolist()) for index in shown]
-        return cls(list(ends), classes, rows, hidden, abs(means[..., shown]).max())
 
-    def shade(self, value: float) -> str:
-        """Blue above zero and orange below, pale enough for dark text."""
-        strength = 0.55 * abs(value) / (self.largest or 1)
-        return f"rgba({'0,114,178' if value > 0 else '213,94,0'},{strength:.2f})"
+def _place(run: RunRecord) -> str:
+    return f", at {run.settings['site']}" if run.settings["site"] else ""
 
-    def number(self, value: float) -> str:
-        decimals = 2 if self.largest < 10 else 1
-        shown = f"{value:z.{decimals}f}" if 0.1 <= self.largest < 1e4 else f"{value:z.2g}"
-        return shown.replace("-", "\N{MINUS SIGN}")
+
+def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:
+    """Its axis holds each ratio and most intervals: one rare level must not squeeze the rest."""
+    found = [(arm, row) for arm, fit in fitted for row in rows_of(fit)[1:] if _is_finite(row)]
+    if not found:
+        return None
+    clearest = sorted(
+        found, key=lambda pair: -np.nan_to_num(abs(pair[1].estimate / pair[1].std_error))
+    )
+    terms = list(dict.fromkeys(row.term for _, row in clearest))
+    marks = [
+        Mark(row.term, row.odds_ratio, _ends(row), arm.colour, arm.title * (len(fitted) > 1))
+        for arm, row in found
+        if row.term in terms[:_MOST_DRAWN]
+    ]
+    ends = sorted(max(mark.ends[1], 1 / max(mark.ends[0], 1e-9)) for mark in marks)
+    ratios = (max(mark.value, 1 / mark.value) for mark in marks)
+    reach = max(1.05, *ends[: math.ceil(_WHOLE * len(ends))], *ratios)
+    title = f"The {_MOST_DRAWN} clearest odds ratios" if terms[_MOST_DRAWN:] else "Odds ratios"
+    limit = min(reach, 100) ** 1.08
+    return forest_figure(marks, f"{title}, with 95% intervals", "", null=1, ratio_limit=limit)
+
+
+def _is_finite(row: Row) -> bool:
+    return 0 < row.odds_ratio < math.inf and row.note != "separated"
+
+
+def _ends(row: Row) -> tuple[float, float]:
+    return (row.low, row.high) if row.low <= row.high else (row.odds_ratio, row.odds_ratio)
+
+
+def _against(row: Row) -> str:
+    """The reference level, without the column's name that both share."""
+    return row.reference.removeprefix(f"{row.term.partition(' = ')[0]} = ") or UNMEASURED
+
+
+def _ratio(value: float) -> str:
+    """Near 1, as for a year of age, with two digits of its distance from 1."""
+    if 0 < abs(value - 1) < 0.1:
+        return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), 8)}f}"
+    return "∞" if math.isinf(value) else f"{value:#.3g}".rstrip(".")
+
+
+def _interval(row: Row) -> str:
+    known = _is_finite(row) and row.low <= row.high
+    return f"{_ratio(row.low)} to {_ratio(row.high)}" if known else UNMEASURED
+
+
+def _p_value(row: Row) -> str:
+    if math.isnan(row.p_value):
+        return UNMEASURED
+    return "< 0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}"
+
+
+_COLUMNS: Columns = {
+    "Term": lambda row: row.term,
+    "Against": _against,
+    "Odds ratio": lambda row: _ratio(row.odds_ratio) if _is_finite(row) else UNMEASURED,
+    "95% interval": _interval,
+    "p": _p_value,
+    "Note": lambda row: row.note or UNMEASURED,
+}
+
+
+def coefficients(arm: Arm) -> Iterator[Block]:
+    """The largest of the final model's, as means over the arm's runs, shaded by their size."""
+    columns, classes = arm.data.columns, arm.data.classes
+    alike = (run.rounds[-1] for run in arm.runs if run.data and run.data.columns == columns)
+    found = [last.coefficients for last in alike if last.coefficients]
+    if not (columns and found):
+        return
+    means = np.mean(found, axis=0)[:, :-1]  # (classes, columns), without the intercept
+    if arm.positive is not None:  # only the difference between two classes' logits counts
+        k = classes.index(arm.positive)
+        means, classes = means[[k]] - means[[1 - k]], [arm.positive]
+    kept = excerpts.largest(abs(means).max(axis=1), excerpts.MOST_CLASSES)
+    shown = np.argsort(-abs(means[kept]).max(axis=0), kind="stable")[:_MOST_COLUMNS]
+    largest = abs(means).max() or 1
+    rows = [[columns[c], *(_shaded(means[k, c], largest) for k in kept)] for c in shown]
+    note = "The change in the logit when a column rises by one standard deviation."
+    for some, whole, kind in ((shown, columns, "columns"), (kept, classes, "classes")):
+        if len(some) < len(whole):
+            note += f" Of {len(whole):,} {kind}, the {len(some)} with the largest are shown."
+    yield Heading(arm.title, arm.colour)
+    yield Table(["Column", *(f"“{classes[k]}”" for k in kept)], rows, note=note)
+
+
+def _shaded(value: float, largest: float) -> Cell:
+    """Blue above zero and orange below, pale enough for dark text."""
+    shown = f"{value:z.2f}" if 0.1 <= largest < 1e3 else f"{value:z.2g}"
+    shade = paler("#0072b2" if value > 0 else "#d55e00", 1 - 0.5 * abs(value) / largest)
+    return Cell(shown.replace("-", "\N{MINUS SIGN}"), shade=shade)

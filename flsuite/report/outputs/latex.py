@@ -59,7 +59,10 @@ def _table(data: str, arms: list[Arm]) -> Iterator[str]:
 def _caption(data: str, arms: list[Arm]) -> str:
     said = [f"{data}: the final models on the {rows_called(arms)} rows of all sites."]
     if any(len(arm.seeds) > 1 for arm in arms):
-        said.append(tables.intervals_said(arms))
+        said.append("± is the 95% interval over seeds.")
+    scores = (arm.score(arm.metric.key) for arm in arms)
+    if any(score and score.margin and score.bounds for score in scores):
+        said.append("In brackets it is cut to what is possible.")
     if any(arm.noisy for arm in arms):
         noisy = formatting.listed(dict.fromkeys(f"“{arm.stem}”" for arm in arms if arm.noisy))
         said.append(f"The scores of {noisy} are noisy.")

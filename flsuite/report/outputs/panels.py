@@ -3,9 +3,11 @@
 import itertools
 import math
 
-from flsuite.report.charts import MOST_LINES
 from flsuite.report.statistics.arms import Arm, Item
 from flsuite.report.statistics.comparisons import families
+from flsuite.store.records import RunRecord
+
+MOST_LINES = 6
 
 
 def panels(arms: list[Item]) -> list[list[Item]]:
@@ -21,5 +23,15 @@ def epsilon_panels(arms: list[Arm]) -> list[list[Arm]]:
     return [[*itertools.chain(*panel), *plain] for panel in panels(kin)]
 
 
-def has_curve(arm: Arm, score: str = "f1") -> bool:
-    return len(arm.curve(score)) > 1
+def round_panels(arms: list[Arm], score: str) -> list[list[Arm]]:
+    """Of the arms that have that score in several rounds."""
+    return panels([arm for arm in arms if any(_is_curve(run, score) for run in arm.runs)])
+
+
+def _is_curve(run: RunRecord, score: str) -> bool:
+    return any(getattr(entry.scores, score, None) is not None for entry in run.rounds[:-1])
+
+
+def sweeps_epsilon(arms: list[Arm]) -> bool:
+    """Whether a plot against epsilon would have a line."""
+    return any(len({arm.epsilon for arm in family}) > 1 for family in families(arms))

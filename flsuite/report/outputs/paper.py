@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from matplotlib.figure import Figure
 
 from flsuite.report import figures
+from flsuite.report.outputs import plots
 from flsuite.report.outputs.latex import table_tex
-from flsuite.report.outputs.panels import epsilon_panels, has_curve, panels
+from flsuite.report.outputs.panels import panels
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
+from flsuite.report.statistics.comparisons import against_best
+from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
 from flsuite.store.results import Results
 
 TABLE, FIGURES = "table.tex", "figures"
+_MOST_MARKS = 60  # of a forest plot that fits a page
 
 
 def write_paper(results: Results) -> None:
@@ -28,11 +32,17 @@ def write_paper(results: Results) -> None:
 
 def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
     headline = arms[0].metric.key
+    yield "scores", plots.scores(arms)
+    found = [decision for decision in decisions(arms) if decision.scored]
+    if found and len(found) * len(found[0].scored) <= _MOST_MARKS:
+        yield "gains", plots.gains(found, [site.site for site in found[0].scored])
+    if pairs := against_best(arms):
+        yield "differences", plots.differences(pairs)
     for score in dict.fromkeys((headline, "accuracy", "loss")):
-        for panel in panels([arm for arm in arms if has_curve(arm, score)]):
-            yield f"{score.replace('_', '-')}-by-round", figures.curve_figure(panel, score)
-    for panel in epsilon_panels(arms):
-        yield f"{headline.replace('_', '-')}-by-epsilon", figures.epsilon_figure(panel, headline)
+        for figure in plots.by_round(arms, score):
+            yield f"{score.replace('_', '-')}-by-round", figure
+    for figure in plots.by_epsilon(arms, headline):
+        yield f"{headline.replace('_', '-')}-by-epsilon", figure
     for panel in panels(with_curves(arms)):
         yield "roc", figures.roc_figure(panel)
         yield "precision-recall", figures.precision_recall_figure(panel)

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.report import palette
 from flsuite.report.statistics.estimates import Design, Estimate, mean, measured
 from flsuite.report.wording import formatting
 from flsuite.resolve import flatten
@@ -39,6 +40,7 @@ class Arm:
     sweep: dict[str, Any]
     records: list[RunRecord]  # failed ones too
     metric: Metric  # the headline, which all arms of a study share
+    colour: str = palette.INK  # in every table and plot
 
     @cached_property
     def title(self) -> str:
@@ -370,7 +372,8 @@ def arms_of(results: Results) -> list[Arm]:
     ]
     asked = next(filter(None, (entry.label.metric for entry in results.entries)), None)
     metric = _headline([arm for arm in arms if arm.runs], asked)
-    return [replace(arm, metric=metric) for arm in arms]
+    colours = palette.colours((arm.mode, arm.stem, arm.sweep.get(EPSILON) or 0) for arm in arms)
+    return [replace(arm, metric=metric, colour=c) for arm, c in zip(arms, colours, strict=True)]
 
 
 def _headline(arms: list[Arm], asked: str | None) -> Metric:

@@ -1,6 +1,6 @@
 """What the report says of the many clients of a run with cohorts."""
 
-from flsuite.report.outputs.tables import Table
+from flsuite.report.outputs.blocks import Table
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import formatting
 from flsuite.store.records import Clients

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MOST_SITES = 100
-MOST_CLASSES = 26  # side by side in a table, or in a legend
-FEW_CLASSES = 9  # shown of more than `MOST_CLASSES`
+MOST_CLASSES = 10  # side by side in a table, or in a legend
 
 
 def largest(sizes: ArrayLike, count: int) -> list[int]:
@@ -15,20 +14,15 @@ def largest(sizes: ArrayLike, count: int) -> list[int]:
     return sorted(np.argsort(-np.asarray(sizes), kind="stable")[:count].tolist())
 
 
-def classes_shown(sizes: ArrayLike) -> list[int]:
-    """The positions of all classes or, of too many, those of the largest."""
-    return largest(sizes, MOST_CLASSES if np.size(sizes) <= MOST_CLASSES else FEW_CLASSES)
-
-
-def sites_shown(values: Sequence[float | None]) -> list[int]:
+def sites_shown(values: Sequence[float | None], most: int = MOST_SITES) -> list[int]:
     """The positions of all sites or, of too many, those of the lowest and the highest values.
 
     Sites without a value count as the lowest.
     """
-    if len(values) <= MOST_SITES:
+    if len(values) <= most:
         return list(range(len(values)))
     order = sorted(range(len(values)), key=lambda k: (values[k] is not None, values[k] or 0))
-    return order[: MOST_SITES // 2] + order[-MOST_SITES // 2 :]
+    return order[: most // 2] + order[-most // 2 :]
 
 
 def sites_note(count: int, ranked_by: str) -> str:

@@ -1,0 +1,151 @@
+"""The one table and the one plot that follow the sentence of advice, for each kind of study."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from flsuite.report.charts.classes import confusion_figure
+from flsuite.report.charts.forest import Mark, forest_figure
+from flsuite.report.outputs import plots, tables
+from flsuite.report.outputs.blocks import Columns, Plots, Table
+from flsuite.report.outputs.panels import sweeps_epsilon
+from flsuite.report.statistics.arms import Arm, Item, by_data_set, rows_called
+from flsuite.report.statistics.comparisons import families
+from flsuite.report.statistics.estimates import mean
+from flsuite.report.statistics.gains import Decision, decisions
+from flsuite.report.wording import advice, epsilon_text, excerpts, formatting
+from flsuite.report.wording.findings import failures
+from flsuite.report.wording.updates import Update, updates
+
+_MOST_ROWS, _MOST_FAILURES = 10, 3  # of the table
+_MOST_ARMS, _MOST_MARKS, _MOST_LINES, _MOST_CLASSES = 4, 24, 7, 4  # of the plot
+# The screen has under 250 words. These are for the rows: their figures, and their names twice.
+_WORDS, _WORDS_OF_FIGURES = 100, 6
+_NAME = 41  # characters
+
+
+@dataclass(frozen=True)
+class Screen:
+    title: str
+    table: Table
+    plot: Plots
+
+
+def first_screen(arms: list[Arm]) -> Screen:
+    scored = [arm for arm in arms if arm.runs]
+    if not scored:
+        rows = [
+            [textwrap.shorten(formatting.printable(text), 140) for text in pair]
+            for pair in failures(arms)
+        ]
+        return Screen("What failed", Table(["Runs", "Why"], rows[:_MOST_FAILURES]), Plots([]))
+    if update := next((update for update in updates(arms) if update.overall), None):
+        return _updated(update)
+    if (decision := advice.answer(arms)) and decision.scored:
+        return _sites(
+            decision, [arm for arm in scored if arm.data.digest == decision.arm.data.digest]
+        )
+    return _several(scored) if scored[1:] else _single(scored[0])
+
+
+def _sites(decision: Decision, arms: list[Arm]) -> Screen:
+    """The verdicts for the arm that the advice is about, and a plot with the other arms too."""
+    arm, all_sites = decision.arm, [*decision.scored, *decision.small]
+    sites = _fitting(all_sites, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0)
+    note = _explained(arm, f"each site's own {arm.held_out} rows")
+    table = tables.gains_table(decision, sites, brief=True)
+    table = replace(table, note=note + _left_out(sites, decision.sites, "sites"))
+    drawn = [decision, *(other for other in decisions(arms) if other.arm is not arm)]
+    plot = plots.gains(
+        drawn[: min(_MOST_ARMS, _MOST_MARKS // len(sites))], [site.site for site in sites]
+    )
+    return Screen(f"Alone, or joined in {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
+
+
+def _several(scored: list[Arm]) -> Screen:
+    metric, one_set = scored[0].metric, len(by_data_set(scored)) == 1
+    means = {arm: mean(arm.headlines.values()) for arm in scored}
+    means[advice.favourite(scored) or scored[0]] = math.inf  # so that it is among those shown
+    arms = _fitting(scored, lambda arm: arm.title, means.get)
+    floors = [
+        [title, metric.number(arm.trivial(metric.key))] for title, arm in tables.trivial_rows(arms)
+    ]
+    columns: Columns = {
+        "Arm": tables.arm_cell,
+        metric.head: lambda arm: tables.score_cell(arm, metric),
+    }
+    note = _explained(arms[0], f"all sites' {rows_called(arms)} rows")
+    note += _left_out(arms, scored, "arms")
+    many_lines = len(families(scored)) > _MOST_LINES or any(arm.point for arm in scored)
+    if one_set and sweeps_epsilon(scored) and not many_lines:
+        plot = plots.BY_EPSILON, plots.by_epsilon(scored, metric.key)[0]
+    else:
+        plot = "Score by arm", plots.scores(arms)
+    table = Table.of(arms, columns, floors if one_set else (), note)
+    return Screen("How good each model is", table, Plots([plot]))
+
+
+def _single(arm: Arm) -> Screen:
+    table = Table.of(
+        [metric for metric in tables.metrics_shown(arm)[:4] if arm.score(metric.key)],
+        {
+            "Score": lambda metric: metric.head,
+            "This model": lambda metric: tables.score_cell(arm, metric),
+            "Trivial model": lambda metric: metric.number(arm.trivial(metric.key)),
+        },
+        note=f"{_explained(arm, f'{arm.held_out} rows')} {tables.terms_explained(arm)}",
+    )
+    many = len(arm.data.classes) > _MOST_CLASSES
+    plot = ("Recall by class", _recalls(arm)) if many else (plots.CONFUSION, confusion_figure(arm))
+    tag = f", at {epsilon_text.tag(arm)}" if arm.privacy else ""
+    return Screen(f"How good {_quoted(arm)} is{tag}", table, Plots([plot]))
+
+
+def _recalls(arm: Arm) -> Figure:
+    counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
+    found = zip(arm.data.classes, counts.diagonal(), counts.sum(axis=1), strict=True)
+    shares = [(name, 100 * right / rows) for name, right, rows in found if rows]
+    shown = _fitting(shares, lambda pair: pair[0], lambda pair: pair[1])
+    title = "The weakest and strongest classes" if len(shown) < len(shares) else "Each class"
+    marks = [Mark(name, share, (share, share), arm.colour) for name, share in shown]
+    return forest_figure(marks, title, "% of its rows that the model finds", least_span=1)
+
+
+def _updated(update: Update) -> Screen:
+    arm = update.arm
+    every = list(update.by_site.items()) if len(update.by_site) > 1 else []
+    sites = _fitting(every, lambda pair: pair[0], lambda pair: pair[1].gain.mean)
+    assert update.overall
+    changes = [("All sites", update.overall), *sites]
+    note = _explained(arm, f"the same {arm.held_out} rows") + _left_out(sites, every, "sites")
+    table = replace(tables.update_table(arm, changes, brief=True), note=note)
+    plot = plots.update(arm, changes)
+    return Screen(f"Before and after {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
+
+
+def _fitting(
+    items: Sequence[Item], name: Callable[[Item], str], value: Callable[[Item], float | None]
+) -> list[Item]:
+    """As many as there are words for: those of the lowest and the highest values, in order."""
+    words = mean(len(formatting.shorten(name(item), 51).split()) for item in items) or 1
+    most = min(_MOST_ROWS, max(2, int(_WORDS / (_WORDS_OF_FIGURES + 2 * words))))
+    return [items[k] for k in sorted(excerpts.sites_shown(list(map(value, items)), most))]
+
+
+def _left_out(shown: Sequence[object], whole: Sequence[object], kind: str) -> str:
+    return f" Shown: the lowest and highest of {len(whole):,} {kind}." * (len(shown) < len(whole))
+
+
+def _explained(arm: Arm, rows: str) -> str:
+    metric = arm.metric
+    way = "higher is better" if metric.sign > 0 else "lower is better"
+    way = "0.5 is guessing, 1 is perfect" if metric.key == "auc" else way
+    return f"{metric.head} on {rows}: {way}."
+
+
+def _quoted(arm: Arm) -> str:
+    return f"“{formatting.shorten(arm.title, _NAME)}”"
