@@ -31,6 +31,8 @@ class Description:
     warnings: list[str] = field(default_factory=list, kw_only=True)  # from the checks on the data
     # Those of the notes that are a reader's. Like warnings, they may quote a cell or a file's name.
     remarks: list[str] = field(default_factory=list, kw_only=True)
+    # Those of the notes on rows that a starting model has counted. No private run has any.
+    recounted: list[str] = field(default_factory=list, kw_only=True)
     # Of two classes: `data.positive`, or the rarer. Without rows, the final scores tell which.
     positive: str | None = field(default=None, kw_only=True)
     # Whether a row or person that is added or removed moves no other across the split.

@@ -49,6 +49,7 @@ def overview(settings: Settings, data: Description, greetings: Sequence[Greeting
         digest=data.digest,
         credit=data.credit,
         notes=[*notes, *privacy_notes(settings, data, rows)],
+        recounted=data.recounted,
         warnings=warnings,
         positive=data.positive,
         dropped=dropped,

@@ -26,6 +26,5 @@ def assess(
         record.curves = data.outcome.curves(tally, scores)
     if noisy is not None and positive is not None:
         record.curves = estimated_curves(noisy, positive, threshold.odds if threshold else 0)
-    said = [record.warning, *data.warnings, *map(str, data.outcome.faults(scores))]
-    said += record.fit.warnings if record.fit else []
-    record.warning = "; ".join(each.rstrip(".") for each in said if each) or None
+    said = [*map(str, record.findings), *record.other_warnings]
+    record.warning = "; ".join(each.rstrip(".") for each in said) or None

@@ -1,5 +1,6 @@
 """The server's side of a horizontal run: meet the sites, run the loop, store the model."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from flclassificationdata.errors import RunError
@@ -9,7 +10,7 @@ from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
 from flsuite.learning.threshold import Threshold, unsurveyed
-from flsuite.learning.updates.quantised import outgrown_warning
+from flsuite.learning.updates.quantised import GROWTH, outgrown_rounds
 from flsuite.outcomes.noisy_counts import intervals, noise_note
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
@@ -25,6 +26,7 @@ from flsuite.server.run import Job
 from flsuite.server.warm_start import Descent, first_state
 from flsuite.settings import POOLED
 from flsuite.store import coefficients, saved_model
+from flsuite.store.findings import RunFinding
 from flsuite.store.records import ALL_CLIENTS, Data, Lineage, RunRecord
 
 
@@ -54,7 +56,7 @@ def train(job: Job) -> None:
 
     lineage = descent.conclude(stable=data.stable_split)
     _sum_up_sites(job, record.data, history, crowd=crowd)
-    _judge(job, plan, state, history, descent.warnings())
+    _judge(job, plan, state, history, descent.findings())
     path = _save(job, plan, state, lineage, history)
     descent.hand_down(path, data, before, history.tally)
     model_bytes = sum(array.nbytes for array in state.model.values())
@@ -96,15 +98,16 @@ def _sum_up_sites(job: Job, met: Data, history: History, *, crowd: bool) -> None
     count_held_out(met, job.record.rounds)
 
 
-def _judge(job: Job, plan: Plan, state: State, history: History, warnings: list[str]) -> None:
+def _judge(
+    job: Job, plan: Plan, state: State, history: History, of_update: list[RunFinding]
+) -> None:
     record, scores = job.record, job.record.rounds[-1].scores
     assert record.data
     assert scores is not None
     record.data.notes += zero_notes(job.data.schema, state.model)
     if (weights := plan.classifier.coefficients(state.model)) is not None:
         record.rounds[-1].coefficients = weights.tolist()
-    found = [_skipped(plan, record, state), outgrown_warning(state), *warnings]
-    record.warning = "; ".join(filter(None, found)) or None
+    record.findings = [*_lost_rounds(plan, record, state), *of_update]
     record.fit = plan.classifier.fitted_terms(state, record.data.outcome.positive_in(scores))
     if record.fit:
         coefficients.write(job.folder, record.fit)
@@ -127,13 +130,13 @@ def _save(job: Job, plan: Plan, state: State, lineage: Lineage, history: History
     return path
 
 
-def _skipped(plan: Plan, record: RunRecord, state: State) -> str | None:
+def _lost_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFinding]:
     classifier = plan.classifier
     asked = record.rounds[-1].round if classifier.finished(state) else classifier.rounds
-    if not (count := asked - len(record.rounds)):
-        return None
-    spent = ", and their privacy budget is spent" if plan.releases else ""
-    return f"{count:,} of {asked:,} rounds were skipped since sites were missing{spent}"
+    if count := asked - len(record.rounds):
+        yield RunFinding(kind="skipped", count=count, of=asked, spent=bool(plan.releases))
+    if count := outgrown_rounds(state):
+        yield RunFinding(kind="outgrown", count=count, of=GROWTH)
 
 
 def _note_noise(job: Job, total: Total) -> None:

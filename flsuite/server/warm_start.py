@@ -18,6 +18,7 @@ from flsuite.privacy.carried import carried_over
 from flsuite.settings import ModelSettings, Settings
 from flsuite.store import operating_points
 from flsuite.store.counted import HOW_TO_SETTLE, Counted
+from flsuite.store.findings import RunFinding
 from flsuite.store.lineage import SourceFiles
 from flsuite.store.records import Guarantee, Lineage, RunRecord
 from flsuite.store.start import Start, keeps_counted_rows, sources_of
@@ -196,17 +197,9 @@ class Descent:
         elif start.counted:  # or else they would be only a part
             (start.counted + own).save(model)
 
-    def warnings(self) -> list[str]:
-        found = {
-            "a final fit is scored on rows that it has trained on, which flatters it": (
-                self.settings.final_fit
-            ),
-            "any row that the starting model has counted now counts twice, and nothing here can "
-            "tell whether there are such rows: if there are none, set disjoint = true": (
-                self._may_count_twice
-            ),
-        }
-        return [warning for warning, applies in found.items() if applies]
+    def findings(self) -> list[RunFinding]:
+        flattered = [RunFinding(kind="final fit")] if self.settings.final_fit else []
+        return flattered + ([RunFinding(kind="counted twice")] if self._may_count_twice else [])
 
     @property
     def _why_new(self) -> str | None:

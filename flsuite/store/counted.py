@@ -92,7 +92,7 @@ def without_counted(dataset: Dataset, old: Counted, *, disjoint: bool) -> Datase
 
 
 def _noted(dataset: Dataset, note: str) -> Dataset:
-    return replace(dataset, notes=[*dataset.notes, note], remarks=[*dataset.remarks, note])
+    return replace(dataset, notes=[*dataset.notes, note], recounted=[*dataset.recounted, note])
 
 
 def _most_by_chance(twins: float, old: int, new: int) -> float:

@@ -15,6 +15,7 @@ from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.outcomes.scores import Curves as Curves
 from flsuite.outcomes.scores import Scores as Scores
 from flsuite.store import saved_model
+from flsuite.store.findings import RunFinding, migrated
 from flsuite.store.lineage import SourceFiles
 from flsuite.system.files.formats import DamagedError, check_format
 from flsuite.system.files.npz import read_archive
@@ -96,6 +97,7 @@ class Data(BaseModel):
     digest: str
     credit: str
     notes: list[str]  # what a reader of the results must know about this copy of the data
+    recounted: list[str] = []  # those of the notes on rows that a starting model has counted
     warnings: list[str] = []  # what the checks before training found
     positive: str | None = None  # of two classes: the one that sensitivity refers to
     dropped: dict[str, int]  # rows left out before the split, by reason
@@ -269,7 +271,8 @@ class RunRecord(BaseModel):
     absences: list[Absence] = []
     resumed: list[int] = []  # the rounds after which the run went on from its checkpoint
     encrypted: bool = False
-    warning: str | None = None  # what must be shown wherever the run is, joined by "; "
+    findings: list[RunFinding] = []
+    warning: str | None = None  # those in words with the `other_warnings`, joined by "; "
     privacy: Guarantee | None = None
     audit: Audit | None = None
     lineage: Lineage | None = None
@@ -286,6 +289,21 @@ class RunRecord(BaseModel):
         if self.settings["data"].get("name") or self.data is None:
             return METRICS["f1"]  # as in the published studies
         return self.data.outcome.headline
+
+    @property
+    def other_warnings(self) -> list[str]:
+        """Of the data, the final scores and the fit."""
+        if self.data is None:
+            return []
+        scores = self.rounds[-1].scores if self.rounds else None
+        faults = map(str, self.data.outcome.faults(scores)) if scores else ()
+        return [*self.data.warnings, *faults, *(self.fit.warnings if self.fit else ())]
+
+    @model_validator(mode="after")
+    def _from_earlier_releases(self) -> Self:
+        if self.warning and "findings" not in self.model_fields_set:
+            self.findings = migrated(self.warning, self.other_warnings)
+        return self
 
     def save(self, folder: Path) -> None:
         with atomic_write(folder / FILE_NAME) as file:

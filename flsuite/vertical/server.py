@@ -17,16 +17,12 @@ from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.run import Job, check_code
 from flsuite.settings import Settings
 from flsuite.store import saved_model
+from flsuite.store.findings import RunFinding
 from flsuite.store.identity import code_version
 from flsuite.store.records import Data, PartyData, SiteData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical import model
 from flsuite.vertical.party import Post, Task, as_array, bins_in, bundle, converse, unbundle
-
-_PLAINTEXT = (
-    "PLAINTEXT: nothing was encrypted. Gradients, which reveal the labels, and unblinded "
-    "hashes of all ids passed between the parties."
-)
 
 
 class Courier:
@@ -87,7 +83,9 @@ def train(job: Job) -> None:
         )
     federated, rounds, holder = settings.mode == "federated", settings.rounds or 0, data.sites[0]
     record.encrypted = federated and getattr(settings.model, "encrypt", False)
-    record.warning = _PLAINTEXT if federated and not record.encrypted else None
+    if federated and not record.encrypted:  # told also if the run fails
+        record.findings = [plaintext := RunFinding(kind="plaintext")]
+        record.warning = str(plaintext)
     history = job.history(rounds)
 
     def on_exchange(task: int, outcome: Replies, wall_s: float) -> None:

@@ -79,6 +79,8 @@ def test_skipped_rounds_are_said_once_and_other_warnings_stay(tmp_path):
             "2 of 20 rounds were skipped since sites were missing, and their privacy budget is "
             "spent; something else"
         )
+        as_released = entry.record.model_dump_json(exclude={"findings"})
+        entry.record.findings = entry.record.model_validate_json(as_released).findings
     shown = " ".join(printed(results(tmp_path, entries)).split())
     assert shown.count("skipped") == 1
     assert "4 of 40. A private run has spent their budget" in shown

@@ -17,7 +17,7 @@ from flsuite.learning.updates.relay import Relay
 from flsuite.system.files import bits
 
 _VECTORS = ("change", "gradient", "control")  # the parts that have a value for each weight
-_GROWTH = 3.0  # of the updates from one round to the next, that a masked sum has room for
+GROWTH = 3  # of the updates from one round to the next, that a masked sum has room for
 _OUTGROWN = "rounds outgrown"
 _FURTHEST = 2.0**52
 
@@ -129,7 +129,7 @@ class QuantisedSum(_Rotated):
         kept = {_OUTGROWN: state.memory.get(_OUTGROWN, np.zeros(1))}
         for name in self.vectors(question):
             peaks = arrays.pop(_peak(name))
-            kept[_range(name)] = _GROWTH * peaks
+            kept[_range(name)] = GROWTH * peaks
             if _range(name) in question.arrays:
                 fits &= peaks[0] <= question.arrays[_range(name)][0]
                 arrays[name] = self.restored(total[name] * self._grid(name, question), question)
@@ -143,13 +143,8 @@ class QuantisedSum(_Rotated):
         return float(question.arrays[_range(name)][0].item() / self.steps)
 
 
-def outgrown_warning(state: State) -> str | None:
-    if not (count := int(state.memory.get(_OUTGROWN, [0])[0])):
-        return None
-    return (
-        f"compress.bits lost {count} of the rounds: their updates were over {_GROWTH:g} times "
-        "those of the round before, which a masked sum has no room for"
-    )
+def outgrown_rounds(state: State) -> int:
+    return int(state.memory.get(_OUTGROWN, [0])[0])
 
 
 def _peak(name: str) -> str:

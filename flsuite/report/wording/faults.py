@@ -1,14 +1,11 @@
 """The runs' warnings, each said once."""
 
-import re
 from collections.abc import Sequence
 
 from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
 from flsuite.report.statistics.arms import Arm, grouped
-from flsuite.report.wording import absences, formatting
+from flsuite.report.wording import formatting
 from flsuite.store.records import RunRecord, SiteRound
-
-_SKIPPED = re.compile(r"; [\d,]+ of [\d,]+ rounds were skipped[^;]*")
 
 
 def faults_of(arm: Arm) -> list[str]:
@@ -91,16 +88,8 @@ def data_warnings(arms: Sequence[Arm]) -> list[str]:
 
 
 def other_warnings(arm: Arm) -> list[str]:
-    """What `RunRecord.warning` holds that is not said of the data, the model or the absences."""
-    rests = dict.fromkeys(filter(None, map(_rest, arm.records)))
-    return [f"“{arm.title}”: {formatting.printable(rest).rstrip('.')}." for rest in rests]
-
-
-def _rest(run: RunRecord) -> str:
-    rest = f"; {run.warning or ''}; "
-    if run.warning and run.data:
-        for known in (*run.data.warnings, *map(str, _on_all_rows(run)), *_of_fit(run)):
-            rest = rest.replace(f"; {known.rstrip('.')}; ", "; ", 1)
-    if run.rounds and absences.skipped(run):
-        rest = _SKIPPED.sub("", rest)
-    return rest.strip("; ")
+    """The runs' own findings. Skipped rounds are told with the absences."""
+    found = (str(own) for run in arm.records for own in run.findings if own.kind != "skipped")
+    return [
+        f"“{arm.title}”: {formatting.printable(own).rstrip('.')}." for own in dict.fromkeys(found)
+    ]

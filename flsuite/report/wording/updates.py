@@ -46,7 +46,7 @@ class Update:
     def notes(self) -> list[str]:
         """What the run made of the rows beside the starting model's, and how far it went."""
         first = self.arm.runs[0]
-        notes = [note for note in self.arm.data.notes if "starting model" in note]
+        notes = [*self.arm.data.recounted]
         if first.lineage and (share := first.lineage.share) is not None:
             unit = "clients" if first.lineage.clients else "rows"
             notes.append(f"By the {unit} behind each, the update weighs {share:.1%} in the model.")
