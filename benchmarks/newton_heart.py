@@ -2,7 +2,7 @@
 
     python benchmarks/newton_heart.py HEART_DISEASE_FOLDER
 
-statsmodels gets the pooled training rows, with each number as the file writes it, in float64.
+statsmodels gets the pooled rows, with each number as the file writes it, in float64.
 Among all rows, the empty cells of three columns are separated, so those fits leave the three out.
 """
 
@@ -24,7 +24,7 @@ HEADER = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca th
 
 
 def pooled(record: RunRecord) -> pd.DataFrame:
-    data = load_dataset(resolve(parse(flatten(record.settings))))
+    data = load_dataset(resolve(parse(flatten(record.settings)))).with_all_rows()
     parts = [
         pd.DataFrame(data.train(site).x.astype(str).astype(float), columns=data.schema.columns)
         .assign(y=data.train(site).y == data.schema.classes.index("ill"), intercept=1.0)
@@ -63,7 +63,7 @@ def compare(title: str, data: dict, model: dict) -> None:
             gaps = np.abs(both - np.c_[oracle.params, oracle.bse]).max(axis=0)
             print(
                 f"{title:<17}{record.settings['secagg']!s:<9}{len(x):5}{len(found):7}"
-                f"{len(record.rounds):8}{gaps[0]:11.1e}{gaps[1]:12.1e}"
+                f"{record.fit.rounds:8}{gaps[0]:11.1e}{gaps[1]:12.1e}"
                 f"{np.abs(both - plain).max():10.1e}"
                 f"{rounding_bound(x, oracle.cov_params(), len(record.data.sites)):9.1e}"
             )

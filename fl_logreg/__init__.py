@@ -56,6 +56,9 @@ class LogisticSettings(GradientSettings):
     def takes_gradient_steps(self, settings: Settings) -> bool:
         return settings.strategy not in _SOLVERS
 
+    def has_analysis(self, settings: Settings) -> bool:
+        return settings.strategy == "newton"
+
     def cannot_go_on(self, settings: Settings) -> str | None:
         solved = (
             f"strategy {settings.strategy!r} fits one set of rows, and only gradient steps go on"

@@ -1,4 +1,4 @@
-"""What a classifier states. The server asks, sites answer, and answers add up."""
+"""What a classifier or an analysis states. The server asks, sites answer, and answers add up."""
 
 import pkgutil
 from abc import ABC, abstractmethod
@@ -17,6 +17,7 @@ from flclassificationdata.resolve import data_kind
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.outcomes.classes import Classes
 from flsuite.outcomes.outcome import Outcome
+from flsuite.outcomes.tables import Fit
 from flsuite.settings import ModelSettings, Settings
 from flsuite.system.pytorch import require_pytorch
 
@@ -106,32 +107,6 @@ class Total:
         return self.arrays[name]
 
 
-@dataclass(frozen=True)
-class Term:
-    """One coefficient of a `Fit`, as a log odds ratio. A term that was left out has none."""
-
-    name: str
-    estimate: float | None
-    std_error: float | None
-    reference: str | None = None  # of a level: the level that it is compared with
-    fault: str | None = None  # a word or two on why it cannot be taken at face value
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A logistic model's estimates with their standard errors, in the columns' own units."""
-
-    positive: str  # the class whose odds they are
-    rows: int
-    events: int  # the rows of that class
-    deviance: float
-    converged: bool
-    penalised: bool
-    terms: list[Term]
-    notes: list[str]
-    warnings: list[str]
-
-
 class Step(ABC):
     """One kind of question. A step holds no state, and sites call it from several threads."""
 
@@ -181,14 +156,10 @@ class Step(ABC):
         return self
 
 
-class Classifier(Step, Generic[Options]):
-    """The mathematics of one model: the step of its rounds, its start and its prediction.
-
-    One that `responds_together` also predicts the held-out rows of many sites in one call.
-    """
+class Procedure(Step, Generic[Options]):
+    """What a classifier and an analysis share: surveys, and then rounds of its own step."""
 
     sites: Sequence[str] = ()  # all that train in the study; a saved model knows none
-    spares_rows = True  # whether validation rows may be kept out of its fit, to choose a threshold
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self.settings = settings
@@ -196,22 +167,43 @@ class Classifier(Step, Generic[Options]):
         self.schema = schema
 
     @property
-    def outcome(self) -> Outcome:
-        return Classes(self.schema.classes)
-
-    @property
     def surveys(self) -> Sequence[Step]:
         """What the server must ask before the first round, such as the range of the features."""
         return ()
 
     @property
+    def rounds(self) -> int:
+        return cast(int, self.settings.rounds)
+
+    def finished(self, state: State) -> bool:
+        """Whether the state is final before the last of `rounds`, so that none more is asked."""
+        return False
+
+
+class Analysis(Procedure[Options]):
+    """Its steps read all of a site's rows, and end in a table. It has no split, seed or model."""
+
+    @abstractmethod
+    def table(self, state: State, positive: int | None) -> Fit:
+        """From the final state. `positive` is the class of interest, if there are two."""
+
+
+class Classifier(Procedure[Options]):
+    """The mathematics of one model: the step of its rounds, its start and its prediction.
+
+    One that `responds_together` also predicts the held-out rows of many sites in one call.
+    """
+
+    spares_rows = True  # whether validation rows may be kept out of its fit, to choose a threshold
+
+    @property
+    def outcome(self) -> Outcome:
+        return Classes(self.schema.classes)
+
+    @property
     def due_surveys(self) -> Sequence[Step]:
         """A run that goes on from a saved model keeps what that model's surveys found."""
         return () if self.settings.start_from else self.surveys
-
-    @property
-    def rounds(self) -> int:
-        return cast(int, self.settings.rounds)
 
     @property
     def device(self) -> str:
@@ -236,10 +228,6 @@ class Classifier(Step, Generic[Options]):
         """What the model's file keeps beside the parameters, so that a later run can go on."""
         return {}
 
-    def finished(self, state: State) -> bool:
-        """Whether the model is final before the last of `rounds`, so that none more is asked."""
-        return False
-
     def mean_probability(self, state: State) -> float | None:
         """Of the second of two classes, over the training rows, if a private run's answers tell."""
         known = state.memory.get("mean probability")
@@ -249,9 +237,9 @@ class Classifier(Step, Generic[Options]):
         """(classes, columns + 1) for the report, if the model is linear in a table's columns."""
         return None
 
-    def fitted_terms(self, state: State, positive: int | None) -> Fit | None:
-        """The final model's estimates for the `positive` class, if it has standard errors."""
-        return None
+    def analysis(self) -> Analysis[Any]:
+        """What is asked after the training, where the settings say `has_analysis`."""
+        raise NotImplementedError
 
     def sites_in(self, model: Arrays) -> list[str]:
         """The sites for which `at_site` gives a model of their own."""

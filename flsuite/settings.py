@@ -74,6 +74,10 @@ class ModelSettings(Defaultable):
     def takes_gradient_steps(self, settings: "Settings") -> bool:
         return False
 
+    def has_analysis(self, settings: "Settings") -> bool:
+        """If so, it overrides `Classifier.analysis` too."""
+        return False
+
     def cannot_go_on(self, settings: "Settings") -> str | None:
         """Why it takes no `start_from`. One that does overrides `Classifier.go_on` too."""
         return "it is fitted on all of its rows at once"
@@ -208,6 +212,11 @@ class Settings(Defaultable):
     final_fit: bool = False
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
+
+    @property
+    def trains_on_all_rows(self) -> bool:
+        """Beside an analysis, a real site's sums over fewer rows would show those left out."""
+        return self.final_fit or bool(self.data.remote and self.model.has_analysis(self))
 
     @property
     def deployed(self) -> bool:

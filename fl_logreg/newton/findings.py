@@ -12,7 +12,7 @@ from fl_logreg.newton.terms import Terms
 from flclassificationdata.names import listed
 from flclassificationdata.resolve import sites_per_person, sites_per_row
 from flclassificationdata.rows import Array, Arrays, Schema
-from flsuite.classifier import Fit, Term
+from flsuite.outcomes.tables import Fit, Term
 from flsuite.settings import Settings
 
 _INFLATED = 100.0  # a variance inflation factor: the other terms explain 99% of this one
@@ -24,7 +24,7 @@ _MOST_NAMED = 10
 class Findings:
     def __init__(self, settings: Settings, terms: Terms, memory: Arrays) -> None:
         self.settings, self.terms, self.memory = settings, terms, memory
-        self.penalty = cast(LogisticSettings, settings.model).penalty
+        self.penalty = cast(LogisticSettings, settings.model).penalty or 0.0
         self.status, self.used = status_of(memory), memory["used"]
 
     def fit(self, schema: Schema, positive: int) -> Fit:
@@ -57,6 +57,7 @@ class Findings:
             converged=self.status == Status.CONVERGED,
             penalised=self.penalty > 0,
             terms=terms,
+            rounds=int(self.memory["rounds"]),
             notes=list(self._notes()),
             warnings=[where + warning for warning in self._warnings()],
         )
@@ -142,11 +143,11 @@ class Findings:
                 "are no estimates: raise rounds"
             )
         if not self.memory["rows"].all():
-            yield "all training rows have one class, so no estimate is finite"
+            yield "all rows have one class, so no estimate is finite"
         elif self.status == Status.COMPLETELY_SEPARATED:
             yield (
                 f"complete separation: {self._named(self._separated)} (strongest first) tell the "
-                "classes apart in every training row, so no estimate is finite. Leave out a column "
+                "classes apart in every row, so no estimate is finite. Leave out a column "
                 "that gives the label away, or set model.penalty"
             )
         elif self._separated:
@@ -167,7 +168,7 @@ class Findings:
             effect = "only the penalty tells them apart" if self.penalty else "left out of the fit"
             yield f"collinear, so {effect}: {listed(pairs, _MOST_NAMED)}"
         if self._constant:
-            yield f"constant in the training rows, so left out: {self._named(self._constant)}"
+            yield f"constant, so left out: {self._named(self._constant)}"
         if self._inflated:
             yield (
                 f"nearly collinear, with a variance inflation factor above {_INFLATED:g}, so the "

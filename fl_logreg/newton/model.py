@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
@@ -16,10 +15,11 @@ from flclassificationdata.limits import check_limit
 from flclassificationdata.names import listed
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import (
+    Analysis,
     Answer,
     Classifier,
-    Fit,
     Part,
+    Procedure,
     Question,
     SiteContext,
     State,
@@ -29,18 +29,18 @@ from flsuite.classifier import (
 from flsuite.learning.losses import Binomial, log_probabilities
 from flsuite.learning.standardise import scaling_surveys
 from flsuite.learning.summed_loss import PreciseSums, per_row, summed
+from flsuite.outcomes.tables import Fit
 from flsuite.settings import Settings
 
 MOST_TERMS = 1000  # an answer holds half their square
 _MOST_VISITS = 1024  # rows of one person, for which a secure sum has room
 
 
-class MaximumLikelihood(Step):
-    """One step of the fit, which is asked after the `surveys` until it has `finished`."""
+class MaximumLikelihood(Procedure[LogisticSettings]):
+    """The fit that `Newton` makes of the training rows, and `OddsRatios` of all rows."""
 
-    def __init__(self, settings: Settings, schema: Schema, sites: Sequence[str] = ()) -> None:
-        self.settings, self.schema, self.sites = settings, schema, sites
-        self.options = cast(LogisticSettings, settings.model)
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        super().__init__(settings, schema)
         if len(schema.classes) != 2:
             raise InputError(
                 f"strategy 'newton' gives odds ratios between two classes, and the data have "
@@ -56,6 +56,11 @@ class MaximumLikelihood(Step):
         remedy = "Name fewer columns in data.columns, or remove the key strategy."
         check_limit("The model of strategy 'newton'", len(terms), "terms", MOST_TERMS, remedy)
         return terms
+
+    @property
+    def clustered(self) -> bool:
+        """Whether the sites also send what standard errors need where a person has several rows."""
+        return False
 
     @property
     def surveys(self) -> Sequence[Step]:
@@ -75,7 +80,7 @@ class MaximumLikelihood(Step):
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         sums = summed(Binomial, self._chunks(question, rows, site), _weights(question))
-        if self.settings.data.person:
+        if self.clustered:
             sums |= self._of_persons(question, rows, site)
         loss = (sums["loss"] / sums["rows"]).item() if sums["rows"] else None
         return Answer(self._sums(question).split(sums) | {"sites": np.ones(1)}, loss)
@@ -87,12 +92,12 @@ class MaximumLikelihood(Step):
         memory, sums = self._memory(state), self._sums(question).joined(total)
         if "gram" not in memory:
             memory, matrix = first_look(
-                self.terms, memory, sums, penalised=self.options.penalty > 0
+                self.terms, memory, sums, penalised=bool(self.options.penalty)
             )
             sums |= {name: matrix.T @ own @ matrix for name, own in sums.items() if own.ndim == 2}
             sums["gradient"] = sums["gradient"] @ matrix
         slopes = ~np.isin(self.terms.kinds[memory["used"]], ["intercept", "site"])
-        ridge = self.options.penalty * memory["rows"].sum() * slopes
+        ridge = (self.options.penalty or 0) * memory["rows"].sum() * slopes
         memory = searched(memory, sums, ridge)
         if (persons := np.rint(sums.get("persons", sums["rows"]))) < memory["rows"].sum():
             scatter = sums["scatter"] * persons / np.maximum(persons - 1, 1) + np.diag(ridge)
@@ -101,12 +106,6 @@ class MaximumLikelihood(Step):
 
     def finished(self, state: State) -> bool:
         return status_of(state.memory) != Status.SEARCHING
-
-    def fitted_terms(self, state: State, positive: int | None) -> Fit:
-        if "covariance" not in state.memory:
-            raise RunError("strategy 'newton' needs all sites in one round, and no round had them")
-        assert positive is not None
-        return Findings(self.settings, self.terms, state.memory).fit(self.schema, positive)
 
     def _memory(self, state: State) -> Arrays:
         """The first round takes all terms, as the surveys have scaled the features."""
@@ -123,7 +122,7 @@ class MaximumLikelihood(Step):
 
     def _sums(self, question: Question) -> PreciseSums:
         bounds = per_row(Binomial, question.arrays["reach"], _weights(question))
-        if self.settings.data.person:
+        if self.clustered:
             bounds |= {"scatter": 4 * _MOST_VISITS * bounds["hessian"], "persons": np.ones(1)}
         return PreciseSums(bounds, masked=bool(self.settings.secagg))
 
@@ -152,13 +151,34 @@ def _weights(question: Question) -> Array:
     return question.arrays["weights"][:, None]
 
 
+class OddsRatios(MaximumLikelihood, Analysis[LogisticSettings]):
+    @property
+    def clustered(self) -> bool:
+        return bool(self.settings.data.person)
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        rounds, state = state.memory.get("rounds", 0) + 1, super().update(state, question, total)
+        return State(state.model, state.memory | {"rounds": np.array(rounds)})
+
+    def table(self, state: State, positive: int | None) -> Fit:
+        if "covariance" not in state.memory:
+            raise RunError("strategy 'newton' needs all sites in one round, and no round had them")
+        assert positive is not None
+        return Findings(self.settings, self.terms, state.memory).fit(self.schema, positive)
+
+
 class Newton(MaximumLikelihood, Classifier[LogisticSettings]):
     """The model has `slopes` and an `intercept` for the second class, in the features' own units.
 
     With site intercepts, `sites` is their names as UTF-8 JSON, and `offsets` has a number for each.
     """
 
-    spares_rows = False  # the estimates need them all, and the fit is calibrated by its nature
+    spares_rows = False  # the fit is calibrated by its nature
+
+    def analysis(self) -> OddsRatios:
+        analysis = OddsRatios(self.settings, self.schema)
+        analysis.sites = self.sites
+        return analysis
 
     def start(self, rng: np.random.Generator) -> State:
         names = np.frombuffer(json.dumps(self.terms.sites).encode(), np.uint8)

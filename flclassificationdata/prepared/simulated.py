@@ -50,6 +50,7 @@ def prepare(
     kept: Encoder | None = None,
     trained: Trained | None = None,
     choose: Chooser | None = None,
+    from_all_rows: bool = False,
 ) -> Dataset:
     """The data set that the settings describe. Every slow step is done once, and cached.
 
@@ -57,6 +58,7 @@ def prepare(
     of each slow step as it starts. A saved model's `kept` encoder learns nothing from the rows,
     which are read as those were on which it was `trained`.
     With `choose`, a user's table gives its encoder only the categories that this names.
+    An encoder learns from the training rows, unless an analysis needs it to learn `from_all_rows`.
     """
     if settings.remote:
         raise InputError('data.remote: the rows lie at the sites, so engine must be "deployment".')
@@ -99,7 +101,8 @@ def prepare(
 
     if split.left_out:
         dropped["given to no site by data.partitioner"] = split.left_out
-    taking_part = np.sort(np.concatenate(list(split.train.values())))
+    held_out = split.test.values() if from_all_rows else []
+    taking_part = np.sort(np.concatenate([*split.train.values(), *held_out]))
     content = content if choose else without_swamping(content)
     if as_kept := kept and encode_kept(content, settings, kept):
         encoded, remarks = as_kept[0], [*remarks, *as_kept[1]]  # which quote cells

@@ -78,4 +78,4 @@ def _reference(plan: Plan, sites: Sequence[Rows]) -> Arrays:
     rng = stream(plan.classifier.settings.seed, "start")
     state = plan.classifier.start(rng)
     pairs = [(rows, SiteContext("", rng)) for rows in sites]
-    return fit_in_place(plan.classifier, plan.sequence, state, lambda _: pairs, noisy=False).model
+    return fit_in_place(plan.classifier, plan.fitting, state, lambda _: pairs, noisy=False).model

@@ -21,6 +21,7 @@ _KINDS = {
     "keys": "keys and shares for masks",
     "survey": "sums that describe the training rows",
     "training": "sums to train on",
+    "analysis": "sums for the estimates",
     "scores": "scores on the held-out rows",
     "vertical": "blinded ids, encrypted sums, branches and scores",
     "receipt": "receipts",

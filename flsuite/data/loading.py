@@ -37,6 +37,7 @@ def load_dataset(
         kept=kept,
         trained=trained,
         choose=private.chooser(settings, results),
+        from_all_rows=settings.model.has_analysis(settings),
     )
     dataset = private.without_quotes(settings, _for_the_model(settings, dataset))
     dataset = start.new_rows(settings, dataset) if start else dataset

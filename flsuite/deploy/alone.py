@@ -70,8 +70,8 @@ def _compare(entry: models.ReceivedModel, record: models.SiteRecord) -> None:
     policy: Policy = validated(Policy, config, f"{entry.job}: ")
     admit(keys := flatten(job.settings), policy.code)
     settings = stored_settings(keys)
-    if settings.final_fit:
-        raise RunError("a final fit has trained on the held-out rows too")
+    if settings.trains_on_all_rows:
+        raise RunError("the model has trained on the held-out rows too")
     if not settings.data.hashed:
         raise RunError("the run held rows out by the stratified split, which sites no longer make")
     dataset, _ = own_rows(settings, policy, job.reading)
@@ -115,7 +115,7 @@ def _trained(classifier: Classifier[ModelSettings], dataset: Dataset, site: str)
     settings, memory = classifier.settings, Arrays()
     return fit_in_place(
         classifier,
-        Plan(classifier).sequence,
+        Plan(classifier).fitting,
         classifier.start(stream(settings.seed, "start")),
         lambda number: [(rows, site_context(settings, site, number, memory))],
     ).model

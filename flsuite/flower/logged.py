@@ -12,7 +12,11 @@ from flsuite.vertical.node import PartyNode
 from flsuite.vertical.prediction import NewRowsNode
 
 _MASKS = {False: "no mask", True: "SecAgg+ masks", "pairwise": "pairwise masks"}
-_SUMS: dict[StepName, Kind] = {StepName.SURVEY: "survey", StepName.TRAINING: "training"}
+_SUMS: dict[StepName, Kind] = {
+    StepName.SURVEY: "survey",
+    StepName.TRAINING: "training",
+    StepName.ANALYSIS: "analysis",
+}
 
 
 def enter(

@@ -43,10 +43,15 @@ def with_preliminaries(steps: list[Step], settings: Settings, schema: Schema) ->
     gapped = [feature for feature, column in columns.items() if column.marks_gaps]
     means = GapMeans(schema, gapped, is_update=bool(settings.start_from))
     ranges = [_Aside(RangeSurvey(schema.width, gapped))] if settings.secagg and gapped else []
-    filling = {step: _Filling(step, schema) for step in steps}
     coded = [k for k in gapped if not is_as_is(columns[k].name, settings.data.as_is)]
     sizes = _Pooling(ColumnSizes(schema, list(columns), coded), "sizes")
-    return [sizes, *ranges, means, *(filling[step] for step in steps)]
+    return [sizes, *ranges, means, *filling(steps, settings, schema)]
+
+
+def filling(steps: list[Step], settings: Settings, schema: Schema) -> list[Step]:
+    """These steps, on rows whose gaps are filled as `GapMeans` has found."""
+    around = {step: _Filling(step, schema) for step in steps}
+    return [around[step] for step in steps] if open_columns(settings) else steps
 
 
 def pools_sizes(step: Step) -> bool:

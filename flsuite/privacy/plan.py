@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flclassificationdata.errors import RefusalError
+from flclassificationdata.errors import InputError, RefusalError
 from flsuite.classifier import Classifier, Step
-from flsuite.learning.preliminaries import pools_sizes, with_preliminaries
+from flsuite.learning.preliminaries import filling, pools_sizes, with_preliminaries
 from flsuite.learning.threshold import validates, with_threshold
 from flsuite.learning.updates import as_sent
 from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
@@ -33,7 +33,10 @@ class Plan:
         wrapped = self.mechanism.wrap(classifier)
         self.releases, self.central = wrapped.releases, wrapped.central
         self.epsilon = None if self.privacy.repeatable else wrapped.epsilon
-        self.sequence = [*self._fitting(wrapped), *self._closing(wrapped)]
+        self.fitting = self._fitting(wrapped)
+        analyses = self.settings.model.has_analysis(self.settings)
+        self.analysis = classifier.analysis() if analyses else None
+        self.sequence = [*self.fitting, *self._analysing(), *self._closing(wrapped)]
         self.steps = {own.number: own.step for own in self.sequence if own.step}  # the sums
         self._known = {(own.name, own.number): own for own in [*self.sequence, *self._asides()]}
 
@@ -79,6 +82,19 @@ class Plan:
         if pools_sizes(steps[0]):
             planned.insert(1, Planned(StepName.UNITS, planned[1].number))
         return planned
+
+    def _analysing(self) -> list[Planned]:
+        if (analysis := self.analysis) is None:
+            return []
+        if self.privacy.mechanism:
+            raise InputError(
+                "no noise covers the sums of an analysis, so it cannot go with privacy"
+            )
+        steps = [*analysis.surveys, *[analysis] * analysis.rounds]
+        numbered = enumerate(
+            filling(steps, self.settings, analysis.schema), self.classifier.rounds + 2
+        )
+        return [Planned(StepName.ANALYSIS, number, step) for number, step in numbered]
 
     def _closing(self, wrapped: Wrapped) -> Iterator[Planned]:
         settings, after = self.settings, self.classifier.rounds + 1

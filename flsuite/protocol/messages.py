@@ -39,6 +39,7 @@ class StepName(StrEnum):
     TRAINING = "training"
     PROGRESS = "progress"  # exact scores of the model so far
     VALIDATION = "validation"  # the counts that choose a threshold
+    ANALYSIS = "analysis"  # a sum over all rows, held out or not
     SCORING = "scoring"  # of the final model: exact, or one more noisy sum
     HAND_OUT = "hand-out"  # a real site keeps the final model
     START_SCORING = "start scoring"  # of the model in `start_from`

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import State, Total, family
+from flsuite.classifier import Analysis, State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
@@ -49,6 +50,7 @@ def train(job: Job) -> None:
     with _checkpoint(job, plan, record.data, crowd=crowd) as saved:
         state = descent.weighed(federation.fit(saved, first))
         state = federation.validated(unsurveyed(plan.classifier, state, earlier))
+        analysed = federation.analysed(state.model)
         closing.score(state.model, travelled=plan.classifier.rounds > 1 or bool(first.model))
         closing.hand_out(state.model, data.sites)
         before = closing.score_start(earlier)
@@ -56,6 +58,8 @@ def train(job: Job) -> None:
 
     lineage = descent.conclude(stable=data.stable_split)
     _sum_up_sites(job, record.data, history, crowd=crowd)
+    if plan.analysis:
+        _tabulate(job, plan.analysis, analysed)
     _judge(job, plan, state, history, descent.findings())
     path = _save(job, plan, state, lineage, history)
     descent.hand_down(path, data, before, history.tally)
@@ -98,19 +102,23 @@ def _sum_up_sites(job: Job, met: Data, history: History, *, crowd: bool) -> None
     count_held_out(met, job.record.rounds)
 
 
-def _judge(
-    job: Job, plan: Plan, state: State, history: History, of_update: list[RunFinding]
-) -> None:
+def _tabulate(job: Job, analysis: Analysis[Any], state: State) -> None:
     record, scores = job.record, job.record.rounds[-1].scores
     assert record.data
     assert scores is not None
+    record.fit = analysis.table(state, record.data.outcome.positive_in(scores))
+    coefficients.write(job.folder, record.fit)
+
+
+def _judge(
+    job: Job, plan: Plan, state: State, history: History, of_update: list[RunFinding]
+) -> None:
+    record = job.record
+    assert record.data
     record.data.notes += zero_notes(job.data.schema, state.model)
     if (weights := plan.classifier.coefficients(state.model)) is not None:
         record.rounds[-1].coefficients = weights.tolist()
     record.findings = [*_lost_rounds(plan, record, state), *of_update]
-    record.fit = plan.classifier.fitted_terms(state, record.data.outcome.positive_in(scores))
-    if record.fit:
-        coefficients.write(job.folder, record.fit)
     noisy = history.noisy["counts"] if history.noisy else None
     assess(record, history.tally, noisy, Threshold.of(state.model))
 

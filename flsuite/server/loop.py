@@ -1,4 +1,4 @@
-"""The loop that fits a model, for every classifier, mode and engine."""
+"""The loop that fits a model or an analysis, for every classifier, mode and engine."""
 
 import math
 import time
@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 
 from flclassificationdata.errors import RunError
+from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question, State, Total
-from flsuite.learning.preliminaries import units_question
+from flsuite.learning.preliminaries import of_gaps, units_question
 from flsuite.learning.threshold import spares
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Replies, Request, StepName
@@ -51,15 +52,31 @@ class Federation:
 
     def validated(self, state: State) -> State:
         """If too few sites count their validation rows, the threshold stays the classes' shares."""
-        sites = self.sites
-        for planned in sites.plan.named(StepName.VALIDATION) if spares(state.model) else ():
-            assert planned.step
-            start, question = time.perf_counter(), planned.step.question(state, planned.number)
-            ask = partial(sites.whole_sum, planned, question, sites.trainers)
-            outcome, total = sites.insist(planned, ask)
-            self._count_costs(planned, outcome, start, traffic=False)
-            state = planned.step.update(state, question, total) if total else state
+        for planned in self.sites.plan.named(StepName.VALIDATION) if spares(state.model) else ():
+            state = self._beside_rounds(planned, state)[0] or state
         return state
+
+    def analysed(self, model: Arrays) -> State:
+        """The final state of the plan's analysis. A run that is resumed begins it anew."""
+        plan, state = self.sites.plan, State(of_gaps(model))
+        for planned in plan.named(StepName.ANALYSIS):
+            if plan.analysis and plan.analysis.finished(state):
+                break
+            advanced, outcome = self._beside_rounds(planned, state)
+            if advanced is None:
+                raise self.sites.no_sum(planned, outcome)
+            state = advanced
+        return state
+
+    def _beside_rounds(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
+        """A sum that is no round of the history, and the state after it, if there is a quorum."""
+        assert planned.step
+        sites, start = self.sites, time.perf_counter()
+        question = planned.step.question(state, planned.number)
+        ask = partial(sites.whole_sum, planned, question, sites.trainers)
+        outcome, total = sites.insist(planned, ask)
+        self._count_costs(planned, outcome, start, traffic=False)
+        return planned.step.update(state, question, total) if total else None, outcome
 
     def _advance(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
         """One sum, and the state after it: none if the round is skipped."""

@@ -155,7 +155,7 @@ class Descent:
         keys = self.settings.data.model_dump_json(include=named, exclude_none=True)
         split = (
             f"seed {self.settings.seed} and {keys}"
-            if stable and not self.settings.final_fit
+            if stable and not self.settings.trains_on_all_rows
             else None
         )
         before = self.start.lineage if self.start else Lineage(updates=-1, sources=[], split=split)
@@ -198,7 +198,7 @@ class Descent:
             (start.counted + own).save(model)
 
     def findings(self) -> list[RunFinding]:
-        flattered = [RunFinding(kind="final fit")] if self.settings.final_fit else []
+        flattered = [RunFinding(kind="final fit")] if self.settings.trains_on_all_rows else []
         return flattered + ([RunFinding(kind="counted twice")] if self._may_count_twice else [])
 
     @property

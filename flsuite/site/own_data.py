@@ -45,7 +45,7 @@ def own_rows(settings: Settings, policy: Policy, reading: Reading) -> tuple[Data
         reading=reading,
         private=settings.privacy.record_level,
     )
-    return dataset.with_all_rows() if settings.final_fit else dataset, data_digest(data)
+    return dataset.with_all_rows() if settings.trains_on_all_rows else dataset, data_digest(data)
 
 
 def with_own_vectors(settings: Settings, policy: Policy) -> DataSettings:

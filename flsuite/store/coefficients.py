@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import NormalDist
 
 from flclassificationdata.storage.files import atomic_write
-from flsuite.classifier import Fit, Term
+from flsuite.outcomes.tables import Fit, Term
 from flsuite.system.files.csv_output import as_text
 
 FILE_NAME = "coefficients.csv"

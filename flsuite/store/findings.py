@@ -10,7 +10,7 @@ _WORDS = {
     "skipped": "{count:,} of {of:,} rounds were skipped since sites were missing",
     "outgrown": "compress.bits lost {count} of the rounds: their updates were over {of} times "
     "those of the round before, which a masked sum has no room for",
-    "final fit": "a final fit is scored on rows that it has trained on, which flatters it",
+    "final fit": "the model is scored on rows that it has trained on, which flatters it",
     "counted twice": "any row that the starting model has counted now counts twice, and nothing "
     "here can tell whether there are such rows: if there are none, set disjoint = true",
     "plaintext": "PLAINTEXT: nothing was encrypted. Gradients, which reveal the labels, and "

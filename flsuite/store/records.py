@@ -9,11 +9,11 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write
-from flsuite.classifier import Fit
 from flsuite.outcomes.classes import Classes
 from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.outcomes.scores import Curves as Curves
 from flsuite.outcomes.scores import Scores as Scores
+from flsuite.outcomes.tables import Fit
 from flsuite.store import saved_model
 from flsuite.store.findings import RunFinding, migrated
 from flsuite.store.lineage import SourceFiles

@@ -58,9 +58,10 @@ def table(folder):
     return pd.read_csv(folder / "coefficients.csv", index_col="term")
 
 
-def pooled(study, positive="ill", **changes):
-    """The training rows, with a column for every term that a fit may name."""
+def pooled(study, positive="ill", *, training=False, **changes):
+    """All rows, with a column for every term that a fit may name."""
     data = load_dataset(settings_of(study, **changes))
+    data = data if training else data.with_all_rows()
     parts = [
         pd.DataFrame(data.train(site).x.astype(float), columns=data.schema.columns).assign(
             y=data.train(site).y == data.schema.classes.index(positive), site=site
@@ -95,8 +96,30 @@ def test_the_fit_is_that_of_the_pooled_rows(tmp_path, study, changes):
     assert found.reference["smokes = once"] == "smokes = daily"
     oracle = assert_is_statsmodels(found, pooled(study))
     assert record.fit.deviance == pytest.approx(-2 * oracle.llf)
-    assert (record.fit.converged, record.warning) == (True, None)
-    assert len(record.rounds) <= 8
+    assert (record.fit.converged, record.fit.rows, record.warning) == (True, 450, None)
+    assert max(len(record.rounds), record.fit.rounds) <= 8
+
+
+def test_the_estimates_are_those_of_the_file_whatever_is_held_out(tmp_path):
+    frame = patients().assign(bmi=lambda own: own.bmi.fillna(27.0))
+    frame["smokes"] = frame.smokes.fillna("never")
+    frame.loc[:1, ["smokes", "income", "label"]] = [["pipe", 5e4, "ill"], ["pipe", 5e4, "well"]]
+    frame.loc[2:3, ["bmi", "label"]] = [[np.nan, "ill"], [np.nan, "well"]]
+    study = study_of(tmp_path, frame)
+    study["data"]["test_fraction"] = 0.8
+    rows = pd.get_dummies(frame, columns=["smokes"], prefix_sep=" = ", dtype=float)
+    rows = rows.assign(
+        y=frame.label == "ill", intercept=1.0, bmi=frame.bmi.fillna(frame.bmi.median())
+    )
+    rows["bmi is empty"] = 1.0 * frame.bmi.isna()
+    unseen = set()
+    for seed in range(3):
+        found = table(run(tmp_path, study, seed=seed, data={"positive": "ill"})[1])
+        assert {"smokes = pipe", "bmi is empty"} <= set(found.index)
+        assert_is_statsmodels(found, rows, 1e-5)
+        trained = pooled(study, training=True, seed=seed)[["smokes = pipe", "bmi is empty"]]
+        unseen |= set(trained.columns[~trained.any()])
+    assert len(unseen) == 2  # each was, for some seed, only among the held-out rows
 
 
 def test_a_local_fit_is_for_the_class_that_is_named_positive(tmp_path, study):
@@ -108,7 +131,7 @@ def test_complete_cases_leave_out_rows_with_an_empty_cell(tmp_path, study):
     record, folder = run(tmp_path, study, model={"complete_cases": True})
     rows = pooled(study).query("`bmi is empty` == 0 and `smokes is empty` == 0")
     assert_is_statsmodels(table(folder), rows)
-    assert record.fit.rows == len(rows) < record.totals.rows_train
+    assert record.fit.rows == len(rows) < 450
 
 
 def test_a_round_that_lacks_a_site_is_asked_again(tmp_path, study):
@@ -155,7 +178,8 @@ def test_a_penalty_gives_scikit_learns_optimum(tmp_path, study):
 
 def test_each_site_is_scored_with_its_own_intercept(tmp_path, study):
     record, folder = run(tmp_path, study, model={"site_intercepts": True})
-    found, data = table(folder).estimate, load_dataset(settings_of(study))
+    rows, data = pooled(study, training=True), load_dataset(settings_of(study))
+    found = Logit(rows.y, rows[table(folder).index]).fit(disp=0, tol=1e-12).params
     test = data.test("west")
     x = pd.DataFrame(test.x.astype(float), columns=data.schema.columns)
     x["smokes is empty"] = 1 - x.filter(like="smokes = ").sum(axis=1)
@@ -169,7 +193,7 @@ def test_each_site_is_scored_with_its_own_intercept(tmp_path, study):
         (answer,) = flsuite.predict(folder, row, probabilities=True, **options)
         return np.log(answer["p_ill"] / answer["p_well"]) - found["intercept"] - 60 * found["age"]
 
-    shares = pooled(study).filter(like="site = ").mean()
+    shares = rows.filter(like="site = ").mean()
     assert logit() == pytest.approx((shares * found).sum())
     assert logit(site="west") == pytest.approx(found["site = west"])
     with pytest.raises(InputError, match="east, north, west"):
@@ -220,7 +244,7 @@ def test_standard_errors_allow_for_a_persons_several_rows(tmp_path, secagg):
     study["data"]["person"] = "patient"
     record, folder = run(tmp_path, study, secagg=secagg)
     data, rows, found = load_dataset(settings_of(study)), pooled(study), table(folder)
-    persons = np.concatenate([data.persons(site) for site in data.trainers])
+    persons = np.concatenate([data.with_all_rows().persons(site) for site in data.trainers])
     robust = {"groups": persons, "use_correction": False}
     oracle = Logit(rows.y, rows[found.index]).fit(disp=0, cov_type="cluster", cov_kwds=robust)
     count = len(set(persons))

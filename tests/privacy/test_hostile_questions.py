@@ -169,8 +169,8 @@ def test_weights_whose_nan_could_spread_through_a_batch_are_refused(tmp_path, ti
     signs = np.sign(node.classifier.initial_weights(np.random.default_rng(0)))
     too_large, largest = (Question(4, {"weights": signs * size}) for size in (3e38, 9.9e14))
     with pytest.raises(RefusalError, match="training has diverged"):
-        node.serve(Request(node.sites[0], StepName.TRAINING, too_large))
-    node.serve(Request(node.sites[0], StepName.TRAINING, largest))
+        node.serve(Request(node.sites[0], StepName.SCORING, too_large))
+    node.serve(Request(node.sites[0], StepName.SCORING, largest))
     mails = node.dataset.train(node.sites[0]).x
     assert not np.isnan(node.classifier.predict(largest.arrays, mails)).any()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from flsuite.classifier import Fit
+from flsuite.outcomes.tables import Fit
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.outputs.blocks import Block, Cell, Columns, Heading, Plots, Table, Text
 from flsuite.report.palette import paler
@@ -32,9 +32,9 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
     for arm, fit in fitted:
         run = arm.runs[0]
         yield Heading(arm.title + _place(run), arm.colour)
+        rows = "rows" if fit.rounds else f"training rows of seed {run.settings['seed']}"
         yield Text(
-            f"Odds of “{fit.positive}”, which {fit.events:,} of {fit.rows:,} training rows have, "
-            f"for seed {run.settings['seed']}. "
+            f"Odds of “{fit.positive}”, which {fit.events:,} of {fit.rows:,} {rows} have. "
             f"{'Converged' if fit.converged else 'Stopped without converging'} at a deviance of "
             f"{fit.deviance:,.2f}. {' '.join(fit.notes)}"
         )

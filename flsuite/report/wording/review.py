@@ -31,6 +31,7 @@ _TOLD = {"engine", "secagg", "quorum", "seed", "metric", "model.name", "superlin
     *(f"data.{key}" for key in ("remote", "sites", "classes", "label", "columns", "categories")),
     *(f"data.{key}" for key in ("ranges", "holdout", "test_fraction", "person")),
 }
+_SUMS = {StepName.TRAINING: "Sums to train on", StepName.ANALYSIS: "Sums for the estimates"}
 
 
 def review_text(found: Review, policy: Policy, bundle: Path) -> str:
@@ -126,12 +127,10 @@ def _sent(run: Examined) -> Iterator[str]:
         yield "Blinded ids, encrypted gradients and their sums, and which rows take which branch."
     elif plan := run.plan:
         how = _protection(settings)
-        for (trains, name), times in Counter(
-            (own.name != StepName.SURVEY, type(own.step.without_noise()).__name__)
-            for own in plan.sequence
-            if own.step
+        for (step, name), times in Counter(
+            (own.name, type(own.step.without_noise()).__name__) for own in plan.sequence if own.step
         ).items():
-            what = STEPS.get(name, "Sums to train on" if trains else "Sums over the rows")
+            what = STEPS.get(name) or _SUMS.get(step, "Sums over the rows")
             yield f"{what}: {'once' if times == 1 else f'up to {times:,} times'}, {how}."
     if settings.privacy.noisy_scores:
         yield (

@@ -45,7 +45,7 @@ class Batches:
 
     def suit(self, requests: Sequence[Request]) -> bool:
         """Whether the sites can share any work. Any sum is asked for first."""
-        if len(requests) < 2 or requests[0].step == StepName.TUNING:
+        if len(requests) < 2 or requests[0].step in (StepName.TUNING, StepName.ANALYSIS):
             return False
         shares_noise = self._settings.privacy.shared and not self._settings.privacy.repeatable
         return self.together(requests) or (shares_noise and self._step(requests) is not None)

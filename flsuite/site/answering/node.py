@@ -8,7 +8,8 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from flclassificationdata.errors import RefusalError, RunError
-from flclassificationdata.rows import Arrays, Rows
+from flclassificationdata.prepared.dataset import Dataset
+from flclassificationdata.rows import Arrays, Rows, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Question, Step, family
 from flsuite.data.summary import holding, withheld
@@ -165,10 +166,22 @@ class Node:
         spared = is_validation(self.settings, rows)
         return sparing_none(question) if obstacles(spared) else question
 
+    @cached_property
+    def _unsplit(self) -> Dataset:
+        return self.dataset.with_all_rows()
+
+    def _dataset_for(self, request: Request) -> Dataset:
+        return self._unsplit if request.step == StepName.ANALYSIS else self.dataset
+
     def _rows(self, request: Request) -> Rows:
+        dataset, site = self._dataset_for(request), request.site
         if request.step == StepName.SCORING:
-            return rows_for_noisy_scores(self.dataset, request.site)
-        return training_rows(self.settings, self.dataset, request.site, request.question.round)
+            return rows_for_noisy_scores(dataset, site)
+        if request.step == StepName.ANALYSIS:
+            return pool(
+                [dataset.train(s) for s in (dataset.trainers if site == POOLED else [site])]
+            )
+        return training_rows(self.settings, dataset, site, request.question.round)
 
     def _answer(
         self, request: Request, step: Step, meters: Meters, masked: MaskedSum | None, ready: Ready
@@ -191,7 +204,8 @@ class Node:
                 terms = masked.sites if masked else 0, ready.stands_for
                 context = site_context(self.settings, site, question.round, memory, *terms)
                 if site == POOLED:
-                    context = replace(context, pooled=self.dataset.training_rows_by_site)
+                    sizes = self._dataset_for(request).training_rows_by_site
+                    context = replace(context, pooled=sizes)
                 answer = step.respond(question, rows, context)
             if not (self.settings.privacy.mechanism or self.settings.secagg):  # they would hide it
                 meters.train_loss = answer.loss

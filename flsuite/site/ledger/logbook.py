@@ -21,7 +21,16 @@ _TABLES = (
     "readings (terms TEXT PRIMARY KEY, digest TEXT, counts TEXT)",
 )
 Kind: TypeAlias = Literal[
-    "standing", "greeting", "keys", "survey", "training", "scores", "vertical", "receipt", "error"
+    "standing",
+    "greeting",
+    "keys",
+    "survey",
+    "training",
+    "analysis",
+    "scores",
+    "vertical",
+    "receipt",
+    "error",
 ]
 
 

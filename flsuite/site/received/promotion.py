@@ -97,7 +97,7 @@ class _Arrival:
             record.predict_flags += ["--module", module]
         if settings.final_fit:
             record.twin = self._twin_in_service()
-        elif counts:
+        elif counts and not settings.trains_on_all_rows:
             record.joined = self.outcome.scores(counts)
             record.warnings = list(map(str, self.outcome.faults(record.joined)))
         return record
