@@ -121,7 +121,8 @@ def with_threshold(steps: Sequence[Step], classifier: Classifier[Any]) -> list[S
     """A run's steps, between one that finds a class rare and one that chooses the threshold."""
     if not _is_surveyed(classifier.settings, classifier.schema):
         return list(steps)
-    fitting = {id(step): Fitting(step, classifier.settings) for step in steps}
+    known = dict[str, Array]()
+    fitting = {id(step): Fitting(step, classifier.settings, known) for step in steps}
     last = [ValidationCounts(classifier)] if validates(classifier) else []
     return [ClassCounts(classifier), *(fitting[id(step)] for step in steps), *last]
 
@@ -175,9 +176,10 @@ class ClassCounts(Step):
 class Fitting(Around):
     """The inner step sees neither the threshold nor the validation rows."""
 
-    def __init__(self, inner: Step, settings: Settings) -> None:
+    def __init__(self, inner: Step, settings: Settings, known: dict[str, Array]) -> None:
+        """`known` keeps each site's validation rows, which take longer to find than a round."""
         super().__init__(inner)
-        self.settings = settings
+        self.settings, self.known = settings, known
 
     def question(self, state: State, number: int) -> Question:
         asked = self.inner.question(State(_plain(state.model), state.memory), number)
@@ -187,20 +189,25 @@ class Fitting(Around):
         return self.inner.layout(_inner(question))
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
-        return self.inner.respond(_inner(question), self._fitted(question, rows), site)
+        return self.inner.respond(_inner(question), self._fitted(question, rows, site), site)
 
     def respond_together(
         self, question: Question, rows: Sequence[Rows], sites: Sequence[SiteContext]
     ) -> list[Answer]:
-        fitted = [self._fitted(question, own) for own in rows]
+        fitted = [self._fitted(question, *own) for own in zip(rows, sites, strict=True)]
         return self.inner.respond_together(_inner(question), fitted, sites)
 
     def update(self, state: State, question: Question, total: Total) -> State:
         after = self.inner.update(State(_plain(state.model), state.memory), _inner(question), total)
         return State(after.model | _own(state.model), after.memory)
 
-    def _fitted(self, question: Question, rows: Rows) -> Rows:
-        spared = _spared(self.settings, question, rows)
+    def _fitted(self, question: Question, rows: Rows, site: SiteContext) -> Rows:
+        if not spares(question.arrays):
+            return rows
+        if (spared := self.known.get(site.name)) is None:
+            spared = _spared(self.settings, question, rows)
+            if site.name and "fill" not in question.arrays:  # a fill changes the rows' hashes
+                self.known[site.name] = spared
         return rows.take(np.flatnonzero(~spared)) if spared.any() else rows
 
 
