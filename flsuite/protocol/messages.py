@@ -22,6 +22,7 @@ class Greeting(BaseModel):
 
     protocol: int = PROTOCOL
     code: str  # the classifier's `code_version`
+    revision: int = 1  # its `Family.revision`
     data_digest: str | None  # of what it must have in common with the server, if anything
     device: str
     sites: list[str]

@@ -1,11 +1,8 @@
 """Whether a server and a site of different releases can work together, and who must upgrade."""
 
-import re
-
-from flsuite.protocol.messages import PROTOCOL
+from flsuite.protocol.messages import PROTOCOL, Greeting
 
 FIRST_PROTOCOL = 1  # of release 0.1.0, whose messages carry no number
-_REVISION = re.compile(r" revision (\d+)")
 
 
 def protocol_fault(name: str, site: int = PROTOCOL, server: int = PROTOCOL) -> str | None:
@@ -14,13 +11,14 @@ def protocol_fault(name: str, site: int = PROTOCOL, server: int = PROTOCOL) -> s
     return f"{name} speaks protocol {site}, and the server {server}: {upgrade(site < server)}"
 
 
-def code_fault(name: str, site: str, server: str) -> str | None:
-    """Of two `code_version`s. One that names no revision is the first."""
-    if site == server:
-        return None
-    own, other = (int(m[1]) if (m := _REVISION.search(code)) else 1 for code in (site, server))
-    advice = upgrade(own < other) if own != other else "install the same code of it at both"
-    return f"{name} runs the classifier as {site}, and the server as {server}: {advice}"
+def release_fault(site: Greeting, code: str, revision: int) -> str | None:
+    """Beside the server's `code_version` of the classifier, and its revision."""
+    name = ", ".join(site.sites)
+    if site.protocol != PROTOCOL or site.code == code:
+        return protocol_fault(name, site.protocol)
+    same = site.revision == revision
+    advice = "install the same code of it at both" if same else upgrade(site.revision < revision)
+    return f"{name} runs the classifier as {site.code}, and the server as {code}: {advice}"
 
 
 def upgrade(site_is_older: bool) -> str:

@@ -14,7 +14,7 @@ from flsuite.classifier import family
 from flsuite.data.loading import at_server
 from flsuite.outcomes.classes import Classes
 from flsuite.protocol.messages import PROTOCOL, Exchange, Greeting
-from flsuite.protocol.releases import code_fault, protocol_fault
+from flsuite.protocol.releases import release_fault
 from flsuite.resolve.code import named_code
 from flsuite.server import checkpoint
 from flsuite.server.history import History
@@ -31,11 +31,10 @@ CODE_FOLDER = "code"  # the study's Python files, as they were for this run
 _PROGRESS_S = 0.1
 
 
-def check_code(greetings: Sequence[Greeting], code: str) -> None:
+def check_code(greetings: Sequence[Greeting], model_name: str) -> None:
+    code, revision = identity.code_version(model_name), family(model_name).revision
     for greeting in greetings:
-        names = ", ".join(greeting.sites)
-        fault = protocol_fault(names, greeting.protocol) or code_fault(names, greeting.code, code)
-        if fault:
+        if fault := release_fault(greeting, code, revision):
             raise RunError(fault)
 
 
@@ -52,7 +51,7 @@ class Job:
     def meet(self, others: Sequence[str] = ()) -> list[Greeting]:
         """Make sure that the sites run the server's revision, on the data that it expects."""
         greetings = self.exchange.greet([*self.data.sites, *others])
-        check_code(greetings, identity.code_version(self.settings.model.name))
+        check_code(greetings, self.settings.model.name)
         for greeting in greetings:
             names = ", ".join(greeting.sites)
             if greeting.data_digest not in (None, self.data.digest):

@@ -9,6 +9,7 @@ import numpy as np
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.prepared.vertical import PartyTable, is_party_shard, read_party
 from flclassificationdata.resolve import data_digest
+from flsuite.classifier import family
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.class_scores import tallies
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
@@ -48,6 +49,7 @@ class PartyNode:
     def greet(self) -> Greeting:
         return Greeting(
             code=code_version(self.settings.model.name),
+            revision=family(self.settings.model.name).revision,
             data_digest=None if self.policy.path else data_digest(self.settings.data),
             device="cpu",
             sites=list(self.tables),

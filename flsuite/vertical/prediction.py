@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.storage.files import atomic_write
+from flsuite.classifier import family
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.approval.clearance import UnapprovedError
@@ -54,8 +55,16 @@ class NewRowsNode:
     def greet(self) -> Greeting:
         name = str(self.policy.site)
         own = PartyData(name=name, rows=0, features=0, data_bytes=0, dropped={}, digest=self._stamp)
-        code = code_version(self.settings.model.name)
-        return Greeting(code=code, data_digest=None, device="cpu", sites=[name], parties=[own])
+        model = self.settings.model.name
+        code, revision = code_version(model), family(model).revision
+        return Greeting(
+            code=code,
+            revision=revision,
+            data_digest=None,
+            device="cpu",
+            sites=[name],
+            parties=[own],
+        )
 
     def serve(self, request: Request) -> Reply:
         if request.digest != self._stamp:  # a node that was restarted has read other rows

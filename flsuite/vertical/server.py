@@ -18,7 +18,6 @@ from flsuite.server.run import Job, check_code
 from flsuite.settings import Settings
 from flsuite.store import saved_model
 from flsuite.store.findings import RunFinding
-from flsuite.store.identity import code_version
 from flsuite.store.records import Data, PartyData, SiteData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical import model
@@ -70,7 +69,7 @@ class Courier:
 def predict(exchange: Exchange, settings: Settings) -> None:
     """Have real sites classify their new rows with their parts of a model."""
     names = settings.data.sites or []
-    check_code(exchange.greet(names), code_version(settings.model.name))
+    check_code(exchange.greet(names), settings.model.name)
     Courier(exchange, names, {}).carry_out(Task.PREDICT)
 
 

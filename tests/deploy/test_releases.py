@@ -10,9 +10,9 @@ from real_sites import Sites
 from flclassificationdata.errors import InputError, RefusalError, RunError, UnknownError
 from flsuite.flower import apps, internals, proposing, wire
 from flsuite.flower.config import from_run_config, study_keys, to_run_config
-from flsuite.protocol.releases import code_fault
+from flsuite.protocol.messages import Greeting
+from flsuite.protocol.releases import release_fault
 from flsuite.resolve import flatten
-from flsuite.store import first_release
 
 
 @pytest.fixture
@@ -56,9 +56,13 @@ def test_a_greeting_without_a_number_is_of_the_first_protocol():
 
 
 def test_the_lower_revision_must_upgrade():
-    first = first_release.CODE_VERSIONS["forest"]
-    assert code_fault("a", first, "forest revision 2").endswith("at the site")
-    assert code_fault("a", "forest revision 10", "forest revision 9").endswith("at the server")
+    def fault(site, server):
+        hello = Greeting(code=f"r{site}", revision=site, data_digest=None, device="", sites=["a"])
+        return release_fault(hello, f"r{server}", server)
+
+    assert fault(1, 2).endswith("at the site")
+    assert fault(10, 9).endswith("at the server")
+    assert fault(2, 2) is None
 
 
 def test_every_resolved_key_reaches_real_sites(tmp_path):

@@ -88,6 +88,7 @@ class Node:
     def greet(self) -> Greeting:
         greeting = Greeting(
             code=code_version(self.settings.model.name),
+            revision=family(self.settings.model.name).revision,
             data_digest=self.account.shared_digest,
             device=self.classifier.device,
             sites=self.sites,
