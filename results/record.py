@@ -16,10 +16,10 @@ from flsuite.report import figures
 from flsuite.report.outputs.csv_files import summary_csv
 from flsuite.report.outputs.tables import site_costs_table
 from flsuite.report.statistics.arms import Arm, arms_of
-from flsuite.report.statistics.gains import decisions
+from flsuite.report.statistics.comparisons import against_best
 from flsuite.report.wording import advice, formatting
 from flsuite.report.wording.epsilon_text import claim
-from flsuite.report.wording.findings import caveats, findings
+from flsuite.report.wording.findings import caveats
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Label, LabelledRun, Results, load_results
 
@@ -57,8 +57,9 @@ def write_page(results: Results, folder: Path, command: str) -> None:
     for file, figure in drawn.items():
         figure.savefig(folder / file, dpi=90, facecolor="white")
     pictures = [f"![{file.removesuffix('.png').replace('-', ' ')}]({file})" for file in drawn]
-    notes = [f"{advice.offer(each.arm)}: {advice.outcome(each)}" for each in decisions(arms)]
-    notes += [finding.score for finding in findings(arms)] + caveats(results, arms)
+    notes = [advice.headline(results, arms), advice.privacy_cost(arms) or ""]
+    notes += [f"“{pair.arm.title}” {advice.gap(pair)}." for pair in against_best(arms)]
+    notes = [*filter(None, notes), *caveats(results, arms)]
     if any(arm.resplit and len(arm.seeds) > 1 for arm in arms):
         notes.append("Intervals are corrected for overlapping splits (Nadeau and Bengio, 2003).")
     parts = [f"# {name}", f"```sh\n{command}\n```", where(results), table(arms), *notes, *pictures]

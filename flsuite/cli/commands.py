@@ -11,17 +11,18 @@ from flsuite.experiments.study import parse_override
 from flsuite.store.records import is_done, run_folder
 from flsuite.store.results import INDEX, STUDY, Results, exclusive, load_results
 
-DEMO = Path(__file__).with_name("demo.toml")
-
 
 def demo(out: Path | None, cores: int | None) -> int:
-    note(
-        "Four made-up sites each hold a skewed share of handwritten digits. The demo trains at "
-        "each site alone (local), on all rows pooled (central), together (federated), and together "
-        "with differential privacy (private). To be quick it repeats that on only three random "
-        "splits (seeds), too few to say which site gains. `flsuite compare` takes up to twenty."
-    )
-    return run(DEMO, out, cores)
+    from flsuite.experiments import demo_data
+    from flsuite.experiments.given_arrays import saved
+    from flsuite.experiments.starter_study import run_comparison
+
+    note(demo_data.STORY)
+    out = out or Path("flsuite-results", "demo")
+    with saved(demo_data.table(), out, "made-up.csv") as path:
+        status = _close(run_comparison([path], out, demo_data.KEYS, cores, lambda line: None))
+    print("On your own data: flsuite compare TABLE.csv --label COLUMN --site COLUMN")
+    return status
 
 
 def run(

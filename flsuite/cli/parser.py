@@ -80,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     def add_group(name: str, job: str) -> Any:
         return commands.add_parser(name, help=job).add_subparsers(required=True, metavar="COMMAND")
 
-    demo = add("demo", "run a small study on data that scikit-learn ships")
+    demo = add("demo", "compare on four made-up hospitals, with no download")
     run = add("run", "run what is missing of a study, then write its report")
     run.add_argument("study", type=Path, metavar="STUDY.toml")
     run.add_argument("--dry-run", action="store_true", help="check the study and list its runs")

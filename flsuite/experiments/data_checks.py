@@ -17,13 +17,13 @@ Teller = Callable[[Sequence[StudyRun]], list[str]]
 
 def everything(plan: Sequence[StudyRun]) -> list[str]:
     """The lines that a study prints before it trains."""
-    return [*(f"Note: {note}" for note in _reading_notes(plan)), *beyond_reading(plan)]
+    notes = [*_reading_notes(plan), *privacy_advice(plan)]
+    return [*(f"Note: {note}" for note in notes), *only_warnings(plan)]
 
 
-def beyond_reading(plan: Sequence[StudyRun]) -> list[str]:
+def only_warnings(plan: Sequence[StudyRun]) -> list[str]:
     """For a command that has said already how the files were read."""
-    advice = (f"Note: {printable(note)}" for note in _advice(plan))
-    return [*dict.fromkeys(advice), *(f"Warning: {text}" for text in data_warnings(plan))]
+    return [f"Warning: {text}" for text in data_warnings(plan)]
 
 
 def data_warnings(plan: Sequence[StudyRun]) -> list[str]:
@@ -44,7 +44,7 @@ def data_notes(plan: Sequence[StudyRun]) -> list[str]:
         plain = settings.model_copy(update={"privacy": PrivacySettings()})  # which withholds none
         data = at_server(plain if settings.data.path else settings, None, lambda step: None)
         notes += [*data.notes, *_skipped(data.dropped)]
-    return list(dict.fromkeys(map(printable, [*notes, *_advice(plan)])))
+    return list(dict.fromkeys(map(printable, [*notes, *privacy_advice(plan)])))
 
 
 def _reading_notes(plan: Sequence[StudyRun]) -> list[str]:
@@ -63,16 +63,17 @@ def _skipped(dropped: Mapping[str, int]) -> list[str]:
     return [f"Skipped {n:,}: {why}" for why, n in dropped.items() if n]
 
 
-def _advice(plan: Sequence[StudyRun]) -> list[str]:
+def privacy_advice(plan: Sequence[StudyRun]) -> list[str]:
     """On tables, by each `[data]` table's least epsilon."""
     private = [run for run in plan if run.settings.privacy.record_level]
     private.sort(key=lambda run: run.settings.privacy.value("epsilon"))
-    return [
-        note
+    notes = (
+        printable(note)
         for settings in _by_data(private)
         if data_kind(settings.data) == "table"
         for note in privacy_notes(settings, at_server(settings, None, lambda step: None))
-    ]
+    )
+    return list(dict.fromkeys(notes))
 
 
 def _by_data(plan: Sequence[StudyRun]) -> list[Settings]:

@@ -45,7 +45,7 @@ _NOT_THERE = {"seeds", "audit", "ray.address", "secagg", "evaluate_every", "priv
     f"data.{key}"
     for key in (
         *("path", "files", "folders", "site", "clients", "partition", "partitioner", "alpha"),
-        *("exclude", "categorical", "convert", "person", "split", "encoding"),
+        *("exclude", "categorical", "convert", "person", "split", "encoding", "folds"),
     )
 }
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,21 +12,20 @@ import numpy as np
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed
-from flclassificationdata.resolve import DEFAULT_CLIENTS
+from flclassificationdata.resolve import DEFAULT_CLIENTS, resolve_data
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
 from flclassificationdata.storage.files import atomic_write, printable_name
 from flsuite.classifier import check_installed, family, registered
 from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
-from flsuite.experiments.data_checks import beyond_reading
+from flsuite.experiments.data_checks import only_warnings, privacy_advice
 from flsuite.experiments.given_arrays import saved, saved_arrays
 from flsuite.experiments.idle_keys import idle_key_warnings
 from flsuite.experiments.pool import workers
 from flsuite.experiments.runner import check_cores, run_plan
 from flsuite.experiments.selection import (
     CANDIDATES,
-    FOLDER,
     Choice,
     Keys,
     choose_models,
@@ -33,9 +33,9 @@ from flsuite.experiments.selection import (
     private_model,
 )
 from flsuite.experiments.study import StudyRun, is_sweep, read_study
-from flsuite.experiments.study_draft import PRIVATE, SHARED, Draft
+from flsuite.experiments.study_draft import INTERCEPTS, PRIVATE, SHARED, Draft
 from flsuite.report.wording.formatting import counted, printable
-from flsuite.resolve import parse
+from flsuite.resolve import parse, unused_keys
 from flsuite.settings import MOST_ROUNDS
 from flsuite.store.results import STUDY, Results
 
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 Note = Callable[[str], None]
 
 _LEAST_ROWS_A_SITE = 20  # where rows are partitioned
+_FOLDS = 5
+_OPTIONAL = (INTERCEPTS, SHARED)  # arms that are left out where they cannot run
 _CURVE_POINTS = 10  # on small data, scoring a round costs as much as training it
 _MOST_CURVES = 10  # sites whose training alone is scored on the way
 
@@ -84,7 +86,7 @@ def run_comparison(
     plan = read_study(study, {})
     for warning in idle_key_warnings(plan):
         note(warning)
-    return run_plan(plan, out.resolve().name, out, cores, beyond_reading)
+    return run_plan(plan, out.resolve().name, out, cores, only_warnings)
 
 
 def write_study(
@@ -97,7 +99,7 @@ def write_study(
     draft = Draft.of(keys)
     top = draft.top
     top |= _location(paths, out)
-    settings = _checked_keys(draft)
+    settings = _checked_keys(draft.without(INTERCEPTS))
     content = own.read(Path(top["data.path"]), settings, note)
     meta, rows = content.meta, len(content.arrays["labels"])
 
@@ -120,28 +122,58 @@ def write_study(
     sites = clients or len(meta["sites"])
     if sites > _MOST_CURVES and "evaluate_every" not in top:
         draft.arms["local"].setdefault("evaluate_every", MOST_ROUNDS)
-    top.setdefault("seeds", list(range(_resplits(rows, sites))))
+    if "seeds" not in top:
+        top["seeds"] = list(range(_splits(rows, sites)))
+        _cross_validate(draft, settings)
     if "model.name" not in top:
         draft = _with_chosen_models(draft, content, out, cores, note)
         if meta["kind"] == "image":
             note("No network was tried. --model resnet18 downloads a pretrained one, of 47 MB.")
-    plan = draft.without(SHARED).runs()
+    plan = draft.without(*_OPTIONAL).runs()
+    if clients or sites < 2 or not _fits_intercepts(draft.without(SHARED)):
+        draft = draft.without(INTERCEPTS)
     if obstacle := _against_shared_noise(draft):
         draft = draft.without(SHARED)
         note(printable(f"The arm {SHARED!r} is left out: {obstacle}"))
     load_dataset(plan[0].settings)
     if "evaluate_every" not in draft.top:
         _space_scores(draft, plan)
+    draft.remarks[PRIVATE] = " ".join([draft.remarks.get(PRIVATE, ""), *privacy_advice(plan)])
+    _save_studies(draft, plan[0].settings.data, content, out, note)
+    return out / STUDY
+
+
+def _save_studies(draft: Draft, data: DataSettings, content: Entry, out: Path, note: Note) -> None:
     _save(out / STUDY, draft.text().encode(), note)
-    note(f"The study is saved as {out / STUDY}")
     try:
-        real = real_sites.study_text(draft, plan[0].settings.data, content)
+        real = real_sites.study_text(draft, data, content)
     except InputError as error:
+        note(f"The study is saved as {out / STUDY}")
         note(printable(f"No study for real sites is written: {error}"))
     else:
         _save(out / real_sites.FILE_NAME, real.encode(), note)
-        note(f"Its private arm, for real sites, is saved as {out / real_sites.FILE_NAME}")
-    return out / STUDY
+        note(f"The study is saved as {out / STUDY}, and for real sites as {real_sites.FILE_NAME}")
+
+
+def _cross_validate(draft: Draft, data: DataSettings) -> None:
+    """Unless the keys or the files hold rows out in a way of their own."""
+    if data.folds or any(key.startswith("data.") for arm in draft.arms.values() for key in arm):
+        return
+    with suppress(InputError):
+        resolve_data(data.model_copy(update={"folds": _FOLDS}), features="hashed")
+        draft.top["data.folds"] = _FOLDS
+        draft.remarks["data.folds"] = "So many seeds in a row hold each row out once."
+
+
+def _fits_intercepts(draft: Draft) -> bool:
+    """Whether that arm can run, and is then the only one with site intercepts."""
+    try:
+        plan = draft.runs(seeds=[0])
+    except InputError:
+        return False
+    key = "model.site_intercepts"
+    fitted = {run.arm for run in plan if key in run.given - unused_keys(run.settings).keys()}
+    return fitted == {INTERCEPTS}
 
 
 def _checked_keys(draft: Draft) -> DataSettings:
@@ -201,17 +233,15 @@ def _space_scores(draft: Draft, plan: list[StudyRun]) -> None:
 def _with_chosen_models(
     draft: Draft, content: Entry, out: Path, cores: int | None, note: Note
 ) -> Draft:
-    candidates = _fitting(draft.without(PRIVATE, SHARED), CANDIDATES[content.meta["kind"]])
+    candidates = _fitting(draft.without(PRIVATE, *_OPTIONAL), CANDIDATES[content.meta["kind"]])
     first, private = next(iter(candidates.values())), _private_model(draft, content.meta["kind"])
-    plan = draft.without(SHARED).with_models(first, first, private.keys).runs(seeds=[0])
+    plan = draft.without(*_OPTIONAL).with_models(first, first, private.keys).runs(seeds=[0])
     load_dataset(plan[0].settings)  # or what is wrong with the data would pass for a lack of rows
     names, homes = content.meta["sites"], content.arrays["sites"]
     sizes = dict(zip(names, np.bincount(homes, minlength=len(names)), strict=True)) if names else {}
     sites = dict.fromkeys(run.settings.site for run in plan if run.settings.site)
     rows = len(content.arrays["labels"])
     seeds = min(np.size(draft.top["seeds"]), 5 if rows <= 2_000 else 2 if rows <= 20_000 else 1)
-    if len(candidates) > 1:
-        note(f"Trying on validation rows, in {out / FOLDER}: {', '.join(candidates)}")
     largest_first = sorted(sites, key=lambda site: -sizes.get(site, 0))
     joined, alone = choose_models(candidates, draft.top, largest_first, seeds or 1, out, cores)
 
@@ -222,8 +252,9 @@ def _with_chosen_models(
     if ruled := [arm for arm in (PRIVATE, SHARED) if "model.name" not in draft.arms[arm]]:
         said[ruled[0]] = f"Model with privacy noise: {private.name}. {private.reason}"
     chosen.remarks |= said
-    for line in said.values():
-        note(printable(line))
+    others = {"alone": alone, "with privacy noise": private}
+    others = {how: own for how, own in others.items() if own.name != joined.name}
+    note("; ".join([f"Model: {joined.name}", *(f"{how}: {o.name}" for how, o in others.items())]))
     return chosen
 
 
@@ -247,10 +278,10 @@ def _fitting(draft: Draft, candidates: Mapping[str, Keys]) -> dict[str, Keys]:
     return fitting
 
 
-def _resplits(rows: int, sites: int) -> int:
-    """Small data needs many for a verdict, and can afford them."""
+def _splits(rows: int, sites: int) -> int:
+    """Small data needs many for a verdict, and can afford them. They are whole repeats of folds."""
     wanted = 20 if rows <= 2_000 else 10 if rows <= 20_000 else 5
-    return max(min(wanted, 400 // sites), 5)
+    return max(min(wanted, 400 // sites) // _FOLDS, 1) * _FOLDS
 
 
 def _location(paths: Sequence[Path], out: Path) -> Keys:
@@ -291,10 +322,10 @@ def _findings(content: Entry, clients: int | None) -> Iterator[str]:
         yield f"Sites: none in the data, so {clients} are made up by a random partition{hint}"
     else:
         yield f"Sites: {sizes(meta['sites'], 'sites')}"
-    for what, categorical in (("numbers", False), ("categories", True)):
-        names = [c["name"] for c in meta.get("columns", []) if bool(c["categories"]) == categorical]
-        if names:
-            yield f"Columns of {what}: {listed(names)}"
+    if columns := meta.get("columns"):
+        words = [column["name"] for column in columns if column["categories"]]
+        said = f"Columns: {len(columns) - len(words):,} of numbers"
+        yield f"{said}, and of categories: {listed(words)}" if words else said
     yield from (f"Skipped {n:,}: {reason}" for reason, n in meta["dropped"].items())
     yield from meta["notes"]
 

@@ -18,14 +18,19 @@ from flsuite.report.wording.formatting import printable
 from flsuite.resolve import flatten
 from flsuite.store.results import STUDY
 
-PRIVATE, SHARED = "private", "private-shared"
+INTERCEPTS, PRIVATE, SHARED = "site-intercepts", "private", "private-shared"
 _HEAD = "Written by `flsuite compare`. After an edit, run it with `flsuite run`."
 _ARMS: dict[str, tuple[str, Keys]] = {
     "local": ("Each site trains alone.", {"mode": "local"}),
     "central": ("All rows are pooled in one place.", {"mode": "central"}),
     "federated": ("The sites train one model, and their rows stay where they are.", {}),
+    INTERCEPTS: (
+        "Logistic regression in which each site has a base rate of its own. That mends a site's "
+        "probabilities, and keeps differences between sites out of the slopes.",
+        {"model.site_intercepts": True},
+    ),
     PRIVATE: (
-        "The same, with differential privacy: each site adds all of its own noise. A smaller "
+        "Federated, with differential privacy: each site adds all of its own noise. A smaller "
         "epsilon is more private.",
         {"privacy.epsilon": 1.0},
     ),
@@ -40,7 +45,7 @@ _NOT_FOR_ALL = {
     "privacy": [PRIVATE, SHARED],
     "privacy.noise": [SHARED],
     "privacy.colluders": [SHARED],
-    "secagg": ["federated", PRIVATE],
+    "secagg": ["federated", INTERCEPTS, PRIVATE],
 }
 _RESERVED = (
     "mode",
@@ -84,6 +89,8 @@ class Draft:
         common = joined if joined == alone == private else {"model.name": joined["model.name"]}
         draft.top = common | self.top
         models = {"local": alone, PRIVATE: private, SHARED: private}
+        if joined["model.name"] != "logistic":
+            models[INTERCEPTS] = {"model.name": "logistic"}
         for name, arm in draft.arms.items():
             if "model.name" not in arm:
                 for key, value in models.get(name, joined).items():

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from runs import BAYES, LSTM, run
 from sklearn.datasets import load_digits
 
 import flsuite as api
-from flsuite.cli.commands import DEMO
 from flsuite.cli.parser import main
+from flsuite.experiments import demo_data
 from flsuite.store import saved_model
 from flsuite.store.results import exclusive
 
@@ -46,18 +47,21 @@ sys.exit(sorted({{"torch", "flwr"}} & set(sys.modules)) or 0)
     assert "to do" in done.stdout
 
 
-def test_the_demo_shows_federation_near_central_and_beating_local(flsuite, tmp_path):
-    status, out, _ = flsuite("run", DEMO, "--set", "seeds=[0]", "--out", "out")
+def test_the_demo_reaches_a_verdict_in_one_screen(flsuite, tmp_path, monkeypatch):
+    keys = {"seeds": [0, 1, 2, 3, 4], "data.folds": 5, "private*:rounds": 2}  # to be quick
+    monkeypatch.setattr(demo_data, "KEYS", demo_data.KEYS | keys)
+    status, out, err = flsuite("demo", "--cores", "1")
     assert status == 0
-    assert "federated" in out
-    scores = {}
-    for row in summary(tmp_path / "out"):
-        scores.setdefault(row["arm"], []).append(float(row["f1"]))
-        assert (tmp_path / "out" / row["model_path"]).exists()
-        assert float(row["peak_rss_mb"]) > 0
-    assert len(scores["local"]) == 4
-    assert scores["federated"] == pytest.approx(scores["central"], abs=0.04)
-    assert scores["federated"][0] > np.mean(scores["local"]) + 0.1
+    assert out.strip().startswith("Join: ")
+    assert re.search(r"^village .* gains", out, re.MULTILINE)
+    assert "The cost of privacy in AUC is" in out
+    assert "made-up" in err
+    assert len(out.splitlines()) <= 24
+    assert max(map(len, (out + err).splitlines())) <= 80
+    command = re.search("flsuite (predict .*)", out)[1]
+    (table,) = tmp_path.glob("flsuite-results/demo/made-up*.csv")
+    status, out, _ = flsuite(*command.replace("INPUT", str(table)).split())
+    assert (status, len(out.splitlines())) == (0, 2_401)
 
 
 def test_only_what_is_missing_runs_again(flsuite, tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import io
 import mailbox
+import re
 import tarfile
 import tomllib
 
@@ -28,7 +29,7 @@ def only_arms(study, *names):
     study.write_text("[[arms]]".join([head, *kept]))
 
 
-def test_the_study_has_five_arms_and_the_user_hears_what_was_found(tmp_path, write, patients):
+def test_the_study_has_six_arms_and_the_user_hears_what_was_found(tmp_path, write, patients):
     patients[3][4], said = "", []
     study = study_of(
         write("a.csv", patients),
@@ -40,8 +41,12 @@ def test_the_study_has_five_arms_and_the_user_hears_what_was_found(tmp_path, wri
     runs = [run.settings for run in read_study(study, {}) if run.settings.seed == 2]
     assert [(run.mode, run.site, run.privacy.epsilon) for run in runs] == [
         *(("local", site, None) for site in ("north", "south", "west")),
-        *(("central", None, None), ("federated", None, None), *[("federated", None, 2.0)] * 2),
+        ("central", None, None),
+        *[("federated", None, None)] * 2,
+        *[("federated", None, 2.0)] * 2,
     ]
+    assert [run.model.site_intercepts for run in runs[4:]] == [False, True, False, False]
+    assert {run.data.folds for run in runs} == {None}  # the seeds are the user's own
     protections = [(run.privacy.noise, run.secagg) for run in runs[-2:]]
     assert protections == [("site", False), ("shared", "pairwise")]
     for finding in ("179 rows", "north (60)", "categories: smoker", "Skipped 1: no label"):
@@ -63,7 +68,8 @@ def test_the_model_is_chosen_on_validation_rows(tmp_path, write, monkeypatch, ru
     models = {run.arm: run.settings.model.name for run in read_study(study, {})}
     assert {models[arm] for arm in ("local", "central", "federated")} == {winner}
     reason = f"Model: {winner}. It scores best. Validation AUC: {winner} "
-    assert any(line.startswith(reason) for line in said)
+    assert any(line.startswith(f"Model: {winner}") for line in said)
+    assert "site-intercepts" not in models  # the sites are made up
     assert f"# {reason}" in study.read_text()
     tried = load_results(tmp_path / "out" / "selection").entries
     assert {entry.record.settings["data"]["validation"] for entry in tried} == {True}
@@ -72,7 +78,9 @@ def test_the_model_is_chosen_on_validation_rows(tmp_path, write, monkeypatch, ru
 def test_a_key_that_only_one_model_takes_settles_the_choice(tmp_path, write, patients):
     study = write_study([write("a.csv", patients)], tmp_path / "out", {"model.batch": 2}, 1, print)
     assert {run.settings.model.name for run in read_study(study, {})} == {"boosting"}
-    assert len({run.settings.seed for run in read_study(study, {})}) == 20
+    splits = {(run.settings.data.folds, run.settings.seed) for run in read_study(study, {})}
+    assert splits == {(5, seed) for seed in range(20)}
+    assert "folds" not in study.with_name("real-sites.toml").read_text()
     assert set(study.parent.iterdir()) == {study, study.with_name("real-sites.toml")}
 
 
@@ -89,6 +97,8 @@ def test_keys_go_to_the_arms_that_take_them():
             {"name": "local", "mode": "local", "model": {"name": "forest"}},
             {"name": "central", "mode": "central", "model": {"name": "naive-bayes"}},
             {"name": "federated", "secagg": False, "model": {"penalty": 0.1}},
+            {"name": "site-intercepts", "secagg": True}
+            | {"model": {"penalty": 0.1, "site_intercepts": True}},
             {"name": "private", "secagg": True, "model": {"penalty": 0.1}}
             | {"privacy": {"epsilon": 1.0, "clip": 2.0}},
             {"name": "private-shared", "model": {"penalty": 0.1}}
@@ -112,15 +122,15 @@ def test_the_private_arms_can_have_another_model_than_the_rest(tmp_path, write, 
     [
         ({"privacy.colluders": 3}, "colluders"),
         ({"data.sites": ["north"]}, "site"),
-        ({"privacy.steps": 3}, "one gradient step"),
-        ({"privacy.mechanism": "laplace"}, "mechanism 'record'"),
+        ({"privacy.steps": 3}, "local steps"),
+        ({"privacy.mechanism": "laplace"}, "other than 'record'"),
         ({"privacy.noise": "site"}, "no shared noise"),
     ],
 )
 def test_shared_noise_is_left_out_where_it_cannot_run(tmp_path, write, patients, keys, why):
     said, keys = [], keys | {"data.site": "clinic"}
     study = study_of(write("a.csv", patients), tmp_path / "out", said, **keys)
-    assert {run.arm for run in read_study(study, {})} == {
+    assert {run.arm for run in read_study(study, {})} - {"site-intercepts"} == {
         "local",
         "central",
         "federated",
@@ -128,6 +138,15 @@ def test_shared_noise_is_left_out_where_it_cannot_run(tmp_path, write, patients,
     }
     (line,) = (line for line in said if "'private-shared' is left out" in line)
     assert why in line
+
+
+@pytest.mark.parametrize(
+    "keys", [{"model.name": "forest"}, {"model.name": "logistic", "strategy": "fedavg"}], ids=str
+)
+def test_intercepts_and_folds_give_way_to_the_users_keys(tmp_path, write, patients, keys):
+    keys |= {"data.site": "clinic", "data.test_fraction": 0.3}
+    study = write_study([write("a.csv", patients)], tmp_path / "out", keys, 1, print)
+    assert not re.search("intercepts|folds", study.read_text().replace(str(tmp_path), ""))
 
 
 def test_a_bad_key_is_refused_before_the_data_are_read(tmp_path, capsys):
@@ -164,7 +183,7 @@ def test_an_edited_study_is_kept(tmp_path, write, patients):
         (["--label", "state", "--set", "privacy.clip=-1"], "privacy.clip cannot be -1"),
         (["--label", "state", "--set", "pooled:rounds=2"], "no arm matches"),
         (["--label", "state", "--set", "mode=local"], "compare sets mode itself"),
-        (["--label", "state", "--set", "quorum=99"], "quorum is 99"),
+        (["--label", "state", "--set", "quorum=99"], "it needs 99"),
         (["--label", "state", "--encoding", "klingon"], "no known encoding"),
         (["--label", "state", "--cores", "0"], "--cores"),
         (["--label", "state", "--epsilon", "0"], "epsilon"),

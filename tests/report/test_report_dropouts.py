@@ -7,7 +7,6 @@ from flsuite.protocol.messages import Replies
 from flsuite.report import summary_rows
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.wording import absences
-from flsuite.report.wording.findings import findings
 from flsuite.server.history import History
 from flsuite.store.results import load_results
 
@@ -40,16 +39,6 @@ def test_many_absences_are_counted_and_costed(tmp_path):
         assert "skipped for lack of a quorum: “faulty” 4 of 40." in said
         assert "final scoring" not in said
     assert summary_rows(study)[-1]["absences"] == "south: 7 rounds; east: 7 rounds; north: 8 rounds"
-
-
-def test_the_same_strategy_is_the_most_alike():
-    twin = whole("twin", 0.92, strategy="fault-tolerant")
-    (found,) = findings(arms_of(results(None, whole("avg", 0.93), twin, faulty())))
-    assert found.score == (
-        "With 36.7% of its sites' answers missing, “faulty” is 2.00 ± 0.00 points below “twin” "
-        "with every site present."
-    )
-    assert found.cost == "36 of 40 rounds over 2 seeds had a quorum and aggregated."
 
 
 def test_a_seed_that_skips_a_round_keeps_its_score_in_the_curve():

@@ -1,12 +1,18 @@
+import csv
+import io
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from record_fixtures import SITES, arm, record, results
 from scipy import stats
 
+from flsuite.outcomes.metrics import METRICS
+from flsuite.report.outputs.csv_files import comparisons_csv
 from flsuite.report.statistics.arms import arms_of, by_data_set
-from flsuite.report.statistics.comparisons import difference
-from flsuite.report.wording import formatting
-from flsuite.report.wording.findings import caveats, failures, findings
+from flsuite.report.statistics.comparisons import MOST_PAIRED, paired
+from flsuite.report.wording import advice, formatting
+from flsuite.report.wording.findings import caveats, failures
 
 
 def seeds(name, scores, **settings):
@@ -28,7 +34,12 @@ def arms(*entries):
 
 
 def said(*entries):
-    return " ".join(finding.score for finding in findings(arms(*entries)))
+    study = results(None, *entries)
+    return advice.headline(study, arms_of(study))
+
+
+def compared(*entries):
+    return list(csv.DictReader(io.StringIO(comparisons_csv(results(None, *entries)) or "")))
 
 
 @pytest.mark.parametrize("n", [2, 3, 30])
@@ -73,57 +84,82 @@ def test_a_site_that_always_fails_leaves_the_others_and_a_warning():
 
 
 def test_differences_are_paired_by_seed():
-    ours, theirs = [0.80, 0.90, 0.85], [0.811, 0.909, 0.86]
-    entries = seeds("fed", ours), seeds("central", theirs, mode="central")[::-1]
-    gap = difference(*arms(*entries))
-    expected = stats.ttest_rel(ours, theirs).confidence_interval()
-    assert (gap.mean - gap.margin, gap.mean + gap.margin) == pytest.approx(expected)
-    assert said(*entries).endswith("It is 1.00 ± 0.25 points below central training.")
+    ours, theirs = [0.60, 0.90, 0.75], [0.43, 0.71, 0.57]
+    entries = seeds("old", theirs)[::-1], seeds("new", ours)
+    (row,) = compared(*entries)
+    assert [*row][:6] == ["arm", "other", "metric", "difference", "low", "high"]
+    assert [row[key] for key in ("arm", "other", "verdict")] == ["new", "old", "better"]
+    expected = 0.18, *stats.ttest_rel(ours, theirs).confidence_interval()
+    assert [float(row[key]) for key in ("difference", "low", "high")] == pytest.approx(expected)
+    assert (
+        said(*entries) == "“new” reaches an F1 of 75.00%, and is 18.00 ± 2.48 points above “old”."
+    )
+
+
+def test_only_arms_that_hold_out_the_same_rows_are_paired():
+    entries = [seeds(name, [0.8, 0.9]) for name in ("a", "thinned", "resplit", "late")]
+    for entry in entries[1]:
+        entry.record.settings["data"]["fraction"] = 0.5
+    for entry in entries[2]:
+        entry.record.settings["data"]["test_fraction"] = 0.5
+    for entry in entries[3]:
+        entry.record.settings["seed"] += 2
+    assert [(row["arm"], row["other"]) for row in compared(*entries)] == [("thinned", "a")]
+
+
+def test_a_large_sweep_is_set_against_its_best_point_alone():
+    points = [arm("a", [record(0.9 if k == 7 else 0.8)], {"k": k}) for k in range(MOST_PAIRED + 1)]
+    assert [row["other"] for row in compared(*points)] == ["a (k = 7)"] * MOST_PAIRED
+    assert len(compared(*points[:5])) == 10
+
+
+def test_where_lower_is_better_the_lower_arm_and_site_win():
+    study = results(None, local([[0.7] * 3] * 3), seeds("a", [0.8] * 3), seeds("b", [0.8] * 3))
+    for entry in study.entries:
+        last, loss = entry.record.rounds[-1], {"local": 5, "a": 4, "b": 2}[entry.label.arm]
+        for own in (last, *last.sites.values()):
+            own.scores.brier = loss / 10 + loss * entry.record.settings["seed"] / 1000
+    found = [replace(each, metric=METRICS["brier"]) for each in arms_of(study)]
+    assert {(pair.difference.mean < 0, pair.verdict) for pair in paired(found)} == {
+        (True, "better")
+    }
+    assert advice.favourite(found).name == "b"
+    assert advice.headline(study, found) == "Join: every site gains."
 
 
 @pytest.mark.parametrize(
-    ("central", "settings", "ending"),
+    ("central", "ending"),
     [
-        (
-            [0.91, 0.89],
-            {},
-            "0.50 ± 19.06 points above central training, which is within seed noise (add seeds: "
-            "so much noise can hide a large gap).",
-        ),
-        (
-            [0.901, 0.91],
-            {},
-            "0.05 ± 0.64 points below central training, which is within seed noise.",
-        ),
-        ([0.90, 0.91], {}, "It matches central training."),
-        ([0.95], {}, "one seed cannot tell that from noise, on the 1 seed in common."),
-        ([0.90, 0.91], {"rounds": 5}, "central training; the two also differ in rounds."),
+        ([0.91, 0.89], "is 0.50 ± 19.06 points above “central”, which is within seed noise."),
+        ([0.90, 0.91], "and matches “central”."),
+        ([0.95], "is 5.00 points below “central”, though one seed cannot tell that from noise."),
     ],
 )
-def test_a_finding_claims_no_more_than_the_seeds_show(central, settings, ending):
-    baseline = seeds("central", central, mode="central", **settings)
+def test_the_advice_claims_no_more_than_the_seeds_show(central, ending):
+    baseline = seeds("central", central, mode="central")
     assert said(seeds("fed", [0.90, 0.91]), baseline).endswith(ending)
 
 
-def test_no_finding_sets_local_models_against_the_joint_one_on_all_sites_rows():
-    sentence = said(seeds("fed", [0.8, 0.8]), local([[0.5, 0.7, 0.9]] * 2))
-    assert sentence == "Federated training (“fed”) reaches an F1 of 80.00% (trivial model: 33.33%)."
+def test_the_advice_names_what_spoils_it():
+    assert said(seeds("lost", [0.9], error="x")) == "There is no result, since no run has a score."
+    sentence = said(seeds("fed", [0.9]), seeds("lost", [0.9], error="x"))
+    assert sentence.endswith("the trivial model has 33.33% (1 of 2 runs did not complete).")
 
 
 @pytest.mark.parametrize(
     "change",
     [{"data": "digits"}, {"model": {"name": "forest"}}, {"model": {"name": "lstm", "hidden": 8}}],
 )
-def test_only_the_same_data_and_model_are_compared(change):
+def test_only_the_same_data_and_model_are_the_baseline(change):
     other = seeds("other", [0.5], mode="central", **change)
-    assert said(seeds("fed", [0.9]), other) == ""
+    assert "other" not in said(seeds("fed", [0.9]), other)
     assert "“same”" in said(seeds("fed", [0.9]), other, seeds("same", [0.5], mode="central"))
 
 
 def test_data_of_one_name_but_other_content_is_kept_apart():
     entries = seeds("fed", [0.9]), seeds("central", [0.5], mode="central")
     entries[1][0].record.data.digest = "other"
-    assert said(*entries) == ""
+    assert not compared(*entries)
     assert len(by_data_set(arms(*entries))) == 2
 
 
@@ -149,6 +185,4 @@ def test_the_baseline_is_the_same_method_although_it_is_tuned_by_itself():
     for entry in tuned:
         entry.record.settings["model"]["learning_rate"] = 0.03
     other = seeds("other", [0.8, 0.81], mode="central", strategy="exact")
-    sentence = said(seeds("federated", [0.9, 0.91]), other, tuned)
-    assert "below central training (“tuned”)" in sentence
-    assert "model.learning_rate" in sentence
+    assert "below “tuned”" in said(seeds("federated", [0.9, 0.91]), other, tuned)

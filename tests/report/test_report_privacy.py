@@ -8,7 +8,8 @@ from report.reading import cells, page, printed
 from flsuite.report import figures
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.wording import epsilon_text, formatting
-from flsuite.report.wording.findings import caveats, findings
+from flsuite.report.wording.advice import privacy_cost
+from flsuite.report.wording.findings import caveats
 
 UPDATE = guarantee(2341.2, "update", nominal=1, caveat="composed over <b>all</b> rounds")
 UNBOUNDED = guarantee(None, "diffprivlib", nominal=1, caveat="bounds come [/b] from the data")
@@ -151,40 +152,17 @@ def test_a_lone_private_run_lies_within_its_plot(given):
     assert axes.get_xlim()[0] < axes.lines[0].get_xdata()[0] < axes.get_xlim()[1]
 
 
-def test_a_sweep_is_one_finding_and_each_protection_is_costed_apart():
-    federation, privacy, secagg = findings(
-        arms(
-            swept(secagg=True),
-            seeds("central", 0.96, mode="central"),  # as older records are: without the new keys
-            seeds("fed", 0.95, secagg=False, quorum=2),
-            seeds("masked", 0.95, secagg=True, quorum=2, cpu=2),
-        )
-    )
-    assert federation.score.endswith("It is 1.00 ± 0.00 points below central training.")
-    assert privacy.score == (
-        "At ε = 0.1, “private” reaches an F1 of 70.50% (trivial model: 33.33%). It is 25.00 ± 0.00 "
-        "points below the non-private “masked”. At ε = 10, it is 1.00 ± 0.00 points below "
-        "“masked”."
-    )
-    assert privacy.cost.startswith("Training CPU is 18.0 s against 12.0 s without privacy")
-    assert secagg.score == "With SecAgg+, “masked” matches the unmasked “fed”."
-    assert "sends 130 kB against 62.0 kB" in secagg.cost
-
-
-def test_privacy_is_named_as_one_difference_and_like_is_set_against_like():
-    private, central = seeds("dp", 0.9, privacy=guarantee(1)), seeds("c", 0.95, mode="central")
-    (found,) = findings(arms(private, central))
-    assert found.score.endswith("(“c”); the two also differ in privacy.")
-    twin = seeds("c-dp", 0.92, mode="central", privacy=guarantee(1), rounds=9)
-    assert (
-        "(“c-dp”); the two also differ in rounds."
-        in findings(arms(private, central, twin))[0].score
+def test_the_cost_of_a_sweep_is_said_for_its_ends_and_apart_from_that_of_masks():
+    plain = seeds("fed", 0.99, secagg=False, quorum=2), seeds("masked", 0.95, secagg=True, quorum=2)
+    assert privacy_cost(arms(swept(secagg=True), *plain)) == (
+        "The cost of privacy in F1 is 25.00 ± 0.00 points at ε = 0.1, and 1.00 ± 0.00 points at "
+        "ε = 10."
     )
 
 
-def test_a_finding_never_gives_a_nominal_epsilon_alone():
-    (found,) = findings(arms(seeds("fed", 0.9), seeds("update", 0.6, privacy=UPDATE)))
-    assert found.score.startswith("At nominal ε 1 (in truth ε = 2,342), “update” reaches")
+def test_a_cost_never_has_a_nominal_epsilon_alone():
+    said = privacy_cost(arms(seeds("fed", 0.9), seeds("update", 0.6, privacy=UPDATE)))
+    assert said.endswith("points at nominal ε 1 (in truth ε = 2,342).")
 
 
 @pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])

@@ -11,7 +11,6 @@ from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.wording import formatting
 
 PRIVACY, SECAGG = "privacy", "secure aggregation"
-DROPOUT = "faults.dropout"
 # Each mode may be tuned by itself and still be the same model. A finding names the difference.
 _TUNING = {"model.learning_rate", "model.schedule", "model.batch_size", "model.epochs"}
 _TUNING |= {"model.encrypt", "model.key_bits", "model.matching"}  # they change no tree
@@ -161,31 +160,6 @@ def given_up(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
         and _same_split(arm, other)
     )
     return (without_privacy(arm, arms) or next(plain, None)) if arm.privacy else None
-
-
-def with_own_noise(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
-    """For shared noise, the arm in which each site adds all of its own, at the same guarantee."""
-    if not arm.shared_noise:
-        return None
-    keys = ("privacy.mechanism", EPSILON, "privacy.delta", "privacy.repeatable")
-    alike = (
-        other
-        for other in arms
-        if not other.shared_noise
-        and all(other.settings.get(k) == arm.settings.get(k) for k in keys)
-    )
-    return baseline(arm, arm.mode, alike)
-
-
-def without_secagg(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
-    """Only an arm with the same privacy will do: noise costs far more than masking."""
-    plain = (other for other in arms if not other.secagg and PRIVACY not in differing(arm, other))
-    return baseline(arm, arm.mode, plain) if arm.secagg else None
-
-
-def without_dropouts(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
-    whole = (o for o in arms if not o.has_dropouts and PRIVACY not in differing(arm, o))
-    return baseline(arm, arm.mode, whole) if arm.has_dropouts else None
 
 
 def difference(arm: Arm, other: Arm) -> Estimate:

@@ -71,12 +71,6 @@ def share(arm: Arm) -> float:
     return missed / (len(trainers) * aggregated(arm)[1])
 
 
-def rounds_said(arm: Arm) -> str:
-    done, held = aggregated(arm)
-    seeds = f" over {len(arm.seeds)} seeds" if len(arm.seeds) > 1 else ""
-    return f"{done:,} of {formatting.counted(held, 'round')}{seeds} had a quorum and aggregated"
-
-
 def warnings(arms: Sequence[Arm]) -> list[str]:
     """What the absences mean for the scores."""
     notes = []

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from flsuite.outcomes.quality import FEWEST_ROWS
 from flsuite.report.statistics import comparisons
-from flsuite.report.statistics.arms import Arm
+from flsuite.report.statistics.arms import EPSILON, Arm
 from flsuite.report.statistics.comparisons import Comparison, compared
 from flsuite.report.statistics.estimates import ENOUGH_SEEDS, Estimate
 from flsuite.report.statistics.gains import Decision, SiteGain, decision_of
@@ -179,6 +179,7 @@ def undecided(decision: Decision) -> str | None:
 def privacy_cost(arms: Sequence[Arm]) -> str | None:
     """Of a sweep, the two ends are said."""
     private = [arm for arm in arms if arm.privacy and arm.headlines and arm.mode != "local"]
+    private.sort(key=lambda arm: arm.settings.get(EPSILON) or 0)
     ends = ((arm, comparisons.given_up(arm, arms)) for arm in private[:1] + private[1:][-1:])
     if not (pairs := compared((arm, plain) for arm, plain in ends if plain)):
         return None
@@ -250,12 +251,6 @@ def trust(arm: Arm) -> str | None:
         f"Each site adds a share of the noise, so all but {spared} "
         "must be trusted to add theirs and not to side with the server."
     )
-
-
-def outcome(decision: Decision) -> str:
-    """Who gains and who loses."""
-    warning = " Mind the warning about this model." if faults_of(decision.arm) else ""
-    return f"{_who_gains(decision)}.{warning}"
 
 
 def _who_gains(decision: Decision) -> str:
