@@ -41,6 +41,7 @@ def carried_over(own: Guarantee, start: Guarantee | None, apart: str | None) -> 
         delta=combine([start.delta or 0, own.delta or 0]),
         trusted=trusted,
         excludes=list(dict.fromkeys([*start.excludes, *own.excludes])),
+        kinds=start.kinds | own.kinds,
     )
 
 

@@ -6,17 +6,14 @@ from flclassificationdata.prepared.dataset import Description
 from flsuite.privacy.categories import CategoryThreshold
 from flsuite.privacy.plan import Plan
 from flsuite.privacy.units import uncovered_by_data_keys, unit_of
-from flsuite.store.records import EXACT_ROWS, Guarantee
+from flsuite.resolve.traits import LOCAL_STEPS
+from flsuite.store.records import Exclusion, Guarantee
 
 _OPENINGS = {
     "no bound": "no bound holds: ",
     "no stated guarantee": "no stated guarantee: ",
     "not private": "NOT PRIVATE: ",
 }
-_EXACT_RESULTS = (
-    "the exact scores, counts and timings in the experiment's results, "
-    "of which the model holds none"
-)
 
 
 def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
@@ -36,6 +33,7 @@ def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
     trusted = (
         _shared_trust(privacy.colluders) if privacy.shared else mechanism.trusted[settings.mode]
     )
+    excluded = _excluded(plan, dataset)
     return Guarantee(
         mechanism=privacy.mechanism,
         epsilon=epsilon,
@@ -47,35 +45,31 @@ def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
         unit=central.unit if central else unit_of(settings, mechanism.unit),
         trusted=central.trusted if central else trusted,
         sampling=central.sampling if central else None,
-        excludes=_excludes(plan, dataset),
+        excludes=list(excluded),
+        kinds={what: kind for what, kind in excluded.items() if kind},
         noise=_noise(plan),
     )
 
 
-def _excludes(plan: Plan, dataset: Description) -> list[str]:
-    settings, privacy = plan.classifier.settings, plan.privacy
-    local_steps = privacy.mechanism == "update" or (
-        privacy.record_level
-        and not privacy.summed
-        and settings.model.takes_gradient_steps(settings)
-    )
-    found = {
-        EXACT_ROWS: local_steps,
-        "audit figures and the choice of canaries": settings.audit,
-        # A real site keeps both to itself.
-        "each site's tuned model, and its scores": settings.personalise
-        and not settings.data.remote,
-        _EXACT_RESULTS: not privacy.noisy_scores,
-        "the exact scores of the held-out rows, as far as they decide whether latest/ takes the "
-        "update": settings.start_from and not privacy.noisy_scores,
-        "other runs on the same rows": True,
-    }
-    return [
-        *dataset.learned_from_rows,
-        *uncovered_by_data_keys(settings, dataset),
-        *(plan.central.excludes if plan.central else []),
-        *(what for what, applies in found.items() if applies),
-    ]
+def _excluded(plan: Plan, dataset: Description) -> dict[str, Exclusion | None]:
+    settings, exact = plan.classifier.settings, not plan.privacy.noisy_scores
+    central = plan.central.excludes if plan.central else []
+    of_data = [*dataset.learned_from_rows, *uncovered_by_data_keys(settings, dataset)]
+    found: dict[str, Exclusion | None] = dict.fromkeys([*of_data, *central])
+    if plan.privacy.mechanism == "update" or LOCAL_STEPS.holds(settings):
+        rows = "each site's exact number of training rows"
+        found[f"{rows}, which scales its local steps"] = "exact rows"
+    if settings.audit:
+        found["audit figures and the choice of canaries"] = None
+    if settings.personalise and not settings.data.remote:  # a real site keeps both to itself
+        found["each site's tuned model, and its scores"] = None
+    if exact:
+        results = "the exact scores, counts and timings in the experiment's results"
+        found[f"{results}, of which the model holds none"] = "exact results"
+    if exact and settings.start_from:
+        scores = "the exact scores of the held-out rows"
+        found[f"{scores}, as far as they decide whether latest/ takes the update"] = None
+    return found | {"other runs on the same rows": "other runs"}
 
 
 def _noise(plan: Plan) -> list[dict[str, float]]:

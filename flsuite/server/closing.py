@@ -90,6 +90,12 @@ class Closing:
 
     def _note_absent(self, planned: Planned, what: str, failures: dict[str, str]) -> None:
         self.record.absences += [
-            Absence(round=planned.number, site=site, reason=f"{what}: {why}", final=True)
+            Absence(
+                round=planned.number,
+                site=site,
+                reason=f"{what}: {why}",
+                final=True,
+                step=planned.name,
+            )
             for site, why in failures.items()
         ]

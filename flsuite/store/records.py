@@ -159,7 +159,14 @@ class Asked(BaseModel):
     exact: list[str] = []  # the arrays that declare no noise
 
 
-EXACT_ROWS = "each site's exact number of training rows, which scales its local steps"
+# Of what a guarantee leaves out, the kinds that something depends on.
+Exclusion: TypeAlias = Literal["exact rows", "exact results", "other runs"]
+# Up to release 0.3.0 a record had only their words, which began so.
+_EXCLUSIONS_THEN: dict[str, Exclusion] = {
+    "each site's exact number of training rows": "exact rows",
+    "the exact scores, counts and timings in the experiment": "exact results",
+    "other runs": "other runs",
+}
 
 
 class Guarantee(BaseModel):
@@ -179,12 +186,16 @@ class Guarantee(BaseModel):
     trusted: str
     sampling: str | None = None  # for whole clients: how they are drawn, and who adds the noise
     excludes: list[str]
+    kinds: dict[str, Exclusion] = {}  # of those entries of `excludes` that have one
     noise: list[dict[str, float]] = []  # each Gaussian: `multiplier`, `sampling_rate`, `steps`
     questions: list[Asked] = []
 
     @model_validator(mode="after")
-    def _from_first_release(self) -> Self:
-        """Its records have only the sentence."""
+    def _from_sentences(self) -> Self:
+        """Earlier releases stored only those."""
+        if "kinds" not in self.model_fields_set:
+            then = _EXCLUSIONS_THEN.items()
+            self.kinds = {own: k for own in self.excludes for old, k in then if own.startswith(old)}
         if "reason" not in self.model_fields_set:
             opening, _, rest = (self.caveat or "").partition(": ")
             opening = opening.lower().removesuffix(" holds")
@@ -204,7 +215,7 @@ class Lineage(BaseModel):
 
     updates: int = 0  # the runs among them that had `start_from`
     sources: list[SourceFiles]
-    # What they trained on. In a private run it has noise, unless the guarantee has `EXACT_ROWS`.
+    # What they trained on. In a private run it has noise, unless it is among the exclusions.
     rows: int | None = None
     clients: int | None = None  # in runs with the client as the unit of privacy
     share: float | None = None  # of the way that the last run moved the model, which it kept
@@ -217,7 +228,8 @@ class Lineage(BaseModel):
         if self.privacy is None:
             return self
         sources = [own.model_copy(update={"digest": None}) for own in self.sources]
-        counts = {"rows": None, "share": None} if EXACT_ROWS in self.privacy.excludes else {}
+        exact = "exact rows" in self.privacy.kinds.values()
+        counts = {"rows": None, "share": None} if exact else {}
         return self.model_copy(update={"sources": sources, **counts})
 
 
@@ -241,6 +253,14 @@ class Absence(BaseModel):
     reason: str
     final: bool = False  # whether the exchange was the one that scores the final model
     count: int = 1  # of the clients, if `site` is `ALL_CLIENTS`
+    step: str | None = None  # the `StepName`, of one that comes after the final scoring
+
+    @model_validator(mode="after")
+    def _from_sentence(self) -> Self:
+        """Up to release 0.3.0, only the reason told that step."""
+        if "step" not in self.model_fields_set and self.reason.startswith("has no copy of the m"):
+            self.step = "hand-out"
+        return self
 
 
 class RunRecord(BaseModel):

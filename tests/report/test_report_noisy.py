@@ -138,7 +138,8 @@ EXACT = "the exact scores, counts and timings in the experiment's results"
 def test_exact_scores_of_an_experiment_are_explained_once(tmp_path, excludes, held):
     runs = [record(privacy=guarantee(epsilon)) for epsilon in (1, 2)]
     for each in runs:
-        each.privacy.excludes = excludes
+        stored = each.privacy.model_dump(exclude={"kinds"}) | {"excludes": excludes}
+        each.privacy = each.privacy.model_validate(stored)  # as from an earlier release
     study = results(tmp_path, arm("a", runs[:1]), arm("b", runs[1:]))
     shown = words(page(study))
     assert shown.count("All rows are on one machine") == bool(held)

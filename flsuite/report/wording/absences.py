@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
+from flsuite.protocol.messages import StepName
 from flsuite.report.statistics.arms import Arm, grouped
 from flsuite.report.wording import formatting
 from flsuite.store.records import ALL_CLIENTS, Absence, RunRecord
 
 _MOST = 4  # lines for one arm and reason, or stretches of rounds in a line; more are only counted
-_NO_COPY = "has no copy of the model"  # how the reason begins
 # By `_kind`: what a site missed, and what follows for the reader.
 _EFFECTS = {
     "round": "training rounds",
@@ -98,7 +98,7 @@ def warnings(arms: Sequence[Arm]) -> list[str]:
 
 def _kind(absence: Absence) -> str:
     if absence.final:
-        return "final model" if absence.reason.startswith(_NO_COPY) else "final scoring"
+        return "final model" if absence.step == StepName.HAND_OUT else "final scoring"
     return "round" if absence.round > 0 else "survey"
 
 

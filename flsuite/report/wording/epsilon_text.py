@@ -6,9 +6,6 @@ from flsuite.report.statistics.arms import Arm, grouped
 from flsuite.report.wording import formatting
 from flsuite.store.records import Guarantee
 
-# How the entries of `Guarantee.excludes` begin that say nothing of the model.
-_EXACT_RESULTS, _OTHER_RUNS = "the exact scores, counts and timings in the experiment", "other runs"
-
 
 def claim(arm: Arm) -> str:
     """The epsilon that holds, or that none does."""
@@ -57,11 +54,12 @@ def terms(arms: Sequence[Arm]) -> list[tuple[str, str]]:
 
 def _exact_scores(arms: Sequence[Arm]) -> list[tuple[str, str]]:
     """One line for all private arms of an experiment. Older records make no such promise."""
-    given = {arm: arm.privacy.excludes for arm in arms if arm.privacy and arm.epsilon}
-    exact = [arm for arm in given if any(each.startswith(_EXACT_RESULTS) for each in given[arm])]
+    given = {arm: arm.privacy for arm in arms if arm.privacy and arm.epsilon}
+    exact = [arm for arm in given if "exact results" in given[arm].kinds.values()]
     if not exact:
         return []
-    whole = all(e.startswith((_EXACT_RESULTS, _OTHER_RUNS)) for arm in exact for e in given[arm])
+    kinds = {given[arm].kinds.get(each) for arm in exact for each in given[arm].excludes}
+    whole = kinds <= {"exact results", "other runs"}  # which say nothing of the model
     held = "nothing that the noise does not cover" if whole else "none of them"
     names = dict.fromkeys(f"“{formatting.printable(arm.name)}”" for arm in exact)
     said = f"All rows are on one machine, so scores and counts are exact. The model holds {held}."
@@ -119,6 +117,6 @@ def _terms(given: Guarantee) -> tuple[str, str]:
     if given.epsilon is not None:
         parts += [f"Unit protected: {given.unit}", f"Trusted: {given.trusted}"]
         parts += [given.sampling] if given.sampling else []
-    others = (each for each in given.excludes if not each.startswith(_EXACT_RESULTS))
+    others = (each for each in given.excludes if given.kinds.get(each) != "exact results")
     uncovered = "" if given.epsilon is None else formatting.printable("; ".join(others))
     return " ".join(f"{formatting.printable(part).rstrip('.')}." for part in parts), uncovered
