@@ -14,6 +14,14 @@ from flsuite.settings import Settings
 from flsuite.store.start import read_start
 from flsuite.store.trained import columns_of, trained_of
 
+_last: dict[str, Dataset] | None = None
+
+
+def share_datasets() -> None:
+    """From now on a data set is kept until another is asked for, or until this is called again."""
+    global _last
+    _last = {}
+
 
 def load_dataset(
     settings: Settings,
@@ -29,16 +37,24 @@ def load_dataset(
     if start := read_start(settings):
         kept, trained = start.encoder, trained_of(start.file, start.encoder)
         trained = replace(trained, vouching='data.as_is = ["{}"]')
-    dataset = prepare(
-        private.data_keys(settings, progress),
-        settings.seed,
-        sequences=kind.sequences,
-        progress=progress,
-        kept=kept,
-        trained=trained,
-        choose=private.chooser(settings, results),
-        from_all_rows=settings.model.has_analysis(settings),
+    choose, analysed = private.chooser(settings, results), settings.model.has_analysis(settings)
+    keys = {"data", "seed", "start_from", *(["privacy", "mode"] if choose else [])}
+    key = repr(
+        [settings.model_dump_json(include=keys), kind.sequences, analysed, choose and results]
     )
+    last = {} if _last is None else _last
+    if (dataset := last.get(key)) is None:
+        last.clear()
+        dataset = last[key] = prepare(
+            private.data_keys(settings, progress),
+            settings.seed,
+            sequences=kind.sequences,
+            progress=progress,
+            kept=kept,
+            trained=trained,
+            choose=choose,
+            from_all_rows=analysed,
+        )
     dataset = private.without_quotes(settings, _for_the_model(settings, dataset))
     dataset = start.new_rows(settings, dataset) if start else dataset
     dataset = dataset.with_all_rows() if settings.final_fit else dataset

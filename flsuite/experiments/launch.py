@@ -16,9 +16,10 @@ from flsuite.flower import projects
 from flsuite.flower.config import shortest_run_config, to_run_config
 from flsuite.flower.engines.cluster import check_reach
 from flsuite.protocol.proposals import Marks
+from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
 from flsuite.store.absent import stored_settings
-from flsuite.store.identity import code_version, package_folder
+from flsuite.store.identity import code_version, is_plugin, package_folder
 from flsuite.store.records import RunRecord
 from flsuite.system.processes.children import PYTHON
 
@@ -75,7 +76,16 @@ def execute(settings: Settings, out: Path, cores: int, marks: Marks | None = Non
         from flsuite.flower.engines.inprocess import run_in_process
 
         apps, direct = projects.apps(package), is_direct(settings, out)
-        run_in_process(apps.server, apps.client, config, None if direct else nodes, cores)
+        threads = cores if cores > 1 or _may_be_late(settings) else 0
+        run_in_process(apps.server, apps.client, config, None if direct else nodes, threads)
+
+
+def _may_be_late(settings: Settings) -> bool:
+    """Whether a site needs a thread, so that the server can give up on it."""
+    if settings.mode != "federated":
+        return False
+    hurried = settings.deadline < Settings.model_fields["deadline"].default
+    return hurried or bool(named_code(settings)) or is_plugin(settings.model.name)
 
 
 def _nodes(settings: Settings) -> int:

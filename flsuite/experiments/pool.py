@@ -55,8 +55,8 @@ class Worker:
     def carry_out(self, run: StudyRun, folder: Path, cores: int, measured: bool) -> int:
         """Wait for the run's end, and give its status as that of a process."""
         self.used, self.holds_pytorch = True, family(run.settings.model.name).pytorch
-        job = {"settings": run.settings.model_dump(), "marks": run.marks, "cores": cores}
-        job |= {"log": str(folder.absolute() / LOG_FILE), "measured": measured}
+        job: dict[str, object] = {"settings": run.settings.model_dump(), "marks": run.marks}
+        job |= {"log": str(folder.absolute() / LOG_FILE), "cores": cores, "measured": measured}
         jobs, replies = self._process.stdin, self._process.stdout
         assert jobs
         assert replies

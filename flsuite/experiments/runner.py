@@ -1,6 +1,6 @@
 """Carry out the runs of a study that are missing, and report on all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -120,8 +120,7 @@ def _index(title: str, names: list[str], plan: list[StudyRun]) -> Index:
 def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     """Fill the cache first, so that bad data stops the study early and no run pays for it."""
     runs = [run for run in runs if run.start_from or not run.data.remote]
-    keys = {"data", "model", "seed", "start_from"}
-    distinct = {run.model_dump_json(include=keys): run for run in runs}
+    distinct = {_rows_of(run): run for run in runs}
     task = progress.add_task("Preparing the data", total=len(distinct))
 
     def prepare(settings: Settings) -> None:
@@ -137,3 +136,14 @@ def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     finally:
         pool.shutdown(cancel_futures=True)
         progress.remove_task(task)
+
+
+def _rows_of(settings: Settings) -> Hashable:
+    """Most models read the same rows."""
+    kind, keys = family(settings.model.name), {"data", "seed", "start_from"}
+    keys |= {"model"} if kind.refine or settings.start_from else set()
+    return (
+        settings.model_dump_json(include=keys),
+        kind.sequences,
+        settings.model.has_analysis(settings),
+    )

@@ -29,7 +29,7 @@ from flsuite.system.processes.threads import BRIEF_S
 
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _FULL_BYTES = 1e6  # a failed write gives a little space back
-_PROGRESS_S = 0.1
+_PROGRESS_S = 0.25
 
 
 @dataclass(eq=False)
@@ -40,6 +40,7 @@ class _Turn:
     folder: Path
     cores: int
     repeat: int  # the runs before it that differ only in their seed
+    measured: bool  # whether its peak memory is wanted
     progress: Progress
     share = 0.0  # of its rounds
     _start = 0.0
@@ -51,7 +52,7 @@ class _Turn:
         for stale in (records.FILE_NAME, PROGRESS_FILE, WAITING_FILE, LOG_FILE):  # of a failed try
             (self.folder / stale).unlink(missing_ok=True)
         self._start = time.monotonic()
-        return pool.take(self.run.settings, measured=not self.repeat)
+        return pool.take(self.run.settings, measured=self.measured)
 
     @property
     def cost(self) -> float:
@@ -93,6 +94,8 @@ class _Turn:
             record.save(self.folder)
         elif not log.stat().st_size:
             log.unlink()
+        if quietly and not status and self.run.settings.engine == "inprocess":
+            return  # its record is read with all others
         if not self.record.scores:
             self.say(f"FAILED: {self.record.error} (see {log})")
         elif not quietly:
@@ -110,7 +113,7 @@ def schedule(
     at_once = max(1, int(psutil.virtual_memory().available / _RUN_BYTES))
     title = "Trials" if trials else "Study"
     counter = RunCounter(progress, title, map(_kind, runs.values()))
-    waiting = _queue(runs, cores, progress)
+    waiting = _queue(runs, cores, progress, trials=trials)
     running: dict[Future[int], tuple[_Turn, Worker]] = {}
     waiters = ThreadPoolExecutor(cores)
     try:
@@ -118,7 +121,7 @@ def schedule(
             free = cores - sum(turn.cores for turn, _ in running.values())
             while free and len(running) < at_once and (turn := _next(waiting, free)):
                 free, worker = free - turn.cores, turn.begin(pool)
-                job = turn.run, turn.folder, turn.cores, not turn.repeat
+                job = turn.run, turn.folder, turn.cores, turn.measured
                 running[waiters.submit(worker.carry_out, *job)] = turn, worker
             for end in wait(running, _PROGRESS_S, FIRST_COMPLETED).done:
                 turn, worker = running.pop(end)
@@ -145,15 +148,17 @@ def caption(run: StudyRun) -> str:
     )
 
 
-def _queue(runs: Mapping[Path, StudyRun], cores: int, progress: Progress) -> list[_Turn]:
+def _queue(
+    runs: Mapping[Path, StudyRun], cores: int, progress: Progress, *, trials: bool
+) -> list[_Turn]:
     """One seed of every arm comes first, which tells the time left and shows any fault early.
 
     Libraries stay in a worker, so the runs that need PyTorch or the accountant follow the others.
     """
     seen, turns = Counter[Hashable](), []
     for folder, run in runs.items():
-        need = _cores_for(run.settings, cores)
-        turns.append(_Turn(run, folder, need, seen[_kind(run)], progress))
+        need, repeat = _cores_for(run.settings, cores), seen[_kind(run)]
+        turns.append(_Turn(run, folder, need, repeat, not (repeat or trials), progress))
         seen[_kind(run)] += 1
 
     def place(turn: _Turn) -> tuple[bool, int, bool]:

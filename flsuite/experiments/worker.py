@@ -17,6 +17,7 @@ from typing import Any
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.resolve import data_digest
 from flclassificationdata.storage.orphans import end_with_parent
+from flsuite.data.loading import share_datasets
 from flsuite.experiments.launch import execute
 from flsuite.flower import apps
 from flsuite.protocol.proposals import edition_of
@@ -39,8 +40,11 @@ def main() -> int:
     end_with_parent(int(sys.argv[1]))
     own_threads = set(threading.enumerate())
     gc.freeze()  # or each collection would walk the libraries
+    share_datasets()
     for number, job in enumerate(map(json.loads, jobs)):
         start = time.monotonic()
+        if job["measured"]:
+            share_datasets()
         if number:
             metering.begin_another_run(measured=job["measured"])
         _log_to(job["log"])
@@ -55,6 +59,9 @@ def main() -> int:
         apps.forget_nodes()
         user_code.forget_modules()
         _log_to(os.devnull)
+        if job["measured"]:  # it may have imported more
+            gc.collect()
+            gc.freeze()
         replies.write(b"ready\n")
     return 0
 

@@ -4,6 +4,7 @@ Clipping weighs the rows that a model gets wrong too little, and noise cuts trai
 probabilities come out too sure or not sure enough, and lean towards the commonest class.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -71,18 +72,30 @@ def _platt(
     outcomes: Array, noise: float, prior: tuple[float, float], *, shifts: bool
 ) -> tuple[float, float]:
     """The posterior mean of both parameters, on a grid. Counts may be negative."""
-    log_slope, shift = np.meshgrid(
-        np.linspace(-3, 1.5, 181), np.linspace(-5, 5, 401) if shifts else [0.0]
-    )
-    chance = expit(np.exp(log_slope)[..., None] * _KNOTS + shift[..., None])
-    rows = np.maximum(outcomes.sum(axis=0), 0)
-    error = outcomes[1] - outcomes.sum(axis=0) * chance
-    # Scaled so that the noise has one variance whatever the chance is.
-    scale = chance**2 + (1 - chance) ** 2
-    variance = noise**2 + rows / 4 + (_MISFIT * rows) ** 2 + 1
-    surprise = (error**2 / scale / variance).sum(axis=-1)
+    log_slope, shift, of_square, of_product = _grid(shifts=shifts)
+    rows, right = outcomes.sum(axis=0), outcomes[1]
+    filled = np.maximum(rows, 0)
+    variance = noise**2 + filled / 4 + (_MISFIT * filled) ** 2 + 1
+    surprise = of_square @ ((right**2 - rows**2 / 2) / variance)
+    surprise += of_product @ ((rows**2 - 2 * right * rows) / variance)
     surprise += ((log_slope - prior[0]) / _LOG_SLOPE_STD) ** 2 + (shift / prior[1]) ** 2
     weights = np.exp((surprise.min() - surprise) / 2)
     return float(np.exp(np.average(log_slope, weights=weights))), float(
         np.average(shift, weights=weights)
     )
+
+
+@cache
+def _grid(*, shifts: bool) -> tuple[Array, Array, Array, Array]:
+    """Both parameters at each point, and there 1 / s and c / s at each knot.
+
+    The noise in the error, right - rows c, has a variance in proportion to s = c² + (1 - c)².
+    As c² / s = 1 / 2 + (c - 1 / 2) / s, the squared error over s is linear in these two arrays, up
+    to a term that is the same at every point.
+    """
+    log_slope, shift = np.meshgrid(
+        np.linspace(-3, 1.5, 181), np.linspace(-5, 5, 401) if shifts else [0.0]
+    )
+    chance = expit(np.exp(log_slope).reshape(-1, 1) * _KNOTS + shift.reshape(-1, 1))
+    inverse = 1 / (1 - 2 * chance * (1 - chance))
+    return log_slope.ravel(), shift.ravel(), inverse, np.multiply(chance, inverse, out=chance)

@@ -31,7 +31,7 @@ def package_folder(package: str) -> Path:
 def code_version(model_name: str) -> str:
     """Equal wherever the classifier gives the same results. A plug-in's own code counts too."""
     revision = family(model_name).revision
-    if _is_plugin(model_name):
+    if is_plugin(model_name):
         return f"{model_name} revision {revision}+{_source_digest(_own_modules(model_name))}"
     if revision == 1 and model_name in first_release.CODE_VERSIONS:
         return first_release.CODE_VERSIONS[model_name]
@@ -65,7 +65,7 @@ def run_digest(settings: Settings, data_digest: str, *, read_files: bool = True)
         path, digest = unpinned(settings.start_from)
         files += [path] if read_files and not digest else []
         settings = settings.model_copy(update={"start_from": digest or "unpinned"})
-    stated = _stated(settings, plugin=_is_plugin(settings.model.name))
+    stated = _stated(settings, plugin=is_plugin(settings.model.name))
     identity = [stated | ({"defaults": era} if (era := _era(settings)) else {}), data_digest]
     identity += [code_version(settings.model.name), *(files_digest([path]) for path in files)]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
@@ -112,9 +112,14 @@ def _stated(table: BaseModel, prefix: str = "", *, plugin: bool) -> dict[str, An
     return {key: value for key, value in dump.items() if value != {}}
 
 
-def _is_plugin(model_name: str) -> bool:
-    point = registered()[model_name]
-    return not (point.dist and point.dist.name == "flsuite")
+def is_plugin(model_name: str) -> bool:
+    dist = registered()[model_name].dist
+    return not (dist and _name_of(dist) == "flsuite")
+
+
+@cache
+def _name_of(dist: metadata.Distribution) -> str:
+    return dist.name  # which parses the README too
 
 
 def _own_modules(model_name: str) -> tuple[str, ...]:

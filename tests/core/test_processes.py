@@ -43,7 +43,7 @@ def arms(tmp_path_factory):
     study["arms"][-1]["seeds"] = [1, 2]
     for name, deed in DEEDS.items():
         (folder / f"{name}.py").write_text(STRATEGY.format(deed))
-    results, arms = run_plan(expand(study, {}, folder), "", folder / "out", 1, trials=True), {}
+    results, arms = run_plan(expand(study, {}, folder), "", folder / "out", 1), {}
     for entry in results.entries:
         log = (folder / "out" / "runs" / entry.label.run / "log.txt").read_text()
         arms.setdefault(entry.label.arm, []).append((entry.record, log))

@@ -1,6 +1,5 @@
 """The default engine: a Flower Grid whose nodes are threads of this process."""
 
-import gc
 import itertools
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -39,11 +38,7 @@ def run_in_process(
     ]
     grid = InProcessGrid(internals.empty_run(run_id), client, contexts, threads)
     grid.direct = direct
-    gc.freeze()  # many sites make many objects, and each collection would walk the libraries too
-    try:
-        server(grid, Context(run_id, SERVER_NODE_ID, {}, RecordDict(), dict(config)))
-    finally:
-        gc.unfreeze()
+    server(grid, Context(run_id, SERVER_NODE_ID, {}, RecordDict(), dict(config)))
 
 
 class InProcessGrid(BaseGrid):

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Arrays, Rows, pool
@@ -35,6 +33,7 @@ from flsuite.site.own_data import experiment_rows
 from flsuite.site.received.promotion import keep
 from flsuite.store.identity import code_version
 from flsuite.system.processes.metering import CpuTimer
+from flsuite.system.processes.threads import limit_libraries_to_one
 
 _log = logging.getLogger("flwr")
 
@@ -83,7 +82,7 @@ class Node:
         self._footprint = Footprint(policy)
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         if sibling is None:
-            threadpool_limits(1)
+            limit_libraries_to_one()
 
     def greet(self) -> Greeting:
         greeting = Greeting(
