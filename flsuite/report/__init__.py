@@ -1,5 +1,7 @@
 """Stored results, presented: the CSV files, the pages and the terminal's closing lines."""
 
+import gc
+from collections.abc import Iterator
 from pathlib import Path
 
 from flclassificationdata.errors import InputError
@@ -26,21 +28,27 @@ __all__ = [
 
 def write_report(results: Results) -> None:
     """Write the files into the results folder, each whole or not at all. A stale one is removed."""
+    collecting = gc.isenabled()
+    gc.disable()  # each collection would walk all records: a quarter of the time
+    try:
+        for path, text in _files(results):
+            _write(path, text)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _files(results: Results) -> Iterator[tuple[Path, str | None]]:
+    yield results.folder / "summary.csv", summary_csv(results)
+    yield results.folder / "sites.csv", sites_csv(results)
+    yield results.folder / "comparisons.csv", comparisons_csv(results)
+    yield results.folder / "rounds.csv", rounds_csv(results)
     # Here, so that only a command that draws pays for matplotlib and its font cache.
     from flsuite.report.officer import officer_pages
     from flsuite.report.outputs.page import page_html
 
-    files = {
-        "summary.csv": summary_csv,
-        "sites.csv": sites_csv,
-        "comparisons.csv": comparisons_csv,
-        "rounds.csv": rounds_csv,
-        "report.html": page_html,
-    }
-    for name, render in files.items():
-        _write(results.folder / name, render(results))
-    for path, page in officer_pages(results):
-        _write(path, page)
+    yield results.folder / "report.html", page_html(results)
+    yield from officer_pages(results)
 
 
 def _write(path: Path, text: str | None) -> None:

@@ -9,7 +9,7 @@ from flsuite.report.charts.diagnostics import (
 )
 from flsuite.report.charts.epsilons import epsilon_figure
 from flsuite.report.charts.rounds import curve_figure, site_loss_figures
-from flsuite.report.outputs.panels import MOST_LINES
+from flsuite.report.outputs.plots import MOST_LINES
 
 __all__ = [
     "MOST_LINES",

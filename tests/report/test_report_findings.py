@@ -55,7 +55,6 @@ def test_a_local_arm_is_averaged_over_sites_before_seeds():
     (alone,) = arms(local(grid))
     low, high = stats.ttest_1samp(grid.mean(axis=1), 0).confidence_interval()
     assert alone.score().margin == pytest.approx((high - low) / 2)
-    assert alone.site_range() == pytest.approx((grid.min(1).mean(), grid.max(1).mean()))
     assert (alone.total("train_cpu_s"), alone.total("peak_rss_mb")) == (1 + 2 + 3, 403)
     assert alone.total("bytes_sent") is None
 

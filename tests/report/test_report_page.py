@@ -10,7 +10,7 @@ from report.reading import cells, page, printed
 from flsuite.report import figures, write_report
 from flsuite.report.statistics.arms import arms_of
 
-AWKWARD = ["<script>x</script>", "_$a^$ & [/b]", "東京 Ωμέγα", '"><g id="x"', "\x1b[2Jclear"]
+AWKWARD = ["<script>x</script>", "_$a^$ & `[/b]`", "東京 Ωμέγα", '"><g id="x"', "\x1b[2Jclear"]
 
 
 def standard(folder):

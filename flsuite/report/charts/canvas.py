@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -122,21 +123,20 @@ def _add_legend(figure: Figure, legend: Legend, width: float) -> float:
     return 0.08 + 0.2 * rows + 0.16 * sum(label.count("\n") for label in labels)
 
 
-def share_axes(figures: Sequence[Figure]) -> None:
+def alike(figures: list[Figure]) -> list[Figure]:
     """Give plots of one kind the same scale and ranges, so that their arms can be compared."""
     plots = [figure.axes[0] for figure in figures]
     if len(plots) < 2:
-        return
-    if len({axes.get_yscale() for axes in plots}) > 1:
+        return figures
+    if log := any(axes.get_yscale() == "log" for axes in plots):
         for axes in plots:
             axes.set_yscale("log")
-    xs, ys = (
-        [end for axes in plots for end in get(axes)] for get in (Axes.get_xlim, Axes.get_ylim)
-    )
+    xs, ys = np.array([(axes.get_xlim(), axes.get_ylim()) for axes in plots]).swapaxes(0, 1)
     for axes in plots:
-        axes.set(xlim=(min(xs), max(xs)), ylim=(min(ys), max(ys)))
-        if axes.get_yscale() == "log":
-            logarithmic(axes.yaxis, max(ys) / min(ys))
+        axes.set(xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
+        if log:
+            logarithmic(axes.yaxis, ys.max() / ys.min())
+    return figures
 
 
 def save(figure: Figure, path: str | Path) -> None:

@@ -55,7 +55,9 @@ class Table:
         """A row for each item. A column in which nothing was measured is left out."""
         head = list(columns)
         rows = [[cell(item) for cell in columns.values()] for item in items]
-        kept = [k for k in range(len(head)) if any(str(row[k]) != UNMEASURED for row in rows)]
+        kept = [
+            k for k in range(len(head)) if not k or any(str(row[k]) != UNMEASURED for row in rows)
+        ]
         body, below = ([[row[k] for k in kept] for row in some] for some in (rows, foot))
         return cls([head[k] for k in kept], body, below, note)
 
@@ -84,8 +86,6 @@ class Table:
 
 @dataclass(frozen=True)
 class Text:
-    """What stands between backticks is set as code."""
-
     text: str
     style: Literal["plain", "note", "warning", "log"] = "note"
     lead: str = ""  # in bold, before it

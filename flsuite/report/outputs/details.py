@@ -9,7 +9,7 @@ from flsuite.report.charts.diagnostics import calibration_figure, roc_figure
 from flsuite.report.outputs import plots, tables
 from flsuite.report.outputs.blocks import Block, Heading, Links, Plots, Table, Text
 from flsuite.report.outputs.coefficients import coefficients, odds_ratios
-from flsuite.report.outputs.panels import panels, sweeps_epsilon
+from flsuite.report.outputs.plots import panels, sweeps_epsilon
 from flsuite.report.statistics.arms import Arm, grouped, rows_called
 from flsuite.report.statistics.comparisons import against_best, paired
 from flsuite.report.statistics.gains import decisions

@@ -12,9 +12,8 @@ from flsuite.report.charts.classes import confusion_figure
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.outputs import plots, tables
 from flsuite.report.outputs.blocks import Columns, Plots, Table
-from flsuite.report.outputs.panels import sweeps_epsilon
 from flsuite.report.statistics.arms import Arm, Item, by_data_set, rows_called
-from flsuite.report.statistics.comparisons import families
+from flsuite.report.statistics.comparisons import families, on_same_splits
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, decisions
 from flsuite.report.wording import advice, epsilon_text, excerpts, formatting
@@ -22,7 +21,7 @@ from flsuite.report.wording.findings import failures
 from flsuite.report.wording.updates import Update, updates
 
 _MOST_ROWS, _MOST_FAILURES = 10, 3  # of the table
-_MOST_ARMS, _MOST_MARKS, _MOST_LINES, _MOST_CLASSES = 4, 24, 7, 4  # of the plot
+_MOST_ARMS, _MOST_MARKS, _MOST_CLASSES = 4, 24, 4  # of the plot
 # The screen has under 250 words. These are for the rows: their figures, and their names twice.
 _WORDS, _WORDS_OF_FIGURES = 100, 6
 _NAME = 41  # characters
@@ -46,23 +45,21 @@ def first_screen(arms: list[Arm]) -> Screen:
     if update := next((update for update in updates(arms) if update.overall), None):
         return _updated(update)
     if (decision := advice.answer(arms)) and decision.scored:
-        return _sites(
-            decision, [arm for arm in scored if arm.data.digest == decision.arm.data.digest]
-        )
+        return _sites(decision, scored)
     return _several(scored) if scored[1:] else _single(scored[0])
 
 
 def _sites(decision: Decision, arms: list[Arm]) -> Screen:
     """The verdicts for the arm that the advice is about, and a plot with the other arms too."""
-    arm, all_sites = decision.arm, [*decision.scored, *decision.small]
-    sites = _fitting(all_sites, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0)
+    arm, sites = decision.arm, _fitting(decision.sites, lambda site: site.site, lambda _: 0)
+    if len(sites) < len(decision.sites):
+        sites = _fitting(decision.scored, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0)
     note = _explained(arm, f"each site's own {arm.held_out} rows")
-    table = tables.gains_table(decision, sites, brief=True)
-    table = replace(table, note=note + _left_out(sites, decision.sites, "sites"))
-    drawn = [decision, *(other for other in decisions(arms) if other.arm is not arm)]
-    plot = plots.gains(
-        drawn[: min(_MOST_ARMS, _MOST_MARKS // len(sites))], [site.site for site in sites]
-    )
+    note += _left_out(sites, decision.sites, "sites")
+    table = replace(tables.gains_table(decision, sites, brief=True), note=note)
+    others = decisions([other for other in on_same_splits(arm, arms) if other is not arm])
+    drawn = [decision, *others][: min(_MOST_ARMS, _MOST_MARKS // len(sites))]
+    plot = plots.gains(drawn, [site.site for site in sites])
     return Screen(f"Alone, or joined in {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
 
 
@@ -80,8 +77,8 @@ def _several(scored: list[Arm]) -> Screen:
     }
     note = _explained(arms[0], f"all sites' {rows_called(arms)} rows")
     note += _left_out(arms, scored, "arms")
-    many_lines = len(families(scored)) > _MOST_LINES or any(arm.point for arm in scored)
-    if one_set and sweeps_epsilon(scored) and not many_lines:
+    crowded = families(arm for arm in scored if arm.privacy)[plots.MOST_LINES :]
+    if one_set and plots.sweeps_epsilon(scored) and not (crowded or any(a.point for a in scored)):
         plot = plots.BY_EPSILON, plots.by_epsilon(scored, metric.key)[0]
     else:
         plot = "Score by arm", plots.scores(arms)
@@ -123,7 +120,8 @@ def _updated(update: Update) -> Screen:
     changes = [("All sites", update.overall), *sites]
     note = _explained(arm, f"the same {arm.held_out} rows") + _left_out(sites, every, "sites")
     table = replace(tables.update_table(arm, changes, brief=True), note=note)
-    plot = plots.update(arm, changes)
+    marks = [Mark.of(name, change.gain, arm.metric.scale, arm.colour) for name, change in changes]
+    plot = plots.gain_forest(marks, arm.metric, "before", "after")
     return Screen(f"Before and after {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
 
 

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 from flsuite.report import figures
 from flsuite.report.outputs import plots
 from flsuite.report.outputs.latex import table_tex
-from flsuite.report.outputs.panels import panels
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
 from flsuite.report.statistics.comparisons import against_best
 from flsuite.report.statistics.gains import decisions
@@ -43,7 +42,7 @@ def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
             yield f"{score.replace('_', '-')}-by-round", figure
     for figure in plots.by_epsilon(arms, headline):
         yield f"{headline.replace('_', '-')}-by-epsilon", figure
-    for panel in panels(with_curves(arms)):
+    for panel in plots.panels(with_curves(arms)):
         yield "roc", figures.roc_figure(panel)
         yield "precision-recall", figures.precision_recall_figure(panel)
         yield "calibration", figures.calibration_figure(panel)

@@ -1,40 +1,51 @@
 """The plots that the page and `--paper` have in common. Those of one kind share their axes."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from matplotlib.figure import Figure
 
 from flsuite.outcomes.metrics import Metric
-from flsuite.report.charts.canvas import share_axes
+from flsuite.report.charts.canvas import alike
 from flsuite.report.charts.epsilons import epsilon_figure
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.charts.rounds import curve_figure
-from flsuite.report.outputs.panels import epsilon_panels, round_panels
-from flsuite.report.statistics.arms import Arm, rows_called
-from flsuite.report.statistics.comparisons import Comparison
+from flsuite.report.statistics.arms import Arm, Item, rows_called
+from flsuite.report.statistics.comparisons import Comparison, families
 from flsuite.report.statistics.gains import Decision
 from flsuite.report.wording import epsilon_text, formatting
-from flsuite.report.wording.updates import Change
 
+MOST_LINES = 6
 BY_EPSILON, CONFUSION = "Score against epsilon", "Confusion matrix"
 _LEAST_SPAN = 0.01  # a point: in less, differences of no account would look large
 
 
+def panels(arms: list[Item]) -> list[list[Item]]:
+    """The arms, cut evenly into groups small enough for one plot or one printed table."""
+    count = math.ceil(len(arms) / MOST_LINES)
+    return [arms[i * len(arms) // count : (i + 1) * len(arms) // count] for i in range(count)]
+
+
 def by_round(arms: list[Arm], score: str) -> list[Figure]:
-    return _alike(curve_figure, round_panels(arms, score), score)
+    """Of the arms that have the score before their last round too."""
+
+    def has_curve(arm: Arm) -> bool:
+        early = (entry.scores for run in arm.runs for entry in run.rounds[:-1])
+        return any(getattr(scores, score, None) is not None for scores in early)
+
+    return alike([curve_figure(some, score) for some in panels(list(filter(has_curve, arms)))])
 
 
 def by_epsilon(arms: list[Arm], score: str) -> list[Figure]:
-    return _alike(epsilon_figure, epsilon_panels(arms), score)
+    """Each has a few families of private arms, and all arms without privacy."""
+    plain, kin = [a for a in arms if not a.privacy], families(a for a in arms if a.privacy)
+    return alike([epsilon_figure([*chain(*some), *plain], score) for some in panels(kin)])
 
 
-def _alike(
-    draw: Callable[[list[Arm], str], Figure], panels: list[list[Arm]], score: str
-) -> list[Figure]:
-    figures = [draw(panel, score) for panel in panels]
-    share_axes(figures)
-    return figures
+def sweeps_epsilon(arms: list[Arm]) -> bool:
+    """Whether a plot against epsilon would have a line."""
+    return any(len({arm.epsilon for arm in family}) > 1 for family in families(arms))
 
 
 def gains(found: Sequence[Decision], sites: Iterable[str]) -> Figure:
@@ -47,14 +58,12 @@ def gains(found: Sequence[Decision], sites: Iterable[str]) -> Figure:
         for site in decision.scored
         if site.site == name and site.gain
     ]
-    sides = "← better alone", "better joined →"
+    return gain_forest(marks, metric, "alone", "joined")
+
+
+def gain_forest(marks: list[Mark], metric: Metric, old: str, new: str) -> Figure:
+    sides = f"← better {old}", f"better {new} →"
     return _forest(marks, f"Gain in {_unit(metric)}", sides, metric, null=0)
-
-
-def update(arm: Arm, changes: Iterable[tuple[str, Change]]) -> Figure:
-    marks = [Mark.of(name, change.gain, arm.metric.scale, arm.colour) for name, change in changes]
-    sides = "← better before", "better after →"
-    return _forest(marks, f"Gain in {_unit(arm.metric)}", sides, arm.metric, null=0)
 
 
 def scores(arms: Sequence[Arm]) -> Figure:

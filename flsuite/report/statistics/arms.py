@@ -301,25 +301,6 @@ class Arm:
         )
         return mean(over_rounds(values) for values in by_run if values)
 
-    def alone(self) -> dict[str, float | None]:
-        """For a local arm, each site's model's headline on all held-out rows, over seeds."""
-        return {
-            site: mean(getattr(run.scores, self.metric.key) for run in runs)
-            for site, runs in self.runs_by_site.items()
-            if site is not None
-        }
-
-    def site_range(self) -> tuple[float, float] | None:
-        """For a local arm, the headline of a seed's worst and best site, as means over seeds.
-
-        Extremes are taken first: if the seed decides the partition, all sites' means are alike.
-        """
-        if self.mode != "local" or len(self.runs_by_site) < 2:
-            return None
-        ends = (min, max)[:: self.metric.sign]
-        worst, best = (fmean(self.scores(self.metric.key, end).values()) for end in ends)
-        return worst, best
-
     def curve(self, name: str) -> dict[int, list[float]]:
         """A field of `Scores` by round, one value for each seed that scored the round.
 
