@@ -17,16 +17,17 @@ def seeds(name, f1, sweep=None, **keys):
     return arm(name, [record(f1 + 0.001 * seed, seed=seed, **keys) for seed in (0, 1)], sweep)
 
 
-def joining(sites):
+def joining(sites, f1=0.9, count=2):
+    def runs(score, **keys):
+        return [record(score + 0.1 * (k % 2), seed=k, sites=sites, **keys) for k in range(count)]
+
     alone = [
-        record(0.7, seed=seed, mode="local", site=site, sites=sites)
-        for seed in (0, 1)
+        record(0.72, seed=seed, mode="local", site=site, sites=sites)
+        for seed in range(count)
         for site in sites
     ]
-    private = [
-        seeds(f"private at {e}", 0.8, sites=sites, privacy=guarantee(e)) for e in (1, 2, 3, 4)
-    ]
-    return [arm("local", alone), seeds("the joint model", 0.9, sites=sites), *private]
+    private = (arm(f"private at {e}", runs(0.6, privacy=guarantee(e))) for e in (1, 2, 3, 4))
+    return [arm("local", alone), arm("the joint model", runs(f1 - 0.05)), *private]
 
 
 def updated():
@@ -43,6 +44,7 @@ def by_epsilon(name):
 
 KINDS = {
     "long names": (lambda: joining(HOSPITALS[:7]), "Verdict", "Gain by site"),
+    "undecided": (lambda: joining(HOSPITALS[:4], 0.7, 10), "Verdict", "Gain by site"),
     "many sites": (lambda: joining(list("abcdefghijkl")), "Verdict", "Gain by site"),
     "sweep": (
         lambda: [seeds("a", 0.5 + k / 100, {"model.mu": k, "rounds": 9}) for k in range(20)],

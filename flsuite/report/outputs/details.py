@@ -62,8 +62,7 @@ def _scores(arms: list[Arm]) -> Iterator[Block]:
 
 
 def _comparisons(arms: list[Arm]) -> Iterator[Block]:
-    """A local arm is set against a joint one site by site, and not on other sites' rows."""
-    arms = [arm for arm in arms if arm.mode != "local" or arm.vertical] or arms
+    arms = plots.rivals(arms)
     pairs, note = paired(arms), "The arm's score less the other's, paired by seed."
     if len(pairs) > _MOST_PAIRS:
         pairs, note = against_best(arms), f"{note} `comparisons.csv` has the other pairs."

@@ -23,7 +23,7 @@ from flsuite.report.wording.updates import Update, updates
 _MOST_ROWS, _MOST_FAILURES = 10, 3  # of the table
 _MOST_ARMS, _MOST_MARKS, _MOST_CLASSES = 4, 24, 4  # of the plot
 # The screen has under 250 words. These are for the rows: their figures, and their names twice.
-_WORDS, _WORDS_OF_FIGURES = 100, 6
+_WORDS, _WORDS_OF_FIGURES = 120, 6
 _NAME = 41  # characters
 
 
@@ -51,13 +51,20 @@ def first_screen(arms: list[Arm]) -> Screen:
 
 def _sites(decision: Decision, arms: list[Arm]) -> Screen:
     """The verdicts for the arm that the advice is about, and a plot with the other arms too."""
-    arm, sites = decision.arm, _fitting(decision.sites, lambda site: site.site, lambda _: 0)
-    if len(sites) < len(decision.sites):
-        sites = _fitting(decision.scored, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0)
-    note = _explained(arm, f"each site's own {arm.held_out} rows")
-    note += _left_out(sites, decision.sites, "sites")
-    table = replace(tables.gains_table(decision, sites, brief=True), note=note)
+    arm = decision.arm
     others = decisions([other for other in on_same_splits(arm, arms) if other is not arm])
+    asides = [advice.undecided(decision) or ""]
+    if any(own.arm.privacy for own in (decision, *others)):
+        asides.append("A smaller ε means more privacy.")
+    words = _WORDS - len(" ".join(asides).split())
+    sites = _fitting(decision.sites, lambda site: site.site, lambda _: 0, words)
+    if len(sites) < len(decision.sites):
+        sites = _fitting(
+            decision.scored, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0, words
+        )
+    note = _explained(arm, f"each site's own {arm.held_out} rows")
+    note = " ".join([note + _left_out(sites, decision.sites, "sites"), *asides])
+    table = replace(tables.gains_table(decision, sites, brief=True), note=note)
     drawn = [decision, *others][: min(_MOST_ARMS, _MOST_MARKS // len(sites))]
     plot = plots.gains(drawn, [site.site for site in sites])
     return Screen(f"Alone, or joined in {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
@@ -126,11 +133,14 @@ def _updated(update: Update) -> Screen:
 
 
 def _fitting(
-    items: Sequence[Item], name: Callable[[Item], str], value: Callable[[Item], float | None]
+    items: Sequence[Item],
+    name: Callable[[Item], str],
+    value: Callable[[Item], float | None],
+    words: int = _WORDS,
 ) -> list[Item]:
     """As many as there are words for: those of the lowest and the highest values, in order."""
-    words = mean(len(formatting.shorten(name(item), 51).split()) for item in items) or 1
-    most = min(_MOST_ROWS, max(2, int(_WORDS / (_WORDS_OF_FIGURES + 2 * words))))
+    each = mean(len(formatting.shorten(name(item), 51).split()) for item in items) or 1
+    most = min(_MOST_ROWS, max(2, int(words / (_WORDS_OF_FIGURES + 2 * each))))
     return [items[k] for k in sorted(excerpts.sites_shown(list(map(value, items)), most))]
 
 

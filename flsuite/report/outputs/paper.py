@@ -35,7 +35,7 @@ def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
     found = [decision for decision in decisions(arms) if decision.scored]
     if found and len(found) * len(found[0].scored) <= _MOST_MARKS:
         yield "gains", plots.gains(found, [site.site for site in found[0].scored])
-    if pairs := against_best(arms):
+    if pairs := against_best(plots.rivals(arms)):
         yield "differences", plots.differences(pairs)
     for score in dict.fromkeys((headline, "accuracy", "loss")):
         for figure in plots.by_round(arms, score):

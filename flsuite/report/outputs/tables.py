@@ -164,13 +164,14 @@ def thresholds_table(arm: Arm) -> Table:
             cut.true_positives + cut.false_positives, cut.true_negatives + cut.false_negatives
         ),
     }
-    return Table.of(thresholds.cuts(arm), columns)
+    alike = grouped(thresholds.cuts(arm), lambda cut: (cut.true_positives, cut.false_positives))
+    return Table.of((cuts[0] for cuts in alike.values()), columns)
 
 
 def times_table(arms: Sequence[Arm]) -> Table:
     columns: Columns = {
         "Arm": named,
-        "Rounds": lambda arm: f"{mean(len(run.rounds) for run in arm.runs):.4g}",
+        "Rounds": lambda arm: formatting.count(mean(len(run.rounds) for run in arm.runs)),
         "Training CPU": _total("train_cpu_s", formatting.seconds),
         "Evaluation CPU": _total("eval_cpu_s", formatting.seconds),
         "Server CPU": _total("aggregate_cpu_s", formatting.seconds),
