@@ -58,6 +58,7 @@ class Encoded:
     schema: Schema
     load_encoder: Callable[[], Encoder]  # put off, since only saving a model needs it
     learned: tuple[str, ...] = ()  # what the encoding took from training rows
+    notes: tuple[str, ...] = ()
 
 
 def encode_table(table: Entry, settings: DataSettings) -> Encoded:

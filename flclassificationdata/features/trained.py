@@ -17,7 +17,7 @@ from flclassificationdata.features.written import Written
 from flclassificationdata.names import counted, header_key, listed, places_in, value_key
 from flclassificationdata.readers.decoding import Encoding, candidates
 from flclassificationdata.readers.tables.doubts import far_outside, settled
-from flclassificationdata.readers.tables.numbers import is_missing, is_number
+from flclassificationdata.readers.tables.numbers import NEGATIVE_NINES, NINES, is_missing, is_number
 from flclassificationdata.readers.tables.table import (
     Cell,
     Table,
@@ -32,7 +32,7 @@ T = TypeVar("T")
 _MANY = 20  # rows of unknown values, which are then no stray cells
 _MOST_KEPT = 10_000  # of a column's odd cells, for a message
 _LEAST_FAR = 3  # numbers, before they show another unit
-_CODES = (-9999, -999, -99, -88, -77, -9, -8, -7, 999, 9999, 99999)  # for a gap, if far outside
+_CODES = (*NINES, *NEGATIVE_NINES, -88, -77, -9, -8, -7)  # for a gap, if far outside
 _FRACTIONS = 1.5  # the high end of a range of fractions, which is rounded outwards
 
 

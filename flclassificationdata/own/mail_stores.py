@@ -33,45 +33,61 @@ def store_layout(counts: Counter[Address], settings: DataSettings) -> Layout | N
     naming, places = Naming(settings), outside_maildirs(counts)
     folders = _folders(places)
     stores = {folder.store for folder in folders.values()}
-    profiles = {folder.store for folder in folders.values() if folder.in_profile}
     if not stores or any(name in naming for store in stores for name in store):
         return None
-    plain = {
+    plain, labels = _beside_stores(places, folders), _labels_in_stores(folders, naming)
+    if not any(address.gmail or role_of(label) == "inbox" for address, label in labels.items()):
+        return None
+    start = _shared_levels(stores | set(plain.values()))  # the level that would name the sites
+    several = min(map(len, stores)) > start
+    if settings.folders == "sites" and not several:
+        start, several = start - 1, True
+    if several and (start < 0 or settings.folders == "labels"):
+        return None
+    labels |= _labels_beside_stores(plain, start + several)
+    if not several:
+        return Layout(labels, None)
+    homes = {address: folder.store for address, folder in folders.items()} | plain
+    layout = Layout(labels, {address: homes[address][start] for address in labels})
+    if settings.folders is None and not _are_sites(layout, naming):
+        return None
+    return Layout(labels, None) if settings.remote and settings.folders is None else layout
+
+
+def _beside_stores(
+    places: dict[Address, Place], folders: dict[Address, _Folder]
+) -> dict[Address, Place]:
+    """The mail that lies in no store, above none, and in no mail program's profile."""
+    stores = {folder.store for folder in folders.values()}
+    profiles = {folder.store for folder in folders.values() if folder.in_profile}
+    return {
         address: place
         for address, place in places.items()
         if address not in folders
         and not any(store[: len(place)] == place for store in stores)
         and not any(place[: len(profile)] == profile for profile in profiles)
     }
-    start = _shared_levels(stores | set(plain.values()))
-    several = min(map(len, stores)) > start
-    if settings.folders == "sites" and not several:
-        start, several = start - 1, True
-    if several and (start < 0 or settings.folders == "labels"):
-        return None
 
+
+def _labels_in_stores(folders: dict[Address, _Folder], naming: Naming) -> dict[Address, str]:
     with_spam = any(role_of(name) == "junk" for address in folders for name in address.gmail or ())
-    labels = {
+    return {
         address: _folder_label(folder.path, naming)
         if address.gmail is None
         else _gmail_label(address.gmail, naming, with_spam=with_spam)
         for address, folder in folders.items()
     }
-    if not any(address.gmail or role_of(label) == "inbox" for address, label in labels.items()):
-        return None
-    homes = {address: folder.store for address, folder in folders.items()} | plain
-    for address, place in plain.items():
-        below = place[start + several :]
-        if below in ((), ("Maildir",)) and address.place[-1] in MAILDIR:
+
+
+def _labels_beside_stores(places: dict[Address, Place], level: int) -> dict[Address, str]:
+    """The folder at this level. A Maildir with no folders is an inbox."""
+    labels = {}
+    for address, place in places.items():
+        if place[level:] in ((), ("Maildir",)) and address.place[-1] in MAILDIR:
             labels[address] = INBOX
-        elif below:
-            labels[address] = below[0]
-    layout = Layout(labels, {at: homes[at][start] for at in labels} if several else None)
-    if several and settings.folders is None and not _are_sites(layout, naming):
-        return None
-    if settings.remote and settings.folders is None:
-        layout.sites = None
-    return layout
+        elif place[level:]:
+            labels[address] = place[level]
+    return labels
 
 
 def _folders(places: dict[Address, Place]) -> dict[Address, _Folder]:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.features.cached import recoded
 from flclassificationdata.features.columns import Column, MixedColumns, entries_for, missing_codes
 from flclassificationdata.features.trained import Trained
 from flclassificationdata.features.written import Written
@@ -30,8 +32,17 @@ from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Stored
 
 
+class PartyFile(NamedTuple):
+    """With the site's mends applied."""
+
+    table: Table
+    ids: dict[int, str]  # by line
+    dropped: Counter[str]
+    codes: dict[str, list[str]]  # for gaps, by column
+
+
 def read_party_table(
-    path: Path,
+    file: PartyFile,
     settings: DataSettings,
     chosen: Sequence[str] | None,
     reading: Reading,
@@ -39,7 +50,7 @@ def read_party_table(
     holds_labels: bool,
 ) -> Stored:
     """The `chosen` columns, or else all that can be learnt from."""
-    table, dropped, codes = _mended_table(path, settings, reading)
+    table, ids, dropped, codes = file
     id_column = column_named(table, "data.id", str(settings.id))
     entries = entries_for(settings.missing, table.columns)
     excluded, retyped = _spelled(table, settings.exclude), _spelled(table, settings.categorical)
@@ -63,23 +74,27 @@ def read_party_table(
         notes += [f"The column '{c}' is left out: it may be a copy of the labels." for c in copies]
     if not columns and not holds_labels:
         raise InputError(f"{table.source} has no column to learn from. {' '.join(notes[-5:])}")
+    values = np.array([column.values(table) for column in columns]).reshape(-1, len(table)).T
     if columns and not chosen:
-        values = np.column_stack([column.values(table) for column in columns])
         gaps = empty_gap_codes(columns, values, {}, as_is)
         columns, notes = gaps.columns, notes + gaps.notes
         found += column_findings(table, columns, values, known, label, as_is=as_is)
     stop_at(found.doubts, table.source, settings)
-    columns = [c.fitted(c.values(table)) if c.has_other else c for c in columns]
-    meta = {"ids": _ids(table, id_column), "columns": list(map(asdict, columns))}
+    read = list(zip(values.T, columns, strict=True))
+    columns = [column.fitted(own) if column.has_other else column for own, column in read]
+    x = features(
+        columns, [recoded(*pair, c) for pair, c in zip(read, columns, strict=True)], len(table)
+    )
+    meta = {"ids": [ids[line] for line in table.lines], "columns": list(map(asdict, columns))}
     meta |= {"classes": classes, "dropped": dict(+dropped), "notes": notes + found.notes}
     meta["written"] = Written.of(table).of_columns(columns).stored()
     meta["applied"] = [*entries, *excluded, *retyped, *_spelled(table, as_is)]
-    return meta | {"warnings": found.warnings}, {"x": features(table, columns), "labels": labels}
+    return meta | {"warnings": found.warnings}, {"x": x, "labels": labels}
 
 
-def party_columns(path: Path, settings: DataSettings, reading: Reading) -> list[Column]:
+def party_columns(file: PartyFile, settings: DataSettings) -> list[Column]:
     """What the party's columns seem to be, whether or not each of their cells can be read."""
-    table, _, codes = _mended_table(path, settings, reading)
+    table, _, _, codes = file
     idle = _spelled(table, [str(settings.id), str(settings.label), *(settings.exclude or [])])
     names, retyped = (
         [n for n in table.columns if n not in idle],
@@ -88,22 +103,19 @@ def party_columns(path: Path, settings: DataSettings, reading: Reading) -> list[
     return choose_columns(table, names, settings, retyped, codes, None).columns
 
 
-def _mended_table(
-    path: Path, settings: DataSettings, reading: Reading
-) -> tuple[Table, Counter[str], dict[str, list[str]]]:
-    """Also the counts of the rows that were left out, and the codes for gaps by column."""
-
+def read_party_file(path: Path, settings: DataSettings, reading: Reading) -> PartyFile:
     def codes(names: Sequence[str]) -> dict[str, list[str]]:
         own = settings.model_copy(update={"missing": entries_for(settings.missing, names)})
         return missing_codes(own, names)
 
     mends = reading.changing(list(reading.columns))
-    table, _, dropped = read_identified(
+    table, ids, dropped = read_identified(
         path, str(settings.id), settings.encoding_at(path.stem), mends, codes(list(mends))
     )
     changed = _spelled(table, list(mends))
     unmended = [name for name in _spelled(table, settings.as_is) if name not in changed]
-    return as_coded(table, unmended), dropped, codes(table.columns)
+    by_line = dict(zip(table.lines, ids, strict=True))
+    return PartyFile(as_coded(table, unmended), by_line, dropped, codes(table.columns))
 
 
 def _spelled(table: Table, names: Sequence[str] | None) -> list[str]:
@@ -135,10 +147,10 @@ def read_identified(
     return table, ids, dropped
 
 
-def features(table: Table, columns: Sequence[Column]) -> Array:
+def features(columns: Sequence[Column], values: Sequence[Array], rows: int) -> Array:
     """Empty cells stay NaN: a tree learns where to send them."""
     as_read = [replace(column, fill=None, marks_gaps=False) for column in columns]
-    return MixedColumns(tuple(as_read)).encode(table) if columns else np.zeros((len(table), 0), "f")
+    return MixedColumns(tuple(as_read)).features(values) if columns else np.zeros((rows, 0), "f4")
 
 
 def _ids(table: Table, name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """From settings and a seed to a data set: read, split and encode."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from flclassificationdata import own
 from flclassificationdata.builtin.enron.spam_shares import draw_sites
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.cached import (
+    Encoded,
     encode_images,
     encode_own_table,
     encode_table,
@@ -32,6 +34,7 @@ from flclassificationdata.source import Source
 from flclassificationdata.splits.draws import Draws, draws_for
 from flclassificationdata.splits.hashed import hash_rows, joined, unscored_notes
 from flclassificationdata.splits.holdout import (
+    Split,
     equal_rows,
     joined_groups,
     split_notes,
@@ -67,64 +70,28 @@ def prepare(
     settings = checked(settings, sequences=sequences)
     source = source_of(settings)
     digest = data_digest(settings, of_path=content.meta["digest"] if content else None)
-    if content is None:
-        # The tokens do not depend on a vector file, so its hash stays out of their key.
-        key = files_digest(source.paths()) if settings.public_vectors else digest
-        content = _read(source, key, progress)
-    labels, sites = content.arrays["labels"], content.arrays["sites"]
-    remarks, dropped = content.meta.get("notes", []), dict(content.meta["dropped"])
-    notes: list[str] = []
-    if settings.name == "enron-raw":
-        draw = draw_sites(sites, content.meta["messages"], seed)
-        sites, remarks = draw.sites, draw.notes
-        dropped["not drawn for any site"] = int(np.sum(sites < 0))
-    groups, repeats = split_groups(content, settings)
-    official_test, persons = content.arrays.get("official_test"), content.arrays.get("persons")
-    if settings.hashed:
-        draws = split_draws(content, settings, seed)
-        split = hash_rows(labels, sites, draws, settings, 0 if settings.folds else seed, persons)
-        notes = [*notes, *unscored_notes(split, labels, content.meta["classes"])]
-    else:
-        # Their hash keeps equal mails on one side. Here only one of them may stay.
-        if np.any(copies := content.arrays.get("copies", False)):
-            sites = np.where(copies, -1, sites)
-            dropped["duplicate"] = dropped.get("duplicate", 0) + int(np.sum(copies))
-        split = split_rows(
-            labels,
-            sites,
-            settings,
-            seed,
-            groups=groups,
-            official_test=official_test,
-            persons=persons,
-        )
-
+    content = content or _built_in(source, settings, digest, progress)
+    sites, remarks, dropped = _sites(content, settings, seed)
+    split, repeats = _split(content, sites, settings, seed)
     if split.left_out:
         dropped["given to no site by data.partitioner"] = split.left_out
+
     held_out = split.test.values() if from_all_rows else []
-    taking_part = np.sort(np.concatenate([*split.train.values(), *held_out]))
+    rows = np.sort(np.concatenate([*split.train.values(), *held_out]))
     content = content if choose else without_swamping(content)
     if as_kept := kept and encode_kept(content, settings, kept):
         encoded, remarks = as_kept[0], [*remarks, *as_kept[1]]  # which quote cells
-    elif source.kind == "table" and settings.path and choose:
-        encoded = encode_privately(content, taking_part, settings, choose)
-    elif source.kind == "table" and settings.path:
-        encoded = encode_own_table(content, taking_part, settings)
-    elif source.kind == "table":
-        encoded = encode_table(content, settings)
-    elif source.kind == "image":
-        encoded = encode_images(content)
-    elif settings.hashes_words:
-        encoded = hash_words(content, settings, progress)
+    elif source.kind == "mail":
+        encoded = _of_mail(content, rows, settings, seed, progress, sequences=sequences)
     else:
-        vectors = word_vectors(content, taking_part, settings, seed, progress)
-        encoded = look_up_words(content, vectors, sequences=sequences)
-        notes = [*notes, *vectors.meta.get("notes", [])]
-    if settings.ranges:
-        notes = [*notes, *outside_notes(encoded.x, encoded.schema)]
-    pooled = settings.features == "word2vec" and settings.vectors is None and not as_kept
-    learned = ["word vectors trained on the sites' mail"] if pooled else [*encoded.learned]
+        encoded = _of_values(content, rows, settings, choose)
 
+    labels = content.arrays["labels"]
+    notes = [
+        *(unscored_notes(split, labels, content.meta["classes"]) if settings.hashed else []),
+        *encoded.notes,
+        *(outside_notes(encoded.x, encoded.schema) if settings.ranges else []),
+    ]
     return Dataset(
         name=source.name,
         digest=digest,
@@ -134,17 +101,80 @@ def prepare(
         schema=encoded.schema,
         sites=list(split.test),
         trainers=[site for site, rows in split.train.items() if len(rows)],
-        learned_from_rows=learned,
+        learned_from_rows=list(encoded.learned),
         warnings=content.meta.get("warnings", []),
         remarks=remarks,
         written=content.meta.get("written", {}),
         positive=positive_class(settings, encoded.schema.classes, labels[sites >= 0]),
         stable_split=split.stable and splits_stably(settings),
-        _persons=persons,
+        _persons=content.arrays.get("persons"),
         _rows=Rows(encoded.x, labels, content.arrays.get("person_hashes")),
         _split=split,
         _load_encoder=encoded.load_encoder,
     )
+
+
+def _sites(
+    content: Entry, settings: DataSettings, seed: int
+) -> tuple[Array, list[str], dict[str, int]]:
+    """Each row's site, or -1 if it takes no part; the reader's notes; and the rows dropped."""
+    sites, dropped = content.arrays["sites"], dict(content.meta["dropped"])
+    remarks = content.meta.get("notes", [])
+    if settings.name == "enron-raw":
+        draw = draw_sites(sites, content.meta["messages"], seed)
+        sites, remarks = draw.sites, draw.notes
+        dropped["not drawn for any site"] = int(np.sum(sites < 0))
+    # Their hash keeps equal mails on one side. Without it, only one of them may stay.
+    if not settings.hashed and np.any(copies := content.arrays.get("copies", False)):
+        sites = np.where(copies, -1, sites)
+        dropped["duplicate"] = dropped.get("duplicate", 0) + int(np.sum(copies))
+    return sites, remarks, dropped
+
+
+def _split(
+    content: Entry, sites: Array, settings: DataSettings, seed: int
+) -> tuple[Split, list[str]]:
+    """And a note on the copies that it parts."""
+    labels, persons = content.arrays["labels"], content.arrays.get("persons")
+    groups, notes = split_groups(content, settings)
+    if settings.hashed:
+        draws, seed = split_draws(content, settings, seed), 0 if settings.folds else seed
+        return hash_rows(labels, sites, draws, settings, seed, persons), notes
+    test = content.arrays.get("official_test")
+    split = split_rows(
+        labels, sites, settings, seed, groups=groups, official_test=test, persons=persons
+    )
+    return split, notes
+
+
+def _of_values(
+    content: Entry, rows: Array, settings: DataSettings, choose: Chooser | None
+) -> Encoded:
+    """Of a table or of images. An encoder may learn from these `rows`."""
+    if source_of(settings).kind == "image":
+        return encode_images(content)
+    if not settings.path:
+        return encode_table(content, settings)
+    if choose:
+        return encode_privately(content, rows, settings, choose)
+    return encode_own_table(content, rows, settings)
+
+
+def _of_mail(
+    content: Entry,
+    rows: Array,
+    settings: DataSettings,
+    seed: int,
+    progress: Callable[[str], None],
+    *,
+    sequences: bool,
+) -> Encoded:
+    if settings.hashes_words:
+        return hash_words(content, settings, progress)
+    vectors = word_vectors(content, rows, settings, seed, progress)
+    learned = () if settings.public_vectors else ("word vectors trained on the sites' mail",)
+    encoded = look_up_words(content, vectors, sequences=sequences)
+    return replace(encoded, learned=learned, notes=tuple(vectors.meta.get("notes", ())))
 
 
 def checked(settings: DataSettings, *, sequences: bool) -> DataSettings:
@@ -189,7 +219,8 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
     if "groups" in content.arrays:  # equal images
         return content.arrays["groups"], []
     persons = content.arrays.get("persons")
-    if not settings.split or (persons is not None and settings.split == "random"):
+    may_have_copies = persons is None and content.meta.get("has_copies", True)
+    if not settings.split or (settings.split == "random" and not may_have_copies):
         return persons, []
 
     def build() -> Stored:
@@ -203,10 +234,12 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
         f"{repeats:,} of the {len(groups):,} rows repeat the features of another, and the "
         "random split puts such rows on both sides, which flatters the scores."
     )
-    return None, [note] if content.meta.get("has_copies", repeats) else []
+    return None, [note] if repeats else []
 
 
-def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry:
+def _built_in(
+    source: Source, settings: DataSettings, digest: str, progress: Callable[[str], None]
+) -> Entry:
     """The part that no seed or setting changes. The readers are imported only if they run."""
 
     def build() -> Stored:
@@ -231,4 +264,6 @@ def _read(source: Source, digest: str, progress: Callable[[str], None]) -> Entry
 
         return read_raw() if source.name == "enron-raw" else read_preprocessed()
 
-    return cached(source.name, digest, build)
+    # The tokens do not depend on a vector file, so its hash stays out of their key.
+    key = files_digest(source.paths()) if settings.public_vectors else digest
+    return cached(source.name, key, build)

@@ -61,9 +61,10 @@ def read_party(
     content, settings = with_mends(files_digest([path]), reading), with_encoding(settings, reading)
 
     def build() -> Stored:
-        from flclassificationdata.own.party_tables import read_party_table
+        from flclassificationdata.own.party_tables import read_party_file, read_party_table
 
-        meta, arrays = read_party_table(path, settings, chosen, reading, holds_labels=number == 0)
+        file = read_party_file(path, settings, reading)
+        meta, arrays = read_party_table(file, settings, chosen, reading, holds_labels=number == 0)
         return meta | {"digest": content}, arrays
 
     keys = settings.model_dump(
@@ -89,7 +90,8 @@ def read_new_rows(
     table, ids, dropped = read_identified(
         path, id_column, reading.encoding or encoding, mends, codes, trained
     )
-    x, no_labels = features(table, columns), np.zeros(0, np.int64)
+    x = features(columns, [column.values(table) for column in columns], len(table))
+    no_labels = np.zeros(0, np.int64)
     return PartyTable(ids, columns, x, no_labels, [], dict(+dropped), table.notes, "")
 
 

@@ -59,25 +59,27 @@ def partition_by_draws(
     row that `trains` takes one from the largest.
     """
     clients, classes = settings.clients or 1, source_of(settings).classes
-    lots, first, units = np.unique(draws, return_index=True, return_inverse=True)
-    labels, trains = labels[first], np.bincount(units, trains) > 0
+    sites = (draws * clients).astype(np.int64)
+    if settings.partition in ("dirichlet", "quantity"):
+        shares = _shares(settings.partition, classes, clients, settings.alpha, seed)
+        for label, ends in enumerate(shares.cumsum(axis=1)[:, :-1]):
+            sites[labels == label] = np.searchsorted(ends, draws[labels == label])
+    if settings.partition != "label-pairs" and np.bincount(sites[trains], minlength=clients).all():
+        return sites, sites, True
+    _, first, units = np.unique(draws, return_index=True, return_inverse=True)
+    sites, labels, trains = sites[first], labels[first], np.bincount(units, trains) > 0
     _check_enough(int(trains.sum()), "training", clients)
-    sites = (lots * clients).astype(np.int64)
     if settings.partition == "label-pairs":  # guests are counted out, so others decide who is one
         for side, training in [(trains, True), (~trains, False)]:
             rows = np.flatnonzero(side)[np.argsort(labels[side], kind="stable")]
             sites[rows] = _visited(labels[rows], clients, training)
         return sites[units], labels[units] // 2, False
-    if settings.partition in ("dirichlet", "quantity"):
-        shares = _shares(settings.partition, classes, clients, settings.alpha, seed)
-        for label, ends in enumerate(shares.cumsum(axis=1)[:, :-1]):
-            sites[labels == label] = np.searchsorted(ends, lots[labels == label])
     sizes = np.bincount(sites[trains], minlength=clients)
-    for empty in (empties := np.flatnonzero(sizes == 0)):
+    for empty in np.flatnonzero(sizes == 0):
         largest = sizes.argmax()
         sites[np.flatnonzero(trains & (sites == largest))[0]] = empty
         sizes[largest], sizes[empty] = sizes[largest] - 1, 1
-    return sites[units], sites[units], not len(empties)
+    return sites[units], sites[units], False
 
 
 def _check_enough(rows: int, part: str, clients: int) -> None:

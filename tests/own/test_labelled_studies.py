@@ -5,7 +5,7 @@ import pyreadstat
 from site_fixtures import approved, placed, prepared, study
 
 from flclassificationdata.own.mends import Reading
-from flclassificationdata.own.party_tables import read_party_table
+from flclassificationdata.own.party_tables import read_party_file, read_party_table
 from flclassificationdata.own.table_files import read_tables
 from flclassificationdata.settings import DataSettings
 
@@ -27,7 +27,9 @@ def test_a_column_that_is_taken_as_it_is_keeps_its_labelled_codes_at_any_site(tm
     settings = study(columns=["age"], classes=["0", "1"], as_is=["age"])
     assert sorted(prepared(settings, path).every_row()[:, 0]) == [97, 98, 99]
     settings = DataSettings(id="id", as_is=["age"])
-    _, arrays = read_party_table(path, settings, ["age"], Reading(), holds_labels=False)
+    _, arrays = read_party_table(
+        read_party_file(path, settings, Reading()), settings, ["age"], Reading(), holds_labels=False
+    )
     assert arrays["x"].ravel().tolist() == [97, 99, 98]
 
 

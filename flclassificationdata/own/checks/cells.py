@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 
+from flclassificationdata.readers.tables.numbers import NEGATIVE_NINES, NINES
 from flclassificationdata.rows import Array
 
 _CODE = re.compile(r"9|-[1789]|-?(9+[6789]|77+|88+)")
-_NINES, _NEGATIVE_NINES = (999, 9999, 99999, 999999), (-99, -999, -9999, -99999)
+_ENDS = 3  # so many of the lowest and of the highest values may be codes
 _HEAP, _HEAP_SHARE, _NEIGHBOURS = 5, 0.02, 6  # times its neighbours' rows, and of all rows
 _LEAST_VALUES = 10  # different ones, in a measurement
 _LEAST_ROWS = 20
@@ -21,11 +22,12 @@ _ERRORS_LEFT = 0.03
 
 def missing_codes(values: Array) -> list[int]:
     """Numbers such as -99 and 999 that can only stand for a gap. The values hold no NaN."""
+    if len(some := np.unique(values[:1000])) > 2 * _ENDS:  # then few values need to be sorted
+        outer = (values <= max(some[_ENDS - 1], *NEGATIVE_NINES)) | (values >= some[-_ENDS])
+        if not _like_codes(np.unique(values[outer])):
+            return []
     distinct, counts = np.unique(values, return_counts=True)
-    ends = {*range(min(3, len(distinct))), *range(len(distinct))[-3:]}
-    ends |= set(np.flatnonzero(np.isin(distinct, _NEGATIVE_NINES)).tolist())
-    like = [k for k in sorted(ends) if _CODE.fullmatch(f"{distinct[k]:.10g}")]
-    if not like:
+    if not (like := _like_codes(distinct)):
         return []
     rest, sizes = np.delete(distinct, like), np.delete(counts, like)
     if len(rest) < 2:
@@ -41,10 +43,10 @@ def missing_codes(values: Array) -> list[int]:
             is_scale = len(rest) < _LEAST_VALUES or not (rest[0] > 0 or (rest % 1).any())
             is_plain = code < -1 or (not is_scale and (is_heap or rest[0] > 1))
             return bool(code <= -99 or (count > 1 and is_plain))
-        if code in _NEGATIVE_NINES and is_heap:
+        if code in NEGATIVE_NINES and is_heap:
             return True
         if count == 1:
-            return code in _NEGATIVE_NINES + _NINES and abs(code) > 3 * np.abs(rest).max()
+            return code in NEGATIVE_NINES + NINES and abs(code) > 3 * np.abs(rest).max()
         if is_heap and code > 0 and beyond >= 4 * np.median(np.diff(rest[-_NEIGHBOURS:])):
             return len(rest) >= _LEAST_VALUES
         return bool(beyond > max(np.ptp(rest) / (2 if count > 2 else 1), _LEAST_GAP))
@@ -52,9 +54,16 @@ def missing_codes(values: Array) -> list[int]:
     return [int(distinct[k]) for k in like if is_code(distinct[k], counts[k])]
 
 
+def _like_codes(distinct: Array) -> list[int]:
+    """Their positions among the ascending values."""
+    ends = {*range(len(distinct))[:_ENDS], *range(len(distinct))[-_ENDS:]}
+    ends |= set(np.flatnonzero(np.isin(distinct, NEGATIVE_NINES)).tolist())
+    return [k for k in sorted(ends) if _CODE.fullmatch(f"{distinct[k]:.10g}")]
+
+
 def doubtful_code(values: Array) -> int | None:
     """A heap of 99 or 999 at the top of a measurement, which is a code or else a ceiling."""
-    if (top := values.max(initial=0)) not in (99, *_NINES):
+    if (top := values.max(initial=0)) not in (99, *NINES):
         return None
     counts = np.unique(values, return_counts=True)[1]
     is_measured = len(counts) >= 2 * _LEAST_VALUES

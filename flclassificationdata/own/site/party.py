@@ -5,7 +5,7 @@ from pathlib import Path
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import entries_for
 from flclassificationdata.own.mends import Form, Reading
-from flclassificationdata.own.party_tables import party_columns, read_party_table
+from flclassificationdata.own.party_tables import party_columns, read_party_file, read_party_table
 from flclassificationdata.own.site.columns import Columns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
 from flclassificationdata.own.site.misfits import Misfits
@@ -29,11 +29,12 @@ def party_fit(
         columns.labels(label, own, [label])
     meta = {"notes": columns.notes, "warnings": [], "dropped": dict(+columns.dropped)}
     try:
-        for column in party_columns(path, settings, reading) if has_ids else ():
+        table = read_party_file(path, settings, reading) if has_ids else None
+        for column in party_columns(table, settings) if table else ():
             if column.categories is None and not column.reads_limits:
                 columns.numbers(column)
-        if not misfits:
-            read = read_party_table(path, settings, None, reading, holds_labels=holds_labels)[0]
+        if table and not misfits:
+            read = read_party_table(table, settings, None, reading, holds_labels=holds_labels)[0]
             meta |= {"notes": columns.notes + read["notes"], "dropped": read["dropped"]}
     except InputError as error:
         misfits.add("", str(error))

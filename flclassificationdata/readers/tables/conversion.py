@@ -21,7 +21,13 @@ from flclassificationdata.readers.tables.grid import (
     text_bytes,
     text_offsets,
 )
-from flclassificationdata.readers.tables.numbers import NULLS, Reading, is_missing, read_number
+from flclassificationdata.readers.tables.numbers import (
+    NINES,
+    NULLS,
+    Reading,
+    is_missing,
+    read_number,
+)
 from flclassificationdata.readers.tables.table import (
     Cell,
     Doubt,
@@ -37,7 +43,6 @@ from flclassificationdata.rows import Array
 
 # Numbers that float64 keeps, with one mark at most. Three decimals may be a thousands group.
 _PLAIN = r"-?(0|[1-9]\d{0,14})([.,]\d{3}|([.,](\d\d?|\d{4,40}))?([eE][+-]\d\d)?)"
-_GAP_CODES = (99, 999, 9999)
 _CELLS_AT_ONCE = 100_000  # a call of Arrow costs as much as thousands of cells
 
 
@@ -127,7 +132,7 @@ def _look_grouped(column: _Numbers) -> bool:
         return False
     numbers = pd.to_numeric(column.point, errors="coerce")
     doubtful, whole = np.abs(numbers[rows]), np.delete(numbers, rows)
-    if not len(whole := whole[(whole > 0) & ~np.isin(whole, _GAP_CODES)]):
+    if not len(whole := whole[(whole > 0) & ~np.isin(whole, (99, *NINES))]):
         return column.unit == "€"
     end_in_0 = (np.rint(doubtful * 1000) % 10 == 0).any()
     return bool(column.unit == "€" or end_in_0 or np.median(whole) > 10 * np.median(doubtful))

@@ -45,7 +45,8 @@ class Grid:
             texts = pa.array([*map(tidy_text, rows), ""], pa.large_string())
         split = pc.split_pattern(texts, CELL_END)
         cells = split.values
-        if (data.view(np.int8) <= ord(" ")).sum() > len(cells) - len(texts):  # space, or not ASCII
+        # As signed bytes, only `CELL_END`, spaces and what is not ASCII are so low.
+        if np.count_nonzero(data.view(np.int8) <= ord(" ")) > len(cells) - len(texts):
             cells = pc.utf8_trim_whitespace(cells)
         ends = text_offsets(cells)
         return cls._of(cells, ends[1:] > ends[:-1], np.diff(split.offsets)[:-1], lines)

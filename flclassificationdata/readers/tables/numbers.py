@@ -12,6 +12,8 @@ _MISSING = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "?", "-", "--", "–", "—", ".", ".."}
     | {"null", "(null)", "<null>", "[null]", "#null!", "\\n"}
 )
+# The numbers that people write for a gap. Whether one is meant so rests on the rest of its column.
+NINES, NEGATIVE_NINES = (999, 9999, 99999, 999999), (-99, -999, -9999, -99999)
 NULLS = frozenset({"#NULL!", "\\N"})  # SPSS's and SQL's, which are empty in any column
 _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _LONGEST = 400  # characters; a longer cell is no number
