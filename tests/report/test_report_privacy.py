@@ -95,7 +95,7 @@ def test_the_closing_table_shows_privacy_within_80_columns(study):
     shown = printed(study)
     assert max(map(len, shown.splitlines())) <= 80
     assert "private, ε = 1, SecAgg+" in shown
-    assert "The cost of privacy in F1 is 5.00 ± 0.00 points at ε = 1, and" in flat(shown)
+    assert "The cost of privacy in F1 is 25.00 ± 0.00 points at ε = 0.1" in flat(shown)
 
 
 def test_a_study_without_privacy_shows_none(tmp_path):

@@ -1,0 +1,47 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from flsuite.outcomes.verdicts import Estimate, rows_to_tell, verdict
+from flsuite.report.statistics.estimates import Design
+
+ANY = (-np.inf, np.inf)
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    return runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "verdict_coverage.py")
+
+
+@pytest.mark.parametrize("name", ["about 7 rows of a class", "60 persons of 5 rows"])
+def test_an_interval_over_folds_covers_the_true_gain(simulation, name):
+    found = simulation["coverage"](simulation["SITES"][name], 60, fresh_rows=1_500)
+    assert found["usual"] >= 0.9  # 95%, less two standard errors
+    assert found["repeats"] < 0.85
+
+
+def test_one_repeat_is_a_t_over_its_folds_and_more_repeats_do_not_shrink_the_error():
+    gains = [0.02, 0.05, -0.01, 0.03, 0.04]
+    once, often = (
+        Design(0.25, folds=5).estimate(dict(enumerate(gains * repeats)), ANY) for repeats in (1, 4)
+    )
+    assert once.ends == pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
+    assert often.margin == pytest.approx(stats.t.ppf(0.975, 16) * stats.sem(gains))
+
+
+def test_folds_of_different_repeats_are_random_splits():
+    gains = {0: 0.02, 5: 0.05, 11: -0.01}
+    assert Design(0.25, folds=5).estimate(gains, ANY) == Design(0.25).estimate(gains, ANY)
+
+
+def test_the_rows_that_would_tell_do_so_four_times_in_five():
+    random, gain, deviation = np.random.default_rng(0), 0.02, 0.32
+    seen = Estimate.around(gain, deviation / 200**0.5, 199, ANY)
+    assert verdict(seen) == "cannot tell"
+    rows = rows_to_tell(seen, 200, score=0.8)
+    studies = stats.ttest_1samp(random.normal(gain, deviation, (rows, 400)), 0)
+    assert np.mean(studies.pvalue < 0.05) == pytest.approx(0.8, abs=0.06)
+    assert rows_to_tell(Estimate.around(0.0001, 0.001, 199, ANY), 200, score=0.8) is None
