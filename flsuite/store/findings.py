@@ -32,7 +32,7 @@ class RunFinding(BaseModel):
 
 
 def migrated(warning: str, known: Iterable[str]) -> list[RunFinding]:
-    """Earlier releases stored only the `warning`. This keeps what no other field of theirs holds."""
+    """Earlier releases stored only the `warning`. This keeps what no other field holds."""
     rest = f"; {warning}; "
     for said in known:
         rest = rest.replace(f"; {said.rstrip('.')}; ", "; ", 1)

@@ -11,7 +11,7 @@ from flclassificationdata.rows import Schema
 from flsuite.classifier import Answer, Part, SiteContext, State, Step, Total, family
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.learning.updates import as_sent
-from flsuite.learning.updates.quantised import Quantised, QuantisedSum, outgrown_warning
+from flsuite.learning.updates.quantised import Quantised, QuantisedSum, outgrown_rounds
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.protocol.checks import add_up, fault_in
 from flsuite.system.files import bits
@@ -70,7 +70,7 @@ def test_the_sum_is_unbiased_and_within_its_rounding(masked, width):
     spread = np.std(errors)
     assert spread < (30 if masked else 6) * updates.sum(axis=0).std() / 2**width
     assert np.mean(errors, axis=0).std() < 1.2 * spread / len(errors) ** 0.5
-    assert outgrown_warning(state) is None
+    assert outgrown_rounds(state) == 0
 
 
 def test_a_masked_sum_that_outgrows_its_grid_is_never_applied():
@@ -80,7 +80,7 @@ def test_a_masked_sum_that_outgrows_its_grid_is_never_applied():
     np.testing.assert_array_equal(second.model["sum"], first.model["sum"])
     third = summed(step, 100 * updates, second, 3)
     np.testing.assert_allclose(third.model["sum"], 100 * updates.sum(axis=0), atol=30)
-    assert "lost 1 of the rounds" in outgrown_warning(third)
+    assert outgrown_rounds(third) == 1
 
 
 def test_a_lost_round_is_in_the_runs_warning(tmp_path, monkeypatch):
