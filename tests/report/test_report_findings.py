@@ -13,6 +13,7 @@ from flsuite.report.statistics.arms import arms_of, by_data_set
 from flsuite.report.statistics.comparisons import MOST_PAIRED, paired
 from flsuite.report.wording import advice, formatting
 from flsuite.report.wording.findings import caveats, failures
+from flsuite.store.findings import RunFinding
 
 
 def seeds(name, scores, **settings):
@@ -137,6 +138,14 @@ def test_where_lower_is_better_the_lower_arm_and_site_win():
 def test_the_advice_claims_no_more_than_the_seeds_show(central, ending):
     baseline = seeds("central", central, mode="central")
     assert said(seeds("fed", [0.90, 0.91]), baseline).endswith(ending)
+
+
+def test_a_model_that_has_trained_on_its_scored_rows_is_compared_with_none():
+    entries = local([[0.7] * 3] * 2), seeds("fed", [0.9, 0.91])
+    for entry in entries[1]:
+        entry.record.findings = [RunFinding(kind="final fit")]
+    assert not compared(*entries)
+    assert said(*entries).endswith("the trivial model has 33.33% (these are training rows).")
 
 
 def test_the_advice_names_what_spoils_it():

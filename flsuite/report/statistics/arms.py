@@ -78,7 +78,12 @@ class Arm:
     @property
     def held_out(self) -> str:
         """What its scored rows are called."""
-        return "validation" if self.validation else "held-out"
+        return "training" if self.flattered else "validation" if self.validation else "held-out"
+
+    @cached_property
+    def flattered(self) -> bool:
+        """Whether its models are scored on rows that they have trained on."""
+        return any(found.kind == "final fit" for run in self.runs for found in run.findings)
 
     @cached_property
     def positive(self) -> str | None:
@@ -373,7 +378,8 @@ def _headline(arms: list[Arm], asked: str | None) -> Metric:
 
 def rows_called(arms: Iterable[Arm]) -> str:
     """Where only some are on validation rows, their titles say so."""
-    return "validation" if all(arm.validation for arm in arms) else "held-out"
+    names = {arm.held_out for arm in arms}
+    return names.pop() if len(names) == 1 else "held-out"
 
 
 def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:

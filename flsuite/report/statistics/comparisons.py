@@ -26,6 +26,7 @@ _SAME_SPLIT |= {"data.domains", "data.ranges", "data.fill", "data.categories"}
 # These only deal out the rows, and hold out the same ones.
 _DEALING = {"data.clients", "data.partition", "data.partitioner", "data.alpha", "data.fraction"}
 MOST_PAIRED = 100  # arms on the same splits. Of more, each is compared with the best alone
+_DECIMALS = 4  # in which two arms that are the same agree
 _VERDICTS = {"gains": "better", "loses": "worse", "cannot tell": "cannot tell"}
 
 
@@ -43,6 +44,8 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        if not any(round(end, _DECIMALS) for end in self.difference.ends):
+            return "same"
         gain = self.arm.metric.gain(self.difference.mean, 0)
         return _VERDICTS[verdict(replace(self.difference, mean=gain))]
 
@@ -63,11 +66,12 @@ def against_best(arms: Iterable[Arm]) -> list[Comparison]:
 
 
 def compared(pairs: Iterable[tuple[Arm, Arm]]) -> list[Comparison]:
-    """Those that have a scored seed in common."""
+    """Those that have a seed in common, scored on rows that neither has trained on."""
     return [
         Comparison(arm, other, difference(arm, other))
         for arm, other in pairs
         if not arm.headlines.keys().isdisjoint(other.headlines)
+        and not (arm.flattered or other.flattered)
     ]
 
 

@@ -126,7 +126,7 @@ def decisions(arms: Sequence[Arm]) -> list[Decision]:
 
 
 def decision_of(arm: Arm, arms: Sequence[Arm]) -> Decision | None:
-    if arm.mode != "federated" or not arm.runs or arm.pooled_only:
+    if arm.mode != "federated" or not arm.runs or arm.pooled_only or arm.flattered:
         return None
     local = alone_for(arm, (other for other in arms if not other.pooled_only))
     return Decision(arm, local) if local else None

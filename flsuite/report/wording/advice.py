@@ -116,8 +116,8 @@ def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
 
 def gap(pair: Comparison) -> str:
     """Such as `is 1.20 ± 0.40 points above “central”`."""
-    change, metric, whom = pair.difference, pair.arm.metric, _called(pair.other)
-    if {metric.number(end) for end in change.ends} == {metric.number(0)}:
+    change, whom = pair.difference, _called(pair.other)
+    if pair.verdict == "same":
         return f"matches {whom}"
     size = Estimate(abs(change.mean), None if change.bounds else change.margin)
     said = f"is {_amount(size, pair.arm)} {'above' if change.mean >= 0 else 'below'} {whom}"
@@ -145,8 +145,8 @@ def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:
         yield "the parties exchanged PLAINTEXT"
     if arm.data.warnings:
         yield "check the warnings about the data first"
-    if arm.validation:
-        yield "these are validation rows"
+    if arm.held_out != "held-out":
+        yield f"these are {arm.held_out} rows"
     if _made_up(arm) and decision_of(arm, arms):
         yield "the sites are made up"
 
