@@ -4,19 +4,22 @@ Answers are whole numbers, and nothing else depends on who holds a row. So the f
 the one that the pooled rows give.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from fl_forest.bootstrap import MOST_DRAWS, Bootstrap
+from fl_forest.drawn import Drawn
 from fl_forest.splits import best_splits, impurity
-from fl_forest.trees import Forest, descend, tree_blocks
+from fl_forest.trees import Forest, tree_blocks
 from flclassificationdata.rows import Array, Arrays, Rows
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
 from flsuite.learning.bins import TOP, as_float32, binned, edge_surveys
 
 _BINS = 32
+_SMALL, _MOST_KEPT = 2**17, 16  # pairs of a tree and a row at one site, and such sites
 _SEARCH_SIZE = 2**16  # counts searched at once, so that they stay in the processor's cache
 
 
@@ -96,25 +99,44 @@ class HistogramForest(Forest):
 
     def _count(self, asked: Arrays, rows: Rows, counts: Array) -> None:
         """Add each row that a tree drew to the histograms of the open leaf that it reaches."""
-        x = as_float32(rows.x)
-        bins = binned(x, asked["edges"]).ravel()
-        sample = Bootstrap(self.settings.seed, self.trees, x, rows.persons)
         places = np.full(len(asked["jump"]), -1)
         places[asked["open"]] = np.arange(len(asked["open"]))
         by_candidate = np.ascontiguousarray(asked["candidates"].T)
+        for bins, drawn in self._reached(asked, rows):
+            assert drawn.leaf is not None
+            is_open = np.flatnonzero((place := places.take(drawn.leaf)) >= 0)
+            row, weight, place = (own.take(is_open) for own in (drawn.row, drawn.weight, place))
+            starts = row * bins.shape[1]
+            cells = (rows.y.take(row) * counts.shape[1] + place) * counts[0, 0].size
+            for features in by_candidate:
+                np.add.at(counts.ravel(), cells + bins.take(starts + features.take(place)), weight)
+                cells += self.bins
+
+    def _reached(self, asked: Arrays, rows: Rows) -> Iterable[tuple[Array, Drawn]]:
+        """The rows' bins, and where the rows stand in one block of trees after another."""
+        x, edges, persons = as_float32(rows.x), asked["edges"], rows.persons
+        if len(x) * max(self.trees, x.shape[1]) > _SMALL:
+            bins = binned(x, edges)
+            return ((bins, drawn.in_model(asked, x)) for drawn in self._draws(x, persons))
+        key = tuple(b"" if own is None else own.tobytes() for own in (x, edges, persons))
+        bins, blocks = self._kept.get(key) or (binned(x, edges), list(self._draws(x, persons)))
+        blocks = [drawn.in_model(asked, x) for drawn in blocks]
+        if key in self._kept or len(self._kept) < _MOST_KEPT:
+            self._kept[key] = bins, blocks
+        return ((bins, drawn) for drawn in blocks)
+
+    def _draws(self, x: Array, persons: Array | None) -> Iterator[Drawn]:
+        sample = Bootstrap(self.settings.seed, self.trees, x, persons)
         for block in tree_blocks(self.trees, len(x)):
             draws = sample.draws(block)
             if not self.options.bootstrap:
                 draws.fill(1)
             tree, row = np.nonzero(draws > 0)
-            place = places.take(descend(asked, x, asked["roots"][block].take(tree), row))
-            is_open = np.flatnonzero(place >= 0)
-            tree, row, place = tree.take(is_open), row.take(is_open), place.take(is_open)
-            weight, starts = draws[tree, row], row * x.shape[1]
-            cells = (rows.y.take(row) * counts.shape[1] + place) * counts[0, 0].size
-            for features in by_candidate:
-                np.add.at(counts.ravel(), cells + bins.take(starts + features.take(place)), weight)
-                cells += self.bins
+            yield Drawn(tree + block.start, row, draws[tree, row])
+
+    @cached_property
+    def _kept(self) -> dict[tuple[bytes, ...], tuple[Array, list[Drawn]]]:
+        return {}
 
     def _leaves(self, counts: Array) -> Arrays:
         """New nodes for (nodes, classes) counts. A tree that drew no row favours no class."""

@@ -4,11 +4,13 @@ A split of n rows keeps n / (n + strength) of the change that it makes to the cl
 So deep trees keep their detail where it is signal, and lose it where it is noise.
 """
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from fl_forest.bootstrap import Bootstrap
 from fl_forest.histogram import HistogramForest
-from fl_forest.trees import descend
+from fl_forest.trees import descend, tree_blocks
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.classifier import Answer, Part, Question, State, Total
 from flsuite.learning.bins import as_float32
@@ -57,39 +59,43 @@ class ShrunkForest(HistogramForest):
     def _out_of_bag_errors(self, model: Arrays, rows: Rows) -> Array:
         x = as_float32(rows.x)
         sample, reached = Bootstrap(self.settings.seed, self.trees, x, rows.persons), []
-        for tree, root in enumerate(model["roots"]):
-            unseen = np.flatnonzero(sample.draws(slice(tree, tree + 1))[0] == 0)
-            reached.append((unseen, descend(model, x, np.full(len(unseen), root), unseen)))
-        voters = np.bincount(np.concatenate([unseen for unseen, _ in reached]), minlength=len(x))
-        errors = []
-        for strength in STRENGTHS:
-            value, votes = shrunk(model, strength), np.zeros((len(x), self.classes))
-            for unseen, leaves in reached:
-                votes[unseen] += value.take(leaves, axis=0)
-            votes /= np.maximum(voters, 1)[:, None]
-            votes[np.arange(len(x)), rows.y] -= 1
-            errors.append(np.rint(_UNITS * (votes**2).sum(axis=1))[voters > 0].sum())
+        voters, errors = np.zeros(len(x), int), []
+        for block in tree_blocks(self.trees, len(x)):
+            tree, row = np.nonzero(sample.draws(block) == 0)
+            reached.append((row, descend(model, x, model["roots"][block].take(tree), row)))
+            voters += np.bincount(row, minlength=len(x))
+        for value in shrunk(model, STRENGTHS):
+            votes = np.zeros((self.classes, len(x)))
+            for row, leaves in reached:
+                for of_class, own in zip(votes, value.take(leaves, axis=0).T, strict=True):
+                    of_class += np.bincount(row, own, len(x))
+            votes /= np.maximum(voters, 1)
+            votes[rows.y, np.arange(len(x))] -= 1
+            errors.append(np.rint(_UNITS * (votes**2).sum(axis=0))[voters > 0].sum())
         return np.array(errors, np.int64)
 
 
-def shrunk(model: Arrays, strength: float) -> Array:
-    """The (nodes, classes) probabilities, from the roots down."""
+def shrunk(model: Arrays, strengths: Sequence[float]) -> Iterator[Array]:
+    """For each strength, the (nodes, classes) probabilities, from the roots down."""
     plain, jump = model["value"], model["jump"]
-    if not strength:
-        return plain
-    value, level = plain.copy(), model["roots"]
-    while len(parents := level[jump[level] > 0]):
-        kept = (model["rows"][parents] / (model["rows"][parents] + np.float32(strength)))[:, None]
-        left = parents + jump[parents]
-        for children in (left, left + 1):
-            value[children] = value[parents] + kept * (plain[children] - plain[parents])
-        level = np.unique([left, left + 1])
-    return np.asarray(np.maximum(value, 0))  # only rounding can leave one below
+    levels, level = [], model["roots"]
+    while len(parents := level[jump.take(level) > 0]):
+        left, below = parents + jump.take(parents), np.zeros(len(jump), bool)
+        children, parents = np.concatenate([left, left + 1]), np.concatenate([parents, parents])
+        levels.append((parents, children, plain.take(children, 0) - plain.take(parents, 0)))
+        below[children] = True  # each once, even in a damaged model
+        level = np.flatnonzero(below)
+    for strength in strengths:
+        value = plain.copy()
+        kept = model["rows"] / np.maximum(model["rows"] + np.float32(strength), 1)
+        for parents, children, change in levels if strength else ():
+            value[children] = value.take(parents, 0) + kept.take(parents)[:, None] * change
+        yield np.maximum(value, 0)  # only rounding can leave one below
 
 
 def _finished(state: State, strength: float) -> State:
-    model = _without_rows(state.model) | {"value": shrunk(state.model, strength)}
-    return State(model, state.memory)
+    (value,) = shrunk(state.model, [strength])
+    return State(_without_rows(state.model) | {"value": value}, state.memory)
 
 
 def _without_rows(model: Arrays) -> Arrays:

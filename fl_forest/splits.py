@@ -16,22 +16,37 @@ class BestSplits:
 
 
 def best_splits(counts: Array) -> BestSplits:
-    """From (classes, nodes, candidates, bins) counts."""
-    left = counts.cumsum(axis=3)
-    right = left[..., -1:] - left
-    rows_left, rows_right = left.sum(axis=0), right.sum(axis=0)
+    """From (classes, nodes, candidates, bins) counts. Most bins are empty, and are skipped."""
+    classes, _, candidates, bins = counts.shape
+    counts = counts.reshape(classes, -1)
+    cells = np.flatnonzero(counts.any(axis=0))
+    counts = counts.take(cells, axis=1)
+    so_far, (firsts, sizes) = counts.cumsum(axis=1), _stretches(cells // bins)
+    left = so_far - (so_far[:, firsts] - counts[:, firsts]).repeat(sizes, axis=1)
+    right = so_far[:, firsts + sizes - 1].repeat(sizes, axis=1) - so_far
+    rows_right = right.sum(axis=0)
     # The children's impurity, weighted by rows, is the node's rows less this.
-    purity = _squares(left) / np.maximum(rows_left, 1) + _squares(right) / np.maximum(rows_right, 1)
-    purity *= (rows_left > 0) & (rows_right > 0)
-    purity = purity.reshape(len(purity), -1)
+    purity = _squares(left) / left.sum(axis=0) + _squares(right) / np.maximum(rows_right, 1)
+    purity *= rows_right > 0
 
-    nodes = np.flatnonzero(purity.any(axis=1) & (impurity(left[:, :, 0, -1].T) > 0))
-    candidate, edge = np.divmod(purity.argmax(axis=1)[nodes], counts.shape[3])
+    node = cells // (candidates * bins)
+    firsts, sizes = _stretches(node)
+    tops = np.flatnonzero(purity == np.maximum.reduceat(purity, firsts).repeat(sizes))
+    best = tops[_stretches(node[tops])[0]]
+    best = best[(purity[best] > 0) & (impurity((left[:, best] + right[:, best]).T) > 0)]
+    candidate, edge = np.divmod(cells[best] % (candidates * bins), bins)
     # Across empty bins all edges part the rows alike. The middle one leaves the widest margin.
-    alike = rows_left[nodes, candidate] == rows_left[nodes, candidate, edge, None]
-    edge += (alike.sum(axis=1) - 1) // 2
-    children = np.stack([side[:, nodes, candidate, edge].T for side in (left, right)], axis=1)
-    return BestSplits(nodes, candidate, edge, children)
+    edge += (cells[best + 1] - cells[best] - 1) // 2
+    children = np.stack([left[:, best].T, right[:, best].T], axis=1)
+    return BestSplits(node[best], candidate, edge, children)
+
+
+def _stretches(values: Array) -> tuple[Array, Array]:
+    """Where each stretch of equal values starts, and its length."""
+    changes = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:-1])
+    bounds = np.flatnonzero(changes)
+    return bounds[:-1], bounds[1:] - bounds[:-1]
 
 
 def impurity(counts: Array) -> Array:

@@ -63,14 +63,14 @@ def tree_blocks(trees: int, rows: int) -> Iterator[slice]:
     return (slice(first, first + size) for first in range(0, trees, size))
 
 
-def descend(model: Arrays, x: Array, nodes: Array, rows: Array) -> Array:
+def descend(model: Arrays, x: Array, nodes: Array, rows: Array, stride: int = _STRIDE) -> Array:
     """For each i, the leaf that row `rows[i]` of the float32 `x` reaches from `nodes[i]`."""
     feature, threshold, jump = model["feature"], model["threshold"], model["jump"]
     values, starts = x.ravel(), rows * x.shape[1]
     leaves, moving = nodes.astype(np.intp), np.arange(len(nodes))
     at = leaves.copy()
     while len(moving):
-        for _ in range(_STRIDE):
+        for _ in range(stride):
             at += jump.take(at) + (values.take(starts + feature.take(at)) > threshold.take(at))
         # Only a step forward counts, so that not even a damaged model can keep a row going round.
         going = np.flatnonzero((jump.take(at) > 0) & (at > leaves.take(moving)))
