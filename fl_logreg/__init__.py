@@ -14,7 +14,7 @@ from flsuite.settings import CPU_ONLY, Settings, Trait
 
 # The strategies that solve for the weights, with a limit on their rounds. Newton's method takes
 # under ten, and about twenty to prove separation. L-BFGS takes some dozens.
-_SOLVERS = {"optimum": 200, "newton": 40}
+_SOLVERS = {"optimum": 100, "newton": 40}
 _TABLE = Trait("a table", lambda s: s.data.split is not None)
 
 

@@ -41,8 +41,7 @@ class Optimum(LinearModel[LogisticSettings]):
         return State({"sites": np.frombuffer(json.dumps(self._homes).encode(), np.uint8)})
 
     def question(self, state: State, number: int) -> Question:
-        size = (self.schema.width + 1) * self._outputs
-        trial = {"trial": state.memory.get("weights", np.zeros(size))}
+        trial = {"trial": state.memory.get("weights", np.zeros(self._size))}
         reach = {"reach": state.memory["reach"]} if self.settings.secagg else {}
         return Question(number, state.model | trial | reach)
 
@@ -79,6 +78,10 @@ class Optimum(LinearModel[LogisticSettings]):
         return 1 if len(self.schema.classes) == 2 else len(self.schema.classes)
 
     @cached_property
+    def _size(self) -> int:
+        return (self.schema.width + 1) * self._outputs
+
+    @cached_property
     def _homes(self) -> list[str]:
         """The sites that have an intercept of their own."""
         wanted = self.options.site_intercepts and self.settings.mode != "local"
@@ -87,9 +90,8 @@ class Optimum(LinearModel[LogisticSettings]):
     @cached_property
     def _has_hessian(self) -> bool:
         """Without one, the solver is L-BFGS."""
-        weights = (self.schema.width + 1) * self._outputs
         sites = len(self.sites) if self.settings.mode == "federated" else 1
-        return weights <= _MOST_WEIGHTS and sites * weights**2 / 2 <= _MOST_VALUES
+        return self._size <= _MOST_WEIGHTS and sites * self._size**2 / 2 <= _MOST_VALUES
 
     def _ridge(self, model: Arrays, rows: float) -> Array:
         """Standardising magnifies a rare flag, so the default takes each flag as a fair coin."""
@@ -106,8 +108,16 @@ class Optimum(LinearModel[LogisticSettings]):
         return (matrix * [-0.5, 0.5] if self._outputs == 1 else matrix).astype(np.float32)
 
     def _sums(self, question: Question) -> PreciseSums:
-        reach = np.append(question.arrays.get("reach", np.ones(self.schema.width)), 1)
-        weights = question.arrays["trial"].reshape(-1, self._outputs)
+        given = question.arrays
+        return self._within(given["reach"], given["trial"]) if self.settings.secagg else self._plain
+
+    @cached_property
+    def _plain(self) -> PreciseSums:
+        """Without masks only the shapes count."""
+        return self._within(np.ones(self.schema.width), np.zeros(self._size))
+
+    def _within(self, reach: Array, weights: Array) -> PreciseSums:
+        reach, weights = np.append(reach, 1), weights.reshape(-1, self._outputs)
         bounds = per_row(log_loss(self._outputs), reach, weights, hessian=self._has_hessian)
         if self._homes:  # no row pulls on its site's intercept with more than 1
             bounds["offsets"] = np.full(len(self._homes) * self._outputs, 1 / _SITE_RIDGE)

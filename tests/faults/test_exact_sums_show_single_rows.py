@@ -30,6 +30,13 @@ def test_a_level_of_one_row_keeps_newtons_method_out_until_the_site_recodes_it(s
     assert sites.run(**newton)[0].fit.converged
 
 
+@pytest.mark.parametrize(("row", "column"), [("n,,f,yes", "age"), ("n,77,,yes", "sex")])
+def test_one_empty_cell_keeps_the_default_regression_out(sites, row, column):
+    """Its Hessian would hold that row."""
+    sites.write("north", [*patients("north"), row])
+    assert f"the level '{column} is empty' has 1" in waits(sites, **{"model.name": "logistic"})
+
+
 def test_persons_count_and_not_rows_and_the_site_sets_the_number(sites):
     sites.write("north", [*patients("north"), *(f"n{k % 2},{50 + k},x,yes" for k in range(12))])
     study = THIRD | {"data.person": "patient_id"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def few_obstacles(few: list[str], least: int) -> list[str]:
     sentence = (
         f"Without noise, a class or level of fewer than {least} persons would show them, and here "
         f"{', '.join(few[:_MOST_NAMED])}{more}. Ask for a study with privacy.epsilon, or recode "
-        "such a level into another."
+        "such a level into another. data.fill gives a number to empty cells."
     )
     return [sentence] if few else []
 
@@ -88,6 +89,10 @@ def _levels(schema: Schema, x: Array, *, with_gaps: bool) -> Iterator[tuple[str,
                 yield from ((f"the level '{name} = {k:g}'", known & (values == k)) for k in kinds)
         elif role != "gap" or with_gaps:
             yield f"the level '{name}'", values == 1
+        if role == "first category" and with_gaps:  # an empty cell sets none of the column's flags
+            others = len([*takewhile("category".__eq__, schema.roles[place + 1 :])])
+            empty = ~x[:, place : place + 1 + others].any(axis=1)
+            yield f"the level '{name.rpartition(' = ')[0]} is empty'", empty
 
 
 def _term_obstacles(settings: Settings, dataset: Dataset, x: Array, policy: Policy) -> list[str]:
