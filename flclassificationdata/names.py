@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from hashlib import blake2b
+from itertools import takewhile
 
 import numpy as np
 
@@ -74,6 +75,11 @@ def places_in(names: Sequence[str], values: Sequence[object]) -> list[int]:
         bare = {bare_key(name): place for place, name in enumerate(names)} | places
         found |= {value: bare.get(bare_key(value), -1) for value in lost}
     return [found.get(value, -1) for value in values]
+
+
+def shared_start(lists: Iterable[Sequence[str]]) -> int:
+    """With how many names all the lists begin."""
+    return len(list(takewhile(lambda same: len(set(same)) == 1, zip(*lists, strict=False))))
 
 
 def check_once(key: str, names: Sequence[str]) -> None:

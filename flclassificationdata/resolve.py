@@ -48,6 +48,19 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
     for owner, keys in _OWN_KEYS.items():
         for key in keys if owner != source.kind else ():
             refuse(settings, key, f"applies to {_PLURALS[owner]} only, and {source.description}")
+    defaults = _holdout(settings, source)
+    if source.kind == "mail":
+        defaults |= _mail_defaults(settings, features)
+    elif source.kind == "table":
+        # In a table of a few categories most rows are equal, and whole kinds would be held out.
+        is_grouped = settings.name or source.has_copies
+        defaults["split"] = settings.split or ("grouped" if is_grouped else "random")
+        if not (settings.partitioner or settings.person):
+            defaults["person"] = source.person
+    return DataSettings.model_validate(settings.model_dump() | defaults | _sites(settings, source))
+
+
+def _holdout(settings: DataSettings, source: Source) -> dict[str, object]:
     if source.test_fraction is None:
         refuse(settings, "test_fraction", f"cannot be set: '{source.name}' has official test rows")
     defaults: dict[str, object] = {"test_fraction": settings.test_fraction or source.test_fraction}
@@ -65,23 +78,25 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
         if settings.partitioner or "stratified" in (settings.holdout, defaults.get("holdout")):
             refuse(settings, "test_since", 'needs data.holdout = "hashed", and no data.partitioner')
         defaults["holdout"] = "hashed"
-    if source.kind == "mail":
-        defaults["features"] = _mail_features(settings, features)
-        if defaults["features"] == "tfidf" and "buckets" not in settings.model_fields_set:
-            defaults["buckets"] = _TFIDF_BUCKETS
-        if defaults["features"] == "subwords" and "dimensions" not in settings.model_fields_set:
-            defaults["dimensions"] = _SUBWORD_DIMENSIONS
-        if settings.remote and defaults["features"] == "word2vec" and settings.vectors is None:
-            raise InputError(
-                "Nobody can train word vectors at real sites, since that takes all mail in one "
-                'place. Set data.features = "subwords", or name a file in data.vectors.'
-            )
-    elif source.kind == "table":
-        # In a table of a few categories most rows are equal, and whole kinds would be held out.
-        is_grouped = settings.name or source.has_copies
-        defaults["split"] = settings.split or ("grouped" if is_grouped else "random")
-        if not (settings.partitioner or settings.person):
-            defaults["person"] = source.person
+    return defaults
+
+
+def _mail_defaults(settings: DataSettings, preferred: str) -> dict[str, object]:
+    defaults: dict[str, object] = {"features": (kind := _mail_features(settings, preferred))}
+    if kind == "tfidf" and "buckets" not in settings.model_fields_set:
+        defaults["buckets"] = _TFIDF_BUCKETS
+    if kind == "subwords" and "dimensions" not in settings.model_fields_set:
+        defaults["dimensions"] = _SUBWORD_DIMENSIONS
+    if settings.remote and kind == "word2vec" and settings.vectors is None:
+        raise InputError(
+            "Nobody can train word vectors at real sites, since that takes all mail in one "
+            'place. Set data.features = "subwords", or name a file in data.vectors.'
+        )
+    return defaults
+
+
+def _sites(settings: DataSettings, source: Source) -> dict[str, object]:
+    defaults: dict[str, object] = {}
     if _partition(settings) == "flwr" or settings.partitioner:
         _check_partitioner(settings)
         defaults |= {"holdout": "stratified"} if settings.path else {}
@@ -94,7 +109,7 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
         _check_pairs(source, len(names))
     if settings.sites:
         defaults["sites"] = _as_spelled(settings.sites, names)
-    return DataSettings.model_validate(settings.model_dump() | defaults)
+    return defaults
 
 
 def data_kind(settings: DataSettings) -> str:

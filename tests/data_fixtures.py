@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from flclassificationdata.readers.tables.table import Table, to_array
+
 MATERNAL_FILE = "maternal-health/Maternal Health Risk Data Set.csv"
 
 
@@ -49,3 +51,8 @@ def write_tiny_maternal(data_dir, rows=1014):
     path = Path(data_dir) / MATERNAL_FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines) + "\n", encoding="utf-8-sig", newline="\r\n")
+
+
+def table_of(source, columns, rows, lines):
+    arrays = [to_array([row[k] for row in rows]) for k in range(len(columns))]
+    return Table(source, columns, arrays, lines)

@@ -125,11 +125,6 @@ def recoded(values: Array, read: Column, wanted: Column) -> Array:
     return np.asarray(np.array([*places, -1])[np.nan_to_num(values, nan=-1).astype(np.int64)])
 
 
-def encode_declared(table: Entry) -> Encoded:
-    """A real site's table, whose columns the settings describe in full."""
-    return encode_columns(table, MixedColumns.load(table.meta), list(table.arrays["values"].T))
-
-
 def encode_columns(table: Entry, encoder: MixedColumns, cells: Sequence[Array]) -> Encoded:
     """`cells` are each column's values in the table. Seeds with equal features share one copy."""
     triples = list(zip(cells, MixedColumns.load(table.meta).columns, encoder.columns, strict=True))

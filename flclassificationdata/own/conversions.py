@@ -20,7 +20,7 @@ from flclassificationdata.names import (
     tidy_header,
     value_key,
 )
-from flclassificationdata.own.checks.cells import missing_codes
+from flclassificationdata.own.gaps import codes_among
 from flclassificationdata.own.mends import Mend
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.table import to_array, to_cells
@@ -128,6 +128,6 @@ def _scaled(cells: Array, entry: str, change: str, codes: Sequence[str]) -> Arra
     numbers = as_numbers(without_codes(to_array(list(cells)), codes), limits=True)
     if numbers is None:
         raise InputError(f"data.convert: '{entry}' names a column that holds words at that site.")
-    is_gap = np.isnan(numbers) | np.isin(numbers, missing_codes(numbers[~np.isnan(numbers)]))
+    is_gap = np.isnan(numbers) | np.isin(numbers, codes_among(numbers))
     numbers = numbers * times / over + plus
     return np.where(is_gap, cells, np.array(to_cells(numbers), object))

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from itertools import combinations, takewhile
+from itertools import combinations
 from typing import NamedTuple
 
-from flclassificationdata.names import value_key
+from flclassificationdata.names import shared_start, value_key
 from flclassificationdata.own.mail_layout import Layout, Naming, outside_maildirs
 from flclassificationdata.readers.mail.folder_names import as_shown, is_gmail_state, role_of
 from flclassificationdata.readers.mail.places import MAILDIR, Address, Place
@@ -38,7 +38,7 @@ def store_layout(counts: Counter[Address], settings: DataSettings) -> Layout | N
     plain, labels = _beside_stores(places, folders), _labels_in_stores(folders, naming)
     if not any(address.gmail or role_of(label) == "inbox" for address, label in labels.items()):
         return None
-    start = _shared_levels(stores | set(plain.values()))  # the level that would name the sites
+    start = shared_start(stores | set(plain.values()))  # the level that would name the sites
     several = min(map(len, stores)) > start
     if settings.folders == "sites" and not several:
         start, several = start - 1, True
@@ -113,10 +113,6 @@ def _folders(places: dict[Address, Place]) -> dict[Address, _Folder]:
             levels = len(store) - (len(account[1].split("/")) if account else 0)
             folders[address] = _Folder(store[:levels], path, in_profile=bool(account))
     return folders
-
-
-def _shared_levels(places: set[Place]) -> int:
-    return len(list(takewhile(lambda names: len(set(names)) == 1, zip(*places, strict=False))))
 
 
 def _folder_label(path: tuple[str, ...], naming: Naming) -> str:

@@ -53,22 +53,11 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
     dropped: Counter[str] = Counter()
     addresses, read = parsed_mail(path, settings, dropped)
     layout = layout_of(Counter(addresses), settings, wrapped=may_be_wrapped(path))
-    kept = [address for address in addresses if address in layout.labels]
-    mails = [mail for mail, at in zip(read, addresses, strict=True) if at in layout.labels]
-    if not mails:
-        why = f" (skipped: {'; '.join(dropped)})" if dropped else ""
-        raise InputError(
-            f"{path} holds no mail that is sorted by label{why}. It needs a folder, mbox or "
-            "archive for each label, such as ham/ and spam/, or a folder of those for each site."
-        )
-    tags = own_tags(kept, mails, layout, settings)
-    mails = [mail.untagged(tags) for mail in mails]
-    if settings.time:
-        inside = in_period(str(path), [mail.day for mail in mails], settings, dropped)
-        kept, mails = [kept[i] for i in inside], [mails[i] for i in inside]
+    tags = own_tags(addresses, read, layout, settings)
+    needed = "each label, such as ham/ and spam/, or a folder of those for each site"
+    kept, mails = sorted_mail(path, addresses, read, layout, tags, settings, dropped, needed)
     if settings.domains and not any(mail.has_sender for mail in mails):
         raise InputError(f"data.domains needs mail with headers, and none in {path} has a sender.")
-    dropped.update(layout.left_out.get(at, OUTSIDE) for at in addresses if at not in layout.labels)
     meta, arrays = mail_rows(
         str(path),
         [mail.line for mail in mails],
@@ -76,7 +65,7 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
         [layout.sites[address] for address in kept] if layout.sites else None,
         settings,
         dropped,
-        layout.notes + notes_on(mails) + tag_notes(tags),
+        notes_on(mails, layout, tags),
         [mail.domains for mail in mails],
         days=np.array([mail.day for mail in mails]) if settings.time else None,
     )
@@ -113,6 +102,31 @@ def parsed_mail(
     return list(compress(addresses, sound)), list(compress(read, sound))
 
 
+def sorted_mail(
+    path: Path,
+    addresses: Sequence[Address],
+    mails: Sequence[Words],
+    layout: Layout,
+    tags: Collection[str],
+    settings: DataSettings,
+    dropped: Counter[str],
+    needed: str,
+) -> tuple[list[Address], list[Words]]:
+    """That which has a label and lies in the study's period, without these `tags`."""
+    rows = [row for row, address in enumerate(addresses) if address in layout.labels]
+    dropped.update(layout.left_out.get(at, OUTSIDE) for at in addresses if at not in layout.labels)
+    if not rows:
+        why = f" (skipped: {'; '.join(dropped)})" if dropped else ""
+        raise InputError(
+            f"{path} holds no mail that is sorted by label{why}. It needs a folder, mbox or "
+            f"archive for {needed}."
+        )
+    if settings.time:
+        inside = in_period(str(path), [mails[row].day for row in rows], settings, dropped)
+        rows = [rows[place] for place in inside]
+    return [addresses[row] for row in rows], [mails[row].untagged(tags) for row in rows]
+
+
 def own_tags(
     addresses: Sequence[Address], mails: Sequence[Words], layout: Layout, settings: DataSettings
 ) -> list[str]:
@@ -126,11 +140,10 @@ def own_tags(
     return sorted({tag for own in sites.values() for tag in tags_among(own)})
 
 
-def notes_on(mails: Sequence[Words]) -> list[str]:
-    return reading_notes(
-        (name for mail in mails for name in mail.guessed),
-        (name for mail in mails for name in mail.removed),
-    )
+def notes_on(mails: Sequence[Words], layout: Layout, tags: Collection[str]) -> list[str]:
+    guessed = (name for mail in mails for name in mail.guessed)
+    removed = (name for mail in mails for name in mail.removed)
+    return layout.notes + reading_notes(guessed, removed) + tag_notes(tags)
 
 
 def _words(message: tuple[bytes, str, str | None], domains: bool) -> Words:

@@ -8,7 +8,7 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.cached import (
-    encode_declared,
+    encode_columns,
     hash_words,
     look_up_words,
     public_vectors,
@@ -103,7 +103,8 @@ def prepare_site(
     content, split = _read_and_split(settings, seed, site, path, reading, private, progress)
     settings = _as_found(settings, content)
     if source.kind == "table":
-        encoded = encode_declared(content if private else without_swamping(content))
+        table = content if private else without_swamping(content)
+        encoded = encode_columns(table, MixedColumns.load(table.meta), [*table.arrays["values"].T])
     elif vectors is None:
         encoded = hash_words(content, settings, progress)
     else:

@@ -15,8 +15,8 @@ from scipy import sparse
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed
-from flclassificationdata.readers.limits import check_cells, check_expansion
-from flclassificationdata.readers.tables.table import EXACT, Table, check_width, to_array, to_cell
+from flclassificationdata.readers.limits import check_cells, check_expansion, check_width
+from flclassificationdata.readers.tables.table import EXACT, Table, to_array, to_cell
 from flclassificationdata.rows import Array
 
 NAMES = ("x", "y", "site")

@@ -43,12 +43,16 @@ def check_expansion(expanded: int, packed: int, source: str) -> None:
         )
 
 
+def check_width(columns: int, where: str) -> None:
+    check_limit(where, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
+
+
 def check_cells(rows: int, columns: int, packed: int, source: str, text: int = 0) -> None:
     """Refuse a table before it is made, if it is too large, or too large for its file.
 
     The file has `packed` bytes, and the table's cells hold `text` bytes of text.
     """
-    check_limit(source, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
+    check_width(columns, source)
     shape = f"{counted(rows, 'row')} of {counted(columns, 'column')}"
     check_limit(source, rows * columns, f"cells ({shape})", MOST_CELLS, _KEEP_LESS)
     size = rows * (_ROW_BYTES + _CELL_BYTES * columns) + text

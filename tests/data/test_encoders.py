@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from data_fixtures import table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -17,7 +18,6 @@ from flclassificationdata.features.encoders import (
 )
 from flclassificationdata.features.tokens import Tokeniser
 from flclassificationdata.readers.mail import Mail
-from flclassificationdata.readers.tables import Table
 
 # "means" is a known word, yet as a form it leads to an unknown one.
 LEMMAS = {"offers": "offer", "cities": "city", "means": "mean", "meanses": "means"}
@@ -72,9 +72,7 @@ def test_word_vectors_equal_a_plain_look_up_and_keep_their_bounds(texts, table):
 
 
 def test_columns_are_picked_by_name():
-    table = Table.of_rows(
-        "t.csv", ["id", " MEAN area ", "Age"], [["a", 1.5, 30], ["b", 2, 40]], [2, 3]
-    )
+    table = table_of("t.csv", ["id", " MEAN area ", "Age"], [["a", 1.5, 30], ["b", 2, 40]], [2, 3])
     x = saved_and_loaded(NumericColumns(("age", "mean area"))).encode(table)
     np.testing.assert_array_equal(x, np.float32([[30, 1.5], [40, 2]]), strict=True)
 
@@ -92,9 +90,7 @@ def test_columns_are_picked_by_name():
 )
 def test_a_bad_table_is_named_with_column_and_row(columns, cell, message):
     with pytest.raises(InputError, match=message):
-        NumericColumns(("age",)).encode(
-            Table.of_rows("t.csv", columns, [[1, 2], [3, cell]], [5, 7])
-        )
+        NumericColumns(("age",)).encode(table_of("t.csv", columns, [[1, 2], [3, cell]], [5, 7]))
 
 
 def test_an_unknown_encoding_is_refused():

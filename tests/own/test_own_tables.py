@@ -3,6 +3,7 @@ import statistics
 
 import numpy as np
 import pytest
+from data_fixtures import table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from runs import run
@@ -10,7 +11,7 @@ from runs import run
 import flsuite
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import Column, MixedColumns
-from flclassificationdata.readers.tables import Table, read_table
+from flclassificationdata.readers.tables import read_table
 
 
 def with_column(rows, name, cell):
@@ -112,7 +113,7 @@ def test_an_ambiguous_table_is_refused(write, patients, load, cell, keys, messag
 )
 def test_any_gap_or_unknown_category_gets_features(rows):
     encoder = MixedColumns((Column("n", fill=3.0, marks_gaps=True), Column("c", ["a b", "1.5"])))
-    table = Table.of_rows("t.csv", ["N", "C"], list(map(list, rows)), list(range(len(rows))))
+    table = table_of("t.csv", ["N", "C"], list(map(list, rows)), list(range(len(rows))))
     expected = [
         [3 if n in (None, "?") else n, n in (None, "?"), c in ("a b", "A  B"), c in ("1.50", 1.5)]
         for n, c in rows

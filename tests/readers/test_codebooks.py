@@ -1,6 +1,7 @@
 """Value labels and missing codes, apart from the files that state them."""
 
 import pytest
+from data_fixtures import table_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,14 +15,14 @@ from flclassificationdata.readers.tables.codebooks import (
     withheld,
 )
 from flclassificationdata.readers.tables.joining import joined
-from flclassificationdata.readers.tables.table import Table, to_cells
+from flclassificationdata.readers.tables.table import to_cells
 
 ENDS = {1: "none", 5: "worst"}
 SMOKER = {1: "yes", 2: "no", 9: "refused"}
 
 
 def plain(cells):
-    return Table.of_rows("new", ["a"], [[cell] for cell in cells], list(range(1, len(cells) + 1)))
+    return table_of("new", ["a"], [[cell] for cell in cells], list(range(1, len(cells) + 1)))
 
 
 def coded(codes, labels, measure=""):

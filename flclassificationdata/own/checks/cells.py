@@ -1,79 +1,16 @@
-"""Checks on one column: codes for an empty cell, extreme cells, and a copy of the label."""
-
-import re
+"""Checks on one column: extreme cells, and a copy of the label."""
 
 import numpy as np
 
-from flclassificationdata.readers.tables.numbers import NEGATIVE_NINES, NINES
 from flclassificationdata.rows import Array
 
-_CODE = re.compile(r"9|-[1789]|-?(9+[6789]|77+|88+)")
-_ENDS = 3  # so many of the lowest and of the highest values may be codes
-_HEAP, _HEAP_SHARE, _NEIGHBOURS = 5, 0.02, 6  # times its neighbours' rows, and of all rows
 _LEAST_VALUES = 10  # different ones, in a measurement
 _LEAST_ROWS = 20
-_LEAST_GAP = 10  # below a code: an oxygen saturation of 99 is none
 _MOST_EXTREMES, _TAIL = 5, 20
 _FAR = 10  # times as far from the median as the next value
 _SWAMPING = 0.75
 _LEAST_ERRORS = 15  # of the trivial model, below which a perfect column may be luck
 _ERRORS_LEFT = 0.03
-
-
-def missing_codes(values: Array) -> list[int]:
-    """Numbers such as -99 and 999 that can only stand for a gap. The values hold no NaN."""
-    if len(some := np.unique(values[:1000])) > 2 * _ENDS:  # then few values need to be sorted
-        outer = (values <= max(some[_ENDS - 1], *NEGATIVE_NINES)) | (values >= some[-_ENDS])
-        if not _like_codes(np.unique(values[outer])):
-            return []
-    distinct, counts = np.unique(values, return_counts=True)
-    if not (like := _like_codes(distinct)):
-        return []
-    rest, sizes = np.delete(distinct, like), np.delete(counts, like)
-    if len(rest) < 2:
-        return []
-
-    def is_code(code: float, count: int) -> bool:
-        beyond = max(code - rest[-1], rest[0] - code)
-        is_heap = _is_heap(count, sizes[np.argsort(np.abs(rest - code))], len(values))
-        if code == 9:  # beside a few levels, such as 0 and 1
-            is_short = rest[0] in (0, 1) and rest[-1] <= 5 and (np.diff(rest) == 1).all()
-            return bool(is_short and count >= max(3, _HEAP_SHARE * len(values)))
-        if code < 0 <= rest[0]:
-            is_scale = len(rest) < _LEAST_VALUES or not (rest[0] > 0 or (rest % 1).any())
-            is_plain = code < -1 or (not is_scale and (is_heap or rest[0] > 1))
-            return bool(code <= -99 or (count > 1 and is_plain))
-        if code in NEGATIVE_NINES and is_heap:
-            return True
-        if count == 1:
-            return code in NEGATIVE_NINES + NINES and abs(code) > 3 * np.abs(rest).max()
-        if is_heap and code > 0 and beyond >= 4 * np.median(np.diff(rest[-_NEIGHBOURS:])):
-            return len(rest) >= _LEAST_VALUES
-        return bool(beyond > max(np.ptp(rest) / (2 if count > 2 else 1), _LEAST_GAP))
-
-    return [int(distinct[k]) for k in like if is_code(distinct[k], counts[k])]
-
-
-def _like_codes(distinct: Array) -> list[int]:
-    """Their positions among the ascending values."""
-    ends = {*range(len(distinct))[:_ENDS], *range(len(distinct))[-_ENDS:]}
-    ends |= set(np.flatnonzero(np.isin(distinct, NEGATIVE_NINES)).tolist())
-    return [k for k in sorted(ends) if _CODE.fullmatch(f"{distinct[k]:.10g}")]
-
-
-def doubtful_code(values: Array) -> int | None:
-    """A heap of 99 or 999 at the top of a measurement, which is a code or else a ceiling."""
-    if (top := values.max(initial=0)) not in (99, *NINES):
-        return None
-    counts = np.unique(values, return_counts=True)[1]
-    is_measured = len(counts) >= 2 * _LEAST_VALUES
-    is_lone = is_measured and _is_heap(counts[-1] / 2, counts[-2::-1], len(values) // 2)
-    return int(top) if is_lone else None
-
-
-def _is_heap(count: float, others: Array, rows: int) -> bool:
-    """`others` has the counts of the other values, the nearest first."""
-    return bool(count >= max(_HEAP_SHARE * rows, _HEAP * others[:_NEIGHBOURS].mean()))
 
 
 def extreme_rows(values: Array) -> Array:

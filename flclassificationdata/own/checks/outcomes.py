@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from flclassificationdata.own.checks import Doubt, Findings, grouped, named
-from flclassificationdata.own.checks.cells import missing_codes
+from flclassificationdata.own.gaps import codes_among
 from flclassificationdata.rows import Array
 
 _TIME = r"time|duration|length|len|days?|weeks?|months?|mos?|years?|yrs?|period|t"
@@ -67,7 +67,7 @@ def follow_up_doubt(name: str, label: str) -> Doubt:
 def numbers_as_labels(label: str, numbers: Array, as_written: Array) -> tuple[list[int], Findings]:
     """The codes for a gap among such labels. `as_written` marks those not in `data.relabel`."""
     found, own = Findings(), set(numbers[as_written].tolist())
-    codes = [code for code in missing_codes(numbers) if code in own]
+    codes = [code for code in codes_among(numbers) if code in own]
     plain = [code for code in codes if abs(code) >= _PLAIN_CODE]
     found.notes = grouped("Among the labels, {} means that there is none.", list(map(str, plain)))
     for code in set(codes) - set(plain):

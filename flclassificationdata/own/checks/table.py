@@ -19,6 +19,7 @@ from flclassificationdata.own.checks import (
     some,
 )
 from flclassificationdata.own.conversions import recoding, scaling
+from flclassificationdata.own.gaps import doubtful_code
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.rows import Array
 
@@ -128,7 +129,7 @@ def _of_numbers(
             "If the sites do differ so": as_is,
         }
         yield Doubt(name, f"The column {named(name)} is {units.usage}.", readings)
-    elif not column.bounds and (code := cells.doubtful_code(values[~np.isnan(values)])):
+    elif not column.bounds and (code := doubtful_code(values)):
         heap = np.sum(values == code)
         finding = f"The column {named(name)} ends in a heap of {heap:,} cells at {code}."
         gap = {"missing": [f"{name}={code}"]}

@@ -14,7 +14,7 @@ from flclassificationdata.own.mends import Mend
 from flclassificationdata.own.tables import NO_LABEL
 from flclassificationdata.readers.tables.form import Mark, Notation
 from flclassificationdata.readers.tables.numbers import is_missing, is_number, read_number
-from flclassificationdata.readers.tables.table import Cell
+from flclassificationdata.readers.tables.table import Cell, Table, cell_counts
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
@@ -54,7 +54,9 @@ def number_in(cell: float | str, notation: Notation) -> float | Unfit:
     return value
 
 
-def find_notation(counts: Mapping[Cell, int], proven: Set[str], usual: str | None) -> Notation:
+def _find_notation(
+    counts: Mapping[float | str, int], proven: Set[str], usual: str | None
+) -> Notation:
     """From a column's own cells, else from the marks `proven` in its file, else the `usual`."""
     marks, units, grouping = Counter[Mark](), Counter[str](), set[str]()
     for cell, count in counts.items():
@@ -114,8 +116,11 @@ class CellReader:
             cell, notation = value.strip() or None, _STUDYS
         return None if cell is None or self._codes.find(cell, notation) else cell, notation
 
-    def is_recoded(self, cell: Cell) -> bool:
-        return cell is not None and self._recode.find(cell, Notation()) is not None
+    def notation_of(self, cells: Array, table: Table) -> Notation:
+        """Of a column of the table, going by the cells that are not recoded."""
+        counts, find, plain = cell_counts(cells), self._recode.find, Notation()
+        own = {c: n for c, n in counts.items() if c is not None and find(c, plain) is None}
+        return _find_notation(own, table.marks, table.usual_mark)
 
     def number(self, cell: Cell, notation: Notation) -> float | Unfit | None:
         """In the site's own unit."""

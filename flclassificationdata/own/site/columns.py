@@ -13,6 +13,7 @@ from flclassificationdata.features.cells import LIMIT
 from flclassificationdata.features.columns import Column, missing_codes
 from flclassificationdata.names import counted, header_key, listed
 from flclassificationdata.own.checks import is_as_is, some
+from flclassificationdata.own.gaps import codes_beside_range
 from flclassificationdata.own.mends import Mend, Reading
 from flclassificationdata.own.site import guesses
 from flclassificationdata.own.site.cells import CellReader, Levels, Unfit, label_levels
@@ -235,7 +236,7 @@ class Columns:
             (low, high), rounded = np.array(column.bounds, np.float32), values.astype(np.float32)
             outside = (rounded < low) | (rounded > high)
         while True:  # one code may hide another
-            plain, odd = guesses.gap_codes(
+            plain, odd = codes_beside_range(
                 own, np.zeros_like(self.kept) if outside is None else ~outside
             )
             written = cells.among(coded := np.isin(own, plain))

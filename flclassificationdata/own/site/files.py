@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed
 from flclassificationdata.own.mends import Reading
-from flclassificationdata.own.site.cells import CellReader, Unfit, find_notation
+from flclassificationdata.own.site.cells import CellReader, Unfit
 from flclassificationdata.readers.tables import Cell, Table
 from flclassificationdata.readers.tables.codebooks import as_coded
 from flclassificationdata.readers.tables.conversion import proven_marks
@@ -21,7 +20,7 @@ from flclassificationdata.readers.tables.joining import joined
 from flclassificationdata.readers.tables.parts import parts_of, with_partitions
 from flclassificationdata.readers.tables.pinned import IsRow, read_pinned
 from flclassificationdata.readers.tables.recognition import TABLE_SUFFIXES, tables_in
-from flclassificationdata.readers.tables.table import to_cells
+from flclassificationdata.readers.tables.table import coded
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.files import printable_name
@@ -43,14 +42,9 @@ class File:
         A value label such as "refused" is no gap if it is among the study's `levels`, or recoded.
         """
         array = self.table.array(column, [*levels, *reader.mend.recode])
-        codes, distinct = pd.factorize(array)
-        cells = [*to_cells(distinct), None]
-        codes %= len(cells)
-        key = header_key(column)
+        (codes, cells), key = coded(array), header_key(column)
         if not self.is_pinned:
-            counts = zip(cells, np.bincount(codes).tolist(), strict=False)
-            own = {cell: count for cell, count in counts if not reader.is_recoded(cell)}
-            notation = find_notation(own, self.table.marks, self.table.usual_mark)
+            notation = reader.notation_of(array, self.table)
             if reader.mend.decimal:
                 notation = notation.model_copy(update={"decimal": reader.mend.decimal})
             self.found[key] = (
@@ -135,7 +129,7 @@ class Files:
 
     def first(self, rows: Array) -> str:
         """For a message: where the first of these rows lies. `rows` is a mask."""
-        source, _, line = self.rows.where(self.rows.lines[int(rows.argmax())]).rpartition(", row ")
+        source, line = self.rows.place(self.rows.lines[int(rows.argmax())])
         return f"on line {line}" + (f" of {Path(source).name}" if self.all[0].name else "")
 
     def _named(

@@ -8,7 +8,6 @@ import numpy as np
 
 from flclassificationdata.features.cells import LIMIT
 from flclassificationdata.names import header_key, value_key
-from flclassificationdata.own.checks.cells import missing_codes
 from flclassificationdata.own.dates import day_of
 from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.readers.tables.numbers import is_missing, read_number
@@ -24,7 +23,6 @@ _ALIKE = [
     )
 ]
 _NO_ANSWER = re.compile(r"unknown|unk|missing|n\.?[dk]\.?|k\.?a\.?|not (done|known|recorded)")
-_NINES = re.compile(r"-9+|-?99+[6-9]?")
 # Powers of ten, then months, weeks and days to years, pounds to kilograms, inches to centimetres.
 _FACTORS = (10, 100, 1000, 12, 52.1775, 365.25, 2.20462, 2.54)
 _OLDEST = 130
@@ -62,23 +60,6 @@ def date_for(cell: str) -> str | None:
     one, other, year = parts.groups()
     days = {f"{year}-{a:0>2}-{b:0>2}" for a, b in ((one, other), (other, one))}
     return real[0] if len(real := list(filter(day_of, days))) == 1 else None
-
-
-def gap_codes(own: Array, inside: Array) -> tuple[list[int], list[int]]:
-    """The numbers that are codes for a gap, and those that may be. `inside` is a declared range.
-
-    A range vouches for what lies in it, unless that is a heap of nines far from all else.
-    """
-    if not (codes := missing_codes(own[~np.isnan(own)])):
-        return [], []
-    highest = np.nanmax(own[~np.isin(own, codes)])
-
-    def is_odd(code: int) -> bool:
-        is_heap = np.count_nonzero(own == code) > 2 and not 0 < code <= 2 * highest
-        return bool(is_heap and _NINES.fullmatch(str(code)))
-
-    vouched = [code for code in codes if inside[own == code].all()]
-    return [code for code in codes if code not in vouched], list(filter(is_odd, vouched))
 
 
 def is_no_label(cell: str) -> bool:

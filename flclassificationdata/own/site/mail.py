@@ -5,18 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.features.corpus import TokenisedMail, build_corpus
 from flclassificationdata.features.tokens import EVERY_WORD
-from flclassificationdata.own.dates import in_period
 from flclassificationdata.own.mail_layout import OUTSIDE, Layout
-from flclassificationdata.own.mail_tags import tag_notes
 from flclassificationdata.own.mailboxes import (
     layout_of,
     may_be_wrapped,
     notes_on,
     own_tags,
     parsed_mail,
+    sorted_mail,
 )
 from flclassificationdata.own.mends import Folder, Form, Mend, Reading
 from flclassificationdata.own.site import LABEL, reads_marks
@@ -37,40 +35,24 @@ def read_folders(path: Path, settings: DataSettings, reading: Reading) -> Stored
     layout = _layout(str(path), form, set(addresses), naming := _naming_recoded(settings, mend))
     if reading.form is None:
         form = form.model_copy(update={"tags": own_tags(addresses, read, layout, naming)})
-    read = [mail.untagged(form.tags) for mail in read]
-    dropped.update(layout.left_out.get(at, OUTSIDE) for at in addresses if at not in layout.labels)
-    mails = [
-        (layout.labels[a], m) for a, m in zip(addresses, read, strict=True) if a in layout.labels
-    ]
-    if not mails:
-        why = f" (skipped: {'; '.join(dropped)})" if dropped else ""
-        raise InputError(
-            f"{path} holds no mail that is sorted by label{why}. It needs a folder, mbox or "
-            f"archive for each of {', '.join(settings.classes or [])}."
-        )
-    if settings.time:
-        inside = in_period(str(path), [mail.day for _, mail in mails], settings, dropped)
-        mails = [mails[row] for row in inside]
-    levels = label_levels(settings, CellReader(mend))
-    places = {name: levels(name, Notation(words=True)) for name in {name for name, _ in mails}}
-    if unlisted := Counter(name for name, _ in mails if places[name] is Unfit.UNLISTED):
+    needed = f"each of {', '.join(settings.classes or [])}"
+    homes, mails = sorted_mail(path, addresses, read, layout, form.tags, settings, dropped, needed)
+    names, levels = [layout.labels[at] for at in homes], label_levels(settings, CellReader(mend))
+    places = {name: levels(name, Notation(words=True)) for name in set(names)}
+    if unlisted := Counter(name for name in names if places[name] is Unfit.UNLISTED):
         what = "There is mail in folders outside the study's classes"
         misfits.unlisted(LABEL, what, unlisted, "", settings.classes or [], "mail")
-    dropped["no label"] = sum(places[name] is None for name, _ in mails)
-    kept = [(place, mail) for name, mail in mails if isinstance(place := places[name], int)]
-    if settings.domains and not any(mail.has_sender for _, mail in mails):
+    dropped["no label"] = sum(places[name] is None for name in names)
+    labels = {row: k for row, name in enumerate(names) if isinstance(k := places[name], int)}
+    if settings.domains and not any(mail.has_sender for mail in mails):
         misfits.add("", f"The study reads senders' domains, and no mail in {path} has a sender.")
-    arrays = mail_arrays(
-        [mail.line for _, mail in kept],
-        [label for label, _ in kept],
-        [mail.domains for _, mail in kept],
-        [mail.day if settings.time else 0 for _, mail in kept],
-        settings,
-        dropped,
-    )
+    kept = [mails[row] for row in labels]
+    lines, days = [mail.line for mail in kept], [mail.day * bool(settings.time) for mail in kept]
+    hosts = [mail.domains for mail in kept]
+    arrays = mail_arrays(lines, list(labels.values()), hosts, days, settings, dropped)
     if not len(arrays["labels"]) and not misfits:
         misfits.add("", f"No mail in {path} has both a label and a word.")
-    notes = layout.notes + notes_on([mail for _, mail in mails]) + tag_notes(form.tags)
+    notes = notes_on(mails, layout, form.tags)
     notes += ["The folders' names are recoded."] if mend.recode else []
     meta: dict[str, Any] = {
         "kind": "mail",

@@ -1,6 +1,5 @@
 """A site's mends, applied to a table that is read with no pinned form: new rows, or a party's."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,11 +8,11 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, listed, places_in
 from flclassificationdata.own.mends import Mend
-from flclassificationdata.own.site.cells import CellReader, Unfit, find_notation
-from flclassificationdata.readers.tables import Cell, Table
+from flclassificationdata.own.site.cells import CellReader, Unfit
+from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.conversion import proven_marks
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import Verbatim, number, quoted, to_array
+from flclassificationdata.readers.tables.table import Verbatim, coded, number, quoted, to_array
 from flclassificationdata.rows import Array
 
 
@@ -52,27 +51,25 @@ def mended(
 
 
 def _column(table: Table, name: str, mend: Mend, codes: Sequence[str], *, is_id: bool) -> Array:
-    reader, cells = CellReader(mend, codes), table.column(name, list(mend.recode))
-    counts = Counter(cells)
-    own = {cell: count for cell, count in counts.items() if not reader.is_recoded(cell)}
-    notation = find_notation(own, table.marks, table.usual_mark)
-    values: dict[Cell, Cell] = {cell: reader.mended(cell, notation)[0] for cell in counts}
-    recoded = to_array([values[cell] for cell in cells])
+    reader, array = CellReader(mend, codes), table.array(name, list(mend.recode))
+    notation, (rows, cells) = reader.notation_of(array, table), coded(array)
+    values = [reader.mended(cell, notation)[0] for cell in cells]
+    recoded: Array = to_array(values)[rows]
     if is_id or not (mend.converts or mend.decimal or proven_marks(recoded) is not None):
         return recoded
-    for cell in counts:
+    for place, cell in enumerate(cells):
         value = reader.number(cell, notation)
         if isinstance(value, Unfit):
             if mend.converts or value is not Unfit.WORD:
                 raise InputError(
-                    f"{table.where(table.lines[cells.index(cell)])}: the column '{name}' holds "
-                    f"{quoted(cell)}, which is no number as its other cells write them."
+                    f"{table.where(table.lines[np.argmax(rows == place)])}: the column '{name}' "
+                    f"holds {quoted(cell)}, which is no number as its other cells write them."
                 )
         elif value is not None:
-            values[cell] = _converted(value, reader, codes) if mend.converts else value
-        elif mend.converts and is_missing(values[cell]):
-            values[cell] = None
-    return to_array([values[cell] for cell in cells])
+            values[place] = _converted(value, reader, codes) if mend.converts else value
+        elif mend.converts and is_missing(values[place]):
+            values[place] = None
+    return np.asarray(to_array(values)[rows])
 
 
 def _converted(own: float, reader: CellReader, codes: Sequence[str]) -> float:

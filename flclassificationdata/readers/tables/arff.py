@@ -4,12 +4,11 @@ import re
 from itertools import islice
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.limits import check_cells
+from flclassificationdata.readers.limits import check_cells, check_width
 from flclassificationdata.readers.tables.conversion import table_of_texts
 from flclassificationdata.readers.tables.table import (
     Table,
     Verbatim,
-    check_width,
     quoted,
     unescaped,
 )

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flclassificationdata.names import header_key, tidy_header
+from flclassificationdata.readers.limits import check_width
 from flclassificationdata.readers.tables.grid import (
     CELL_END,
     Grid,
@@ -34,7 +35,6 @@ from flclassificationdata.readers.tables.table import (
     Table,
     Verbatim,
     check_distinct,
-    check_width,
     coded,
     to_array,
     to_cells,

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_COLUMNS
 from flclassificationdata.readers.decoding import Encoding
+from flclassificationdata.readers.limits import check_width
 from flclassificationdata.readers.tables import dialects
 from flclassificationdata.readers.tables.arff import is_arff, read_arff
 from flclassificationdata.readers.tables.grid import CELL_END, STRAY, Grid, without_strays
@@ -23,7 +24,7 @@ from flclassificationdata.readers.tables.layout import find_table, sample_size
 from flclassificationdata.readers.tables.lines import ENCODING_KEY, all_lines, codec_of, line_blocks
 from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
-from flclassificationdata.readers.tables.table import Table, Verbatim, check_width, quoted
+from flclassificationdata.readers.tables.table import Table, Verbatim, quoted
 from flclassificationdata.rows import Array
 
 _SEPARATORS = "\t;,|"  # a tie goes to the first: cells hold commas more often than tabs

@@ -11,11 +11,12 @@ import pandas as pd
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import column_name
+from flclassificationdata.readers.limits import check_width
 from flclassificationdata.readers.tables.conversion import typed_table
 from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
 from flclassificationdata.readers.tables.numbers import is_number
-from flclassificationdata.readers.tables.table import Table, check_distinct, check_width
+from flclassificationdata.readers.tables.table import Table, check_distinct
 from flclassificationdata.storage.files import atomic_write
 
 SOURCE = "the frame"

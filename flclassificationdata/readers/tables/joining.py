@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import PurePath
 
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.names import header_key, listed, value_key
+from flclassificationdata.names import header_key, listed, shared_start, value_key
 from flclassificationdata.readers.tables.codebooks import in_common
 from flclassificationdata.readers.tables.numbers import is_missing
 from flclassificationdata.readers.tables.table import Table, to_array, to_cells
@@ -24,8 +24,8 @@ def site_names(files: Sequence[str]) -> list[str]:
     parts = [re.split(r"([-_./ ]+)", stem) for stem in stems]  # words, and the marks between
     words = [[word.casefold() for word in own[::2]] for own in parts]
     spare = min(map(len, words)) - 1
-    start = min(_in_common(words), spare)
-    end = min(_in_common([own[::-1] for own in words]), spare - start)
+    start = min(shared_start(words), spare)
+    end = min(shared_start([own[::-1] for own in words]), spare - start)
     names = ["".join(own[2 * start : len(own) - 2 * end]) for own in parts]
     names = names if all(map(value_key, names)) else stems
     seen: dict[str, str] = {}
@@ -36,11 +36,6 @@ def site_names(files: Sequence[str]) -> list[str]:
                 "list the others in data.files."
             )
     return names
-
-
-def _in_common(words: list[list[str]]) -> int:
-    """With how many words all the lists begin."""
-    return len(list(takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))))
 
 
 def joined(source: str, tables: Sequence[Table]) -> Table:

@@ -11,6 +11,7 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import tidy_header
+from flclassificationdata.readers.limits import check_width
 from flclassificationdata.readers.tables.conversion import typed_table
 from flclassificationdata.readers.tables.grid import Grid
 from flclassificationdata.readers.tables.headers import (
@@ -28,11 +29,11 @@ from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.stacked import header_rows, stacked_names
 from flclassificationdata.readers.tables.summaries import SUMMARY, summary_rows
 from flclassificationdata.readers.tables.table import (
+    REPEATED_HEADER,
     Cell,
     Table,
     Verbatim,
     check_distinct,
-    check_width,
     quoted,
 )
 from flclassificationdata.rows import Array
@@ -68,7 +69,7 @@ def find_table(
     `usual_mark` is the decimal mark that the format suggests.
     """
     head, marks, skipped = None, frozenset[str](), Counter[str]()
-    order: dict[int, list[Cell]] = {}  # the last header above the grid, if it came again
+    order = None  # the last header above the grid, if it came again
     for grid, is_last in _filled_grids(grids, skipped):
         grid, blanks, after_blank = filled_rows(source, grid)
         is_first, head = head is None, head or find_head(source, grid, after_blank, given)
@@ -77,11 +78,9 @@ def find_table(
         end = end_of_rows(grid, first, head.cells, after_blank) if is_last else len(grid)
         body = grid.take(slice(first, end))
         later = later_headers(body, head.cells, source)
-        check_widths(source, head, body)
         headings = are_headings(body, head)
-        body = in_header_order(spread(body, head), head.cells, order | later)
-        order = {0: later[max(later)]} if later else order
-        body = body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
+        body = data_rows(source, body, head, later, headings, order)
+        order = later[max(later)] if later else order
         if is_first and not head.given:
             check_header(source, grid, head, first, later)
         body, beside = _without_side_notes(body, head)
@@ -100,7 +99,7 @@ def find_table(
                 "further header row": further,
                 "note below the table": len(grid) - end,
                 "cell of notes beside the table": beside,
-                "repeated header row": len(later),
+                REPEATED_HEADER: len(later),
                 HEADING: int(headings.sum()),
                 "row of units": units,
                 SUMMARY: len(summaries),
@@ -170,8 +169,22 @@ def are_headings(body: Grid, head: Head) -> Array:
     return headings
 
 
-def spread(body: Grid, head: Head) -> Grid:
-    return body.spread([place for place, name in enumerate(head.cells) if name is not None])
+def data_rows(
+    source: str,
+    body: Grid,
+    head: Head,
+    later: dict[int, list[Cell]],
+    headings: Array,
+    order: list[Cell] | None = None,
+) -> Grid:
+    """Each with a cell for each name, and without the `later` headers and the `headings`.
+
+    The first rows are in the `order` of these names, if not in that of the head.
+    """
+    _check_widths(source, head, body)
+    body = body.spread([place for place, name in enumerate(head.cells) if name is not None])
+    body = in_header_order(body, head.cells, {0: order} | later if order else later)
+    return body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
 
 
 def _without_side_notes(body: Grid, head: Head) -> tuple[Grid, int]:
@@ -206,7 +219,7 @@ def sample_size(width: int) -> int:
     return min(max(500_000 // max(width, 1), 10), 200)
 
 
-def check_widths(source: str, head: Head, body: Grid) -> None:
+def _check_widths(source: str, head: Head, body: Grid) -> None:
     header = head.cells
     origin = HEADER_KEY if head.given else f"the header on line {head.line}"
     wrong = (body.widths < extent(header)) | (body.filled_from(len(header)) > 0)

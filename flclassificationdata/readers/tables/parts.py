@@ -12,7 +12,13 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, tidy_header
-from flclassificationdata.readers.tables.table import Cell, Table, to_array, to_cell
+from flclassificationdata.readers.tables.table import (
+    REPEATED_HEADER,
+    Cell,
+    Table,
+    to_array,
+    to_cell,
+)
 from flclassificationdata.storage.files import is_hidden
 from flclassificationdata.storage.walk import walk
 
@@ -82,7 +88,7 @@ def read_text_parts(
     except InputError as error:
         message = re.sub(rf"^{re.escape(str(folder))}, line ([1-9]\d*)", in_part, str(error))
         raise InputError(message) from error
-    skipped = {why: n for why, n in table.skipped.items() if why != "repeated header row"}
+    skipped = {why: n for why, n in table.skipped.items() if why != REPEATED_HEADER}
     sizes = np.bincount(np.searchsorted(starts, table.lines) - 1, minlength=len(parts))
     return with_partitions(replace(table, files=files, skipped=skipped), parts, sizes.tolist())
 

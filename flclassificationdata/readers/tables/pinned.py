@@ -33,11 +33,15 @@ from flclassificationdata.readers.tables.headers import (
     later_headers,
 )
 from flclassificationdata.readers.tables.lines import all_lines, line_blocks
-from flclassificationdata.readers.tables.numbers import is_missing, read_number
 from flclassificationdata.readers.tables.sql_dump import read_sql_dump
 from flclassificationdata.readers.tables.stacked import MOST_ROWS, stacked_names
-from flclassificationdata.readers.tables.summaries import SUMMARY, summary_rows
-from flclassificationdata.readers.tables.table import Cell, Table, quoted, to_array, to_cells
+from flclassificationdata.readers.tables.summaries import SUMMARY, roughly_typed, summary_rows
+from flclassificationdata.readers.tables.table import (
+    REPEATED_HEADER,
+    Cell,
+    Table,
+    quoted,
+)
 from flclassificationdata.readers.tables.workbook import read_sheet
 from flclassificationdata.rows import Array
 
@@ -180,10 +184,7 @@ class _Reader:
                     f"{source}, line {body.lines[position]}: a second header, in another order "
                     "than the first. Keep the tables in a file each, in one folder."
                 )
-        layout.check_widths(source, head, body)
-        body = layout.spread(body, head).take(
-            ~np.isin(np.arange(len(body)), list(later)) & ~headings
-        )
+        body = layout.data_rows(source, body, head, later, headings)
         if not (head.given or self.pinned):
             layout.check_header(source, grid, head, first + further, later)
         columns = layout.named_columns(source, head, body)
@@ -191,7 +192,7 @@ class _Reader:
             "blank row": blanks,
             "title row above the header": head.top,
             "further header row or note": int(np.sum(~kept[first:])),
-            "repeated header row": len(later),
+            REPEATED_HEADER: len(later),
             layout.HEADING: int(headings.sum()),
         }
         usual_mark = None if form.delimiter == ";" else "."
@@ -227,7 +228,7 @@ class _Reader:
 
         sample = slice(layout.sample_size(len(table.columns)))
         if not head.given and is_stray(slice(1)):  # noqa: SIM102
-            if layout.begins_with_units(_typed(table.take(sample))):
+            if layout.begins_with_units(roughly_typed(table.take(sample))):
                 table, skipped["row of units"] = table.take(slice(1, None)), 1
         if summaries := summary_rows(table, after_blank):
             if lines := [str(table.lines[r]) for r in summaries if not is_stray(slice(r, r + 1))]:
@@ -262,14 +263,3 @@ def _first_foreign_line(data: bytes, codec: str) -> int | None:
     except UnicodeError as error:
         return data[: getattr(error, "start", 0)].count(b"\n") + 1
     return None
-
-
-def _typed(table: Table) -> Table:
-    """With numbers for text, roughly: enough to tell a row of units by."""
-
-    def rough(cell: Cell) -> Cell:
-        if isinstance(cell, str) and (reading := read_number(cell)):
-            return reading.comma if reading.point is None else reading.point
-        return None if is_missing(cell) else cell
-
-    return replace(table, arrays=[to_array(list(map(rough, to_cells(a)))) for a in table.arrays])

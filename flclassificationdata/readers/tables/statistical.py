@@ -11,13 +11,13 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import tidy_header
 from flclassificationdata.readers import limits
+from flclassificationdata.readers.limits import check_width
 from flclassificationdata.readers.tables import readstat
 from flclassificationdata.readers.tables.codebooks import codebook, with_codebooks
 from flclassificationdata.readers.tables.table import (
     Codebook,
     Table,
     check_distinct,
-    check_width,
     to_cell,
 )
 from flclassificationdata.readers.tables.typed import date_cells, of_distinct, of_numbers

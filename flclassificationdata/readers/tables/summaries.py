@@ -6,7 +6,7 @@ row's numbers are computed again from the other rows, and its place and shape co
 
 import re
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
@@ -284,7 +284,17 @@ def _numbers(array: Array) -> Array:
     return each_cell(array, _roughly) if array.dtype == object else array
 
 
-def _roughly(cell: Cell) -> float:
+def _roughly(cell: Cell) -> Cell:
+    cell = _typed(cell)
+    return float(cell) if isinstance(cell, int | float) and abs(cell) < 1e100 else None
+
+
+def roughly_typed(table: Table) -> Table:
+    """With numbers for text, under either decimal mark: enough to tell a row of units by."""
+    return replace(table, arrays=[each_cell(array, _typed) for array in table.arrays])
+
+
+def _typed(cell: Cell) -> Cell:
     if isinstance(cell, str) and (reading := read_number(cell)):
-        cell = reading.comma if reading.point is None else reading.point
-    return float(cell) if isinstance(cell, int | float) and abs(cell) < 1e100 else np.nan
+        return reading.comma if reading.point is None else reading.point
+    return None if is_missing(cell) else cell

@@ -18,13 +18,13 @@ from typing import NamedTuple, Self, TypeAlias, TypedDict
 import numpy as np
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.limits import MOST_COLUMNS, check_limit
 from flclassificationdata.names import header_key, value_key
 from flclassificationdata.rows import Array
 
 Cell: TypeAlias = float | int | str | None
 # The column whose text stays text, or a test of each column's name.
 Verbatim: TypeAlias = str | Callable[[str], bool] | None
+REPEATED_HEADER = "repeated header row"  # a reason for which rows are `skipped`
 EXACT = 2**53  # float64 holds every whole number below this
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"} | dict.fromkeys("0bfvZ", "")
 
@@ -67,13 +67,6 @@ class Table:
     # Of a block as it was read: by a column's name, its cells with no text turned into a number.
     cells_of: Callable[[str], Array | None] | None = None
 
-    @classmethod
-    def of_rows(
-        cls, source: str, columns: list[str], rows: Sequence[Sequence[Cell]], lines: list[int]
-    ) -> Self:
-        arrays = [to_array([row[i] for row in rows]) for i in range(len(columns))]
-        return cls(source, columns, arrays, lines)
-
     def __len__(self) -> int:
         return len(self.lines)
 
@@ -82,10 +75,13 @@ class Table:
         """Made anew each time, at many times the columns' memory: `take` a few rows first."""
         return list(map(list, zip(*map(to_cells, self.arrays), strict=True)))
 
-    def where(self, line: int) -> str:
-        """For a message: the file that holds this one of `lines`, and its line there."""
+    def place(self, line: int) -> tuple[str, int]:
+        """The file that holds this one of `lines`, and its line there."""
         start = max((start for start in self.files if start < line), default=0)
-        return f"{self.files.get(start, self.source)}, row {line - start}"
+        return self.files.get(start, self.source), line - start
+
+    def where(self, line: int) -> str:
+        return "{}, row {}".format(*self.place(line))
 
     def spelling(self, name: str) -> str | None:
         """The column's name as the table spells it, if the table has it."""
@@ -199,10 +195,6 @@ def are_whole(numbers: Array) -> Array:
         return np.array([isinstance(cell, int) for cell in numbers], bool)
     whole: Array = (numbers == np.trunc(numbers)) & (np.abs(numbers) < EXACT)
     return whole
-
-
-def check_width(columns: int, where: str) -> None:
-    check_limit(where, columns, "columns", MOST_COLUMNS, "Keep only those that are needed.")
 
 
 def check_distinct(columns: Sequence[str], where: str) -> None:
