@@ -72,8 +72,10 @@ def ours(settings: Settings) -> tuple[float, float]:
     """CPU seconds a round, and the final model's loss on the held-out rows."""
     ends = RoundEnds()
     logging.getLogger("flwr").handlers = [ends]
+    gc.freeze()  # as the worker of a study does
     with tempfile.TemporaryDirectory() as out:
         execute(settings, Path(out), cores=1)
+        gc.unfreeze()
         record = RunRecord.load(next(Path(out, "runs").iterdir()))
     return ends.seconds, record.scores.loss
 
@@ -122,7 +124,7 @@ def theirs(settings: Settings) -> tuple[float, float]:
 
     train, test = ([rows(site) for site in data.sites] for rows in (data.train, data.test))
     network, ends = Logistic(data.schema.width, len(data.schema.classes)), RoundEnds()
-    gc.freeze()  # as flsuite does for a run
+    gc.freeze()  # as flsuite's workers do
     with contextlib.redirect_stdout(io.StringIO()):
         HeldOutScoring().run(
             NNAlgorithmParams(settings.rounds, 1, len(train), len(test)),

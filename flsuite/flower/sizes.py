@@ -4,8 +4,7 @@ Flower measures the envelope of a real message. What is in it follows from the l
 fields, by the rules of protocol buffers.
 """
 
-from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,19 +28,18 @@ class Sizes:
         """With a `roster` of so many characters, if it has one."""
         if request.question is not self._question[0]:
             self._question = request.question, _block(request.question.arrays)
-        fields = {"header": len(wire.header(request)), "question": self._question[1]}
-        content = _record("request", fields) + (
-            _record("roster", {"json": roster}) if roster else 0
-        )
+        header = len(wire.header(request))
+        content = _record("request", ("header", header), ("question", self._question[1]))
+        content += _record("roster", ("json", roster)) if roster else 0
         return self._envelope(request)[0] + _field(content)
 
     def of_reply(self, request: Request, reply: Reply | Error) -> int:
         if isinstance(reply, Error):
             return internals.size(Message(reply, reply_to=self._sent(request)))
         meters, blocks = wire.reply_fields(reply)
-        fields = {name: _block(arrays) for name, arrays in blocks.items()}
-        fields["meters"] = len((meters if self.metered else wire.NO_METERS).encode())
-        return self._envelope(request)[1] + _field(_record("reply", fields))
+        fields = [(name, _block(arrays)) for name, arrays in blocks.items()]
+        told = len((meters if self.metered else wire.NO_METERS).encode())
+        return self._envelope(request)[1] + _field(_record("reply", ("meters", told), *fields))
 
     def _envelope(self, request: Request) -> tuple[int, int]:
         """There and back."""
@@ -62,17 +60,17 @@ def _block(arrays: Arrays) -> int:
     return _block_like(tuple([(name, array.dtype, array.shape) for name, array in arrays.items()]))
 
 
-@cache
+@lru_cache(2**12)
 def _block_like(arrays: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) -> int:
     return len(wire.pack_arrays({name: np.zeros(shape, kind) for name, kind, shape in arrays}))
 
 
-def _record(name: str, fields: Mapping[str, int]) -> int:
+@lru_cache(2**12)
+def _record(name: str, *fields: tuple[str, int]) -> int:
     """A ConfigRecord in a RecordDict, whose values are text or bytes of these lengths."""
-    return _item(name, sum([_item(key, _field(length)) for key, length in fields.items()]))
+    return _item(name, sum(_item(key, _field(length)) for key, length in fields))
 
 
-@cache
 def _item(key: str, value: int) -> int:
     return _field(_field(len(key)) + _field(value))
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 from flwr.app import ConfigRecord, Error, Message, MessageType, RecordDict
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
@@ -26,6 +27,7 @@ from flsuite.protocol.releases import FIRST_PROTOCOL
 
 UNREADABLE = (KeyError, TypeError, ValueError, SafetensorError, zlib.error)  # from unpacking
 NO_METERS = "{}"
+_METERS = TypeAdapter(Meters)
 
 
 def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
@@ -83,7 +85,7 @@ def reply_fields(reply: Reply) -> tuple[str, dict[str, Arrays]]:
         blocks["answer"] = reply.answer
     if reply.tally is not None:
         blocks["tally"] = packed(reply.tally)
-    return reply.meters.model_dump_json(exclude_none=True), blocks
+    return _METERS.serializer.to_json(reply.meters, exclude_none=True).decode(), blocks
 
 
 def without_meters(content: RecordDict) -> RecordDict:
@@ -98,7 +100,7 @@ def unpack_reply(content: RecordDict) -> Reply:
     return Reply(
         answer=load(fields["answer"]) if "answer" in fields else None,
         tally=unpacked(load(fields["tally"])) if "tally" in fields else None,
-        meters=Meters.model_validate_json(fields["meters"]),
+        meters=_METERS.validate_json(fields["meters"]),
     )
 
 

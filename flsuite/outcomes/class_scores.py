@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ THRESHOLDS = (
 )
 
 
+@cache
 def tally_shapes(classes: int, bins: int) -> dict[str, tuple[int, ...]]:
     return {
         "confusion": (classes, classes),  # true class, predicted class

@@ -1,10 +1,9 @@
 """What the loop and the report need to know of the thing that is predicted."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import cast
-
-import numpy as np
 
 from flclassificationdata.rows import Array
 from flsuite.outcomes.metrics import Metric
@@ -47,9 +46,9 @@ class Outcome(ABC):
             return "sent no scores" if bins else None
         if {name: array.shape for name, array in tally.items()} != self.tally_shapes(bins):
             return "sent scores in a wrong shape"
-        floats = (array for array in tally.values() if array.dtype.kind == "f")
-        # On a few values, `all` takes several times as long, and thousands of sites are checked.
-        finite = all(np.count_nonzero(np.isfinite(array)) == array.size for array in floats)
+        # On a few values NumPy takes several times as long, and thousands of sites are checked.
+        floats = [array.ravel().tolist() for array in tally.values() if array.dtype.kind == "f"]
+        finite = math.isfinite(sum(map(sum, floats)))
         return None if finite and self.counts_rows(tally) else "sent scores that count no rows"
 
     @abstractmethod

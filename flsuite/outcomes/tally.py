@@ -29,10 +29,16 @@ def added(counts: Iterable[Tally]) -> Tally:
 def packed(tally: Tally) -> Arrays:
     """A compact form to send. Most bins are empty, so the histogram is compressed."""
     packer = zlib.compressobj(1, wbits=12, memLevel=4)  # larger tables take long to set up
-    odds = packer.compress(tally["odds"].astype("<u4").tobytes()) + packer.flush()
+    odds = packer.compress(tally["odds"].astype(_word(tally)).tobytes()) + packer.flush()
     return tally | {"odds": np.frombuffer(odds, np.uint8)}
 
 
 def unpacked(arrays: Arrays) -> Tally:
-    odds = np.frombuffer(zlib.decompress(arrays["odds"].tobytes()), "<u4").astype(np.int64)
+    odds = np.frombuffer(zlib.decompress(arrays["odds"].tobytes()), _word(arrays)).astype(np.int64)
     return arrays | {"odds": odds.reshape(len(arrays["confusion"]), 2, -1)}
+
+
+def _word(tally: Tally) -> str:
+    """No bin counts more than all rows. Compression takes its time by the byte."""
+    rows = sum(tally["confusion"].ravel().tolist())
+    return "u1" if rows < 2**8 else "<u2" if rows < 2**16 else "<u4"

@@ -58,7 +58,7 @@ class Plan:
             return own
         if (request.step, request.rider) != (StepName.TRAINING, StepName.PROGRESS):
             raise RefusalError("only the scores of a run's progress may ride on its training")
-        return own._replace(bins=self._needed(request.rider, own.number).bins)
+        return Planned(own.name, own.number, own.step, self._needed(request.rider, own.number).bins)
 
     def sum_for(self, request: Request) -> Step:
         if (step := self.find(request).step) is None:
@@ -66,7 +66,7 @@ class Plan:
         return step
 
     def _needed(self, name: StepName, number: int) -> Planned:
-        if (own := self.get(name, number)) is None:
+        if (own := self._known.get((name, number))) is None:
             raise RefusalError(f"the run has no step '{name}' in round {number}")
         return own
 

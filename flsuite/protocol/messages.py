@@ -64,7 +64,8 @@ def into_sum(request: Request, layout: Mapping[str, Part]) -> bool:
     return bool(layout) and request.step != StepName.PROGRESS
 
 
-class Meters(BaseModel):
+@dataclass(slots=True)
+class Meters:
     """What a site measured of itself while it served one request."""
 
     process: str = ""  # the same for sites that share one

@@ -1,6 +1,8 @@
 """What the server does with each reply as it arrives: check it, and add its answer to the sum."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from flclassificationdata.rows import Arrays
 from flsuite.classifier import Part, Step
@@ -9,6 +11,8 @@ from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import RunningSum, fault_in
 from flsuite.protocol.messages import Replies, Reply, Request, StepName, into_sum
 from flsuite.system.processes.metering import CpuTimer
+
+_VALUES_AT_ONCE = 2**12  # small answers are taken in runs, since the same code is then at hand
 
 
 class Intake:
@@ -23,23 +27,28 @@ class Intake:
 
     def take(self, requests: Sequence[Request], outcome: Replies) -> None:
         """The outcome keeps the sum, and no answer. A faulty reply becomes a failure."""
-        for request, reply in outcome.arrivals(requests):
-            tally = reply.tally
-            # A site may keep the scores of its tuned model to itself.
-            kept = tally is None and request.step == StepName.TUNING
-            if fault := self._outcome.fault_in(tally, 0 if kept else self._plan.find(request).bins):
-                outcome.failures[request.site], tally = fault, None
-            outcome.replies[request.site] = Reply(None, tally, reply.meters)
-            if not into_sum(request, self._layout):
-                continue
+        arrivals = outcome.arrivals(requests)
+        values = sum(math.prod(part.shape) for part in self._layout.values())
+        while some := list(islice(arrivals, _VALUES_AT_ONCE // (values + 1) + 1)):
+            for request, reply in some:
+                outcome.replies[request.site] = self._scores(request, reply, outcome)
+            summed = [own for own in some if into_sum(own[0], self._layout)]
             if self._settings.secagg:
-                self.answered += 1
-            else:
+                self.answered += len(summed)
+            elif summed:
                 with CpuTimer() as adding:
-                    self._add(request.site, reply.answer, outcome)
+                    for request, reply in summed:
+                        self._add(request.site, reply.answer, outcome)
                 outcome.server_cpu_s += adding.seconds
         if not self._settings.secagg and (self.answered or self._settings.poisson_cohorts):
             outcome.total = self._sum.arrays()
+
+    def _scores(self, request: Request, reply: Reply, outcome: Replies) -> Reply:
+        """The reply without its answer. A site may keep the scores of its tuned model to itself."""
+        kept = (tally := reply.tally) is None and request.step == StepName.TUNING
+        if fault := self._outcome.fault_in(tally, 0 if kept else self._plan.find(request).bins):
+            outcome.failures[request.site], tally = fault, None
+        return Reply(None, tally, reply.meters)
 
     def _add(self, site: str, answer: Arrays | None, outcome: Replies) -> None:
         assert self._step

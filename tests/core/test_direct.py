@@ -169,6 +169,21 @@ def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, mon
     }
 
 
+def test_the_first_site_may_sit_out_masked_rounds_that_the_others_share(tmp_path, monkeypatch):
+    serve = Node.serve
+
+    def away(node, request, *rest):
+        if request.site == "site-1" and 3 <= request.question.round <= 7:
+            raise KeyError
+        return serve(node, request, *rest)
+
+    monkeypatch.setattr(Node, "serve", away)
+    (ours, folder), (theirs, other) = both_ways(tmp_path, monkeypatch, secagg="pairwise", rounds=8)
+    assert_same_model(folder, other, atol=0)
+    assert len(ours.rounds) == 7
+    assert ours.absences == theirs.absences
+
+
 def test_an_answer_is_let_go_once_it_is_added(tmp_path, monkeypatch):
     add, seen, alive = RunningSum.add, [], []
 
@@ -178,6 +193,7 @@ def test_an_answer_is_let_go_once_it_is_added(tmp_path, monkeypatch):
         add(total, answer)
 
     monkeypatch.setattr(RunningSum, "add", watched)
+    monkeypatch.setattr("flsuite.server.intake._VALUES_AT_ONCE", 0)  # as if they were large
     run(tmp_path, STUDY, model={"name": "naive-bayes"}, rounds=1, strategy=None)
     assert len(alive) >= 9
     assert max(alive) <= 2

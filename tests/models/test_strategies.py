@@ -18,7 +18,7 @@ LOGISTIC = {"data": {"name": "digits", "partition": "dirichlet"}, "model": {"nam
 
 
 @pytest.fixture
-def answers(monkeypatch):
+def answers(monkeypatch, messages):
     """By round: the weights that the server sent, and each site's trained weights and rows."""
     seen, answer = {}, GradientClassifier.answer
 

@@ -134,7 +134,7 @@ def test_naive_bayes_gives_the_same_model_under_masks(tmp_path, tiny_enron, chan
 
 @pytest.mark.parametrize("privacy", [{}, {"epsilon": 1.0, "repeatable": True}])
 def test_the_lstm_is_the_same_and_what_one_site_sends_looks_uniform(
-    tmp_path, tiny_enron, network, privacy
+    tmp_path, tiny_enron, messages, network, privacy
 ):
     plain = run(tmp_path, LSTM, rounds=1, privacy=privacy)[1]
     assert any(bares_an_answer(reply) for _, _, reply in network.seen)

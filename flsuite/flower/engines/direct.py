@@ -90,10 +90,12 @@ class DirectExchange(GridExchange):
 
         `rosters` has the length of the roster that goes with a site's request, if one does.
         """
-        sizes = self._sizes
+        sizes, travels = self._sizes, self.settings.mode == "federated"
         for request, reply in zip(requests, self._results(requests, layout, serve), strict=True):
-            site, sent = request.site, 0 if reply is None else sizes.of_reply(request, reply)
-            outcome.traffic[site] = Traffic(sent, sizes.of_request(request, rosters.get(site)))
+            site = request.site
+            if travels:
+                sent = 0 if reply is None else sizes.of_reply(request, reply)
+                outcome.traffic[site] = Traffic(sent, sizes.of_request(request, rosters.get(site)))
             if isinstance(reply, Reply):
                 yield request, reply if sizes.metered else replace(reply, meters=Meters())
             else:

@@ -40,14 +40,14 @@ class DirectPairwise(PairwiseExchange):
         return self._direct.greet(sites)
 
     def ask(self, requests: Sequence[Request], layout: Mapping[str, Part]) -> Replies:
-        return (super() if layout else self._direct).ask(requests, layout)
+        return super().ask(requests, layout) if layout else self._direct.ask(requests, layout)
 
     def _sum(
         self, requests: Sequence[Request], roster: Roster, code: FixedPoint, outcome: Replies
     ) -> Array | None:
         """With noise, the ledger keeps the sum, and a round that is asked again gets that one."""
         node, total = self._direct.node, np.zeros(code.size, np.int64)
-        question = next(request.question for request in requests if request.site in roster)
+        question = requests[0].question
         others = {site: roster[site] for site in list(roster)[1:]}
         with CpuTimer() as masking:
             sent = {MASKED: masked_vector(self._masker, total, code, "", question, others)}

@@ -44,11 +44,11 @@ class PairwiseExchange(GridExchange):
         nothing = Question(number, {})
         members = {site: self.members[site] for site in roster}
         # A trainer outside the roster is asked for nothing, to see whether it is back.
-        requests = [
+        out = {r.site for r in requests if r.step != StepName.PROGRESS} - members.keys()
+        requests = [r for r in requests if r.site not in out] + [
             replace(r, step=StepName.ROLL_CALL, question=nothing, rider=None)
-            if r.step != StepName.PROGRESS and r.site not in members
-            else r
             for r in requests
+            if r.site in out
         ]
         if (total := self._sum(requests, members, code, outcome)) is not None:
             with CpuTimer() as decoding:

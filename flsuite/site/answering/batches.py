@@ -5,12 +5,14 @@ A node still serves each site by itself, with all its checks. It only finds some
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
-from flclassificationdata.rows import Rows, pool
+from flclassificationdata.rows import pool
 from flsuite.classifier import Answer, Question, Step
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.tally import Tally
@@ -28,7 +30,6 @@ class Ready:
     """What is worked out for one site."""
 
     stands_for: int = 1  # as in `SiteContext`
-    rows: Rows | None = None
     answer: Answer | None = None
     tally: Tally | None = None
 
@@ -42,6 +43,10 @@ class Batches:
         self._settings = plan.classifier.settings
         self._rows = dataset.training_rows_by_site
         self._is_small = dataset.training_rows * dataset.schema.width <= _MOST_VALUES
+        # A batch copies these rows, so they can serve again. Only noise has a round pick others.
+        kept = lru_cache(None if self._is_small else 0)
+        self._training = kept(partial(training_rows, self._settings, dataset, number=1))
+        self._held_out = kept(dataset.test)
 
     def suit(self, requests: Sequence[Request]) -> bool:
         """Whether the sites can share any work. Any sum is asked for first."""
@@ -69,16 +74,19 @@ class Batches:
         return [Ready(len(answering) * ([own.site] == answering[:1])) for own in requests]
 
     def work_out(self, requests: Sequence[Request]) -> Iterator[Ready]:
-        """For requests with one question, in their order. One batch is held at a time."""
+        """In the order of the requests. One batch is held at a time."""
         step, stand_ins = self._step(requests), deque(self.stand_ins(requests))
+        question = requests[0].question
         for batch in self._split(requests):
-            ready, question = {r.site: stand_ins.popleft() for r in batch}, batch[0].question
+            ready = {request.site: stand_ins.popleft() for request in batch}
             asked = {request.site: self._plan.find(request) for request in batch}
-            if step and self._in_lockstep(step):
-                self._train(step, question, {s: ready[s] for s, own in asked.items() if own.step})
-            for bins in {own.bins for own in asked.values()} - {0}:
-                scorers = {site: ready[site] for site, own in asked.items() if own.bins == bins}
-                self._score(question, bins, scorers)
+            with suppress(Exception):  # each site then does the work, and tells of its own error
+                if step and self._in_lockstep(step):
+                    self._train(step, question, {s: ready[s] for s in asked if asked[s].step})
+                for bins in {own.bins for own in asked.values()} - {0}:
+                    self._score(
+                        question, bins, {s: ready[s] for s in asked if asked[s].bins == bins}
+                    )
             yield from ready.values()
 
     def _step(self, requests: Sequence[Request]) -> Step | None:
@@ -96,16 +104,14 @@ class Batches:
                 start, values = end, 0
 
     def _train(self, step: Step, question: Question, sites: dict[str, Ready]) -> None:
-        settings, number = self._settings, question.round
-        held = {site: training_rows(settings, self._dataset, site, number) for site in sites}
-        if held := {site: rows for site, rows in held.items() if len(rows)}:
-            contexts = [site_context(settings, site, number, {}) for site in held]
+        if held := {site: rows for site in sites if len(rows := self._training(site))}:
+            contexts = [site_context(self._settings, site, question.round, {}) for site in held]
             answers = step.respond_together(question, [*held.values()], contexts)
-            for (site, rows), answer in zip(held.items(), answers, strict=True):
-                sites[site].rows, sites[site].answer = rows, answer
+            for site, answer in zip(held, answers, strict=True):
+                sites[site].answer = answer
 
     def _score(self, question: Question, bins: int, sites: dict[str, Ready]) -> None:
-        held = {site: rows for site in sites if len(rows := self._dataset.test(site))}
+        held = {site: rows for site in sites if len(rows := self._held_out(site))}
         if not held or self._classifier.sites_in(model := question.arrays):
             return
         rows, sizes = pool([*held.values()]), [len(own) for own in held.values()]

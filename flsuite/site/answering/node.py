@@ -9,7 +9,7 @@ from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Arrays, Rows, pool
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Question, Step, family
+from flsuite.classifier import Answer, Question, Step, family
 from flsuite.data.summary import holding, withheld
 from flsuite.learning.column_survey import filled
 from flsuite.learning.threshold import is_validation, spares, sparing_none
@@ -118,7 +118,9 @@ class Node:
         if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
             model = request.question.arrays
             counts = exact_tally(self.classifier, model, request.site, rows, planned.bins, meters)
-        if planned.step:
+        if ready.answer and not masked:  # the server checks it
+            answer, meters.train_loss = ready.answer.arrays, self._told_loss(ready.answer)
+        elif planned.step:
             answer = self._answer(request, planned.step, meters, masked, ready)
         if self.policy.path or planned.number >= self.classifier.rounds:
             self._footprint.fill(meters)  # where sites share a process, its peak can wait
@@ -173,6 +175,10 @@ class Node:
     def _dataset_for(self, request: Request) -> Dataset:
         return self._unsplit if request.step == StepName.ANALYSIS else self.dataset
 
+    def _told_loss(self, answer: Answer) -> float | None:
+        """It would show what noise or masks hide."""
+        return None if self.settings.privacy.mechanism or self.settings.secagg else answer.loss
+
     def _rows(self, request: Request) -> Rows:
         dataset, site = self._dataset_for(request), request.site
         if request.step == StepName.SCORING:
@@ -190,7 +196,7 @@ class Node:
         site, question = request.site, request.question
         if self.clearance and not self.settings.privacy.mechanism:
             question = self._as_policy_allows(request)
-        rows = ready.rows or self._rows(request)
+        rows = self._rows(request)
         if not (len(rows) or self.settings.privacy.record_level):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
@@ -207,8 +213,7 @@ class Node:
                     sizes = self._dataset_for(request).training_rows_by_site
                     context = replace(context, pooled=sizes)
                 answer = step.respond(question, rows, context)
-            if not (self.settings.privacy.mechanism or self.settings.secagg):  # they would hide it
-                meters.train_loss = answer.loss
+            meters.train_loss = self._told_loss(answer)
             return answer.arrays
 
         def sound(arrays: Arrays) -> Arrays:
