@@ -1,8 +1,7 @@
 """The defaults that follow from where a study runs, and from its mode."""
 
 from flsuite.resolve.privacy import mechanism_of
-from flsuite.resolve.updates import without_federated_keys
-from flsuite.settings import LinkSettings, RaySettings, Settings
+from flsuite.settings import CompressSettings, FaultSettings, LinkSettings, RaySettings, Settings
 
 
 def for_real_sites(settings: Settings) -> Settings:
@@ -29,4 +28,15 @@ def for_mode_and_engine(settings: Settings) -> Settings:
     return settings.changed(
         ray=settings.ray if settings.engine == "simulation" else RaySettings(),
         superlink=settings.superlink if settings.engine == "deployment" else LinkSettings(),
+    )
+
+
+def without_federated_keys(settings: Settings) -> Settings:
+    """Masks that a study promises to real sites are never dropped: a rule refuses them instead."""
+    return settings.changed(
+        faults=FaultSettings(),
+        compress=CompressSettings(),
+        personalise=False,
+        cohort=None,
+        secagg=bool(settings.data.remote) and settings.secagg,
     )

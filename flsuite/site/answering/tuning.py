@@ -23,7 +23,7 @@ from flsuite.learning.preliminaries import of_gaps
 from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Meters, Reply, Request, StepName
-from flsuite.resolve.updates import without_federated_keys
+from flsuite.resolve.defaults import without_federated_keys
 from flsuite.settings import PrivacySettings, Settings
 from flsuite.site.answering.scoring import exact_tally
 from flsuite.site.approval.policy import Policy

@@ -9,7 +9,6 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from flclassificationdata.errors import InputError, RefusalError
-from flsuite.classifier import check_installed
 from flsuite.protocol.roster import digest_of
 from flsuite.resolve import parse, resolve
 from flsuite.settings import Settings
@@ -71,8 +70,7 @@ def invites(keys: Mapping[str, Any], policy: Policy) -> bool:
 def settings_here(keys: Mapping[str, Any], policy: Policy) -> Settings:
     """Checked as the site's own flsuite would. No path that the server names is opened."""
     admit(keys, policy.code)
-    check_installed((sent := parse(keys)).model.name)
-    if terms_of(settings := resolve(sent)) != terms_of(sent):
+    if terms_of(settings := resolve(sent := parse(keys))) != terms_of(sent):
         raise RefusalError("this site's flsuite reads the study in another way than the server's")
     return settings
 
