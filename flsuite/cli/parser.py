@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0: all is complete. 1: a run failed. 2: bad input. 3: a site has yet to approve."""
     if arguments is None:
         leave_ascii_locale()
+        gc.set_threshold(100_000)  # imports and records make many objects, and few cycles
     print_any_text()
     options = _options(sys.argv[1:] if arguments is None else arguments)
     module, name = options.pop("handler")

@@ -46,9 +46,10 @@ def _line(task: bars.Task) -> str:
 
 def _count(task: bars.Task) -> str:
     """A task whose parts are unequal gives its own `share`, from 0 to 1, of the work."""
+    unit = task.fields.get("unit", "done")
     if not task.total:
-        return "under way"
-    count = f"{task.completed:,.0f} of {task.total:,.0f} {task.fields.get('unit', 'done')}"
+        return f"{task.completed:,.0f} {unit} so far"
+    count = f"{task.completed:,.0f} of {task.total:,.0f} {unit}"
     if not (share := task.fields.get("share", task.completed / task.total)):
         return count
     left = (task.elapsed or 0) * (1 - share) / share

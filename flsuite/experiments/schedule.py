@@ -63,9 +63,9 @@ class _Turn:
         with suppress(OSError, ValueError):  # not there yet, half written, or being removed
             done, total = map(int, (self.folder / PROGRESS_FILE).read_text().split())
             if self._bar is None:
-                self._bar = self.progress.add_task(caption(self.run), unit="rounds")
-            self.progress.update(self._bar, completed=done, total=total)
-            self.share = done / total
+                self._bar = self.progress.add_task(caption(self.run), total=None, unit="rounds")
+            self.progress.update(self._bar, completed=done, total=total or None)
+            self.share = total and done / total
         said, self._waiting = self._waiting, ""
         with suppress(OSError):
             self._waiting = (self.folder / WAITING_FILE).read_text("utf-8")

@@ -1,15 +1,16 @@
 """`flsuite compare` chooses its models on validation rows, and its private model by a rule."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
 from flclassificationdata.errors import InputError
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.runner import run_plan
-from flsuite.experiments.study import expand
+from flsuite.experiments.study import StudyRun, expand
 from flsuite.outcomes.metrics import METRICS
 from flsuite.report.wording.faults import faults_in
 from flsuite.settings import MOST_ROUNDS
@@ -37,6 +38,8 @@ CANDIDATES: dict[str, dict[str, Keys]] = {
 PRIVATE_ORDER = ("logistic", "boosting", "forest", "naive-bayes")
 _MARGIN = 0.005
 _MOST_LOCAL_RUNS = 20  # of one candidate
+_FIRST_SEEDS = 3  # after which a candidate that trails is tried no further
+_TITLE = "Choice of the model"
 _ALONE = ", alone"
 
 
@@ -64,23 +67,31 @@ def choose_models(
         return only, only
     shared = keys | {"data.validation": True, "seeds": list(range(seeds))}
     shared["evaluate_every"] = MOST_ROUNDS
-    alone = {"mode": "local", "site": list(sites[: max(_MOST_LOCAL_RUNS // seeds, 1)])}
+    local = {"mode": "local", "site": list(sites[: max(_MOST_LOCAL_RUNS // seeds, 1)])}
     arms = [{"name": name} | own for name, own in candidates.items()]
-    arms += [arm | alone | {"name": arm["name"] + _ALONE} for arm in arms]
+    arms += [arm | local | {"name": arm["name"] + _ALONE} for arm in arms]
     try:
         plan = expand(shared | {"arms": arms}, {}, out)
         load_dataset(plan[0].settings)
     except InputError as error:
         only = _first(candidates, f"No validation rows could be set aside: {error}")
         return only, only
-    title = "Choice of the model"
-    entries = run_plan(plan, title, out / FOLDER, cores, lambda plan: [], trials=True).entries
 
-    def best(suffix: str) -> Choice:
-        runs = {n: [e.record for e in entries if e.label.arm == n + suffix] for n in candidates}
-        return _best(candidates, runs, keys.get("metric"))
+    def tried(runs: list[StudyRun]) -> tuple[_Field, _Field]:
+        results = run_plan(runs, _TITLE, out / FOLDER, cores, lambda plan: [], trials=True)
+        by_arm = defaultdict(list)
+        for entry in results.entries:
+            by_arm[entry.label.arm].append(entry.record)
+        joined, alone = ({n: by_arm[n + end] for n in candidates} for end in ("", _ALONE))
+        return _Field(joined, keys.get("metric")), _Field(alone, keys.get("metric"))
 
-    return best(""), best(_ALONE)
+    joined, alone = tried([run for run in plan if run.settings.seed < _FIRST_SEEDS])
+    if seeds > _FIRST_SEEDS:
+        out_early = {*joined.trailing(), *(name + _ALONE for name in alone.trailing())}
+        plan = [run for run in plan if run.settings.seed < _FIRST_SEEDS or run.arm not in out_early]
+        joined, alone = tried(plan)
+    # A site alone gets the benefit of any doubt, since a weak baseline would flatter joining.
+    return joined.choice(candidates, doubting=True), alone.choice(candidates, doubting=False)
 
 
 def private_candidates(kind: str) -> dict[str, Keys]:
@@ -100,36 +111,61 @@ def _first(candidates: Mapping[str, Keys], reason: str) -> Choice:
     return Choice(*next(iter(candidates.items())), reason)
 
 
-def _best(
-    candidates: Mapping[str, Keys], runs: Mapping[str, list[RunRecord]], metric: str | None
-) -> Choice:
-    scored = {}
-    for name, own in runs.items():
-        if own and all(run.scores for run in own):
-            metric = metric or own[0].headline.key
-            if (score := _on_own_rows(own, metric)) is not None:
-                scored[name] = score
-    if not scored or not metric:
-        return _first(candidates, "No model could be scored on validation rows.")
-    sound = [name for name in scored if not _is_useless(runs[name])] or list(scored)
-    top = max(scored[name] for name in sound)
-    chosen = next(name for name in sound if scored[name] >= top - _MARGIN)
-    ranked = sorted(scored, key=lambda name: -scored[name])
-    if scored[chosen] < top:
-        why = f"It is simpler than the best, and within {_MARGIN} of it."
-    elif scored[chosen] < scored[ranked[0]]:
-        why = "Those that score higher miss a class, or do no better than guessing."
-    else:
-        why = "It scores best."
-    figures = ", ".join(f"{name} {scored[name]:.3f}" for name in ranked)
-    reason = f"{why} Validation {METRICS[metric].name}: {figures}."
-    if unscored := [name for name in candidates if name not in scored]:
-        reason += f" Not scored: {', '.join(unscored)}."
-    return Choice(chosen, candidates[chosen], reason)
+class _Field:
+    """The candidates' trials, of the federation or of the sites alone."""
+
+    def __init__(self, runs: Mapping[str, list[RunRecord]], metric: str | None) -> None:
+        self._runs = {name: own for name, own in runs.items() if all(run.scores for run in own)}
+        first = next(iter(self._runs.values()), None)
+        self._metric = metric or (first[0].headline.key if first else "")
+        scores = {name: _on_own_rows(own, self._metric) for name, own in self._runs.items()}
+        most = max(map(len, self._runs.values()), default=0)
+        self._stopped = [name for name, own in self._runs.items() if len(own) < most]
+        self._scores = {k: v for k, v in scores.items() if v is not None and k not in self._stopped}
+        self._sound = [name for name in self._scores if not _is_useless(self._runs[name])]
+        self._sound = self._sound or list(self._scores)
+
+    def trailing(self, *, doubting: bool = True) -> list[str]:
+        """Those behind the best by over the margin and, if `doubting`, a standard error."""
+        best = max(self._sound, key=self._scores.__getitem__, default="")
+        return [
+            name
+            for name, score in self._scores.items()
+            if self._scores[best] - score > _MARGIN + doubting * self._error(best, name)
+        ]
+
+    def choice(self, candidates: Mapping[str, Keys], *, doubting: bool) -> Choice:
+        if not (scores := self._scores):
+            return _first(candidates, "No model could be scored on validation rows.")
+        chosen = next(n for n in self._sound if n not in self.trailing(doubting=doubting))
+        ranked = sorted(scores, key=lambda name: -scores[name])
+        if scores[chosen] < max(scores[name] for name in self._sound):
+            why = "It is simpler than the best, and about as good."
+        elif scores[chosen] < scores[ranked[0]]:
+            why = "Those that score higher miss a class, or do no better than guessing."
+        else:
+            why = "It scores best."
+        figures = ", ".join(f"{name} {scores[name]:.3f}" for name in ranked)
+        reason = f"{why} Validation {METRICS[self._metric].name}: {figures}."
+        if self._stopped:
+            reason += f" Behind after {_FIRST_SEEDS} splits: {', '.join(self._stopped)}."
+        if unscored := [name for name in candidates if name not in (*scores, *self._stopped)]:
+            reason += f" Not scored: {', '.join(unscored)}."
+        return Choice(chosen, candidates[chosen], reason)
+
+    def _error(self, one: str, other: str) -> float:
+        """Of the mean difference, paired by seed. Fewer seeds than the first give none."""
+        gaps = []
+        for seed in {run.settings["seed"] for run in self._runs[one]}:
+            runs = ([r for r in self._runs[n] if r.settings["seed"] == seed] for n in (one, other))
+            first, second = (_on_own_rows(own, self._metric) for own in runs)
+            if first is not None and second is not None:
+                gaps.append(first - second)
+        return stdev(gaps) / len(gaps) ** 0.5 if len(gaps) >= _FIRST_SEEDS else 0
 
 
 def _on_own_rows(runs: list[RunRecord], metric: str) -> float | None:
-    """The mean over sites, by their rows. A pooled score would reward telling sites apart."""
+    """The mean over sites, by their rows. A pooled score would reward telling sites alone."""
     pairs = [
         (value, scores.rows)
         for run in runs

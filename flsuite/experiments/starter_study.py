@@ -48,7 +48,6 @@ _LEAST_ROWS_A_SITE = 20  # where rows are partitioned
 _FOLDS = 5
 _OPTIONAL = (INTERCEPTS, SHARED)  # arms that are left out where they cannot run
 _CURVE_POINTS = 10  # on small data, scoring a round costs as much as training it
-_MOST_CURVES = 10  # sites whose training alone is scored on the way
 
 _FLAGS = {
     "model": "model.name",
@@ -120,7 +119,7 @@ def write_study(
         note(printable(finding))
 
     sites = clients or len(meta["sites"])
-    if sites > _MOST_CURVES and "evaluate_every" not in top:
+    if "evaluate_every" not in top:  # its rounds say nothing of the federation's
         draft.arms["local"].setdefault("evaluate_every", MOST_ROUNDS)
     if "seeds" not in top:
         top["seeds"] = list(range(_splits(rows, sites)))

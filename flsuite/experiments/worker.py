@@ -40,6 +40,7 @@ def main() -> int:
     end_with_parent(int(sys.argv[1]))
     own_threads = set(threading.enumerate())
     gc.freeze()  # or each collection would walk the libraries
+    gc.set_threshold(10_000)
     share_datasets()
     for number, job in enumerate(map(json.loads, jobs)):
         start = time.monotonic()

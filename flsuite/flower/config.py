@@ -3,6 +3,8 @@
 import json
 import tomllib
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +44,18 @@ def _keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """Not checked yet. The keys in `set` win over those that the app's pyproject.toml lists."""
     flat = {key: value for key, value in config.items() if key not in _OWN_KEYS and value != ""}
     try:
-        given = flatten(tomllib.loads(f"set = {{{config.get('set', '')}}}")["set"])
+        given = deepcopy(_pairs(config.get("set", "")))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
     if given.keys() & {"data.path", "data.remote", "data.parties"}:
         flat.pop("data.name", None)
     return flat | given
+
+
+@lru_cache(1)
+def _pairs(text: str) -> dict[str, Any]:
+    """The server and each node read them, which takes as long as a small run's training."""
+    return flatten(tomllib.loads(f"set = {{{text}}}")["set"])
 
 
 def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool = False) -> Settings:

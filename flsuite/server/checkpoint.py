@@ -20,6 +20,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from flclassificationdata.errors import RunError
+from flclassificationdata.rows import Arrays
 from flsuite.classifier import State
 from flsuite.server.history import History
 from flsuite.site.ledger import database
@@ -41,7 +42,7 @@ class _Unwritten(NamedTuple):
 
     number: int
     rest: str
-    arrays: bytes
+    arrays: Arrays
     rounds: int
     last_round: str
 
@@ -83,13 +84,13 @@ class Checkpoint:
 
     def save(self, number: int, state: State, history: History) -> None:
         arrays = {
-            f"{part}/{name}": np.asarray(array, order="C")
+            f"{part}/{name}": np.array(array, order="C")
             for part, named in vars(state).items()
             for name, array in named.items()
         }
         self._rounds = rounds = history.rounds
         last = rounds[-1].model_dump_json() if rounds else ""
-        self._unwritten = _Unwritten(number, history.rest(), save(arrays), len(rounds), last)
+        self._unwritten = _Unwritten(number, history.rest(), arrays, len(rounds), last)
         if not self._in_process or time.monotonic() > self._committed + _EVERY_S:
             self._commit()
 
@@ -125,7 +126,7 @@ class Checkpoint:
                 texts = [*(entry.model_dump_json() for entry in changed[:-1]), own.last_round]
                 rounds = zip((entry.round for entry in changed), texts, strict=False)
                 book.executemany("REPLACE INTO rounds VALUES (?, ?)", rounds)
-                head = own.number, json.dumps(self._digests), own.rest, own.arrays
+                head = own.number, json.dumps(self._digests), own.rest, save(own.arrays)
                 book.execute("REPLACE INTO head VALUES (0, ?, ?, ?, ?)", head)
             book.commit()
         self._written = own.rounds if own else self._written

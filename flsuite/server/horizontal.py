@@ -6,7 +6,7 @@ from typing import Any
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import Analysis, State, Total, family
+from flsuite.classifier import Analysis, Classifier, State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
@@ -43,7 +43,8 @@ def train(job: Job) -> None:
     descent.check_rows()
 
     crowd = clients.is_crowd(settings, len(data.sites))
-    history = job.history(plan.classifier.rounds, crowd=crowd)
+    stops_early = type(plan.classifier).finished is not Classifier.finished
+    history = job.history(0 if stops_early else plan.classifier.rounds, crowd=crowd)
     sites = _sites(job, plan, record.data, trainers, nameless=history.nameless)
     federation, closing = Federation(sites, history), Closing(sites, history, record)
     earlier = job.start.earlier.model if job.start else {}

@@ -69,14 +69,15 @@ class Job:
         self.log(text)
 
     def history(self, rounds: int, *, crowd: bool = False) -> History:
-        shown = time.monotonic()
+        """`rounds` is 0 for a model that stops when it has learned enough."""
+        shown, of_all = time.monotonic(), f" of {rounds}" if rounds else ""
 
         def on_round(number: int) -> None:
             nonlocal shown
             if time.monotonic() > shown + _PROGRESS_S:  # a small round takes less than the write
                 (self.folder / PROGRESS_FILE).write_text(f"{number} {rounds}")
                 shown = time.monotonic()
-            self.log(f"round {number} of {rounds} took {self.record.rounds[-1].wall_s:.2f} s")
+            self.log(f"round {number}{of_all} took {self.record.rounds[-1].wall_s:.2f} s")
 
         return History(self.record, Classes(self.data.schema.classes), on_round, crowd=crowd)
 
