@@ -16,7 +16,7 @@ from flclassificationdata.storage.cache import Stored
 from flsuite.settings import Settings
 
 if TYPE_CHECKING:
-    from flclassificationdata.readers.images.form import Form
+    from flclassificationdata.readers.images.form import ImageForm
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Backbone:
     images: OwnImages | None = None  # None for MNIST
 
     @property
-    def form(self) -> "Form | None":
+    def form(self) -> "ImageForm | None":
         return None if self.images is None else self.images.form
 
     def encode(self, inputs: Any) -> Features:

@@ -12,7 +12,7 @@ from flclassificationdata.source import Kind
 from flclassificationdata.storage.cache import Stored
 
 if TYPE_CHECKING:
-    from flclassificationdata.readers.images.form import Form
+    from flclassificationdata.readers.images.form import ImageForm
     from flclassificationdata.readers.images.pictures import Picture
 
 _MOST_APART = 5  # two scales, of which one is the next to the other
@@ -20,7 +20,7 @@ _MOST_APART = 5  # two scales, of which one is the next to the other
 
 @dataclass(frozen=True)
 class OwnImages:
-    """Each image flattened, channels first. The fields are those of a `Form`."""
+    """Each image flattened, channels first. The fields are those of a `ImageForm`."""
 
     reads: ClassVar[Kind] = "image"
     shape: tuple[int, ...]
@@ -34,10 +34,10 @@ class OwnImages:
         return cls(tuple(meta["shape"]), meta["white"], meta.get("depth"), span and tuple(span))
 
     @property
-    def form(self) -> "Form":
-        from flclassificationdata.readers.images.form import Form
+    def form(self) -> "ImageForm":
+        from flclassificationdata.readers.images.form import ImageForm
 
-        return Form(self.shape, self.white, self.depth, self.span)
+        return ImageForm(self.shape, self.white, self.depth, self.span)
 
     def takes(self, new: "OwnImages") -> bool:
         """Whether new training rows, read by themselves, are rows of this encoding too."""

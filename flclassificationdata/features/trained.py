@@ -77,7 +77,7 @@ class NewRows:
         self.trained, self._source = trained, ""
         self._settled: dict[frozenset[str], list[str]] = {}  # notes, by the columns in doubt
         self._columns = {
-            column.name: (_Numbers if column.categories is None else _Categories)(
+            column.name: (_NewNumbers if column.categories is None else _NewCategories)(
                 trained,
                 column,
                 f"If it is right as it stands, add {trained.vouching.format(column.name)}.",
@@ -123,7 +123,7 @@ class NewRows:
 
 
 @dataclass
-class _Numbers:
+class _NewNumbers:
     trained: Trained
     column: Column
     remedy: str
@@ -186,7 +186,7 @@ class _Numbers:
 
 
 @dataclass
-class _Categories:
+class _NewCategories:
     trained: Trained
     column: Column
     remedy: str

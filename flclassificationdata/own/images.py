@@ -22,7 +22,7 @@ from flclassificationdata.readers.images import folders
 from flclassificationdata.readers.images.depth import EIGHT, span_of
 from flclassificationdata.readers.images.form import (
     USUAL_SIDE,
-    Form,
+    ImageForm,
     Packed,
     as_image,
     channels_first,
@@ -51,7 +51,7 @@ _MOST_EXACT = 2**24  # in float32
 class Images:
     source: str
     x: Array  # (images, *form.shape)
-    form: Form
+    form: ImageForm
     names: list[str]  # of each image, for messages
     labels: Sequence[object] = ()
     sites: Sequence[object] | None = None
@@ -97,7 +97,7 @@ def from_arrays(files: Sequence[Path], settings: DataSettings) -> Images:
     read = list(map(read_labelled, files))
     untouched = "x" in (overruled := checks.overruled(settings))
     xs = [arrays.x if untouched else channels_first(arrays.x) for arrays in read]
-    whites = [None if untouched or len(xs) == 1 else Form.of(x).white for x in xs]
+    whites = [None if untouched or len(xs) == 1 else ImageForm.of(x).white for x in xs]
     labels, sites, names = list[object](), list[object](), list[str]()
     for arrays, x, white, file in zip(read, xs, whites, files, strict=True):
         if x.shape[1:] != xs[0].shape[1:] or white != whites[0]:
@@ -113,7 +113,7 @@ def from_arrays(files: Sequence[Path], settings: DataSettings) -> Images:
         if getattr(settings, key) not in (None, name):
             raise InputError(f"data.{key}: in {source}, only the arrays y and site name those.")
     x = np.concatenate(xs) if len(xs) > 1 else xs[0]
-    form = Form(x.shape[1:], None, None) if untouched else Form.of(x)
+    form = ImageForm(x.shape[1:], None, None) if untouched else ImageForm.of(x)
     if untouched and x.dtype.kind in "iu" and max(-int(x.min()), int(x.max())) > _MOST_EXACT:
         raise InputError(
             f"{source}: x holds whole numbers beyond {_MOST_EXACT:,}, which float32 cannot tell "
@@ -174,17 +174,17 @@ def decoded(
 
 def _on_one_scale(
     x: Array, deep: dict[int, tuple[str, Array]], names: Sequence[str], colour: bool | None
-) -> tuple[Array, Form]:
+) -> tuple[Array, ImageForm]:
     """That of the commonest depth. `x` holds the pictures that are not among the `deep` ones."""
     depths = Counter({EIGHT: len(x) - len(deep)}) + Counter(depth for depth, _ in deep.values())
     if (depth := depths.most_common(1)[0][0]) == EIGHT:
         for row, own in deep.items():
-            x[row] = Form(x.shape[1:]).on_scale(names[row], *own)
+            x[row] = ImageForm(x.shape[1:]).on_scale(names[row], *own)
         if colour is None and all((own == own[0]).all() for own in x):
             x = x[:, :1]
-        return x, Form(x.shape[1:])
+        return x, ImageForm(x.shape[1:])
     span = span_of(pixels for own, pixels in deep.values() if own == depth)
-    form = Form((3 if colour else 1, *x.shape[2:]), None, depth, span)
+    form = ImageForm((3 if colour else 1, *x.shape[2:]), None, depth, span)
     values = np.empty((len(x), *form.shape), np.float32)
     for row, name in enumerate(names):
         own = deep.get(row) or (EIGHT, fitted(as_image(x[row]), form.shape))

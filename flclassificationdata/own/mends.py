@@ -91,7 +91,7 @@ class Folder(Section):
     gmail: list[str] | None = None
 
 
-class Form(Section):
+class PinnedForm(Section):
     """The format of a site's tables or folders of mail, and what the checks found in them."""
 
     files: dict[str, FileForm] = Field(default_factory=dict)  # by name; a lone file has none
@@ -108,7 +108,7 @@ class Form(Section):
 class Reading(Section):
     columns: dict[str, Mend] = Field(default_factory=dict)
     encoding: str | None = None  # the site's own, which wins over `data.encoding`
-    form: Form | None = None
+    form: PinnedForm | None = None
 
     def mend(self, column: str) -> Mend:
         """That of the column which the study calls so. Case and spaces do not count."""

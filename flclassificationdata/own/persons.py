@@ -13,7 +13,7 @@ from flclassificationdata.own.checks import Doubt, Findings, Keys, is_as_is, nam
 from flclassificationdata.own.checks.copies import copied_rows
 from flclassificationdata.own.checks.persons import repeating_id, scope
 from flclassificationdata.own.identifiers import is_named_as_person, is_named_as_place
-from flclassificationdata.own.table_columns import Choice
+from flclassificationdata.own.table_columns import ChosenColumns
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.numbers import is_missing
 from flclassificationdata.readers.tables.table import coded, each_cell
@@ -43,7 +43,7 @@ def find_persons(
     given: Sequence[str],
     site: str | None,
     label: str,
-    choice: Choice,
+    choice: ChosenColumns,
     codes: Mapping[str, Sequence[str]],
     settings: DataSettings,
 ) -> Persons:
@@ -109,7 +109,11 @@ def numbered_persons(cells: Array, places: Array | None = None) -> Arrays:
 
 
 def _repeating(
-    table: Table, taken: Sequence[str | None], choice: Choice, homes: Array, settings: DataSettings
+    table: Table,
+    taken: Sequence[str | None],
+    choice: ChosenColumns,
+    homes: Array,
+    settings: DataSettings,
 ) -> str | None:
     by_name = {n: table.array(n) for n in table.columns if is_named_as_person(n) and n not in taken}
     ids = {n: own for n, own in (by_name | choice.ids).items() if not is_as_is(n, settings.as_is)}

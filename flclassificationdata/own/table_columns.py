@@ -19,7 +19,7 @@ MOST_BESIDE = 100  # the first columns, where ids and a person's traits stand
 
 
 @dataclass
-class Choice:
+class ChosenColumns:
     beside: dict[str, Array]  # the columns in which a person's traits were looked for
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -33,11 +33,11 @@ def choose_columns(
     retyped: Sequence[str],
     codes: dict[str, list[str]],
     labels: Array | None,
-) -> Choice:
+) -> ChosenColumns:
     """Among `names`. Those `retyped` hold categories, and `codes` mean an empty cell."""
     cells = {name: without_codes(table.array(name), codes.get(name, [])) for name in names}
     declared = declared_columns(settings, names)
-    choice = Choice(dict(islice(cells.items(), MOST_BESIDE)))
+    choice = ChosenColumns(dict(islice(cells.items(), MOST_BESIDE)))
     choice.beside |= {} if labels is None else {"": labels}
     for place, (name, own) in enumerate(cells.items()):
         as_is = is_as_is(name, settings.as_is)

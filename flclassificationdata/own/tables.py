@@ -31,7 +31,7 @@ from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered, relabel_readings, relabelled
 from flclassificationdata.own.persons import Persons, find_copies, find_persons, person_columns
-from flclassificationdata.own.table_columns import Choice, choose_columns
+from flclassificationdata.own.table_columns import ChosenColumns, choose_columns
 from flclassificationdata.own.table_files import read_tables
 from flclassificationdata.own.texts import mail_rows, word_line
 from flclassificationdata.readers.tables import Cell, Table
@@ -173,7 +173,7 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
 
 def _columns_and_persons(
     sample: _Sample, settings: DataSettings, labels: Array
-) -> tuple[Choice, Persons]:
+) -> tuple[ChosenColumns, Persons]:
     """An id that turns out to name persons gives just what `data.person` would."""
     table, codes = sample.table, sample.codes
     given = columns_named(table, "data.person", person_columns(table, settings.person))
@@ -317,7 +317,7 @@ def _features(
     settings: DataSettings,
     codes: dict[str, list[str]],
     labels: Array,
-) -> Choice:
+) -> ChosenColumns:
     names = columns_named(table, "data.columns", settings.columns) or others
     retyped = columns_named(table, "data.categorical", settings.categorical)
     if taken := sorted(set(names) - set(others)):

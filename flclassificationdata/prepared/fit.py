@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.own.mends import Form, Reading
+from flclassificationdata.own.mends import PinnedForm, Reading
 from flclassificationdata.own.site import entries
 from flclassificationdata.prepared.remote import check_site
 from flclassificationdata.settings import DataSettings
@@ -29,6 +29,6 @@ def fit_of(settings: DataSettings, site: str, path: Path, reading: Reading) -> F
     except InputError as error:
         return FileFit(reading, [str(error)], [])
     if reading.form is None:
-        reading = reading.model_copy(update={"form": Form.model_validate(meta["form"])})
+        reading = reading.model_copy(update={"form": PinnedForm.model_validate(meta["form"])})
     left_out = [f"Left out: {count:,} ({reason})." for reason, count in meta["dropped"].items()]
     return FileFit(reading, meta["misfits"], [*left_out, *meta["notes"], *meta["warnings"]])

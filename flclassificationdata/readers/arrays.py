@@ -26,7 +26,7 @@ _IMAGE_BYTES = 1000  # for its name, label and hash, beside its values
 
 
 @dataclass(frozen=True, eq=False)
-class Arrays:
+class ArrayFile:
     source: str
     x: Array  # numbers: (rows, columns), or an image for each row
     y: Array | None  # (rows,)
@@ -93,7 +93,7 @@ def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype[Any]]
     return shape, kind
 
 
-def read_arrays(path: Path) -> Arrays:
+def read_arrays(path: Path) -> ArrayFile:
     """A file with one array holds `x`."""
     shape_in(path)
     with _reading(path), path.open("rb") as file:
@@ -103,7 +103,7 @@ def read_arrays(path: Path) -> Arrays:
         return checked(str(path), {"x": stored[stored.files[0]]} if len(stored) == 1 else stored)
 
 
-def read_labelled(path: Path) -> Arrays:
+def read_labelled(path: Path) -> ArrayFile:
     if (arrays := read_arrays(path)).y is None:
         raise InputError(
             f"{path} has no array named y, for the labels. Save the data as in "
@@ -112,7 +112,7 @@ def read_labelled(path: Path) -> Arrays:
     return arrays
 
 
-def checked(source: str, given: Mapping[str, Any]) -> Arrays:
+def checked(source: str, given: Mapping[str, Any]) -> ArrayFile:
     """From whatever NumPy can take for an array. Only the three are fetched from `given`."""
     spelled = {header_key(str(name)): name for name in given}
     if "x" not in spelled:
@@ -129,7 +129,7 @@ def checked(source: str, given: Mapping[str, Any]) -> Arrays:
     )
     if unread := [str(name) for key, name in spelled.items() if key not in NAMES]:
         notes.append(f"Only the arrays x, y and site are read, and not {listed(unread, 10)}.")
-    return Arrays(source, x, y, site, notes)
+    return ArrayFile(source, x, y, site, notes)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from flclassificationdata.storage.batches import in_batches
 from flclassificationdata.storage.files import printable_name
 
 if TYPE_CHECKING:
-    from flclassificationdata.readers.images.form import Form
+    from flclassificationdata.readers.images.form import ImageForm
     from flclassificationdata.readers.images.pictures import Picture, Remark
 
 Report = Callable[[str], None]
@@ -69,7 +69,7 @@ def read_inputs(
     encoding: Encoding = None,
     header: Sequence[str] | None = None,
     verbatim: Verbatim = None,
-    form: "Form | None" = None,
+    form: "ImageForm | None" = None,
 ) -> Iterator[Any]:
     """What `path` holds for a model, in blocks: tables, or lists of mails or of pictures.
 

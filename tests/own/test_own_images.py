@@ -13,7 +13,7 @@ from PIL import Image
 import flsuite
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.images.form import Form, channels_first
+from flclassificationdata.readers.images.form import ImageForm, channels_first
 from flclassificationdata.rows import pool
 from flclassificationdata.settings import DataSettings
 from flsuite.cli.parser import main
@@ -188,7 +188,7 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_unpickled(tmp_path):
 def test_channels_are_found_on_either_side_and_no_value_changes(channels, height, width, last):
     x = np.random.default_rng(height).normal(size=(2, channels, height, width)).astype(np.float32)
     given = x.transpose(0, 2, 3, 1) if last else x
-    assert np.array_equal(Form.of(channels_first(given)).conformed("x", given)[0], x)
+    assert np.array_equal(ImageForm.of(channels_first(given)).conformed("x", given)[0], x)
 
 
 NETWORK = {"name": "mobilenet-v3-small", "size": 16}

@@ -11,7 +11,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed
 from flclassificationdata.own.checks import grouped, named, some
 from flclassificationdata.readers.images.folders import UNREAD_SUFFIXES
-from flclassificationdata.readers.images.form import Form
+from flclassificationdata.readers.images.form import ImageForm
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.settings import DataSettings
 
@@ -35,7 +35,7 @@ def overruled(settings: DataSettings) -> set[str]:
 
 
 def findings(
-    source: str, arrays: Arrays, form: Form, meta: Mapping[str, Any], as_is: Collection[str]
+    source: str, arrays: Arrays, form: ImageForm, meta: Mapping[str, Any], as_is: Collection[str]
 ) -> list[str]:
     """Stop where two readings would give different answers. What is left are the warnings."""
     if "x" in as_is:  # rows of tokens repeat by chance, and have no colour

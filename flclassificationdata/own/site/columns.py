@@ -42,7 +42,7 @@ _NOT_NUMBERS = {
 AS_IS = "If they are true as they stand, write as-is = true instead."
 
 
-class Columns:
+class SiteColumns:
     """Each method gives a value for every row. Only the rows still `kept` can be misfits."""
 
     def __init__(

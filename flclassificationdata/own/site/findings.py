@@ -19,7 +19,7 @@ from flclassificationdata.own.checks.table import column_findings, extreme_cells
 from flclassificationdata.own.column_types import infer_column, speaks_of_ids
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.persons import find_copies
-from flclassificationdata.own.site.columns import AS_IS, Columns
+from flclassificationdata.own.site.columns import AS_IS, SiteColumns
 from flclassificationdata.own.table_columns import MOST_BESIDE
 from flclassificationdata.readers.tables.numbers import is_missing
 from flclassificationdata.rows import Array
@@ -27,7 +27,7 @@ from flclassificationdata.rows import Array
 _REVIEW_AGAIN = "That was not so when the study was approved."
 
 
-def repeating_person(columns: Columns, named: Sequence[str], label: str) -> str | None:
+def repeating_person(columns: SiteColumns, named: Sequence[str], label: str) -> str | None:
     """The file's column of persons, where the study has none. It reads the `named` columns."""
     form = columns.reading.form
     if not columns.decides and form and form.person:
@@ -48,7 +48,7 @@ def repeating_person(columns: Columns, named: Sequence[str], label: str) -> str 
     return None
 
 
-def _repeating(columns: Columns, named: Sequence[str], label: str) -> str | None:
+def _repeating(columns: SiteColumns, named: Sequence[str], label: str) -> str | None:
     files, mended = columns.files, [*named, *columns.reading.columns]
     every = files.all[0].table.columns
     names = [n for k, n in enumerate(every) if k < MOST_BESIDE or is_named_as_person(n)]
@@ -75,7 +75,7 @@ def _typed(cells: Array) -> Array:
     return retyped(cells, lambda cell: None if is_missing(cell) else cell)
 
 
-def has_copies(columns: Columns, values: Array) -> bool:
+def has_copies(columns: SiteColumns, values: Array) -> bool:
     form = columns.reading.form
     if not columns.decides and form and form.copies:
         return True
@@ -86,7 +86,7 @@ def has_copies(columns: Columns, values: Array) -> bool:
 
 
 def of_columns(
-    columns: Columns, declared: Sequence[Column], values: Array, labels: Array, label: str
+    columns: SiteColumns, declared: Sequence[Column], values: Array, labels: Array, label: str
 ) -> dict[str, Any]:
     """The `warnings`, and the cells that are `swamping`. Each doubt becomes a misfit."""
     names, rows = [column.name for column in declared], np.flatnonzero(columns.kept)
@@ -107,7 +107,7 @@ def of_columns(
     return {"warnings": found.warnings, "swamping": swamping}
 
 
-def _add(columns: Columns, doubt: Doubt) -> None:
+def _add(columns: SiteColumns, doubt: Doubt) -> None:
     name, (condition, keys), (other, _) = doubt.column, *doubt.readings.items()
     if codes := [entry[len(name) + 1 :] for entry in keys.get("missing", ())]:
         advice = f"The lines below empty {some(codes)}. {AS_IS}"

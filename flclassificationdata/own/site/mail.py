@@ -16,7 +16,7 @@ from flclassificationdata.own.mailboxes import (
     parsed_mail,
     sorted_mail,
 )
-from flclassificationdata.own.mends import Folder, Form, Mend, Reading
+from flclassificationdata.own.mends import Folder, Mend, PinnedForm, Reading
 from flclassificationdata.own.site import LABEL, reads_marks
 from flclassificationdata.own.site.cells import CellReader, Unfit, label_levels
 from flclassificationdata.own.site.misfits import Misfits
@@ -31,7 +31,7 @@ from flclassificationdata.storage.cache import Stored
 def read_folders(path: Path, settings: DataSettings, reading: Reading) -> Stored:
     dropped, misfits, mend = Counter[str](), Misfits(reading), reading.mend(LABEL)
     addresses, read = parsed_mail(path, settings, dropped)
-    form = reading.form or Form(folders=_folders(addresses), wrapped=may_be_wrapped(path))
+    form = reading.form or PinnedForm(folders=_folders(addresses), wrapped=may_be_wrapped(path))
     layout = _layout(str(path), form, set(addresses), naming := _naming_recoded(settings, mend))
     if reading.form is None:
         form = form.model_copy(update={"tags": own_tags(addresses, read, layout, naming)})
@@ -97,7 +97,9 @@ def _naming_recoded(settings: DataSettings, mend: Mend) -> DataSettings:
     return settings.model_copy(update={"relabel": [*(settings.relabel or []), *entries] or None})
 
 
-def _layout(source: str, form: Form, addresses: set[Address], settings: DataSettings) -> Layout:
+def _layout(
+    source: str, form: PinnedForm, addresses: set[Address], settings: DataSettings
+) -> Layout:
     """A new folder is laid out beside the pinned ones alone, and may relabel none of them."""
     pinned = Counter(
         Address(tuple(own.place), own.store, None if own.gmail is None else tuple(own.gmail))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import entries_for
-from flclassificationdata.own.mends import Form, Reading
+from flclassificationdata.own.mends import PinnedForm, Reading
 from flclassificationdata.own.party_tables import party_columns, read_party_file, read_party_table
-from flclassificationdata.own.site.columns import Columns, has_label, label_reader
+from flclassificationdata.own.site.columns import SiteColumns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
 from flclassificationdata.own.site.misfits import Misfits
 from flclassificationdata.settings import DataSettings
@@ -23,7 +23,7 @@ def party_fit(
     files = Files(path, settings, reading, has_label(levels, [reading.mend(label).name or label]))
     for file in files.all:  # a party finds its columns anew, and with them their notations
         file.is_pinned = False
-    columns = Columns(files, reading, [ids, label], misfits := Misfits(reading), settings.as_is)
+    columns = SiteColumns(files, reading, [ids, label], misfits := Misfits(reading), settings.as_is)
     has_ids = columns.unique_ids(ids)
     if holds_labels:
         columns.labels(label, own, [label])
@@ -38,5 +38,5 @@ def party_fit(
             meta |= {"notes": columns.notes + read["notes"], "dropped": read["dropped"]}
     except InputError as error:
         misfits.add("", str(error))
-    form = Form(files={file.name: file.pinned() for file in files.all})
+    form = PinnedForm(files={file.name: file.pinned() for file in files.all})
     return meta | {"form": form.model_dump(), "misfits": misfits.listed()}, {}

@@ -11,11 +11,11 @@ from flclassificationdata.features.columns import missing_codes, remote_columns
 from flclassificationdata.features.table_text import rows_as_mail, text_column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.dates import in_period
-from flclassificationdata.own.mends import Form, Mend, Reading
+from flclassificationdata.own.mends import Mend, PinnedForm, Reading
 from flclassificationdata.own.persons import numbered_persons
 from flclassificationdata.own.site import LABEL, findings
 from flclassificationdata.own.site.cells import CellReader
-from flclassificationdata.own.site.columns import Columns, has_label, label_reader
+from flclassificationdata.own.site.columns import SiteColumns, has_label, label_reader
 from flclassificationdata.own.site.files import Files
 from flclassificationdata.own.site.mail import mail_arrays
 from flclassificationdata.own.site.misfits import Misfits
@@ -41,7 +41,7 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
         mend = reading.mend(label).model_copy(update={"name": obvious_label(files.all[0].table)})
         reading = reading.model_copy(update={"columns": {label: mend} | _others(reading, label)})
     wanted = [*named, *filter(None, [settings.time, settings.text])]
-    columns = Columns(files, reading, wanted, Misfits(reading), settings.as_is)
+    columns = SiteColumns(files, reading, wanted, Misfits(reading), settings.as_is)
     arrays = {"days": _days(columns, settings)} if settings.time else {}
     arrays["labels"] = columns.labels(label, settings, named)
     if not columns.kept.any() and not columns.misfits:
@@ -53,7 +53,7 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
         meta, arrays = _features(columns, settings, meta, arrays, named)
     found = {key: meta[key] for key in ("text", "person", "copies") if key in meta}
     formats = {file.name: file.pinned() for file in files.all}
-    form = Form(files=formats, recoded=columns.recoded, **found)
+    form = PinnedForm(files=formats, recoded=columns.recoded, **found)
     meta |= {"form": form.model_dump(), "misfits": columns.misfits.listed()}
     meta |= {"notes": files.notes + columns.notes, "dropped": dict(+columns.dropped)}
     return meta, {} if columns.misfits else arrays
@@ -63,7 +63,7 @@ def _others(reading: Reading, name: str) -> dict[str, Any]:
     return {k: mend for k, mend in reading.columns.items() if header_key(k) != header_key(name)}
 
 
-def _days(columns: Columns, settings: DataSettings) -> Array:
+def _days(columns: SiteColumns, settings: DataSettings) -> Array:
     """Keeps only the rows of the study's period."""
     if (days := columns.days(str(settings.time))) is None:
         return np.zeros(len(columns.kept), np.int64)
@@ -76,7 +76,11 @@ def _days(columns: Columns, settings: DataSettings) -> Array:
 
 
 def _features(
-    columns: Columns, settings: DataSettings, meta: dict[str, Any], arrays: Arrays, named: list[str]
+    columns: SiteColumns,
+    settings: DataSettings,
+    meta: dict[str, Any],
+    arrays: Arrays,
+    named: list[str],
 ) -> Stored:
     declared, kept = remote_columns(settings).columns, columns.kept
     read = [
@@ -104,7 +108,9 @@ def _features(
     return meta | {"kind": "table", "columns": columns_read}, arrays
 
 
-def _mail(columns: Columns, settings: DataSettings, meta: dict[str, Any], arrays: Arrays) -> Stored:
+def _mail(
+    columns: SiteColumns, settings: DataSettings, meta: dict[str, Any], arrays: Arrays
+) -> Stored:
     files, form = columns.files, columns.reading.form
     if settings.domains:
         raise InputError(

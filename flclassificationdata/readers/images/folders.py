@@ -23,7 +23,7 @@ _SITE = re.compile(r"(site|client|clinic|hospital|cent(er|re))([^a-z].*)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class PictureLayout:
     """For each picture. One that lies outside the labels' folders has no label."""
 
     labels: list[str | None]
@@ -53,7 +53,7 @@ def is_image_folder(path: Path) -> bool:
 
 def layout_of(
     source: str, homes: Sequence[tuple[str, ...]], first: str | None, *, splits: bool = True
-) -> Layout:
+) -> PictureLayout:
     """`homes` are each picture's folders, and `first` is `data.folders`.
 
     Without `splits`, a folder called `train` or `test` is one like any other.
@@ -80,7 +80,7 @@ def layout_of(
             f"The folders {listed(firsts, 5)} are taken for {guess}. If they are {other}, set "
             f'data.folders = "{other}".'
         )
-    return Layout(labels, _level(homes, 0) if by_site else None, parts, notes)
+    return PictureLayout(labels, _level(homes, 0) if by_site else None, parts, notes)
 
 
 def _split(

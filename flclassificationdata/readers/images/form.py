@@ -113,7 +113,7 @@ def _as_bytes(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Form:
+class ImageForm:
     shape: tuple[int, ...]  # channels first
     # What stood for white in the training data: 255 or 1. Either way a row runs from 0 to 255.
     # None for other numbers, which stay as they are.
@@ -209,7 +209,7 @@ class Form:
             raise InputError(f"{source}: x holds 8-bit pixels, and this model reads {self.scale}.")
         if x.shape[1:] == self.shape:
             return self.values(source, x), False
-        if not (self.white and self.takes_pictures and Form(x.shape[1:]).takes_pictures):
+        if not (self.white and self.takes_pictures and ImageForm(x.shape[1:]).takes_pictures):
             raise InputError(
                 f"{source}: x has the shape {given}, and this model reads images of {self}."
             )

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.readers.arrays import Arrays, is_array_file, read_arrays
+from flclassificationdata.readers.arrays import ArrayFile, is_array_file, read_arrays
 from flclassificationdata.readers.images.depth import EIGHT, SIXTEEN
 from flclassificationdata.readers.images.digit_form import SIDE
-from flclassificationdata.readers.images.form import Form, Opened, fitted, open_picture
+from flclassificationdata.readers.images.form import ImageForm, Opened, fitted, open_picture
 from flclassificationdata.readers.images.pictures import (
     NOT_AN_IMAGE,
     SEVERAL_FRAMES,
@@ -27,7 +27,7 @@ _OWN_SCALE = (
 )
 
 
-def read_for_model(path: Path, form: Form | None) -> Iterator[Picture | Remark]:
+def read_for_model(path: Path, form: ImageForm | None) -> Iterator[Picture | Remark]:
     """Without a form, the model is one of MNIST."""
 
     def read(file: Path) -> Iterator[Picture | Remark]:
@@ -56,8 +56,8 @@ def read_for_model(path: Path, form: Form | None) -> Iterator[Picture | Remark]:
     return read_images(path, read) if form else read_images(path)
 
 
-def of_arrays(arrays: Arrays, form: Form | None) -> Iterator[Picture | Remark]:
-    form = form or Form((1, SIDE, SIDE))
+def of_arrays(arrays: ArrayFile, form: ImageForm | None) -> Iterator[Picture | Remark]:
+    form = form or ImageForm((1, SIDE, SIDE))
     x, changed = form.conformed(arrays.source, arrays.x)
     if changed:
         yield Remark(arrays.source, f"array of another shape, brought to {form}")
@@ -65,7 +65,7 @@ def of_arrays(arrays: Arrays, form: Form | None) -> Iterator[Picture | Remark]:
         yield from _checked(f"{arrays.source}:{row}", pixels, form)
 
 
-def _checked(source: str, pixels: Array, form: Form) -> Iterator[Picture | Remark]:
+def _checked(source: str, pixels: Array, form: ImageForm) -> Iterator[Picture | Remark]:
     if form.is_too_bright(pixels):
         raise InputError(
             f"{source} has values up to {pixels.max():g}, and this model was trained on "

@@ -15,7 +15,7 @@ _PART = re.compile(f"{_FILLER}({'|'.join(_ROLES)}){_FILLER}")
 _WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+")
 
 
-class Part(NamedTuple):
+class SplitPart(NamedTuple):
     held_out: bool
     rest: str  # the label or the site that its name also holds, as `cats_train` does
 
@@ -24,7 +24,7 @@ def words_of(name: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(name)]
 
 
-def parts_among(names: Iterable[str]) -> dict[str, Part]:
+def parts_among(names: Iterable[str]) -> dict[str, SplitPart]:
     """Empty, unless some name a training part and some another."""
     rests: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
     for name in names:
@@ -40,7 +40,7 @@ def parts_among(names: Iterable[str]) -> dict[str, Part]:
     own = {" ".join(rest).casefold() for rest in rests["train"].values()}
     named = len(own) > 1 and not all(map(str.isdigit, filter(None, own)))
     return {
-        name: Part(role == held, " ".join(rest) if named else "")
+        name: SplitPart(role == held, " ".join(rest) if named else "")
         for role, found in rests.items()
         for name, rest in found.items()
     }

@@ -12,7 +12,7 @@ from flclassificationdata.readers.mail.charset_labels import MailDecoder
 from flclassificationdata.readers.mail.domains import link_hosts, sender_host
 from flclassificationdata.readers.mail.headers import decode_subject
 from flclassificationdata.readers.mail.markup import has_html_tags, html_text, is_html_document
-from flclassificationdata.readers.mail.mime import Budget, Part, PastLimitError, tree
+from flclassificationdata.readers.mail.mime import Allowance, MimePart, PastLimitError, tree
 
 _CHARSET = re.compile(r"charset\s*=\s*(?:3D)?[\"']?([\w.:-]+)", re.IGNORECASE)
 _SOFT_BREAKS = re.compile(r"delsp\s*=\s*\"?yes", re.IGNORECASE)
@@ -63,7 +63,7 @@ def parse_mail(
     has a `fault`: anyone can send one, so it must not keep the others from being read.
     """
     try:
-        return _read(raw, source, _Reader(Budget(), MailDecoder(encoding), as_sent))
+        return _read(raw, source, _Reader(Allowance(), MailDecoder(encoding), as_sent))
     except PastLimitError as error:
         return Mail(source, "", "", fault=str(error))
 
@@ -120,14 +120,14 @@ class _Text(NamedTuple):
 class _Reader:
     """`links` gains the hosts that any part links to, also an alternative that is not taken."""
 
-    budget: Budget
+    budget: Allowance
     decode: MailDecoder
     as_sent: bool
     removed: set[str] = field(default_factory=set)
     aside: list[_Text] = field(default_factory=list)
     aside_links: set[str] = field(default_factory=set)
 
-    def message(self, message: Part, links: set[str]) -> tuple[Part, str, _Text]:
+    def message(self, message: MimePart, links: set[str]) -> tuple[MimePart, str, _Text]:
         """The message inside any reports of filters, with its subject and text."""
         written = self._header(message, "subject")
         if not self.as_sent:
@@ -149,7 +149,7 @@ class _Reader:
             self.aside.append(_Text.of("\n".join(x for x in shown.splitlines() if x not in read)))
         return sent, own_subject, text
 
-    def _original(self, message: Part, subject: str, *, tagged: bool) -> Part | None:
+    def _original(self, message: MimePart, subject: str, *, tagged: bool) -> MimePart | None:
         """The part that holds the mail, if `message` is a filter's report on it.
 
         A person who forwards a mail gives the new one an id and a subject of its own.
@@ -173,13 +173,13 @@ class _Reader:
         inner = tags.untagged(self._header(part.message, "subject"))[0]
         return part if subject == inner or (same_id and subject.endswith(inner)) else None
 
-    def _header(self, message: Part, name: str) -> str:
+    def _header(self, message: MimePart, name: str) -> str:
         if not (raw := message.header(name).encode("ascii", "surrogateescape")):
             return ""
         self.budget.spend(parts=raw.count(b"=?"))
         return normalised("NFC", decode_subject(raw, self.decode))
 
-    def _text(self, part: Part, links: set[str]) -> _Text:
+    def _text(self, part: MimePart, links: set[str]) -> _Text:
         kind = part.get_content_type()
         if part.is_message:
             _, subject, text = self.message(part.message, links)
@@ -197,7 +197,7 @@ class _Reader:
         plain = [i for i in full if part.children[i].get_content_type() == "text/plain"]
         return texts[(plain or full)[0]]
 
-    def _body(self, part: Part, links: set[str]) -> str:
+    def _body(self, part: MimePart, links: set[str]) -> str:
         declared = part.header("content-type")
         main, sub = part.get_content_type().split("/")
         # A multipart that has no parts lost its boundary; its content is still text.

@@ -38,7 +38,7 @@ class PastLimitError(Exception):
 
 
 @dataclass
-class Budget:
+class Allowance:
     """What one mail has used of the limits, with the messages inside it."""
 
     size: int = 0
@@ -67,7 +67,7 @@ class Budget:
 class _Parse:
     """One pass of the parser, which tries each line on the boundary of every level around it."""
 
-    budget: Budget
+    budget: Allowance
     lines: int
     deepest: int
 
@@ -81,7 +81,7 @@ class _Parse:
             self.budget.spend(nested_lines=self.lines)
 
 
-class Part(Message):
+class MimePart(Message):
     """A MIME part that forgives sloppy headers, and stops the parser once past a limit."""
 
     def __init__(self, parse: _Parse, depth: int, **options: Any) -> None:
@@ -96,8 +96,8 @@ class Part(Message):
         return self._first.get(name, "")
 
     @property
-    def children(self) -> "list[Part]":
-        return cast("list[Part]", self.get_payload()) if self.is_multipart() else []
+    def children(self) -> "list[MimePart]":
+        return cast("list[MimePart]", self.get_payload()) if self.is_multipart() else []
 
     @property
     def is_message(self) -> bool:
@@ -109,7 +109,7 @@ class Part(Message):
         return any(_ORIGINAL.search(self.header(f"content-{n}")) for n in ("type", "description"))
 
     @cached_property
-    def message(self) -> "Part":
+    def message(self) -> "MimePart":
         """The message that this part holds."""
         if self.is_multipart():
             return self.children[0]
@@ -181,15 +181,15 @@ def lines_in(raw: bytes) -> int:
     return max(raw.count(b"\n") + lone, len(raw) // _LINE_BYTES)
 
 
-def tree(raw: bytes, budget: Budget, depth: int = 0) -> Part:
+def tree(raw: bytes, budget: Allowance, depth: int = 0) -> MimePart:
     if wide := wide_encoding(raw):
         raw = raw.decode(wide, "replace").encode()
     budget.spend(lines=(lines := lines_in(raw)))
 
-    def parsed(data: bytes) -> Part:
+    def parsed(data: bytes) -> MimePart:
         parse = _Parse(budget, lines, depth - 1)
         parse.reach(depth)
-        parser = BytesFeedParser(partial(Part, parse, depth))
+        parser = BytesFeedParser(partial(MimePart, parse, depth))
         for start in range(0, len(data), _PIECE_BYTES):  # it keeps four bytes for each that it gets
             parser.feed(data[start : start + _PIECE_BYTES])
         return parser.close()

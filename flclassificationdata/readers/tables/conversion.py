@@ -25,13 +25,13 @@ from flclassificationdata.readers.tables.grid import (
 from flclassificationdata.readers.tables.numbers import (
     NINES,
     NULLS,
-    Reading,
+    Numeral,
     is_missing,
     read_number,
 )
 from flclassificationdata.readers.tables.table import (
+    Ambiguity,
     Cell,
-    Doubt,
     Table,
     Verbatim,
     check_distinct,
@@ -106,7 +106,7 @@ def typed_table(
             has_commas = (np.abs(own.point[rows]) > np.abs(own.comma[rows])).any()
             usual = None if own.marks or has_commas else usual_mark
             if not (is_stated and usual):
-                doubts[columns[position]] = Doubt(body.lines[rows], own.comma[rows], usual)
+                doubts[columns[position]] = Ambiguity(body.lines[rows], own.comma[rows], usual)
 
     def cells_of(name: str) -> Array | None:
         places = [position for position, own in columns.items() if own == name]
@@ -252,7 +252,7 @@ def _are_plain(cells: Any) -> Array:
     return plain
 
 
-def _are_numbers(plain: Array, others: dict[Cell, int], readings: dict[str, Reading]) -> bool:
+def _are_numbers(plain: Array, others: dict[Cell, int], readings: dict[str, Numeral]) -> bool:
     """Whether most cells are numbers, on one scale. `others` counts those that are not plain."""
     if any(text[0] == "0" and text.isdigit() and len(text) > 1 for text in readings):
         return False  # a postcode or an id: "007" is not 7
@@ -268,7 +268,7 @@ def _are_numbers(plain: Array, others: dict[Cell, int], readings: dict[str, Read
     return "%" not in units or max(map(abs, [0, *plain, *bare])) <= 1  # nor are 45% and 50
 
 
-def _values(cell: Cell, readings: dict[str, Reading]) -> tuple[Cell, Cell]:
+def _values(cell: Cell, readings: dict[str, Numeral]) -> tuple[Cell, Cell]:
     """What the cell is under a decimal point, and under a decimal comma."""
     if isinstance(cell, str) and cell in readings:
         point, comma, _ = readings[cell]

@@ -36,7 +36,7 @@ class Merged(NamedTuple):
 
 
 @dataclass
-class Content:
+class SheetContent:
     """What a sheet holds. The first three have an entry for each filled cell."""
 
     lines: "array[int]" = field(default_factory=partial(array, "i"))
@@ -60,11 +60,11 @@ class Page(NamedTuple):
     name: str
     position: int
     visible: bool
-    fill: Callable[[Content], Iterator[None]]  # adds a row at each step
+    fill: Callable[[SheetContent], Iterator[None]]  # adds a row at each step
 
-    def content(self, rows: int | None = None) -> Content:
+    def content(self, rows: int | None = None) -> SheetContent:
         """All of it, or up to this many filled rows."""
-        content, before, filled = Content(), 0, 0
+        content, before, filled = SheetContent(), 0, 0
         for _ in self.fill(content):
             filled, before = filled + (len(content.values) > before), len(content.values)
             if filled == rows:
@@ -94,7 +94,7 @@ def _xlsx_pages(data: bytes, source: str) -> list[Page]:
     ]
 
 
-def _xlsx(sheet: Any, content: Content) -> Iterator[None]:
+def _xlsx(sheet: Any, content: SheetContent) -> Iterator[None]:
     """openpyxl's own rows are padded with empty cells, and tell of no merged range or formula."""
     from openpyxl.utils import range_boundaries
     from openpyxl.worksheet._reader import WorkSheetParser
@@ -147,7 +147,7 @@ def _xls_pages(data: bytes) -> list[Page]:
     return [Page(s.name, s.number, not s.visibility, partial(_xls, s)) for s in book.sheets()]
 
 
-def _xls(sheet: Any, content: Content) -> Iterator[None]:
+def _xls(sheet: Any, content: SheetContent) -> Iterator[None]:
     import xlrd
 
     shared = cache(to_cell)

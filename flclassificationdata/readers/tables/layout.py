@@ -47,7 +47,7 @@ _CAPTION = re.compile(
 _NOTE = re.compile(rf"{_CAPTION.pattern}|[*†©]+ ?\w|```$", re.IGNORECASE)
 
 
-class Head(NamedTuple):
+class TableHead(NamedTuple):
     """Where a table begins."""
 
     top: int  # how many filled rows stand above the header, or above the rows if it has none
@@ -137,30 +137,32 @@ def lines_at(grid: Grid, positions: set[int]) -> set[int]:
     return set(grid.lines[sorted(positions - {len(grid)})].tolist())
 
 
-def find_head(source: str, grid: Grid, after_blank: set[int], given: Header | None) -> Head:
+def find_head(source: str, grid: Grid, after_blank: set[int], given: Header | None) -> TableHead:
     sample = _sample(grid)
     top = _header_position(sample, after_blank)
     if not given or given.is_in(sample[top]):
         rows = header_rows(grid, sample, top)
         line, names = int(grid.lines[rows.start]), stacked_names(grid, rows)
-        return Head(rows.start, line, names, given=False, rows=len(rows))
+        return TableHead(rows.start, line, names, given=False, rows=len(rows))
     top = next((i for i in range(top) if not _is_caption(sample[i], sample[top])), top)
     names = given.over(sample[top:], f"{source}, line {grid.lines[top]}")
-    return Head(top, int(grid.lines[top]), names, given=True, rows=0)
+    return TableHead(top, int(grid.lines[top]), names, given=True, rows=0)
 
 
-def further_headers(grid: Grid, head: Head) -> int:
+def further_headers(grid: Grid, head: TableHead) -> int:
     below = range(head.top + head.rows, len(grid))[:2]
     return 0 if head.given else further_rows(head.cells, list(map(grid.row, below)))
 
 
-def check_header(source: str, grid: Grid, head: Head, first: int, later: Container[int]) -> None:
+def check_header(
+    source: str, grid: Grid, head: TableHead, first: int, later: Container[int]
+) -> None:
     """Refuse a header that is data. The rows begin at `first`, and those `later` are headers."""
     below = [row for i, row in enumerate(_sample(grid)[first:]) if i not in later]
     check_names(head.cells, below, f"{source}, line {head.line}")
 
 
-def are_headings(body: Grid, head: Head) -> Array:
+def are_headings(body: Grid, head: TableHead) -> Array:
     """Which rows are one cell that is merged across the table, as above each group of rows."""
     headings = np.zeros(len(body), bool)
     for row in np.flatnonzero(body.filled == 1) if body.spans else ():
@@ -172,7 +174,7 @@ def are_headings(body: Grid, head: Head) -> Array:
 def data_rows(
     source: str,
     body: Grid,
-    head: Head,
+    head: TableHead,
     later: dict[int, list[Cell]],
     headings: Array,
     order: list[Cell] | None = None,
@@ -187,7 +189,7 @@ def data_rows(
     return body.take(~np.isin(np.arange(len(body)), list(later)) & ~headings)
 
 
-def _without_side_notes(body: Grid, head: Head) -> tuple[Grid, int]:
+def _without_side_notes(body: Grid, head: TableHead) -> tuple[Grid, int]:
     """And how many cells those fill: in few rows, under no name, and past an empty column."""
     edge = extent(head.cells)
     while edge < len(head.cells) and (body.filled_from(edge) > body.filled_from(edge + 1)).any():
@@ -199,7 +201,7 @@ def _without_side_notes(body: Grid, head: Head) -> tuple[Grid, int]:
     return narrow.take(body.filled > beside), int(beside.sum())
 
 
-def named_columns(source: str, head: Head, body: Grid) -> dict[int, str]:
+def named_columns(source: str, head: TableHead, body: Grid) -> dict[int, str]:
     """The name of each column that has one, or has cells, by position."""
     columns = {
         i: f"column {i + 1}" if name is None else tidy_header(str(name))
@@ -219,7 +221,7 @@ def sample_size(width: int) -> int:
     return min(max(500_000 // max(width, 1), 10), 200)
 
 
-def _check_widths(source: str, head: Head, body: Grid) -> None:
+def _check_widths(source: str, head: TableHead, body: Grid) -> None:
     header = head.cells
     origin = HEADER_KEY if head.given else f"the header on line {head.line}"
     wrong = (body.widths < extent(header)) | (body.filled_from(len(header)) > 0)

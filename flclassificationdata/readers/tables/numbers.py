@@ -37,7 +37,7 @@ def _grammar(mark: str, other: str) -> re.Pattern[str]:
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
-class Reading(NamedTuple):
+class Numeral(NamedTuple):
     """A text's value if the decimal mark is a point, and if it is a comma."""
 
     point: float | None
@@ -54,9 +54,9 @@ def is_missing(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, str) and cell.casefold() in _MISSING)
 
 
-def read_number(text: str) -> Reading | None:
+def read_number(text: str) -> Numeral | None:
     if plain := _PLAIN.fullmatch(text):
-        return Reading(number(float(text)), None) if plain[1] else Reading(int(text), int(text))
+        return Numeral(number(float(text)), None) if plain[1] else Numeral(int(text), int(text))
     if len(text) > _LONGEST:
         return None
     if not text.isascii():  # full-width digits and thin spaces, but m² is not m2
@@ -74,10 +74,10 @@ def read_number(text: str) -> Reading | None:
     if (sign and inner_sign) or (before and after):
         return None
     point, comma = (_value(sign + inner_sign, digits, mark, after == "%") for mark in ".,")
-    return None if point is None and comma is None else Reading(point, comma, before + after)
+    return None if point is None and comma is None else Numeral(point, comma, before + after)
 
 
-def read_measure(text: str) -> Reading | None:
+def read_measure(text: str) -> Numeral | None:
     """As `read_number`, but the unit may be a word, as in "62.5 kg"."""
     if not (match := _MEASURE.fullmatch(text)):
         return read_number(text)

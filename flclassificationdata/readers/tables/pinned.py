@@ -58,7 +58,7 @@ def read_pinned(
 ) -> tuple[Table, FileForm]:
     """The table, with all text left as text, and its format: found, unless it is `pinned`."""
     check_once(HEADER_KEY, header or [])
-    reader = _Reader(str(path), pinned, is_row, encoding, Header(header) if header else None)
+    reader = _PinnedReader(str(path), pinned, is_row, encoding, Header(header) if header else None)
     table, form = reader.read(path)
     if pinned and (form.kind, form.sheet) != (pinned.kind, pinned.sheet):
         raise changed(str(path), "it is another kind of file, or has its table on another sheet")
@@ -67,7 +67,7 @@ def read_pinned(
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _PinnedReader:
     source: str
     pinned: FileForm | None
     is_row: IsRow
@@ -201,7 +201,7 @@ class _Reader:
         found = {"top": head.top, "headerless": head.given, "names": _names(head.cells)}
         return table, form.model_copy(update=found)
 
-    def _head(self, grid: Grid, after_blank: set[int]) -> layout.Head:
+    def _head(self, grid: Grid, after_blank: set[int]) -> layout.TableHead:
         if not (pinned := self.pinned):
             return layout.find_head(self.source, grid, after_blank, self.given)
         if pinned.top >= len(grid):
@@ -211,15 +211,17 @@ class _Reader:
             for end in range(pinned.top + 1, min(pinned.top + MOST_ROWS, len(grid)) + 1):
                 cells = stacked_names(grid, range(pinned.top, end))
                 if list(map(header_key, _names(cells))) == list(map(header_key, pinned.names)):
-                    return layout.Head(pinned.top, line, cells, given=False, rows=end - pinned.top)
+                    return layout.TableHead(
+                        pinned.top, line, cells, given=False, rows=end - pinned.top
+                    )
             self.check_names(_names(grid.row(pinned.top)))
         names: list[Cell] = list(self.given.names if self.given else pinned.names)
         if any(self._counts(names, grid.row(position)) for position in range(pinned.top)):
             raise changed(self.source, "a row stands where its title stood")
-        return layout.Head(pinned.top, line, names, given=True, rows=0)
+        return layout.TableHead(pinned.top, line, names, given=True, rows=0)
 
     def _trimmed(
-        self, table: Table, head: layout.Head, after_blank: set[int], skipped: dict[str, int]
+        self, table: Table, head: layout.TableHead, after_blank: set[int], skipped: dict[str, int]
     ) -> Table:
         """Without a row of units, and those of totals or means."""
 

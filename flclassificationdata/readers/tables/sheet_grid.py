@@ -6,12 +6,12 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.readers.limits import check_cells
-from flclassificationdata.readers.tables.excel import Content, Merged
+from flclassificationdata.readers.tables.excel import Merged, SheetContent
 from flclassificationdata.readers.tables.grid import FAR, Grid, Span
 from flclassificationdata.rows import Array
 
 
-def sheet_grid(content: Content, packed: int, source: str) -> tuple[Grid, int]:
+def sheet_grid(content: SheetContent, packed: int, source: str) -> tuple[Grid, int]:
     """The grid, and how many stray cells it lacks. The file has `packed` bytes."""
     lines, columns = np.array(content.lines, np.int64), np.array(content.columns, np.int64)
     width = _width(columns, len(np.unique(lines)))

@@ -38,7 +38,7 @@ class Codebook(TypedDict):
     ranges: list[list[float]]  # and those from a low to a high end that are
 
 
-class Doubt(NamedTuple):
+class Ambiguity(NamedTuple):
     """A column's numbers such as 1.250 that nothing in the file settles."""
 
     lines: Array
@@ -62,7 +62,9 @@ class Table:
     usual_mark: str | None = "."  # the one that its format suggests
     codebooks: dict[str, Codebook] = field(default_factory=dict)  # by column
     units: dict[str, str] = field(default_factory=dict)  # by column, the sign on its numbers
-    doubts: dict[str, Doubt] = field(default_factory=dict)  # by column, until they are `settled`
+    doubts: dict[str, Ambiguity] = field(
+        default_factory=dict
+    )  # by column, until they are `settled`
     encodings: tuple[str, ...] = ()  # that read its files, if they are text
     # Of a block as it was read: by a column's name, its cells with no text turned into a number.
     cells_of: Callable[[str], Array | None] | None = None

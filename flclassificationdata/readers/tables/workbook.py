@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed
-from flclassificationdata.readers.tables.excel import Content, Page, pages
+from flclassificationdata.readers.tables.excel import Page, SheetContent, pages
 from flclassificationdata.readers.tables.grid import STRAY, Grid
 from flclassificationdata.readers.tables.headers import Header, keys
 from flclassificationdata.readers.tables.layout import find_table
@@ -86,7 +86,7 @@ class _Start:
     lists: list[list[str]]  # the keys in each of its first columns
 
     @classmethod
-    def of(cls, page: Page, content: Content) -> Self:
+    def of(cls, page: Page, content: SheetContent) -> Self:
         cells = zip(content.lines, content.values, strict=True)
         rows = [[value for _, value in row] for _, row in groupby(cells, lambda cell: cell[0])]
         wide = [row for row in rows if len(row) > 1 and not str(row[0]).endswith(":")]
