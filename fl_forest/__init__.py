@@ -59,11 +59,6 @@ class ForestSettings(ModelSettings):
         return unused
 
 
-def tunes_itself(settings: Settings) -> bool:
-    """Whether depth and shrinkage follow from the data, where the study does not set them."""
-    return settings.strategy != "merge" and settings.privacy.mechanism is None
-
-
 def _adjust(settings: Settings) -> Settings:
     if cast(ForestSettings, settings.model).bins is None and data_kind(settings.data) == "image":
         return settings.changed("model", bins=4)  # pixels are many, and each says little

@@ -12,7 +12,7 @@ from fl_forest.trees import Forest, all_leaves
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Part, Question, State, Step, Total
+from flsuite.classifier import Answer, Part, Question, State, Step, Total, only
 from flsuite.learning.bins import TOP, as_float32
 from flsuite.learning.column_survey import filled, range_surveys, read_features
 from flsuite.learning.ranges import clipping_range
@@ -51,7 +51,7 @@ class PrivateForest(Forest):
                 most = np.where(same & (went_right == 0), np.minimum(most, cut), most)
             threshold[:, nodes] = least + (most - least) * rng.beta(_CENTRING, _CENTRING, own.shape)
         splits = {"feature": feature.astype(self.feature_type), "threshold": as_float32(threshold)}
-        return Question(number, splits | _fill_of(state.model))
+        return Question(number, splits | only(state.model, "fill"))
 
     def layout(self, question: Question) -> dict[str, Part]:
         shape = (self.trees, 2**self.depth, self.classes)
@@ -72,7 +72,7 @@ class PrivateForest(Forest):
         value = _votes(counts, noise).reshape(-1, self.classes)
         trees = self._linked(question.arrays) | {"value": value.astype(np.float32)}
         shares = _shares(counts, noise) if self.classes == 2 else {}
-        return State(trees | _fill_of(question.arrays), shares)
+        return State(trees | only(question.arrays, "fill"), shares)
 
     def predict(self, model: Arrays, x: Features) -> Array:
         self._check_features(model)  # for noisy scores, whose model comes from the server
@@ -98,10 +98,6 @@ class PrivateForest(Forest):
             "threshold": with_leaves(splits["threshold"].astype(np.float32), float(TOP)),
             "jump": with_leaves(np.arange(1, inner + 1, dtype=np.int32), 0),
         }
-
-
-def _fill_of(arrays: Arrays) -> Arrays:
-    return {"fill": arrays["fill"]} if "fill" in arrays else {}
 
 
 def _shares(counts: Array, noise: float) -> Arrays:

@@ -12,7 +12,7 @@ from fl_forest.bootstrap import Bootstrap
 from fl_forest.histogram import HistogramForest
 from fl_forest.trees import descend, tree_blocks
 from flclassificationdata.rows import Array, Arrays, Rows
-from flsuite.classifier import Answer, Part, Question, State, Total
+from flsuite.classifier import Answer, Part, Question, State, Total, without
 from flsuite.learning.bins import as_float32
 
 STRENGTHS = (0, 1, 4, 16, 64, 256, 1024, 4096)
@@ -33,7 +33,7 @@ class ShrunkForest(HistogramForest):
     def question(self, state: State, number: int) -> Question:
         if number > self.depth:
             return Question(number, state.model)
-        return super().question(State(_without_rows(state.model), state.memory), number)
+        return super().question(State(without(state.model, "rows"), state.memory), number)
 
     def layout(self, question: Question) -> dict[str, Part]:
         if question.round > self.depth:
@@ -95,8 +95,4 @@ def shrunk(model: Arrays, strengths: Sequence[float]) -> Iterator[Array]:
 
 def _finished(state: State, strength: float) -> State:
     (value,) = shrunk(state.model, [strength])
-    return State(_without_rows(state.model) | {"value": value}, state.memory)
-
-
-def _without_rows(model: Arrays) -> Arrays:
-    return {name: array for name, array in model.items() if name != "rows"}
+    return State(without(state.model, "rows") | {"value": value}, state.memory)

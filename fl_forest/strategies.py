@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from fl_forest import ForestSettings, tunes_itself
+from fl_forest import ForestSettings
 from fl_forest.histogram import HistogramForest
 from fl_forest.private import PrivateForest
 from fl_forest.shrinkage import ShrunkForest
@@ -19,7 +19,6 @@ def build(settings: Settings, schema: Schema) -> Forest:
 
         return MergedForest(settings, schema)
     options = cast(ForestSettings, settings.model)
-    out_of_bag = options.shrinkage is None and options.bootstrap and tunes_itself(settings)
-    if options.shrinkage or out_of_bag:
+    if options.shrinkage or (options.shrinkage is None and options.bootstrap):
         return ShrunkForest(settings, schema)
     return HistogramForest(settings, schema)

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fl_forest import ForestSettings, tunes_itself
+from fl_forest import ForestSettings
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Arrays, Features, Schema
 from flsuite.classifier import Classifier
@@ -36,7 +36,7 @@ class Forest(Classifier[ForestSettings]):
         super().__init__(settings, schema)
         self.trees, self.depth = self.options.size(private=settings.privacy.mechanism is not None)
         self.classes = len(schema.classes)
-        if tunes_itself(settings) and not self.options.depth:
+        if not (self.options.depth or settings.strategy == "merge" or settings.privacy.mechanism):
             # A split tends to part one class from the rest, so many classes need deeper trees.
             self.depth = min(math.ceil(12 + 4 * math.log2(self.classes)), 32)
         self.feature_type = np.min_scalar_type(schema.width)

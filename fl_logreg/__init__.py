@@ -1,6 +1,7 @@
 """Multinomial logistic regression, for tables, hashed mail and pixels."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, cast
 
 from pydantic import Field
@@ -45,13 +46,18 @@ class LogisticSettings(GradientSettings):
     penalty: float | None = Field(None, ge=0)
     site_intercepts: bool = False
     complete_cases: bool = False  # whether rows with an empty cell stay out of the fit
-    # It follows from `strategy`, and is kept here since a saved model has only these keys.
+    # Only in saved models of strategy 'newton' from before it took the form of the others.
     solver: Literal["newton"] | None = None
 
     @property
     def largest_rate(self) -> float:
         """At which a step of the penalty pulls no slope past 0."""
         return 0.5 / self.penalty if self.penalty else math.inf
+
+    def with_intercepts(self, settings: Settings, sites: Sequence[str]) -> list[str]:
+        """Those of the training sites that get an intercept of their own."""
+        wanted = self.site_intercepts and settings.mode != "local" and len(sites) > 1
+        return list(sites) if wanted else []
 
     def takes_gradient_steps(self, settings: Settings) -> bool:
         return settings.strategy not in _SOLVERS
@@ -66,10 +72,9 @@ class LogisticSettings(GradientSettings):
         return solved if settings.strategy in _SOLVERS else None
 
     def unused_keys(self, settings: Settings) -> dict[str, str]:
-        unused = dict(CPU_ONLY)
+        unused = CPU_ONLY | {"model.solver": "strategy chooses the solver"}
         if settings.strategy != "newton":
-            keys = ["model.complete_cases", "model.solver"]
-            unused |= dict.fromkeys(keys, "only strategy 'newton' uses it")
+            unused["model.complete_cases"] = "only strategy 'newton' uses it"
         if settings.strategy not in _SOLVERS:
             unused["model.site_intercepts"] = "only strategies 'optimum' and 'newton' fit them"
             return super().unused_keys(settings) | unused
@@ -89,7 +94,7 @@ def _adjust(settings: Settings) -> Settings:
         settings = settings.changed(strategy="optimum")
     if settings.strategy != "optimum":
         settings = settings.changed("model", penalty=_of(settings).penalty or 0.0)
-    settings = settings.changed("model", solver="newton" if settings.strategy == "newton" else None)
+    settings = settings.changed("model", solver=None)
     if settings.strategy in _SOLVERS:
         return settings.changed(rounds=settings.rounds or _SOLVERS[settings.strategy])
     privacy, data = settings.privacy, settings.data

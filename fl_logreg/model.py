@@ -9,8 +9,7 @@ import numpy as np
 
 from fl_logreg import LogisticSettings
 from fl_logreg.lockstep import Lockstep
-from fl_logreg.newton.model import Newton
-from fl_logreg.optimum import Optimum
+from fl_logreg.optimum import InOwnUnits, Optimum
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
@@ -134,8 +133,8 @@ class LaplaceWeights(NoisyWeights):
 
 def build(settings: Settings, schema: Schema) -> Classifier[LogisticSettings]:
     if cast(LogisticSettings, settings.model).solver == "newton":
-        return Newton(settings, schema)
-    if settings.strategy == "optimum":
+        return InOwnUnits(settings, schema)
+    if not settings.model.takes_gradient_steps(settings):
         return Optimum(settings, schema)
     published = {"gaussian": NoisyWeights, "laplace": LaplaceWeights}
     return published.get(str(settings.privacy.mechanism), Logistic)(settings, schema)

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from fl_logreg import LogisticSettings
-from flclassificationdata.rows import Array, Arrays, Rows
-from flsuite.classifier import Answer, Part, Question, SiteContext, State, Total
+from fl_logreg.newton.model import OddsRatios
+from flclassificationdata.rows import Array, Arrays, Features, Rows
+from flsuite.classifier import Answer, Part, Question, SiteContext, State, Total, without
 from flsuite.learning.column_moments import FLAG_SCALE
 from flsuite.learning.linear import LinearModel
-from flsuite.learning.losses import log_loss
-from flsuite.learning.solver import advance, afresh, inverse
+from flsuite.learning.losses import log_loss, log_probabilities
+from flsuite.learning.solver import advance, inverse
 from flsuite.learning.standardise import standardised
 from flsuite.learning.summed_loss import CHUNK, PreciseSums, per_row, summed
 
@@ -34,6 +35,9 @@ class Optimum(LinearModel[LogisticSettings]):
     """
 
     spares_rows = False  # the fit is calibrated by its nature
+
+    def analysis(self) -> OddsRatios:
+        return OddsRatios(self.settings, self.schema, self.sites)
 
     def start(self, rng: np.random.Generator) -> State:
         if not self._homes:
@@ -63,7 +67,7 @@ class Optimum(LinearModel[LogisticSettings]):
         sums = self._sums(question).joined(total)
         memory, rows = state.memory | {"weights": question.arrays["trial"]}, np.rint(sums["rows"])
         if memory.get("rows") != rows:  # other sites have answered, whose loss is another
-            memory = afresh(memory) | {"rows": rows}
+            memory = without(memory, "objective") | {"rows": rows}
         memory = advance(memory, sums, self._ridge(state.model, rows.item()))
         model = {"weights": self._by_class(memory["weights"]).ravel()}
         if self._homes:
@@ -83,9 +87,7 @@ class Optimum(LinearModel[LogisticSettings]):
 
     @cached_property
     def _homes(self) -> list[str]:
-        """The sites that have an intercept of their own."""
-        wanted = self.options.site_intercepts and self.settings.mode != "local"
-        return list(self.sites) if wanted and len(self.sites) > 1 else []
+        return self.options.with_intercepts(self.settings, self.sites)
 
     @cached_property
     def _has_hessian(self) -> bool:
@@ -100,7 +102,7 @@ class Optimum(LinearModel[LogisticSettings]):
             slopes = _SLOPE_RIDGE * np.where(flags, FLAG_SCALE / model["scale"], 1) ** 2
         else:
             slopes = np.full(self.schema.width, self.options.penalty * rows)
-        return np.maximum(np.append(slopes, 0), _LEAST_RIDGE).repeat(self._outputs)
+        return np.append(slopes, 0).clip(_LEAST_RIDGE).repeat(self._outputs)
 
     def _by_class(self, weights: Array) -> Array:
         """Two classes share one output, half each with opposite signs."""
@@ -172,3 +174,15 @@ class Optimum(LinearModel[LogisticSettings]):
             if memory["decrement"] < _CONVERGED**2:
                 break
         return memory["weights"]
+
+
+class InOwnUnits(Optimum):
+    """A saved model with `model.solver`: `slopes` and an `intercept` for the second class."""
+
+    def at_site(self, model: Arrays, site: str) -> Arrays:
+        if site not in (names := self.sites_in(model)):
+            return model
+        return model | {"intercept": model["intercept"] + model["offsets"][names.index(site)]}
+
+    def predict(self, model: Arrays, x: Features) -> Array:
+        return log_probabilities((x @ model["slopes"] + model["intercept"])[:, None])

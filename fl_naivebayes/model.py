@@ -10,8 +10,9 @@ from scipy.special import log_softmax
 from fl_naivebayes import BayesSettings
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Arrays, Features, Rows
-from flsuite.classifier import Answer, Classifier, Earlier, Part, Question, State, Step, Total
-from flsuite.learning.ranges import feature_range, surveys_for
+from flsuite.classifier import Answer, Classifier, Earlier, Part, Question, State, Step, Total, only
+from flsuite.learning.column_survey import filled
+from flsuite.learning.ranges import largest_sizes, surveys_for
 from flsuite.learning.running_sums import as_memory, plus_earlier
 
 _NOISE_SMOOTHING = 0.5  # standard deviations of the noise that are added to each word's total
@@ -122,10 +123,10 @@ class Gaussian(Bayes):
                 "Gaussian Naive Bayes sums clipped values under privacy and plain ones without, so "
                 "a model and its update must both be private, or neither"
             )
-        return State({k: earlier.model[k] for k in ("low", "high") if k in earlier.model}, memory)
+        return State(only(earlier.model, "low", "high", "fill", "read"), memory)
 
     def layout(self, question: Question) -> dict[str, Part]:
-        largest = self._largest(question)
+        largest = largest_sizes(self.schema, question.arrays)
         return {
             "counts": Part(self.table[:1], per_row=1),
             "sums": Part(self.table, per_row=largest),
@@ -144,12 +145,14 @@ class Gaussian(Bayes):
         return {"mean": mean, "variance": variance + floor}
 
     def parameter_limits(self, question: Question) -> dict[str, float | Array | None]:
-        if (largest := self._largest(question)) is None:
+        if (largest := largest_sizes(self.schema, question.arrays)) is None:
             return {"mean": None, "variance": None}
         floor = self.options.var_smoothing * max(largest.max() ** 2, 1)
         return {"mean": largest, "variance": (2 * largest) ** 2 + floor}
 
     def log_likelihood(self, model: Arrays, x: Features) -> Array:
+        """A saved model does not know that it is private, so its arrays tell how to read rows."""
+        x = filled(self.schema, model, x)
         if "low" in model:
             x = np.clip(x, model["low"], model["high"])  # as the training rows were
         by_class = [
@@ -157,10 +160,6 @@ class Gaussian(Bayes):
             for mean, variance in zip(model["mean"], model["variance"], strict=True)
         ]
         return np.asarray(-0.5 * np.column_stack(by_class))
-
-    def _largest(self, question: Question) -> Array | None:
-        known = feature_range(self.schema, question.arrays)
-        return None if known is None else np.abs(known).max(axis=0)
 
 
 def _moments(counts: Array, sums: Array, squares: Array) -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fl_naivebayes.model import Gaussian
-from flclassificationdata.rows import Array, Arrays, Features, Rows
-from flsuite.classifier import Answer, Earlier, Part, Question, State, Step, Total
+from flclassificationdata.rows import Array, Arrays, Rows
+from flsuite.classifier import Answer, Part, Question, Step, Total, only
 from flsuite.learning.column_survey import filled, range_surveys, read_features
 from flsuite.learning.ranges import clipping_range
 from flsuite.learning.standardise import from_unit, to_unit, unit_layout
@@ -14,21 +14,10 @@ from flsuite.learning.standardise import from_unit, to_unit, unit_layout
 _SURE = 3  # standard deviations of the noise
 
 
-class FilledGaussian(Gaussian):
-    """A saved model does not know that it is private, so its arrays tell whether it fills gaps."""
-
-    def log_likelihood(self, model: Arrays, x: Features) -> Array:
-        return super().log_likelihood(model, filled(self.schema, model, x))
-
-
-class ClippedGaussian(FilledGaussian):
+class ClippedGaussian(Gaussian):
     @property
     def surveys(self) -> Sequence[Step]:
         return range_surveys(self.settings, self.schema, fills=True)
-
-    def go_on(self, fresh: State, earlier: Earlier) -> State:
-        state = super().go_on(fresh, earlier)
-        return State(state.model | _of_gaps(earlier.model), state.memory)
 
     def layout(self, question: Question) -> dict[str, Part]:
         return unit_layout(self.table[0], len(read_features(self.schema, question.arrays)))
@@ -48,7 +37,7 @@ class ClippedGaussian(FilledGaussian):
         unseen = read[self._unseen_flags(total, read)]
         mean[:, unseen], variance[:, unseen] = 0, 1
         model = {"mean": mean, "variance": variance, "low": low, "high": high}
-        return model | _of_gaps(question.arrays)
+        return model | only(question.arrays, "fill", "read")
 
     def _unseen_flags(self, total: Total, read: Array) -> Array:
         """Those that perhaps no row has. Their variances are noise, and would decide a new row."""
@@ -56,7 +45,3 @@ class ClippedGaussian(FilledGaussian):
         rows = (total["sums"].sum(axis=0) + total["counts"].sum()) / 2  # each adds 1 or -1
         noise = np.hypot(total.noise["sums"], total.noise["counts"]) * self.table[0] ** 0.5 / 2
         return np.asarray(is_flag & (rows < _SURE * noise))
-
-
-def _of_gaps(model: Arrays) -> Arrays:
-    return {name: model[name] for name in ("fill", "read") if name in model}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fl_naivebayes import BayesSettings
-from fl_naivebayes.model import Bayes, Multinomial
-from fl_naivebayes.private import ClippedGaussian, FilledGaussian
+from fl_naivebayes.model import Bayes, Gaussian, Multinomial
+from fl_naivebayes.private import ClippedGaussian
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
 from flsuite.learning.ranges import clipping_range
@@ -14,7 +14,7 @@ from flsuite.settings import Settings
 
 
 def build(settings: Settings, schema: Schema) -> Classifier[BayesSettings]:
-    gaussian = ClippedGaussian if settings.privacy.record_level else FilledGaussian
+    gaussian = ClippedGaussian if settings.privacy.record_level else Gaussian
     bayes = Multinomial(settings, schema) if schema.form == "sparse" else gaussian(settings, schema)
     if settings.privacy.mechanism == "diffprivlib":
         return Diffprivlib(bayes)

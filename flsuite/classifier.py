@@ -27,6 +27,14 @@ NOISY_ROWS = "noisy rows"
 Options = TypeVar("Options", bound=ModelSettings, covariant=True)
 
 
+def only(arrays: Arrays, *names: str) -> Arrays:
+    return {name: arrays[name] for name in names if name in arrays}
+
+
+def without(arrays: Arrays, *names: str) -> Arrays:
+    return {name: array for name, array in arrays.items() if name not in names}
+
+
 @dataclass(frozen=True)
 class State:
     """All that the server carries from one round to the next."""

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from fl_logreg import LogisticSettings
-from fl_logreg.newton.search import Status, own_units, status_of
+from fl_logreg.newton.search import Status, status_of
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.names import listed
 from flclassificationdata.resolve import sites_per_person, sites_per_row
@@ -28,7 +28,7 @@ class Findings:
         self.status, self.used = status_of(memory), memory["used"]
 
     def fit(self, schema: Schema, positive: int) -> Fit:
-        matrix, rows = own_units(self.memory), self.memory["rows"]
+        matrix, rows = self._own_units, self.memory["rows"]
         estimates = matrix @ self.memory["weights"] * (1 if positive else -1)
         covariance = self.memory["covariance"]
         if "scatter" in self.memory:
@@ -61,6 +61,14 @@ class Findings:
             notes=list(self._notes()),
             warnings=[where + warning for warning in self._warnings()],
         )
+
+    @cached_property
+    def _own_units(self) -> Array:
+        """The (used, used) matrix that turns standardised weights into those of the raw terms."""
+        means, spreads = (self.memory[name][self.used] for name in ("means", "spreads"))
+        matrix = np.diag(1 / spreads)
+        matrix[0] -= means / spreads
+        return matrix
 
     @cached_property
     def _dependence(self) -> str | None:
@@ -107,7 +115,7 @@ class Findings:
         if self.status not in (Status.SEPARATED, Status.COMPLETELY_SEPARATED):
             return []
         step = self.memory["step"].copy()
-        step[0] = own_units(self.memory)[0] @ step
+        step[0] = self._own_units[0] @ step
         moved = np.abs(step[1:]).sum() > 1e-4
         terms = self.used[1:][_taking_part(step[1:])] if moved else self.used[:0]
         intercept = [0] if abs(step[0]) > 0.01 else []
@@ -191,10 +199,7 @@ class Findings:
             )
         kinds = set(self.terms.kinds[self.memory["varying"]])
         if self.terms.complete_cases:
-            yield (
-                "Rows with an empty cell are not in the fit. They are still scored, with a number "
-                "filled in and a category at its reference level."
-            )
+            yield "Rows with an empty cell are not in these estimates. The model still has them."
         if "gap" in kinds:
             yield (
                 "No row is dropped for an empty cell. An empty number is filled in, and a term “is "
@@ -202,11 +207,6 @@ class Findings:
             )
         if "empty" in kinds:
             yield "Among categories, empty cells are a level of their own."
-        if self.terms.sites:
-            yield (
-                "Each site has its own intercept, and is scored with it. A site that did not "
-                "train gets the mean of the intercepts, weighted by training rows."
-            )
         if self.terms.sites and self.settings.secagg:
             yield (
                 "Site intercepts show the server each site's outcome rate and column means, "

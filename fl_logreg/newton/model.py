@@ -1,32 +1,19 @@
 """Each site sums the loss, the gradient and the Hessian of its rows, as in DataSHIELD's ds.glm."""
 
-import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from fl_logreg import LogisticSettings
 from fl_logreg.newton.findings import Findings
-from fl_logreg.newton.search import Status, first_look, own_units, searched, status_of
+from fl_logreg.newton.search import Status, first_look, searched, status_of
 from fl_logreg.newton.terms import Terms
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.limits import check_limit
 from flclassificationdata.names import listed
-from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
-from flsuite.classifier import (
-    Analysis,
-    Answer,
-    Classifier,
-    Part,
-    Procedure,
-    Question,
-    SiteContext,
-    State,
-    Step,
-    Total,
-)
-from flsuite.learning.losses import Binomial, log_probabilities
+from flclassificationdata.rows import Array, Arrays, Rows, Schema
+from flsuite.classifier import Analysis, Answer, Part, Question, SiteContext, State, Step, Total
+from flsuite.learning.losses import Binomial
 from flsuite.learning.standardise import scaling_surveys
 from flsuite.learning.summed_loss import PreciseSums, per_row, summed
 from flsuite.outcomes.tables import Fit
@@ -36,31 +23,20 @@ MOST_TERMS = 1000  # an answer holds half their square
 _MOST_VISITS = 1024  # rows of one person, for which a secure sum has room
 
 
-class MaximumLikelihood(Procedure[LogisticSettings]):
-    """The fit that `Newton` makes of the training rows, and `OddsRatios` of all rows."""
-
-    def __init__(self, settings: Settings, schema: Schema) -> None:
+class OddsRatios(Analysis[LogisticSettings]):
+    def __init__(self, settings: Settings, schema: Schema, sites: Sequence[str]) -> None:
         super().__init__(settings, schema)
+        self.sites = sites
         if len(schema.classes) != 2:
             raise InputError(
                 f"strategy 'newton' gives odds ratios between two classes, and the data have "
                 f"{len(schema.classes)}: {listed(schema.classes, 10)}. Merge them into two with "
                 "data.relabel, or remove the key strategy."
             )
-
-    @cached_property
-    def terms(self) -> Terms:
-        several = self.options.site_intercepts and self.settings.mode != "local"
-        sites = self.sites if several and len(self.sites) > 1 else []
-        terms = Terms(self.schema, sites, complete_cases=self.options.complete_cases)
+        homes = self.options.with_intercepts(settings, sites)
+        self.terms = Terms(schema, homes, complete_cases=self.options.complete_cases)
         remedy = "Name fewer columns in data.columns, or remove the key strategy."
-        check_limit("The model of strategy 'newton'", len(terms), "terms", MOST_TERMS, remedy)
-        return terms
-
-    @property
-    def clustered(self) -> bool:
-        """Whether the sites also send what standard errors need where a person has several rows."""
-        return False
+        check_limit("The model of strategy 'newton'", len(self.terms), "terms", MOST_TERMS, remedy)
 
     @property
     def surveys(self) -> Sequence[Step]:
@@ -80,15 +56,15 @@ class MaximumLikelihood(Procedure[LogisticSettings]):
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         sums = summed(Binomial, self._chunks(question, rows, site), _weights(question))
-        if self.clustered:
+        if self.settings.data.person:
             sums |= self._of_persons(question, rows, site)
-        loss = (sums["loss"] / sums["rows"]).item() if sums["rows"] else None
-        return Answer(self._sums(question).split(sums) | {"sites": np.ones(1)}, loss)
+        return Answer(self._sums(question).split(sums) | {"sites": np.ones(1)})
 
     def update(self, state: State, question: Question, total: Total) -> State:
+        rounds = {"rounds": np.array(state.memory.get("rounds", 0) + 1)}
         # The likelihood of some sites has another maximum, so such a question is asked again.
         if round(total["sites"][0]) < (len(self.sites) if self.settings.mode == "federated" else 1):
-            return state
+            return State(state.model, state.memory | rounds)
         memory, sums = self._memory(state), self._sums(question).joined(total)
         if "gram" not in memory:
             memory, matrix = first_look(
@@ -102,10 +78,16 @@ class MaximumLikelihood(Procedure[LogisticSettings]):
         if (persons := np.rint(sums.get("persons", sums["rows"]))) < memory["rows"].sum():
             scatter = sums["scatter"] * persons / np.maximum(persons - 1, 1) + np.diag(ridge)
             memory |= {"scatter": scatter, "persons": persons}
-        return State(state.model, memory)
+        return State(state.model, memory | rounds)
 
     def finished(self, state: State) -> bool:
         return status_of(state.memory) != Status.SEARCHING
+
+    def table(self, state: State, positive: int | None) -> Fit:
+        if "covariance" not in state.memory:
+            raise RunError("strategy 'newton' needs all sites in one round, and no round had them")
+        assert positive is not None
+        return Findings(self.settings, self.terms, state.memory).fit(self.schema, positive)
 
     def _memory(self, state: State) -> Arrays:
         """The first round takes all terms, as the surveys have scaled the features."""
@@ -122,7 +104,7 @@ class MaximumLikelihood(Procedure[LogisticSettings]):
 
     def _sums(self, question: Question) -> PreciseSums:
         bounds = per_row(Binomial, question.arrays["reach"], _weights(question))
-        if self.clustered:
+        if self.settings.data.person:
             bounds |= {"scatter": 4 * _MOST_VISITS * bounds["hessian"], "persons": np.ones(1)}
         return PreciseSums(bounds, masked=bool(self.settings.secagg))
 
@@ -149,55 +131,3 @@ class MaximumLikelihood(Procedure[LogisticSettings]):
 
 def _weights(question: Question) -> Array:
     return question.arrays["weights"][:, None]
-
-
-class OddsRatios(MaximumLikelihood, Analysis[LogisticSettings]):
-    @property
-    def clustered(self) -> bool:
-        return bool(self.settings.data.person)
-
-    def update(self, state: State, question: Question, total: Total) -> State:
-        rounds, state = state.memory.get("rounds", 0) + 1, super().update(state, question, total)
-        return State(state.model, state.memory | {"rounds": np.array(rounds)})
-
-    def table(self, state: State, positive: int | None) -> Fit:
-        if "covariance" not in state.memory:
-            raise RunError("strategy 'newton' needs all sites in one round, and no round had them")
-        assert positive is not None
-        return Findings(self.settings, self.terms, state.memory).fit(self.schema, positive)
-
-
-class Newton(MaximumLikelihood, Classifier[LogisticSettings]):
-    """The model has `slopes` and an `intercept` for the second class, in the features' own units.
-
-    With site intercepts, `sites` is their names as UTF-8 JSON, and `offsets` has a number for each.
-    """
-
-    spares_rows = False  # the fit is calibrated by its nature
-
-    def analysis(self) -> OddsRatios:
-        analysis = OddsRatios(self.settings, self.schema)
-        analysis.sites = self.sites
-        return analysis
-
-    def start(self, rng: np.random.Generator) -> State:
-        names = np.frombuffer(json.dumps(self.terms.sites).encode(), np.uint8)
-        return State({"sites": names} if self.terms.sites else {})
-
-    def update(self, state: State, question: Question, total: Total) -> State:
-        state, estimates = super().update(state, question, total), np.zeros(len(self.terms))
-        memory = self._memory(state)
-        estimates[memory["used"]] = own_units(memory) @ memory["weights"]
-        return State(state.model | self.terms.folded(estimates, memory["means"]), state.memory)
-
-    def sites_in(self, model: Arrays) -> list[str]:
-        return list(json.loads(model["sites"].tobytes())) if "sites" in model else []
-
-    def at_site(self, model: Arrays, site: str) -> Arrays:
-        """A site that did not train keeps the mean intercept."""
-        if site not in (names := self.sites_in(model)):
-            return model
-        return model | {"intercept": model["intercept"] + model["offsets"][names.index(site)]}
-
-    def predict(self, model: Arrays, x: Features) -> Array:
-        return log_probabilities((x @ model["slopes"] + model["intercept"])[:, None])

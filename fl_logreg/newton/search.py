@@ -111,11 +111,3 @@ def searched(memory: Arrays, sums: Arrays, ridge: Array) -> Arrays:
         "deviance": 2 * sums["loss"],
         "status": np.array([int(status)]),
     }
-
-
-def own_units(memory: Arrays) -> Array:
-    """The (used, used) matrix that turns standardised weights into those of the raw terms."""
-    used = memory["used"]
-    matrix = np.diag(1 / memory["spreads"][used])
-    matrix[0] -= memory["means"][used] / memory["spreads"][used]
-    return matrix

@@ -76,17 +76,3 @@ class Terms:
         every = np.full(len(self), others, float)
         every[self.features] = values
         return every
-
-    def folded(self, estimates: Array, means: Array) -> dict[str, Array]:
-        """The same logits from the features alone.
-
-        The intercept is the sites' mean by their rows, and `offsets` lead from it to each site's.
-        """
-        estimates = estimates.copy()
-        for flags in self._categories:
-            estimates[0] += estimates[flags[-1]]
-            estimates[flags[:-1]] -= estimates[flags[-1]]
-        typical = estimates[self._sites] @ means[self._sites]
-        model = {"slopes": estimates[self.features], "intercept": estimates[:1] + typical}
-        offsets = np.where(means[self._sites] > 0, estimates[self._sites] - typical, 0)
-        return model | ({"offsets": offsets} if self.sites else {})

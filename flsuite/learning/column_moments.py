@@ -3,7 +3,7 @@
 import numpy as np
 
 from flclassificationdata.rows import Array, Rows, Schema
-from flsuite.classifier import Answer, Part, Question, State, Step, Total
+from flsuite.classifier import Answer, Part, Question, State, Step, Total, without
 from flsuite.learning.ranges import clipping_range
 
 # Before any row is seen, of a number that is scaled to ±1: the variance of its mean, and its own
@@ -12,6 +12,12 @@ _MEANS_VARIANCE = 0.3
 _VARIANCE, _VARIANCE_STD = 0.15, 0.15
 _LEAST_VARIANCE = 1e-10
 FLAG_SCALE = 0.5  # the standard deviation of a fair coin, so that no rare category is magnified
+
+
+def with_scaling(state: State, **arrays: Array) -> State:
+    """In place of the range that a survey has found."""
+    scaling = {name: array.astype(np.float32) for name, array in arrays.items()}
+    return State(without(state.model, "low", "high") | scaling)
 
 
 class ColumnMoments(Step):
@@ -64,10 +70,8 @@ class ColumnMoments(Step):
             squares[numbers] = filled[numbers]
         # The clip and the rate are set for rows with a squared length of their width.
         scale *= (max(squares.sum(), 1) / self.schema.width) ** 0.5
-        arrays = {"centre": centre, "scale": scale, "least": low, "most": high}
-        kept = {name: array for name, array in state.model.items() if name not in ("low", "high")}
-        marks = {"marks": self.marks} if len(self.marks) else {}
-        return State(kept | {name: a.astype(np.float32) for name, a in arrays.items()} | marks)
+        model = with_scaling(state, centre=centre, scale=scale, least=low, most=high).model
+        return State(model | ({"marks": self.marks} if len(self.marks) else {}))
 
     def _moments(self, total: Total, rows: float, filled: Array) -> tuple[Array, Array]:
         """Of the numbers in cells that are not empty. Each leans on its prior as noise demands."""

@@ -174,10 +174,7 @@ class GradientClassifier(Classifier[Options]):
     def go_on(self, fresh: State, earlier: Earlier) -> State:
         """The weights and their scaling. The server's optimiser starts afresh."""
         if "weights" not in earlier.model:
-            raise InputError(
-                "this model was solved for, by strategy 'newton' or 'exact', and has no weights "
-                "to take gradient steps from"
-            )
+            raise InputError("this model was solved for, and has no weights to take steps from")
         for name, array in fresh.model.items():
             if (found := np.size(earlier.model.get(name, []))) != array.size:
                 raise InputError(

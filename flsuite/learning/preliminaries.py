@@ -11,7 +11,17 @@ import numpy as np
 from flclassificationdata.features.columns import Column, remote_columns
 from flclassificationdata.own.checks import is_as_is
 from flclassificationdata.rows import Arrays, Rows, Schema
-from flsuite.classifier import Answer, Part, Question, SiteContext, State, Step, Total
+from flsuite.classifier import (
+    Answer,
+    Part,
+    Question,
+    SiteContext,
+    State,
+    Step,
+    Total,
+    only,
+    without,
+)
 from flsuite.learning.column_survey import filled
 from flsuite.learning.ranges import RangeSurvey
 from flsuite.learning.sizes import ColumnSizes
@@ -19,7 +29,6 @@ from flsuite.learning.updates.relay import Around
 from flsuite.settings import Settings
 
 POOLED_SIZES = "pooled sizes"  # in the server's memory, and then in the question of units
-_OF_GAPS = ("fill", "blank")
 
 
 def open_columns(settings: Settings) -> dict[int, Column]:
@@ -65,7 +74,7 @@ def units_question(state: State, number: int) -> tuple[Question, State]:
 
 
 def of_gaps(model: Arrays) -> Arrays:
-    return {name: model[name] for name in _OF_GAPS if name in model}
+    return only(model, "fill", "blank")
 
 
 def zero_notes(schema: Schema, model: Arrays) -> list[str]:
@@ -87,9 +96,7 @@ class GapMeans(Step):
         self.features = np.array([] if is_update else features, np.int64)
 
     def question(self, state: State, number: int) -> Question:
-        return Question(
-            number, {k: state.memory[k] for k in ("blank", "largest") if k in state.memory}
-        )
+        return Question(number, only(state.memory, "blank", "largest"))
 
     def layout(self, question: Question) -> dict[str, Part]:
         if not len(self.features):
@@ -106,7 +113,7 @@ class GapMeans(Step):
         return Answer({"rows": np.sum(x[:, self.features + 1] == 0, axis=0), "sums": sums})
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        memory = {k: v for k, v in state.memory.items() if k not in question.arrays}
+        memory = without(state.memory, *question.arrays)
         if not len(self.features):
             return State(state.model, memory)
         fill = np.zeros(self.schema.width, np.float32)

@@ -73,6 +73,12 @@ def feature_range(schema: Schema, known: Arrays) -> tuple[Array, Array] | None:
     return None
 
 
+def largest_sizes(schema: Schema, known: Arrays) -> Array | None:
+    """(width,): what a secure sum of the features must have room for."""
+    found = feature_range(schema, known)
+    return None if found is None else np.abs(found).max(axis=0)
+
+
 def clipping_range(schema: Schema, known: Arrays) -> tuple[Array, Array]:
     """What a mechanism clips features to. It may leave rows out, for the sake of less noise."""
     found = feature_range(schema, known)

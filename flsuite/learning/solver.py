@@ -44,11 +44,6 @@ def advance(memory: Arrays, sums: Arrays, ridge: Array) -> Arrays:
     }
 
 
-def afresh(memory: Arrays) -> Arrays:
-    """For a loss over other rows, with which no earlier value can be compared."""
-    return {name: array for name, array in memory.items() if name != "objective"}
-
-
 def inverse(hessian: Array) -> Array:
     """Along a separating direction the curvature sinks into the rounding of the rest."""
     values, axes = np.linalg.eigh(hessian)

@@ -4,10 +4,10 @@ import numpy as np
 
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
-from flsuite.classifier import Answer, Part, Question, State, Step, Total
-from flsuite.learning.column_moments import ColumnMoments
+from flsuite.classifier import Answer, Part, Question, State, Step, Total, only
+from flsuite.learning.column_moments import ColumnMoments, with_scaling
 from flsuite.learning.column_survey import range_surveys
-from flsuite.learning.ranges import clipping_range, feature_range, surveys_for
+from flsuite.learning.ranges import clipping_range, feature_range, largest_sizes, surveys_for
 from flsuite.settings import Settings
 
 # A feature that hardly varies would otherwise be magnified without limit.
@@ -27,7 +27,7 @@ def scaling_surveys(settings: Settings, schema: Schema) -> list[Step]:
 
 
 def standardised(model: Arrays, x: Array) -> Array:
-    _check_by_feature(x, *(model[k] for k in ("centre", "scale", "least", "most") if k in model))
+    _check_by_feature(x, *only(model, "centre", "scale", "least", "most").values())
     if "least" in model:
         x = np.clip(x, model["least"], model["most"])
     scaled = np.asarray((x - model["centre"]) / model["scale"], np.float32)
@@ -41,8 +41,7 @@ class Moments(Step):
         self.schema = schema
 
     def layout(self, question: Question) -> dict[str, Part]:
-        known = feature_range(self.schema, question.arrays)
-        largest, shape = None if known is None else np.abs(known).max(axis=0), (self.schema.width,)
+        largest, shape = largest_sizes(self.schema, question.arrays), (self.schema.width,)
         return {
             "rows": Part((1,), per_row=1),
             "sums": Part(shape, per_row=largest),
@@ -61,7 +60,7 @@ class Moments(Step):
         # also put a real one there, so such a column is still scaled down.
         floor = _LEAST_VARIANCE * square
         variance = np.where(variance > floor, variance, np.maximum(floor, 1))
-        model = _with(state, centre=mean, scale=np.sqrt(variance)).model
+        model = with_scaling(state, centre=mean, scale=np.sqrt(variance)).model
         if (known := feature_range(self.schema, question.arrays)) is None:
             return State(model)
         # How far a standardised feature can lie from 0, which a secure sum of its products needs.
@@ -91,7 +90,7 @@ class ClippedMoments(Moments):
             sums = total["sums"] * _MEANS_VARIANCE / (_MEANS_VARIANCE + doubt**2)
             total = Total(total.arrays | {"sums": sums}, total.noise)
         (mean,), (variance,) = from_unit(total, low, high, _LEAST_VARIANCE)
-        return _with(state, centre=mean, scale=np.sqrt(variance), least=low, most=high)
+        return with_scaling(state, centre=mean, scale=np.sqrt(variance), least=low, most=high)
 
 
 def unit_layout(groups: int, width: int) -> dict[str, Part]:
@@ -130,8 +129,3 @@ def from_unit(total: Total, low: Array, high: Array, smoothing: float) -> tuple[
     variance += smoothing + total.noise["squares"] / counts
     half = (high - low) / 2
     return low + half * (mean + 1), half**2 * variance
-
-
-def _with(state: State, **arrays: Array) -> State:
-    kept = {name: array for name, array in state.model.items() if name not in ("low", "high")}
-    return State(kept | {name: array.astype(np.float32) for name, array in arrays.items()})

@@ -13,7 +13,18 @@ from scipy.special import expit, logit
 from flclassificationdata.resolve import data_kind
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
+from flsuite.classifier import (
+    Answer,
+    Classifier,
+    Part,
+    Question,
+    SiteContext,
+    State,
+    Step,
+    Total,
+    only,
+    without,
+)
 from flsuite.learning.bins import as_float32
 from flsuite.learning.row_hashes import row_hashes
 from flsuite.learning.updates.relay import Around
@@ -182,8 +193,8 @@ class Fitting(Around):
         self.settings, self.known = settings, known
 
     def question(self, state: State, number: int) -> Question:
-        asked = self.inner.question(State(_plain(state.model), state.memory), number)
-        return Question(number, asked.arrays | _own(state.model))
+        asked = self.inner.question(State(without(state.model, KEY), state.memory), number)
+        return Question(number, asked.arrays | only(state.model, KEY))
 
     def layout(self, question: Question) -> dict[str, Part]:
         return self.inner.layout(_inner(question))
@@ -198,8 +209,10 @@ class Fitting(Around):
         return self.inner.respond_together(_inner(question), fitted, sites)
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        after = self.inner.update(State(_plain(state.model), state.memory), _inner(question), total)
-        return State(after.model | _own(state.model), after.memory)
+        after = self.inner.update(
+            State(without(state.model, KEY), state.memory), _inner(question), total
+        )
+        return State(after.model | only(state.model, KEY), after.memory)
 
     def _fitted(self, question: Question, rows: Rows, site: SiteContext) -> Rows:
         if not spares(question.arrays):
@@ -249,13 +262,5 @@ def _spared(settings: Settings, question: Question, rows: Rows) -> Array:
     return np.zeros(len(rows), bool)
 
 
-def _own(arrays: Arrays) -> Arrays:
-    return {KEY: arrays[KEY]} if KEY in arrays else {}
-
-
-def _plain(arrays: Arrays) -> Arrays:
-    return {name: array for name, array in arrays.items() if name != KEY}
-
-
 def _inner(question: Question) -> Question:
-    return Question(question.round, _plain(question.arrays))
+    return Question(question.round, without(question.arrays, KEY))

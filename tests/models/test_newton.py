@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from runs import run, settings_of
+from runs import run, saved, settings_of
 from sklearn.linear_model import LogisticRegression
 from statsmodels.discrete.discrete_model import Logit
 
@@ -176,28 +176,14 @@ def test_a_penalty_gives_scikit_learns_optimum(tmp_path, study):
     assert found.p_value.isna().all()
 
 
-def test_each_site_is_scored_with_its_own_intercept(tmp_path, study):
-    record, folder = run(tmp_path, study, model={"site_intercepts": True})
+def test_the_model_is_the_maximum_likelihood_fit_of_the_training_rows(tmp_path, study):
+    _, folder = run(tmp_path, study)
     rows, data = pooled(study, training=True), load_dataset(settings_of(study))
-    found = Logit(rows.y, rows[table(folder).index]).fit(disp=0, tol=1e-12).params
-    test = data.test("west")
-    x = pd.DataFrame(test.x.astype(float), columns=data.schema.columns)
-    x["smokes is empty"] = 1 - x.filter(like="smokes = ").sum(axis=1)
-    x = x.assign(**{"intercept": 1, "site = north": 0, "site = west": 1})
-    margins = (x[found.index] @ found) * np.where(test.y == data.schema.classes.index("ill"), 1, -1)
-    loss = record.rounds[-1].sites["west"].scores.loss
-    assert loss == pytest.approx(np.logaddexp(0, -margins).mean())
-
-    def logit(**options):
-        row = pd.DataFrame({"age": [60], "income": [0], "bmi": [0.0], "smokes": ["daily"]})
-        (answer,) = flsuite.predict(folder, row, probabilities=True, **options)
-        return np.log(answer["p_ill"] / answer["p_well"]) - found["intercept"] - 60 * found["age"]
-
-    shares = rows.filter(like="site = ").mean()
-    assert logit() == pytest.approx((shares * found).sum())
-    assert logit(site="west") == pytest.approx(found["site = west"])
-    with pytest.raises(InputError, match="east, north, west"):
-        logit(site="south")
+    oracle = Logit(rows.y, rows[table(folder).index]).fit(disp=0, tol=1e-12)
+    model = saved(folder)
+    logs = [model.classifier.predict(model.parameters, data.train(s).x) for s in data.trainers]
+    found = np.exp(np.vstack(logs)[:, data.schema.classes.index("ill")])
+    np.testing.assert_allclose(found, oracle.predict(), atol=1e-3)
 
 
 @pytest.mark.parametrize("secagg", [False, "pairwise"])

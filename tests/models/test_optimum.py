@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import flsuite
 from fl_logreg.optimum import Optimum
+from flclassificationdata.errors import InputError
 from flclassificationdata.rows import pool
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.study import expand
@@ -112,7 +113,9 @@ def test_an_update_goes_on_with_the_site_intercepts(tmp_path):
         return flsuite.predict(folder, frame[:1], probabilities=True, site=site)[0]["p_b"]
 
     assert record.scores.auc > 0.8
-    assert chance("west") > chance("east") + 0.2
+    assert chance("west") > chance(None) > chance("east") < chance("west") - 0.2
+    with pytest.raises(InputError, match="east, north, west"):
+        chance("south")
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,6 @@ def test_the_noise_of_private_counts_adds_up(train):
         (BAYES, patients(1), {"data.classes": ["well", "ill"]}, "in that order"),
         (BAYES, patients(1), {"data.fill": ["age=3"]}, "keeps its encoding of 'age'"),
         ({"model.name": "forest", "model.trees": 2}, patients(1), {}, "trees keep no counts"),
-        (LOGISTIC | {"strategy": "newton"}, patients(1), {}, "was solved for"),
         (LOGISTIC, patients(1), {"strategy": "newton"}, "one set of rows"),
     ],
 )

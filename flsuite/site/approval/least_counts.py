@@ -91,7 +91,7 @@ def _levels(schema: Schema, x: Array, *, with_gaps: bool) -> Iterator[tuple[str,
             yield f"the level '{name}'", values == 1
         if role == "first category" and with_gaps:  # an empty cell sets none of the column's flags
             others = len([*takewhile("category".__eq__, schema.roles[place + 1 :])])
-            empty = ~x[:, place : place + 1 + others].any(axis=1)
+            empty = x[:, place : place + 1 + others].sum(axis=1) == 0
             yield f"the level '{name.rpartition(' = ')[0]} is empty'", empty
 
 
