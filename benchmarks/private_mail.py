@@ -3,8 +3,7 @@
 python benchmarks/private_mail.py [--spamassassin FOLDER] [--no-enron] [--seeds N] [--arm NAME]...
 
 The folder holds that corpus's archives easy_ham, hard_ham and spam. Its mail is dealt to five
-sites at random. An arm that names no model is logistic regression. At 100 sites the steps are
-called directly, with each site's real share of the noise but with no masks.
+sites at random. An arm that names no model is logistic regression.
 """
 
 import argparse
@@ -13,9 +12,6 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 from typing import Any
-
-from direct_steps import train_and_predict
-from sklearn.metrics import f1_score, roc_auc_score
 
 import flsuite
 from flsuite.system.processes.metering import hardware
@@ -43,14 +39,8 @@ ARMS: dict[str, dict[str, Any]] = {
 
 
 def scores(study: dict[str, Any], seeds: int) -> list[dict[str, Any]]:
-    if "data.clients" not in study:
-        with tempfile.TemporaryDirectory() as out:
-            return flsuite.run(study | {"seeds": list(range(seeds))}, out)
-    runs = (train_and_predict(study | {"seed": seed}) for seed in range(seeds))
-    return [
-        {"f1": f1_score(y, logs.argmax(1), average="weighted"), "auc": roc_auc_score(y, logs[:, 1])}
-        for y, logs in runs
-    ]
+    with tempfile.TemporaryDirectory() as out:
+        return flsuite.run(study | {"seeds": list(range(seeds))}, out)
 
 
 def measure(corpus: str, data: dict[str, str], arms: list[str], seeds: int) -> None:

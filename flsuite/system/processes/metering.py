@@ -108,14 +108,15 @@ _DEPLOYED = {
     "site_peak_rss_mb": "Peak resident memory of the site's ClientApp so far in the run, plus what "
     "its SuperNode holds.",
 }
-_BATCHED = " Where many sites are computed in one batch, each has its share by rows."
+_BATCHED = " Where sites share work, it is interpolated by rows from five that work alone."
+_MASKED = " Pairwise masks are timed on one vector in each exchange, and not applied to the others."
 _TICKED = " Windows counts it in steps of 15.6 ms, and shorter work is timed by the clock."
 _BY_ENGINE = {
     "inprocess": {
         "peak_rss_mb": "Peak resident memory, during the run, of the process that holds the server "
         "and all sites. Short runs take turns in one process: there it is taken for an arm's first "
         "seed, and includes the libraries that earlier arms loaded, but never their PyTorch.",
-        "train_cpu_s": _METHODS["train_cpu_s"] + _BATCHED,
+        "train_cpu_s": _METHODS["train_cpu_s"] + _BATCHED + _MASKED,
         "eval_cpu_s": _METHODS["eval_cpu_s"] + _BATCHED,
     },
     "simulation": {
