@@ -15,7 +15,7 @@ from flsuite.outcomes.tally import FINAL_BINS
 from flsuite.protocol.messages import Meters, Request, StepName
 from flsuite.report.statistics.arms import arms_of
 from flsuite.report.statistics.gains import decisions
-from flsuite.report.wording.advice import remarks
+from flsuite.report.wording.joining import remarks
 from flsuite.site.answering.tuning import Tuner
 from flsuite.site.approval.policy import Policy
 from flsuite.store import saved_model

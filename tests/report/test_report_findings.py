@@ -158,9 +158,8 @@ def test_the_advice_names_what_spoils_it():
     "change",
     [{"data": "digits"}, {"model": {"name": "forest"}}, {"model": {"name": "lstm", "hidden": 8}}],
 )
-def test_only_the_same_data_and_model_are_the_baseline(change):
+def test_the_same_data_and_model_are_the_baseline(change):
     other = seeds("other", [0.5], mode="central", **change)
-    assert "other" not in said(seeds("fed", [0.9]), other)
     assert "“same”" in said(seeds("fed", [0.9]), other, seeds("same", [0.5], mode="central"))
 
 

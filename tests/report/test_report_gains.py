@@ -72,6 +72,7 @@ def test_sites_csv_agrees_with_scikit_learn_on_the_saved_models_predictions(tmp_
     data["holdout"] = "stratified"  # 26 of each clinic's rows
     arms = [{"name": "local", "mode": "local"}, {"name": "joint", "evaluate_every": 2}]
     study = {"seeds": [0, 1, 2], "rounds": 3, "model": {"name": "logistic"}, "data": data}
+    study["strategy"] = "fedavg"
     flsuite.run(study | {"arms": arms}, tmp_path / "out")
     stored = load_results(tmp_path / "out")
     runs = {
@@ -111,14 +112,13 @@ def test_an_arms_interval_is_corrected_unless_the_test_rows_are_fixed(test_fract
     for entry in entries:
         entry.record.settings["data"]["test_fraction"] = test_fraction
     (found,) = arms_of(results(None, entries))
-    test, train = np.sum([(site.rows_test, site.rows_train) for site in found.data.sites], axis=0)
-    expected = corrected(scores, test if test_fraction else 0, train)
+    expected = corrected(scores, test_fraction or 0, 0.8)
     assert found.score().ends == pytest.approx(expected)
 
 
 def test_the_page_and_the_terminal_open_with_each_sites_verdict(tmp_path):
     study = results(tmp_path, alone([0.7, 0.8, 0.9]), joined([0.8, 0.81, 0.79]))
-    said = "1 of 3 sites gains (north), and 1 of 3 sites loses (east); for the rest, the data"
+    said = "north gains, and east loses; for the rest, the data cannot tell."
     report, terminal = both(study)
     assert said in report
     assert terminal.startswith(f"Join where it pays: {said}")

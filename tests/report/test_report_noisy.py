@@ -70,10 +70,9 @@ def test_no_site_gets_a_verdict_or_a_score_from_nothing(folder):
     shown = page(study)
     for said in (words(shown.body), " ".join(printed(study).split())):
         assert "“noisy” are noisy sums over the sites" in said
-        assert "Joining with" not in said
         assert "– of CPU" not in said
         assert "CPU is –" not in said
-    assert [words(heading) for heading in shown.select("#sites h3")] == ["Joining (“plain”)"]
+    assert [words(heading) for heading in shown.select("#sites h3")] == ["plain"]
     with (folder / "sites.csv").open(newline="", encoding="utf-8") as file:
         assert {row["arm"] for row in csv.DictReader(file)} == {"plain"}
 
@@ -95,7 +94,7 @@ def test_withheld_counts_are_never_shown_as_zero(run, tmp_path, estimate):
 
 def test_seeds_still_allow_for_the_overlap_of_their_splits(folder):
     _, plain, noisy = arms_of(load_results(folder))
-    assert noisy.overlap == pytest.approx(plain.overlap, abs=0.06)
+    assert noisy.design == plain.design
 
 
 @pytest.mark.parametrize("failed", [False, True])

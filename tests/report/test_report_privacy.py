@@ -162,7 +162,7 @@ def test_the_cost_of_a_sweep_is_said_for_its_ends_and_apart_from_that_of_masks()
 
 def test_a_cost_never_has_a_nominal_epsilon_alone():
     said = privacy_cost(arms(seeds("fed", 0.9), seeds("update", 0.6, privacy=UPDATE)))
-    assert said.endswith("points at nominal ε 1 (in truth ε = 2,342).")
+    assert said.endswith("points at ε = 2,342 (nominal 1).")
 
 
 @pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
@@ -174,7 +174,7 @@ def test_published_noise_reads_as_giving_no_stated_guarantee(tmp_path, mechanism
     said = flat(shown.text)
     assert "“noisy”: No stated guarantee: nothing bounds a row." in said
     assert "Unit protected" not in said
-    assert "10.00 ± 0.00 points with noise but no stated guarantee" in flat(printed(study))
+    assert "10.00 ± 0.00 points in “noisy”: no stated guarantee" in flat(printed(study))
 
 
 def test_a_private_arm_does_not_repeat_the_split_of_the_others(report):

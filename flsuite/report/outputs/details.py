@@ -14,7 +14,15 @@ from flsuite.report.statistics.arms import Arm, grouped, rows_called
 from flsuite.report.statistics.comparisons import against_best, paired
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
-from flsuite.report.wording import absences, advice, clients, epsilon_text, excerpts, formatting
+from flsuite.report.wording import (
+    absences,
+    advice,
+    clients,
+    epsilon_text,
+    excerpts,
+    formatting,
+    joining,
+)
 from flsuite.report.wording.updates import updates
 from flsuite.store.records import ALL_CLIENTS, RunRecord
 
@@ -29,14 +37,14 @@ def _chief(arms: list[Arm]) -> Arm:
 def _sites(arms: list[Arm]) -> Iterator[Block]:
     found = decisions(arms)
     for decision in found:
-        yield Heading(advice.offer(decision.arm), decision.arm.colour)
+        yield Heading(epsilon_text.titled(decision.arm), decision.arm.colour)
         sites = decision.scored
         shown = excerpts.sites_shown([site.gain.mean for site in sites if site.gain])
         table = tables.gains_table(decision, (sites[k] for k in shown))
         yield replace(table, note=excerpts.sites_note(len(sites), "gain"))
-        yield Text(" ".join(filter(None, (advice.undecided(decision), advice.trust(decision.arm)))))
+        yield Text(joining.undecided(decision) or "")
     if found:
-        yield Text(" ".join(advice.remarks(found)))
+        yield Text(" ".join(joining.remarks(found)))
     elif by_site := [arm for arm in arms if not arm.pooled_only and not arm.runs[0].clients]:
         yield Text(f"{arms[0].metric.head} on each site's own {rows_called(by_site)} rows.")
         yield from map(tables.site_scores_table, panels(by_site))
@@ -45,7 +53,7 @@ def _sites(arms: list[Arm]) -> Iterator[Block]:
                 "This study does not say whether a site gains by joining. That needs an arm with "
                 '`mode = "local"` on the same data and split.'
             )
-    yield Text(advice.no_verdicts(arms) or "")
+    yield Text(joining.no_verdicts(arms) or "")
 
 
 def _scores(arms: list[Arm]) -> Iterator[Block]:

@@ -16,7 +16,7 @@ from flsuite.report.statistics.arms import Arm, Item, by_data_set, rows_called
 from flsuite.report.statistics.comparisons import families, on_same_splits
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, decisions
-from flsuite.report.wording import advice, epsilon_text, excerpts, formatting
+from flsuite.report.wording import advice, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.findings import failures
 from flsuite.report.wording.updates import Update, updates
 
@@ -53,7 +53,7 @@ def _sites(decision: Decision, arms: list[Arm]) -> Screen:
     """The verdicts for the arm that the advice is about, and a plot with the other arms too."""
     arm = decision.arm
     others = decisions([other for other in on_same_splits(arm, arms) if other is not arm])
-    asides = [advice.undecided(decision) or ""]
+    asides = [joining.undecided(decision) or ""]
     if any(own.arm.privacy for own in (decision, *others)):
         asides.append("A smaller ε means more privacy.")
     words = _WORDS - len(" ".join(asides).split())

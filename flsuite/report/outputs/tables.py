@@ -15,7 +15,7 @@ from flsuite.report.statistics.arms import Arm, Combine, grouped
 from flsuite.report.statistics.comparisons import Comparison, differing
 from flsuite.report.statistics.estimates import Estimate, mean
 from flsuite.report.statistics.gains import Decision, SiteGain
-from flsuite.report.wording import absences, advice, epsilon_text, excerpts, formatting
+from flsuite.report.wording import absences, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.formatting import UNMEASURED, Show
 from flsuite.report.wording.updates import Change
 from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
@@ -101,7 +101,7 @@ def gains_table(decision: Decision, sites: Iterable[SiteGain], *, brief: bool = 
         "Alone": lambda site: metric.number(site.alone),
         "Joined": lambda site: metric.number(site.joined),
         "Gain": lambda site: metric.signed(site.gain.mean) if site.gain else UNMEASURED,
-        "95% interval": advice.interval,
+        "95% interval": joining.interval,
         "Verdict": lambda site: _verdict(site.verdict),
         "Rows scored": lambda site: formatting.count(site.rows),
     }

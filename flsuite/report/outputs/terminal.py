@@ -9,7 +9,7 @@ from rich.text import Text
 from flsuite.report.statistics.arms import Arm, arms_of
 from flsuite.report.statistics.comparisons import against_best, ranked
 from flsuite.report.statistics.gains import Decision
-from flsuite.report.wording import absences, advice, epsilon_text, formatting
+from flsuite.report.wording import absences, advice, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.findings import caveats, failures
 from flsuite.report.wording.next_step import COMMAND, recommendations
 from flsuite.report.wording.updates import outcomes, updates
@@ -27,12 +27,12 @@ def closing_table(results: Results) -> RenderableType:
     scored, decision = [arm for arm in arms if arm.runs], advice.answer(arms)
     own_data = any(arm.settings.get("data.path") or arm.vertical for arm in scored)
     if decision and decision.scored:
-        blocks.append([_sites(decision), *_said(advice.undecided(decision))])
+        blocks.append([_sites(decision), *_said(joining.undecided(decision))])
     # Whoever sweeps a key or runs public data wants to see the arms side by side.
     if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
         blocks.append([_arms(scored)])
     changes = outcomes(results) + [update.sentence for update in updates(arms)]
-    said = _said(*_first(changes), advice.privacy_cost(arms), advice.no_verdicts(arms))
+    said = _said(*_first(changes), advice.privacy_cost(arms), joining.no_verdicts(arms))
     blocks.append(said + _troubles(results, arms))
     if own_data:
         blocks.append(list(map(_unbroken, recommendations(results, arms))))
@@ -84,14 +84,14 @@ def _sites(decision: Decision) -> Table:
         sites = decision.sites
     else:
         table.caption = "The lowest and highest gains. sites.csv has all sites."
-        sites = sorted(sites, key=lambda site: site.gain.mean if site.gain else 0)
-        del sites[_MOST_ROWS // 2 : -_MOST_ROWS // 2]
+        gains = [site.gain.mean for site in sites if site.gain]
+        sites = [sites[k] for k in excerpts.sites_shown(gains, _MOST_ROWS)]
     for site in sites:
         table.add_row(
             Text(formatting.shorten(site.site, 41)),
             *map(metric.number, (site.alone, site.joined)),
             metric.signed(site.gain.mean) if site.gain else formatting.UNMEASURED,
-            advice.interval(site),
+            joining.interval(site),
             Text(site.verdict, _STYLES.get(site.verdict, "")),
         )
     return table
@@ -105,10 +105,9 @@ def _arms(arms: list[Arm]) -> Table:
     if len(shown) < len(arms):
         table.caption = f"The best {len(shown)} of {len(arms):,}. The report has all."
     for arm in (arm for arm in arms if arm in shown):
-        tags = epsilon_text.tag(arm) if arm.privacy else None, arm.protection
         gap = formatting.change(gaps[arm], metric) if arm in gaps else ""
         table.add_row(
-            Text(", ".join([formatting.shorten(arm.stem, 61), *filter(None, tags)])),
+            Text(epsilon_text.titled(arm)),
             Text(formatting.interval(arm.score(metric.key), metric.number), "bold"),
             *[gap] * bool(gaps),
             *(show(arm.total(total)) for total, show in _COSTS.values()),

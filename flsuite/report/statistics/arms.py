@@ -99,33 +99,28 @@ class Arm:
         return self.positive is not None and not published
 
     @property
+    def made_up(self) -> bool:
+        """Whether its sites come from partitioning the rows."""
+        return bool(self.settings.get("data.clients") or self.settings.get("data.partition"))
+
+    @property
     def resplit(self) -> bool:
         """Whether each seed draws its own held-out rows, and no publisher has fixed them."""
         drawn = self.settings.get("data.test_fraction") and not self.settings.get("data.test_since")
         return self.validation or bool(drawn)
 
     @cached_property
-    def overlap(self) -> float:
-        """n_test / n_train, for the `design`."""
-        if self.pooled_only and self.resplit:
-            share: float = self.settings.get("data.test_fraction") or 0
-            return share / (1 - share)
-        return self._overlap([site for site in self.data.sites if site.rows_train])
-
-    @cached_property
     def design(self) -> Design:
-        return Design(self.overlap, self.settings.get("data.folds") or 1)
-
-    @cached_property
-    def designs(self) -> dict[str, Design]:
-        """The same for each site that trains."""
-        training = (site for site in self.data.sites if site.rows_train)
-        return {own.name: replace(self.design, overlap=self._overlap([own])) for own in training}
-
-    def _overlap(self, sites: list[SiteData]) -> float:
-        """Rows that `data.fraction` leaves out count, since seeds draw from them too."""
+        if not self.resplit:
+            return Design()
+        folds, share = self.settings.get("data.folds") or 1, self.settings.get("data.test_fraction")
+        if share:
+            return Design(share / (1 - share), folds)
+        # Validation rows beside a publisher's test rows. Those that `data.fraction` leaves out
+        # count, since seeds draw from them too.
+        sites = [site for site in self.data.sites if site.rows_train]
         pool = sum(site.rows_train for site in sites) / self.settings.get("data.fraction", 1)
-        return sum(site.rows_test for site in sites) / pool if self.resplit and pool else 0
+        return Design(sum(site.rows_test for site in sites) / pool if pool else 0)
 
     @cached_property
     def complete(self) -> list[RunRecord]:
@@ -243,9 +238,9 @@ class Arm:
         whole = len(self.runs_by_site)
         return {seed: over_sites(found) for seed, found in values.items() if len(found) == whole}
 
-    def scores(self, name: str = "f1", over_sites: Combine = fmean) -> dict[int, float]:
+    def scores(self, name: str = "f1") -> dict[int, float]:
         """A field of the final round's `Scores`, `sensitivity` or `specificity`, by seed."""
-        return self.by_seed(lambda run: _final(run, name), over_sites)
+        return self.by_seed(lambda run: _final(run, name))
 
     @cached_property
     def headlines(self) -> dict[int, float]:

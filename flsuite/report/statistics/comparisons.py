@@ -1,6 +1,6 @@
 """Which arms may be compared, and how they differ."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
@@ -10,21 +10,20 @@ from flsuite.report.statistics.arms import EPSILON, Arm, grouped
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.wording import formatting
 
-PRIVACY, SECAGG = "privacy", "secure aggregation"
-# Each mode may be tuned by itself and still be the same model. A finding names the difference.
-_TUNING = {"model.learning_rate", "model.schedule", "model.batch_size", "model.epochs"}
-_TUNING |= {"model.encrypt", "model.key_bits", "model.matching"}  # they change no tree
-_TUNING |= {"model.penalty", "model.tuning_rounds"}
-_TUNING |= {f"model.{key}" for key in ("mu", "eta", "beta_2", "tau", "byzantine", "selected")}
-_SUBJECT = ("data.", "model.")
 # By themselves, these change no model. Only records of release 0.2.0 have `defaults`.
 _IDLE = ("evaluate_every", "metric", "defaults", "data.positive")
 # These leave every row on its side of the split, and at its site.
-_SAME_SPLIT = {"data.sites", "data.features", "data.buckets", "data.dimensions", "data.vectors"}
-_SAME_SPLIT |= {"data.subword_model"}
-_SAME_SPLIT |= {"data.domains", "data.ranges", "data.fill", "data.categories"}
-# These only deal out the rows, and hold out the same ones.
-_DEALING = {"data.clients", "data.partition", "data.partitioner", "data.alpha", "data.fraction"}
+_SAME_SITES = {
+    f"data.{key}"
+    for key in (
+        *("sites", "features", "buckets", "dimensions", "vectors", "subword_model", "domains"),
+        *("ranges", "fill", "categories", "positive"),
+    )
+}
+# These deal the rows out anew, but hold out the same ones.
+_SAME_ROWS = _SAME_SITES | {
+    f"data.{key}" for key in ("clients", "partition", "partitioner", "alpha", "fraction")
+}
 MOST_PAIRED = 100  # arms on the same splits. Of more, each is compared with the best alone
 _DECIMALS = 4  # in which two arms that are the same agree
 _VERDICTS = {"gains": "better", "loses": "worse", "cannot tell": "cannot tell"}
@@ -37,10 +36,7 @@ class Comparison:
     arm: Arm
     other: Arm
     difference: Estimate  # the headline of `arm` less that of `other`
-
-    @property
-    def seeds(self) -> int:
-        return len(self.arm.headlines.keys() & self.other.headlines.keys())
+    seeds: int
 
     @property
     def verdict(self) -> str:
@@ -67,12 +63,15 @@ def against_best(arms: Iterable[Arm]) -> list[Comparison]:
 
 def compared(pairs: Iterable[tuple[Arm, Arm]]) -> list[Comparison]:
     """Those that have a seed in common, scored on rows that neither has trained on."""
-    return [
-        Comparison(arm, other, difference(arm, other))
-        for arm, other in pairs
-        if not arm.headlines.keys().isdisjoint(other.headlines)
-        and not (arm.flattered or other.flattered)
-    ]
+    found = []
+    for arm, other in pairs:
+        ours, theirs = arm.headlines, other.headlines
+        changes = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
+        if changes and not (arm.flattered or other.flattered):
+            design = max(arm.design, other.design, key=lambda design: design.overlap)
+            difference = design.estimate(changes, arm.metric.gain_bounds)
+            found.append(Comparison(arm, other, difference, len(changes)))
+    return found
 
 
 def ranked(arms: Iterable[Arm]) -> list[Arm]:
@@ -91,87 +90,40 @@ def _by_split(arms: Iterable[Arm]) -> Iterable[list[Arm]]:
     return grouped((arm for arm in arms if arm.headlines), _splits).values()
 
 
-def _splits(arm: Arm) -> str:
-    keys = {key for key in arm.settings if key.startswith("data.")} - _SAME_SPLIT - _DEALING
-    stated = {key: value for key in sorted(keys - {*_IDLE}) if (value := arm.settings[key])}
+def _splits(arm: Arm, ignored: set[str] = _SAME_ROWS) -> str:
+    keys = sorted(key for key in arm.settings.keys() - ignored if key.startswith("data."))
+    stated = {key: value for key in keys if (value := arm.settings[key])}
     return formatting.setting([arm.data.digest, stated])
 
 
-def baseline(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
-    """The most similar arm of that mode with the same data, the same model and a seed in common.
+def most_alike(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:
+    """Of the other arms of that mode with the same sites and splits, and a seed in common.
 
-    One with the same privacy comes first, then one with none. Of equals, that with the same
-    strategy wins, and then that with `fedavg`, which the other strategies build on.
+    One without privacy comes first, then one with the same model, and then one with the same
+    strategy or with `fedavg`, which the other strategies build on.
     """
-    alike = [
-        other
-        for other in arms
-        if other.mode == mode
-        and other.seeds.keys() & arm.seeds.keys()
-        and other.data.digest == arm.data.digest
-        and not any(key.startswith(_SUBJECT) for key in {*differing(arm, other)} - _TUNING)
-    ]
 
     def distance(other: Arm) -> tuple[int, ...]:
         keys, strategy = differing(arm, other), other.settings["strategy"]
         ties = strategy != arm.settings["strategy"], strategy != "fedavg"
-        return PRIVACY in keys, other.privacy is not None, all(ties), len(keys), *ties
+        return other.privacy is not None, "model.name" in keys, all(ties), len(keys), *ties
 
+    own = _splits(arm, _SAME_SITES)
+    alike = (
+        other
+        for other in arms
+        if other.mode == mode
+        and other is not arm
+        and other.seeds.keys() & arm.seeds.keys()
+        and _splits(other, _SAME_SITES) == own
+    )
     return min(alike, key=distance, default=None)
 
 
-def alone_for(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
-    """The most similar local arm with the same data and split. One without privacy comes first."""
-    alike = {
-        other: differing(arm, other)
-        for other in arms
-        if other.mode == "local"
-        and other.seeds.keys() & arm.seeds.keys()
-        and other.data.digest == arm.data.digest
-    }
-
-    def distance(other: Arm) -> tuple[int, ...]:
-        keys = alike[other]
-        model = sum(key.startswith(_SUBJECT) for key in {*keys} - _TUNING)
-        strategy = other.settings["strategy"]
-        ties = strategy != arm.settings["strategy"], strategy != "fedavg"
-        return other.privacy is not None, "model.name" in keys, model, all(ties), len(keys), *ties
-
-    return min((other for other in alike if _same_split(arm, other)), key=distance, default=None)
-
-
-def _same_split(arm: Arm, other: Arm) -> bool:
-    return not any(key.startswith("data.") for key in {*differing(arm, other)} - _SAME_SPLIT)
-
-
 def without_privacy(arm: Arm, arms: Iterable[Arm]) -> Arm | None:
+    """What a private arm is weighed against. The best model with noise need not be the same."""
     plain = (other for other in arms if not other.privacy)
-    return baseline(arm, arm.mode, plain) if arm.privacy else None
-
-
-def given_up(arm: Arm, arms: Sequence[Arm]) -> Arm | None:
-    """What a private arm is weighed against: its twin, or else the first plain arm of its mode.
-
-    The best model with noise need not be the best without.
-    """
-    plain = (
-        other
-        for other in arms
-        if other.mode == arm.mode
-        and not other.privacy
-        and other.seeds.keys() & arm.seeds.keys()
-        and other.data.digest == arm.data.digest
-        and _same_split(arm, other)
-    )
-    return (without_privacy(arm, arms) or next(plain, None)) if arm.privacy else None
-
-
-def difference(arm: Arm, other: Arm) -> Estimate:
-    """The headline of `arm` less that of `other`, paired by seed, which also fixes the split."""
-    ours, theirs = arm.headlines, other.headlines
-    changes = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
-    design = max(arm.design, other.design, key=lambda design: design.overlap)
-    return design.estimate(changes, arm.metric.gain_bounds)
+    return most_alike(arm, arm.mode, plain) if arm.privacy else None
 
 
 def differing(arm: Arm, other: Arm) -> list[str]:
@@ -188,12 +140,12 @@ def differing(arm: Arm, other: Arm) -> list[str]:
         if ours.get(key) != theirs.get(key)
         and key not in (*expected, *_IDLE, "secagg")
         and not key.startswith("privacy.")
-        and (key.startswith(_SUBJECT) or key in ours.keys() & theirs.keys())
+        and (key.startswith(("data.", "model.")) or key in ours.keys() & theirs.keys())
     ]
     if arm.secagg != other.secagg:
-        keys.insert(0, SECAGG)
+        keys.insert(0, "secure aggregation")
     if _privacy_settings(arm) != _privacy_settings(other):
-        keys.insert(0, PRIVACY)
+        keys.insert(0, "privacy")
     return keys
 
 

@@ -8,8 +8,6 @@ from statistics import fmean
 
 from flsuite.outcomes.verdicts import Estimate as Estimate
 
-ENOUGH_SEEDS = 10  # more would narrow an interval over resplits only a little
-
 
 @dataclass(frozen=True)
 class Design:

@@ -11,7 +11,7 @@ from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
 from flsuite.outcomes.verdicts import Verdict, gain_on_rows, rows_to_tell, telling_rows, verdict
 from flsuite.report.statistics.arms import Arm
-from flsuite.report.statistics.comparisons import alone_for
+from flsuite.report.statistics.comparisons import most_alike
 from flsuite.report.statistics.estimates import Design, Estimate
 from flsuite.store.records import RunRecord, Scores
 
@@ -103,8 +103,7 @@ class Decision:
         arm, pairs = self.arm, dict(self._pairs(site))
         if not pairs and self._was_absent(site):
             return SiteGain(site, arm.metric)
-        design = self.local.designs.get(site, arm.design)
-        found = site_gain(site, arm.data.outcome, arm.metric, design, pairs)
+        found = site_gain(site, arm.data.outcome, arm.metric, arm.design, pairs)
         # A site alone needs no noise, so to beat a noisy model of its own shows nothing.
         unfair = found.verdict == "gains" and self.local.privacy
         return replace(found, verdict="cannot tell") if unfair else found
@@ -128,7 +127,7 @@ def decisions(arms: Sequence[Arm]) -> list[Decision]:
 def decision_of(arm: Arm, arms: Sequence[Arm]) -> Decision | None:
     if arm.mode != "federated" or not arm.runs or arm.pooled_only or arm.flattered:
         return None
-    local = alone_for(arm, (other for other in arms if not other.pooled_only))
+    local = most_alike(arm, "local", (other for other in arms if not other.pooled_only))
     return Decision(arm, local) if local else None
 
 

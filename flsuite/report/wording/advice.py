@@ -3,22 +3,18 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from flsuite.outcomes.quality import FEWEST_ROWS
 from flsuite.report.statistics import comparisons
 from flsuite.report.statistics.arms import EPSILON, Arm
 from flsuite.report.statistics.comparisons import Comparison, compared
-from flsuite.report.statistics.estimates import ENOUGH_SEEDS, Estimate
-from flsuite.report.statistics.gains import Decision, SiteGain, decision_of
-from flsuite.report.wording import epsilon_text, formatting
+from flsuite.report.statistics.estimates import Estimate
+from flsuite.report.statistics.gains import Decision, decision_of
+from flsuite.report.wording import epsilon_text, formatting, joining
 from flsuite.report.wording.faults import faults_of
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 from flsuite.store.succession import kept_aside
 
-_MOST_NAMED = 4  # sites; more are counted
-_MANY_SITES = 20  # from here on, chance alone is expected to give some a verdict
-_FEW_ROWS = 25  # of one class, at a site
-_TOO_FEW_SEEDS = 3  # Student's t is then over twice the normal one
+_TRIED = 10  # arms of a sweep, in the search for one that is sound
 _WORSE = -0.01  # a mean gain below which a model needs a site that gains, to be recommended
 
 
@@ -33,7 +29,7 @@ def headline(results: Results, arms: Sequence[Arm]) -> str:
     elif arm.settings.get("start_from"):
         said = f"Use the updated model: it is no worse on the {arm.held_out} rows"
     elif decision := answer(arms):
-        said = _whether_to_join(decision)
+        said = joining.whether_to_join(decision)
     else:
         said = _standing(arm, arms)
     doubts = list(_doubts(results, arm, arms))[:2]
@@ -50,8 +46,10 @@ def favourite(arms: Sequence[Arm]) -> Arm | None:
     if not (joint := [arm for arm in joint if not arm.privacy] or joint):
         return None
     rivals = comparisons.on_same_splits(joint[0], joint)
-    first = next((arm for arm in rivals if not objection(arm, arms)), rivals[0])
-    best = next((arm for arm in comparisons.ranked(rivals) if not objection(arm, arms)), first)
+    first, best = (
+        next((arm for arm in order[:_TRIED] if not objection(arm, arms)), order[0])
+        for order in (rivals, comparisons.ranked(rivals))
+    )
     shown = any(pair.verdict == "better" for pair in compared([(best, first)]))
     return first if decision_of(first, arms) and not shown else best
 
@@ -69,7 +67,7 @@ def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
     decision = decision_of(arm, arms)
     if decision is None or decision.named("gains"):
         return None
-    if worse := losers(decision):
+    if worse := joining.losers(decision):
         return worse
     gains = [site.gain.mean for site in decision.sites if site.gain]
     if gains and fmean(gains) < _WORSE:
@@ -77,26 +75,10 @@ def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
     return None
 
 
-def losers(decision: Decision) -> str | None:
-    names = decision.named("loses")
-    verb = "does" if len(names) in (1, len(decision.sites)) else "do"
-    return f"{_who(names, decision)} {verb} better alone" if names else None
-
-
 def fault(arm: Arm) -> str | None:
     """What makes the model unfit, whatever it is compared with."""
     failed_audit = "it fails its privacy audit" if epsilon_text.exceeded(arm) else None
     return next(iter(faults_of(arm)), failed_audit)
-
-
-def _whether_to_join(decision: Decision) -> str:
-    gain, lose = decision.named("gains"), decision.named("loses")
-    lead = "Undecided"
-    if gain:
-        lead = "Join where it pays" if lose else "Join"
-    elif lose:
-        lead = "Do not join"
-    return f"{lead}: {_who_gains(decision)}"
 
 
 def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
@@ -108,8 +90,8 @@ def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
         for other in comparisons.on_same_splits(arm, arms)
         if other is not arm and (other.mode, not other.privacy) == (arm.mode, not arm.privacy)
     )
-    rival = next(iter(comparisons.ranked(kin)), comparisons.baseline(arm, "central", arms))
-    if rival and rival is not arm and (pairs := compared([(arm, rival)])):
+    rival = next(iter(comparisons.ranked(kin)), comparisons.most_alike(arm, "central", arms))
+    if rival and (pairs := compared([(arm, rival)])):
         return f"{said}, and {gap(pairs[0])}"
     return f"{said}, where the trivial model has {metric.stated(arm.trivial(metric.key))}"
 
@@ -147,40 +129,15 @@ def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:
         yield "check the warnings about the data first"
     if arm.held_out != "held-out":
         yield f"these are {arm.held_out} rows"
-    if _made_up(arm) and decision_of(arm, arms):
+    if arm.made_up and decision_of(arm, arms):
         yield "the sites are made up"
-
-
-def _made_up(arm: Arm) -> bool:
-    return bool(arm.settings.get("data.clients") or arm.settings.get("data.partition"))
-
-
-def undecided(decision: Decision) -> str | None:
-    """What “cannot tell” still shows, and what would decide it."""
-    unclear = [site for site in decision.scored if site.verdict == "cannot tell" and site.ends]
-    if not unclear:
-        return None
-    metric, tops = decision.arm.metric, [site.gain.ends[1] for site in unclear if site.gain]
-    few_seeds = all(site.seeds < ENOUGH_SEEDS for site in unclear)
-    needed = [None if few_seeds else site.rows_to_tell for site in unclear]
-    places = [_who([site.site], decision) for site in unclear]
-    if len(unclear) > _MOST_NAMED:
-        known = sorted(filter(None, needed))
-        tops, needed = [max(tops)], [known[len(known) // 2] if known else None]
-        places = [f"each of the {len(unclear):,} undecided sites"]
-    parts, rows = [], " (about {:,} rows would tell)"
-    for top, place, count in zip(tops, places, needed, strict=True):
-        parts.append(f"{metric.signed(top)} at {place}{rows.format(count) if count else ''}")
-        rows = " ({:,})" if count else rows
-    advice = " More seeds would narrow the intervals." * few_seeds
-    return f"A gain is ruled out above {formatting.listed(parts)}.{advice}"
 
 
 def privacy_cost(arms: Sequence[Arm]) -> str | None:
     """Of a sweep, the two ends are said."""
     private = [arm for arm in arms if arm.privacy and arm.headlines and arm.mode != "local"]
     private.sort(key=lambda arm: arm.settings.get(EPSILON) or 0)
-    ends = ((arm, comparisons.given_up(arm, arms)) for arm in private[:1] + private[1:][-1:])
+    ends = ((arm, comparisons.without_privacy(arm, arms)) for arm in private[:1] + private[1:][-1:])
     if not (pairs := compared((arm, plain) for arm, plain in ends if plain)):
         return None
     first, costs = pairs[0], ", and ".join(_cost(pair, arms) for pair in pairs)
@@ -192,20 +149,12 @@ def privacy_cost(arms: Sequence[Arm]) -> str | None:
 
 
 def _cost(pair: Comparison, arms: Sequence[Arm]) -> str:
-    arm, change, level = pair.arm, pair.difference, epsilon_text.level(pair.arm)
+    arm, change, tag = pair.arm, pair.difference, epsilon_text.tag(pair.arm)
     cost = Estimate(arm.metric.gain(0, change.mean), None if change.bounds else change.margin)
-    said = f"{_amount(cost, arm)} {level[0].lower()}{level[1:]}"
+    said = f"{_amount(cost, arm)} " + (f"at {tag}" if arm.epsilon else f"in {_called(arm)}: {tag}")
     said += " with shared noise" * arm.shared_noise
-    tally = (decision := decision_of(arm, arms)) and _tally(decision)
-    return f"{said} ({tally})" if tally else said
-
-
-def _tally(decision: Decision) -> str:
-    """Such as `2 sites gain, 1 site loses`."""
-    counts = {"gain": len(decision.named("gains")), "lose": len(decision.named("loses"))}
-    return ", ".join(
-        f"{formatting.counted(n, 'site')} {verb}{'s' * (n == 1)}" for verb, n in counts.items() if n
-    )
+    sites = (decision := decision_of(arm, arms)) and joining.who_gains(decision)
+    return f"{said} ({sites})" if sites else said
 
 
 def method(arm: Arm) -> str:
@@ -223,141 +172,6 @@ def method(arm: Arm) -> str:
         f"Scores are means over {seeds:,} {splits}. The interval allows for their overlap, and "
         "covers the luck of which rows a site has, not a change in its population."
     )
-
-
-def offer(arm: Arm) -> str:
-    """What a site would join."""
-    kind, usual = "Joining", "federated"
-    if arm.shared_noise:
-        kind, usual = f"Joining with shared noise, {epsilon_text.tag(arm)}", "private-shared"
-    elif arm.privacy:
-        kind, usual = f"Joining with privacy noise, {epsilon_text.tag(arm)}", "private"
-    return kind if arm.stem == usual else f"{kind} (“{arm.stem}”)"
-
-
-def trust(arm: Arm) -> str | None:
-    """Whom a site must trust for the arm's epsilon."""
-    if arm.epsilon is None:
-        return None
-    if not arm.shared_noise:
-        return "Each site adds all of its own noise, so its ε needs no trust in any other site."
-    if not (colluders := arm.settings["privacy.colluders"]):
-        return (
-            "Each site adds a share of the noise, so every site must be trusted to add its share "
-            "and not to study the model."
-        )
-    spared = "one site" if colluders == 1 else f"{colluders:,} sites"
-    return (
-        f"Each site adds a share of the noise, so all but {spared} "
-        "must be trusted to add theirs and not to side with the server."
-    )
-
-
-def _who_gains(decision: Decision) -> str:
-    gain, lose = decision.named("gains"), decision.named("loses")
-    if decision.small == decision.sites:
-        return "every site has too few rows to score"
-    if not decision.scored:
-        return "no site has a score both alone and joined"
-    if (seeds := max(site.seeds for site in decision.scored)) == 1:
-        return "one seed cannot tell who gains, so add seeds to the study"
-    if not gain and not lose:
-        who = "the data" if seeds > _TOO_FEW_SEEDS else f"with only {seeds} seeds, the data"
-        return f"{who} cannot tell whether any site gains or loses"
-    sides = ((gain, "gain"), (lose, "lose"))
-    said = ", and ".join(_share(names, verb, decision) for names, verb in sides if names)
-    return said + "; for the rest, the data cannot tell" * bool(decision.named("cannot tell"))
-
-
-def _share(names: list[str], verb: str, decision: Decision) -> str:
-    """Such as `2 of 4 sites gain (north and east)`."""
-    if len(names) == len(decision.sites):
-        return f"{_who(names, decision)} {verb}s"
-    whole = formatting.counted(
-        len(decision.scored), "site" if decision.scored == decision.sites else "scored site"
-    )
-    said = f"{len(names):,} of {whole} {verb}{'s' if len(names) == 1 else ''}"
-    return said if len(names) > _MOST_NAMED else f"{said} ({_who(names, decision)})"
-
-
-def _who(names: list[str], decision: Decision) -> str:
-    if len(names) == len(decision.sites) > 1:
-        return "every site"
-    if len(names) > _MOST_NAMED:
-        return f"{len(names):,} of {len(decision.sites):,} sites"
-    return formatting.listed(formatting.shorten(name, 41) for name in names)
-
-
-def interval(site: SiteGain) -> str:
-    return site.metric.signed_span(site.ends) if site.ends else formatting.UNMEASURED
-
-
-def remarks(found: Sequence[Decision]) -> list[str]:
-    """What a reader must know to weigh these verdicts."""
-    return list(dict.fromkeys(remark for decision in found for remark in _remarks(decision)))
-
-
-def _remarks(decision: Decision) -> Iterator[str]:
-    arm, local, scored = decision.arm, decision.local, decision.scored
-    if arm.vertical:
-        yield "Alone, the label holder has only its own columns. Joined, it has every party's."
-    elif _made_up(arm):
-        yield "These sites are made up by partitioning the rows. Real sites may fare otherwise."
-    if local.privacy:
-        yield (
-            f"“{local.stem}” adds privacy noise, which a site alone does not need, so no gain "
-            "over it counts. Add a local arm without privacy."
-        )
-    elif arm.privacy:
-        yield "Privacy noise limits what a model reveals of any one row. A site alone needs none."
-    if decision.tuned:
-        yield (
-            f"In “{arm.stem}”, a site's joined score is that of the joint model after the site has "
-            "tuned it on its own rows. All other scores of the arm are the joint model's."
-        )
-    elif arm.settings.get("personalise"):
-        yield (
-            f"In “{arm.stem}”, the sites keep the scores of their tuned models in their own logs, "
-            "so the joined score is that of the joint model."
-        )
-    if arm.privacy and arm.settings.get("personalise"):
-        yield "Tuning adds no noise: ε covers the joint model, and not a site's tuned copy."
-    if _model(arm) != _model(local):
-        yield f"Alone, the model is {_model(local)}. Joined, it is {_model(arm)}."
-    if small := [site.site for site in decision.small]:
-        of_classes = ", and some of each class" if arm.metric.key == "auc" else ""
-        yield (
-            f"Too few rows to score {_who(small, decision)}: a site must hold out at least "
-            f"{FEWEST_ROWS}{of_classes}."
-        )
-    if arm.metric.key != "auc" and (arm.thresholds or local.thresholds):
-        yield (
-            f"A model of a rare outcome gives up {arm.metric.name} to catch it. To compare such "
-            'models whatever their thresholds, set metric = "auc".'
-        )
-    if useless := [s.site for s in scored if s.metric.gain(s.joined or 0, s.trivial or 0) <= 0]:
-        yield f"For {_who(useless, decision)}, “{arm.title}” does not beat the trivial model."
-    if few := [s.site for s in scored if s.metric.key == "auc" and (s.telling or 0) < _FEW_ROWS]:
-        yield f"For {_who(few, decision)}, the AUC rests on under {_FEW_ROWS} rows of one class."
-    if lacking := [
-        site.site for site in decision.sites if site.verdict == "cannot tell" and not site.gain
-    ]:
-        yield f"No verdict for {_who(lacking, decision)}: no held-out rows were scored both ways."
-    if len(scored) >= _MANY_SITES:
-        yield "By chance alone, about one site in twenty gets a verdict of gain or loss."
-
-
-def no_verdicts(arms: Sequence[Arm]) -> str | None:
-    """Why some arms have no figure by site, and where a site finds its verdict."""
-    if not (pooled := [arm for arm in arms if arm.runs and arm.pooled_only]):
-        return None
-    titles = formatting.listed(f"“{arm.title}”" for arm in pooled)
-    said = f"The scores of {titles} are noisy sums over the sites, so there are none by site."
-    if all(arm.mode != "federated" for arm in pooled):
-        return said
-    if any(arm.settings.get("data.remote") for arm in pooled):
-        return f"{said} Each site has its own exact verdict: `flsuite deploy verdict SITE_DIR`."
-    return f"{said} A real site would have its own exact verdict, from `flsuite deploy verdict`."
 
 
 def thresholds(arms: Sequence[Arm]) -> str | None:
@@ -385,10 +199,3 @@ def _chosen(run: RunRecord) -> str:
     if run.privacy:
         return "the model's noisy mean probability"
     return "that class's share of the training rows"
-
-
-def _model(arm: Arm) -> str:
-    name, penalty = str(arm.settings["model.name"]), arm.settings.get("model.penalty")
-    parts = [f"a penalty of {penalty:g}"] if penalty else []
-    parts += ["site intercepts"] if arm.settings.get("model.site_intercepts") else []
-    return formatting.printable(f"{name} with {formatting.listed(parts)}" if parts else name)

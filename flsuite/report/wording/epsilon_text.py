@@ -26,12 +26,10 @@ def tag(arm: Arm) -> str:
     return _holds(arm) if told == formatting.UNMEASURED else f"{_holds(arm)} (nominal {told})"
 
 
-def level(arm: Arm) -> str:
-    """The same as the opening of a sentence."""
-    if (told := nominal(arm)) != formatting.UNMEASURED:
-        truth = _holds(arm) if arm.epsilon is None else f"in truth {_holds(arm)}"
-        return f"At nominal ε {told} ({truth})"
-    return f"With noise but {claim(arm)}" if arm.epsilon is None else f"At {tag(arm)}"
+def titled(arm: Arm) -> str:
+    """The arm's name with the epsilon that holds, in place of the one that was asked for."""
+    tags = tag(arm) if arm.privacy else None, arm.protection
+    return ", ".join([formatting.shorten(arm.stem, 61), *filter(None, tags)])
 
 
 def terms(arms: Sequence[Arm]) -> list[tuple[str, str]]:

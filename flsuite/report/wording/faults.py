@@ -10,12 +10,13 @@ from flsuite.store.records import RunRecord, SiteRound
 
 def faults_of(arm: Arm) -> list[str]:
     """Each kind of fault with its share of the runs. It is found anew, as old records name none."""
-    runs = [run for some in _affected(arm).values() for run in some]
-    found = (fault for some in _affected(arm).values() for fault in _faults(arm, some))
+    affected = _affected(arm)
+    runs = sum(len(arm.runs_by_site[site]) for site in affected)
+    found = (fault for own in affected.values() for fault in own)
     lines = []
     for kind, alike in grouped(found, lambda fault: fault.kind).items():
         classes = sorted({label for fault in alike for label in fault.classes})
-        share = f"in {len(alike):,} of {formatting.counted(len(runs), 'run')}"
+        share = f"in {len(alike):,} of {formatting.counted(runs, 'run')}"
         share += ", by noisy counts" if arm.noisy else ""
         lines.append(formatting.printable(f"{share}, {Fault(kind, tuple(classes))}"))
     return lines
@@ -23,24 +24,13 @@ def faults_of(arm: Arm) -> list[str]:
 
 def model_warnings(arms: Sequence[Arm]) -> list[str]:
     """A line for each arm that has faults. Arms with the same ones share it."""
-    said = [(arm, "; ".join(found)) for arm in arms if (found := faults_of(arm))]
+    said = [(_called(arm), "; ".join(found)) for arm in arms if (found := faults_of(arm))]
+    fits = ((arm, run.fit) for arm in arms for run in arm.runs if run.fit)
+    said += [(f"“{arm.title}”", line) for arm, fit in fits for line in fit.warnings]
     return [
-        f"{formatting.listed(_called(arm) for arm, _ in pairs)}: {line}."
-        for line, pairs in grouped(said, lambda pair: pair[1]).items()
-    ] + _fit_warnings(arms)
-
-
-def _fit_warnings(arms: Sequence[Arm]) -> list[str]:
-    said = ((arm, line) for arm in arms for run in arm.runs for line in _of_fit(run))
-    return [
-        f"{formatting.listed(dict.fromkeys(f'“{arm.title}”' for arm, _ in pairs))}: "
-        f"{formatting.printable(line)}."
+        formatting.printable(f"{formatting.listed(dict(pairs))}: {line}.")
         for line, pairs in grouped(said, lambda pair: pair[1]).items()
     ]
-
-
-def _of_fit(run: RunRecord) -> list[str]:
-    return run.fit.warnings if run.fit else []
 
 
 def _called(arm: Arm) -> str:
@@ -50,9 +40,9 @@ def _called(arm: Arm) -> str:
     return f"“{arm.title}”, trained at {sites} alone and scored on the site's own rows"
 
 
-def _affected(arm: Arm) -> dict[str | None, list[RunRecord]]:
-    """The runs of each site that has a faulty one, lest sound sites dilute a local arm's share."""
-    return {site: runs for site, runs in arm.runs_by_site.items() if _faults(arm, runs)}
+def _affected(arm: Arm) -> dict[str | None, list[Fault]]:
+    """Only the sites that have faults, lest sound ones dilute a local arm's share."""
+    return {site: own for site, runs in arm.runs_by_site.items() if (own := _faults(arm, runs))}
 
 
 def _faults(arm: Arm, runs: Sequence[RunRecord]) -> list[Fault]:
@@ -61,24 +51,21 @@ def _faults(arm: Arm, runs: Sequence[RunRecord]) -> list[Fault]:
     site = None if arm.vertical else runs[0].settings["site"]
     judged = arm.scores_at(site) if site else [run.scores for run in runs if run.scores]
     seldom = 2 * sum(fault.is_guessing for fault in found) < len(runs)
-    if seldom or beats_guessing(judged, arm.overlap if arm.resplit else 1):
+    if seldom or beats_guessing(judged, arm.design.overlap or 1):
         return [fault for fault in found if not fault.is_guessing]
     return found
 
 
 def faults_in(run: RunRecord) -> list[Fault]:
     """A local model is judged on its own site's rows, which may hold few of a class or none."""
-    site = run.settings["site"]
-    if site is None or not run.scores or not run.data or run.data.parties:
-        return _on_all_rows(run)
+    if not (run.scores and run.data):
+        return []
+    if (site := run.settings["site"]) is None or run.data.parties:
+        return diagnose(run.scores, run.data.classes)
     own = run.rounds[-1].sites.get(site, SiteRound()).scores
     if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) < 2:
         return []
     return [fault for fault in diagnose(own, run.data.classes) if fault.is_guessing]
-
-
-def _on_all_rows(run: RunRecord) -> list[Fault]:
-    return diagnose(run.scores, run.data.classes) if run.scores and run.data else []
 
 
 def data_warnings(arms: Sequence[Arm]) -> list[str]:

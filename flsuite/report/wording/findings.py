@@ -35,7 +35,7 @@ def caveats(results: Results, arms: list[Arm]) -> list[str]:
             noun = "seeds" if len(left_out) > 1 else "seed"
             seeds = f"{noun} {formatting.listed(map(str, left_out))}"
             notes.append(f"“{arm.title}” leaves out {seeds}, which not every site completed.")
-        if unscored_seeds := len(arm.seeds) - len(arm.scores(arm.metric.key)):
+        if unscored_seeds := len(arm.seeds) - len(arm.headlines):
             notes.append(
                 f"The {arm.metric.name} of “{arm.title}” leaves out "
                 f"{formatting.counted(unscored_seeds, 'seed')} whose held-out rows have one class."

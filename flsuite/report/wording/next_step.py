@@ -6,7 +6,7 @@ from pathlib import Path
 from flsuite.outcomes.quality import recall
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.gains import decision_of
-from flsuite.report.wording import advice, epsilon_text, formatting
+from flsuite.report.wording import advice, epsilon_text, formatting, joining
 from flsuite.store import latest
 from flsuite.store.records import TUNED, RunRecord, run_folder
 from flsuite.store.results import Results
@@ -27,7 +27,7 @@ def recommendations(results: Results, arms: Sequence[Arm]) -> Iterator[str]:
             yield _command(results, decision.local)
     else:
         basis = f"{'By noisy counts of' if arm.noisy else 'On'} {arm.held_out} rows"
-        but = f", though {worse}" if decision and (worse := advice.losers(decision)) else ""
+        but = f", though {worse}" if decision and (worse := joining.losers(decision)) else ""
         how = " Pipe each mail through:" if arm.settings.get("data.features") else ""
         yield f"Use the {arm.title} model{but}. {basis} it {_deeds(arm.runs[0])}.{how}"
         yield _command(results, arm)
