@@ -20,8 +20,6 @@ from flsuite.settings import Settings
 
 _MOST_VALUES = 250_000_000  # of 8 bytes each: a message is a protocol buffer, of at most 2 GiB
 
-Summed = tuple[Replies, Total | None]  # there is no total if too few sites have answered
-
 
 @dataclass(frozen=True)
 class Sites:
@@ -38,10 +36,10 @@ class Sites:
         return self.plan.settings
 
     @property
-    def quorum(self) -> int:
+    def _quorum(self) -> int:
         return self.settings.quorum_of(len(self.trainers))
 
-    def ask(
+    def _ask(
         self, requests: Sequence[Request], layout: Mapping[str, Part], step: Step | None = None
     ) -> tuple[Replies, int]:
         """One exchange, and how many sound answers its `total` holds."""
@@ -57,7 +55,7 @@ class Sites:
     def each(self, planned: Planned, question: Question, sites: Sequence[str]) -> Iterator[Replies]:
         """A step that has no sum, a batch of sites at a time."""
         for batch in cohorts.in_batches(self.settings, sites):
-            yield self.ask([Request(site, planned.name, question) for site in batch], {})[0]
+            yield self._ask([Request(site, planned.name, question) for site in batch], {})[0]
 
     def enough(
         self,
@@ -80,34 +78,38 @@ class Sites:
             if not self._returns(missed, last_call):
                 raise self.too_few(f"{_called(planned)} needs {needed}", missed)
 
-    def whole_sum(self, planned: Planned, question: Question, sites: Sequence[str]) -> Summed:
-        """Over all these sites, if they make a quorum. They are asked a cohort at a time."""
-        assert planned.step
-        layout, whole, total, count = planned.step.layout(question), Replies(), None, 0
-        for group in cohorts.surveyed(self.settings, sites):
-            requests = [Request(site, planned.name, question) for site in group]
-            outcome, answered = self.ask(requests, layout, planned.step)
-            if (sums := outcome.total) is not None:
-                total, count = add_up([total, sums], layout) if total else sums, count + answered
-            whole.replies |= outcome.replies
-            whole.failures |= outcome.failures
-            whole.gone |= outcome.gone
-            whole.traffic |= outcome.traffic
-            whole.server_cpu_s += outcome.server_cpu_s
-        if total is None or count < self.settings.quorum_of(len(sites)):
-            return whole, None
-        return whole, Total.of(total, layout, count)
+    def summed(
+        self,
+        planned: Planned,
+        question: Question,
+        sites: Sequence[str],
+        scorers: Sequence[str] = (),
+    ) -> tuple[Replies, Total | None, int]:
+        """The sum over these sites, if they make a quorum, and how many it holds.
 
-    def insist(self, planned: Planned, ask: Callable[[], Summed]) -> Summed:
-        """Real sites that a sum cannot do without are waited for, and all are asked again.
-
-        That costs no budget, since each site repeats the answer in its ledger.
+        Real sites that it cannot do without are waited for, and all are asked again. That costs no
+        budget, since each site repeats the answer in its ledger.
         """
-        last_call = time.monotonic() + self.settings.deadline
+        assert planned.step
+        settings, layout = self.settings, planned.step.layout(question)
+        if settings.deployed:
+            self.check_size("an answer", layout.values())
+        if planned.name == StepName.TRAINING:  # a Poisson sample needs no quorum
+            groups, needed = [sites], 0 if settings.poisson_cohorts else self._quorum
+        else:
+            groups, needed = cohorts.surveyed(settings, sites), settings.quorum_of(len(sites))
+        last_call = time.monotonic() + settings.deadline
         while True:
-            outcome, total = ask()
-            if total or self.may_skip(planned, outcome) or not self._returns(outcome, last_call):
-                return outcome, total
+            whole, count = Replies(), 0
+            for group in groups:
+                requests = _requests(planned.name, question, group, scorers)
+                outcome, answered = self._ask(requests, layout, planned.step)
+                count += answered if outcome.total is not None else 0
+                _join(whole, outcome, layout)
+            if whole.total is not None and count >= needed:
+                return whole, Total.of(whole.total, layout, count), count
+            if self.may_skip(planned, whole) or not self._returns(whole, last_call):
+                return whole, None, answered
 
     def may_skip(self, planned: Planned, outcome: Replies) -> bool:
         """Under pairwise masks one lost site loses a round, so a step that repeats may miss one.
@@ -137,8 +139,8 @@ class Sites:
     def needed(self) -> str:
         """For a sum."""
         if self.settings.secagg != "pairwise":
-            return str(self.quorum)
-        return f"at least {self.quorum} and, under pairwise masks, all that it first asked"
+            return str(self._quorum)
+        return f"at least {self._quorum} and, under pairwise masks, all that it first asked"
 
     def no_sum(self, planned: Planned, outcome: Replies) -> QuorumError:
         return self.too_few(f"{_called(planned)} needs {self.needed}", outcome)
@@ -159,6 +161,24 @@ class Sites:
             return self.exchange.await_return(outcome.gone, last_call - time.monotonic())
         finally:
             self.on_wait(())
+
+
+def _requests(
+    name: StepName, question: Question, sites: Sequence[str], scorers: Sequence[str]
+) -> list[Request]:
+    riders, asked = dict.fromkeys(scorers, StepName.PROGRESS), set(sites)
+    others = [Request(site, StepName.PROGRESS, question) for site in scorers if site not in asked]
+    return [Request(site, name, question, riders.get(site)) for site in sites] + others
+
+
+def _join(whole: Replies, more: Replies, layout: Mapping[str, Part]) -> None:
+    if more.total is not None:
+        whole.total = add_up([whole.total, more.total], layout) if whole.total else more.total
+    whole.replies |= more.replies
+    whole.failures |= more.failures
+    whole.gone |= more.gone
+    whole.traffic |= more.traffic
+    whole.server_cpu_s += more.server_cpu_s
 
 
 def _called(planned: Planned) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question
@@ -35,7 +34,7 @@ class Closing:
             sites.enough(planned, question, sites.scorers, close)
             return
         asked = sites.trainers if sites.settings.secagg else sites.scorers  # others have no masks
-        outcome, total = sites.insist(planned, partial(sites.whole_sum, planned, question, asked))
+        outcome, total, _ = sites.summed(planned, question, asked)
         close(outcome, False)
         if total is None:
             raise sites.no_sum(planned, outcome)

@@ -4,19 +4,18 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Arrays
-from flsuite.classifier import Question, State, Total
+from flsuite.classifier import Question, State
 from flsuite.learning.preliminaries import of_gaps, units_question
 from flsuite.learning.threshold import spares
 from flsuite.privacy.plan import Planned
-from flsuite.protocol.messages import Replies, Request, StepName
+from flsuite.protocol.messages import Replies, StepName
 from flsuite.server import cohorts
-from flsuite.server.asking import Sites, Summed
+from flsuite.server.asking import Sites
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.history import History
 from flsuite.system.processes.metering import CpuTimer
@@ -53,51 +52,42 @@ class Federation:
     def validated(self, state: State) -> State:
         """If too few sites count their validation rows, the threshold stays the classes' shares."""
         for planned in self.sites.plan.named(StepName.VALIDATION) if spares(state.model) else ():
-            state = self._beside_rounds(planned, state)[0] or state
+            state = self._advance(planned, state)[0] or state
         return state
 
     def analysed(self, model: Arrays) -> State:
         """The final state of the plan's analysis. A run that is resumed begins it anew."""
         plan, state = self.sites.plan, State(of_gaps(model))
         for planned in plan.named(StepName.ANALYSIS):
-            if plan.analysis and plan.analysis.finished(state):
-                break
-            advanced, outcome = self._beside_rounds(planned, state)
-            if advanced is None:
-                raise self.sites.no_sum(planned, outcome)
-            state = advanced
+            if plan.analysis and not plan.analysis.finished(state):
+                state = self._advance(planned, state)[0] or state
         return state
 
-    def _beside_rounds(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
-        """A sum that is no round of the history, and the state after it, if there is a quorum."""
-        assert planned.step
-        sites, start = self.sites, time.perf_counter()
-        question = planned.step.question(state, planned.number)
-        ask = partial(sites.whole_sum, planned, question, sites.trainers)
-        outcome, total = sites.insist(planned, ask)
-        self._count_costs(planned, outcome, start, traffic=False)
-        return planned.step.update(state, question, total) if total else None, outcome
-
     def _advance(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
-        """One sum, and the state after it: none if the round is skipped."""
+        """One sum, and the state after it: none if the run may go on without it."""
         start, sites, history = time.perf_counter(), self.sites, self.history
         name, number, step, _ = planned
         assert step
         question = step.question(state, number)
-        if sites.settings.deployed:
-            sites.check_size("an answer", step.layout(question).values())
         if name == StepName.TRAINING:
-            ask = partial(self._train, planned, question, self._scorers_beside(number, state))
+            drawn = cohorts.cohort(sites.settings, sites.trainers, number)
+            scorers = self._scorers_beside(number, state)
+            outcome, total, answered = sites.summed(planned, question, drawn, scorers)
+            history.add_scores(outcome)
+            if sites.settings.cohort:
+                history.add_cohort(len(drawn), answered)
         else:
-            ask = partial(sites.whole_sum, planned, question, sites.trainers)
-        outcome, total = sites.insist(planned, ask)
+            outcome, total, _ = sites.summed(planned, question, sites.trainers)
         with CpuTimer() as aggregation:
             advanced = None if total is None else step.update(state, question, total)
         cpu_s, wall_s = aggregation.seconds + outcome.server_cpu_s, time.perf_counter() - start
-        history.add_exchange(number, outcome, cpu_s, wall_s, skipped=advanced is None)
+        if name in (StepName.SURVEY, StepName.TRAINING):
+            history.add_exchange(number, outcome, cpu_s, wall_s, skipped=advanced is None)
+        else:  # it comes after the last round, which has neither its traffic nor its absences
+            history.add_exchange(number, replace(outcome, failures={}), cpu_s, wall_s, skipped=True)
 
         if advanced is None:
-            if not sites.may_skip(planned, outcome):
+            if not (name == StepName.VALIDATION or sites.may_skip(planned, outcome)):
                 raise sites.no_sum(planned, outcome)
         elif not all(np.isfinite(array).all() for array in advanced.model.values()):
             raise RunError(f"round {number} gave a model that holds NaN or infinity")
@@ -122,41 +112,16 @@ class Federation:
             history.add_scores(scored, more=batch > 0)
         return []
 
-    def _train(self, planned: Planned, question: Question, scorers: Sequence[str]) -> Summed:
-        """The sum of the round's answers, if they make a quorum. A Poisson sample needs none."""
-        assert planned.step
-        sites, settings, layout = self.sites, self.sites.settings, planned.step.layout(question)
-        drawn = cohorts.cohort(settings, sites.trainers, planned.number)
-        riders, training = dict.fromkeys(scorers, StepName.PROGRESS), set(drawn)
-        requests = [Request(site, planned.name, question, riders.get(site)) for site in drawn]
-        requests += [Request(s, StepName.PROGRESS, question) for s in scorers if s not in training]
-        outcome, answered = sites.ask(requests, layout, planned.step)
-        self.history.add_scores(outcome)
-        if settings.cohort:
-            self.history.add_cohort(len(drawn), answered)
-        if outcome.total is None or (answered < sites.quorum and not settings.poisson_cohorts):
-            return outcome, None
-        return outcome, Total.of(outcome.total, layout, answered)
-
     def _compare_units(self, planned: Planned, state: State) -> State:
         """A site whose units differ refuses, which ends the run."""
-        start, (question, state) = time.perf_counter(), units_question(state, planned.number)
+        question, state = units_question(state, planned.number)
 
         def count(outcome: Replies, more: bool) -> None:
-            nonlocal start
-            self._count_costs(planned, outcome, start, traffic=True)
-            start = time.perf_counter()
+            traffic = replace(outcome, failures={})
+            self.history.add_exchange(planned.number, traffic, 0, 0, skipped=False)
 
         self.sites.enough(planned, question, self.sites.trainers, count)
         return state
-
-    def _count_costs(
-        self, planned: Planned, outcome: Replies, start: float, *, traffic: bool
-    ) -> None:
-        """Of a step that a site may miss without being absent from the run."""
-        costs, wall_s = replace(outcome, failures={}), time.perf_counter() - start
-        cpu_s = outcome.server_cpu_s
-        self.history.add_exchange(planned.number, costs, cpu_s, wall_s, skipped=not traffic)
 
     def _all_skipped(self) -> str:
         need = f"no round had {'an answer' if self.history.rounds else self.sites.needed}"

@@ -198,7 +198,7 @@ def test_a_value_out_of_range_fails_the_run_although_the_others_are_a_quorum(tmp
         return Answer(arrays | {"sums": arrays["sums"] + 1e9 * (len(rows) > 380)})
 
     monkeypatch.setattr(Gaussian, "answer", answer)
-    monkeypatch.setattr("flsuite.site.answering.node.training_rows", _one_large_site)
+    monkeypatch.setattr("flsuite.site.answering.training_rows.training_rows", _one_large_site)
     with pytest.raises(RefusalError, match="site-1 refused: sums is outside the range"):
         run(tmp_path, BAYES, secagg=True)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flclassificationdata.rows import Arrays, Rows, pool
+from flclassificationdata.rows import Arrays
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Question, Step, family
 from flsuite.data.summary import holding, withheld
@@ -20,8 +20,8 @@ from flsuite.protocol.messages import Greeting, Meters, Reply, Request, StepName
 from flsuite.resolve import rules
 from flsuite.settings import POOLED, Settings
 from flsuite.site.answering.batches import NOTHING, Ready
-from flsuite.site.answering.scoring import exact_tally, rows_for_noisy_scores
-from flsuite.site.answering.training_rows import site_context, training_rows
+from flsuite.site.answering.scoring import exact_tally
+from flsuite.site.answering.training_rows import rows_for, site_context
 from flsuite.site.answering.tuning import Tuner
 from flsuite.site.answering.usage import Footprint
 from flsuite.site.approval.clearance import Clearance, cleared
@@ -172,22 +172,9 @@ class Node:
     def _unsplit(self) -> Dataset:
         return self.dataset.with_all_rows()
 
-    def _dataset_for(self, request: Request) -> Dataset:
-        return self._unsplit if request.step == StepName.ANALYSIS else self.dataset
-
     def _told_loss(self, answer: Answer) -> float | None:
         """It would show what noise or masks hide."""
         return None if self.settings.privacy.mechanism or self.settings.secagg else answer.loss
-
-    def _rows(self, request: Request) -> Rows:
-        dataset, site = self._dataset_for(request), request.site
-        if request.step == StepName.SCORING:
-            return rows_for_noisy_scores(dataset, site)
-        if request.step == StepName.ANALYSIS:
-            return pool(
-                [dataset.train(s) for s in (dataset.trainers if site == POOLED else [site])]
-            )
-        return training_rows(self.settings, dataset, site, request.question.round)
 
     def _answer(
         self, request: Request, step: Step, meters: Meters, masked: MaskedSum | None, ready: Ready
@@ -196,7 +183,8 @@ class Node:
         site, question = request.site, request.question
         if self.clearance and not self.settings.privacy.mechanism:
             question = self._as_policy_allows(request)
-        rows = self._rows(request)
+        dataset = self._unsplit if request.step == StepName.ANALYSIS else self.dataset
+        rows = rows_for(self.settings, dataset, request)
         if not (len(rows) or self.settings.privacy.record_level):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
@@ -210,8 +198,7 @@ class Node:
                 terms = masked.sites if masked else 0, ready.stands_for
                 context = site_context(self.settings, site, question.round, memory, *terms)
                 if site == POOLED:
-                    sizes = self._dataset_for(request).training_rows_by_site
-                    context = replace(context, pooled=sizes)
+                    context = replace(context, pooled=dataset.training_rows_by_site)
                 answer = step.respond(question, rows, context)
             meters.train_loss = self._told_loss(answer)
             return answer.arrays

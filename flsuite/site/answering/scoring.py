@@ -3,7 +3,6 @@
 import numpy as np
 
 from flclassificationdata.errors import RunError
-from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.classifier import Classifier
 from flsuite.learning.column_survey import filled
@@ -12,12 +11,6 @@ from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Meters
 from flsuite.settings import ModelSettings
 from flsuite.system.processes.metering import CpuTimer
-
-
-def rows_for_noisy_scores(dataset: Dataset, site: str) -> Rows:
-    """One row of each person, so that a person moves the counts no further than a row does."""
-    rows, persons = dataset.test(site), dataset.test_persons(site)
-    return rows if persons is None else rows.take(np.unique(persons, return_index=True)[1])
 
 
 def predicted(classifier: Classifier[ModelSettings], model: Arrays, site: str, rows: Rows) -> Array:

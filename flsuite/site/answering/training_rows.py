@@ -9,7 +9,19 @@ from flsuite.audit.canaries import plant
 from flsuite.classifier import SiteContext
 from flsuite.privacy.entropy import Entropy
 from flsuite.privacy.persons import one_row_each
+from flsuite.protocol.messages import Request, StepName
 from flsuite.settings import POOLED, Settings
+
+
+def rows_for(settings: Settings, dataset: Dataset, request: Request) -> Rows:
+    site = request.site
+    if request.step == StepName.SCORING:
+        # One row of each person, so that a person moves the counts no further than a row does.
+        rows, persons = dataset.test(site), dataset.test_persons(site)
+        return rows if persons is None else rows.take(np.unique(persons, return_index=True)[1])
+    if request.step == StepName.ANALYSIS:  # it has no canaries
+        settings = settings.changed(audit=False)
+    return training_rows(settings, dataset, site, request.question.round)
 
 
 def training_rows(settings: Settings, dataset: Dataset, site: str, number: int) -> Rows:
