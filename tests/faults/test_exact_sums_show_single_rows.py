@@ -1,7 +1,11 @@
+import numpy as np
+import pandas as pd
 import pytest
 from real_sites import HEADER, NAMES, SHARED, patients
+from statsmodels.discrete.discrete_model import Logit
 
 from flclassificationdata.errors import ApprovalError
+from flsuite.learning.standardise import Moments
 
 THIRD = {"data.categories": ["sex=f", "sex=m", "sex=x"]}
 
@@ -35,6 +39,23 @@ def test_one_empty_cell_keeps_the_default_regression_out(sites, row, column):
     """Its Hessian would hold that row."""
     sites.write("north", [*patients("north"), row])
     assert f"the level '{column} is empty' has 1" in waits(sites, **{"model.name": "logistic"})
+
+
+def test_a_site_sends_no_sums_over_fewer_rows_beside_those_for_odds_ratios(sites, monkeypatch):
+    """Their difference would be a sum over the held-out rows, of which a level may have one."""
+    read, respond = set(), Moments.answer
+    monkeypatch.setattr(Moments, "answer", lambda *a: read.add(len(a[2])) or respond(*a))
+    record, folder = sites.run(**{"model.name": "logistic", "strategy": "newton"})
+    assert read == {200}
+    assert "scored on rows that it has trained on" in record.warning
+    rows = pd.concat(pd.read_csv(sites.folder / f"{name}.csv") for name in sites.names)
+    x = pd.DataFrame({"intercept": 1, "age": rows.age, "sex = m": rows.sex == "m"}).astype(float)
+    oracle = Logit(rows.ill == record.fit.positive, x).fit(disp=0)
+    found = pd.read_csv(folder / "coefficients.csv", index_col="term")
+    np.testing.assert_allclose(
+        found[["estimate", "std_error"]].T, [oracle.params, oracle.bse], 1e-5
+    )
+    assert "sums for the estimates" in sites.deploy("log", "north")
 
 
 def test_persons_count_and_not_rows_and_the_site_sets_the_number(sites):
