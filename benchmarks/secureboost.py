@@ -26,7 +26,6 @@ from flsuite.learning.newton_trees import PRECISION
 from flsuite.resolve import parse, resolve
 from flsuite.store.records import RunRecord
 from flsuite.system.processes.metering import cores, hardware
-from flsuite.vertical.party import converse
 from flsuite.vertical.party_state import Memory
 
 assert phe.util.HAVE_GMP
@@ -113,15 +112,13 @@ def matching_speed(settings, protocol, count: int) -> float:
         table = PartyTable(ids, [], np.zeros((count, 0)), np.zeros(0), [], {}, [], "")
         return protocol(SecureBoost(settings, 2, table, Memory(Path(folder), {})))
 
-    def lead(inbox):
-        outbox, places = holder.lead(inbox)
-        assert places is None or (places >= 0).sum() == count // 2
-        return outbox
-
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         holder, partner = side(one, 0), side(other, count // 2)
         start = time.process_time()
-        converse(lead, lambda post: {1: partner.follow(post[1])})
+        outbox, places = holder.lead({})
+        while outbox:
+            outbox, places = holder.lead({1: partner.follow(outbox[1])})
+        assert (places >= 0).sum() == count // 2
         workers = holder.party.cores.cpu_s + partner.party.cores.cpu_s
         return count / (time.process_time() - start + workers)
 

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import BaseModel
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Arrays
-from flsuite.classifier import Part, Question
+from flsuite.classifier import Part, Question, family
 from flsuite.outcomes.tally import Tally
+from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData, SiteData
 
 # It rises whenever a message changes. Server and sites work together while theirs agree.
@@ -23,13 +24,18 @@ class Greeting(BaseModel):
     protocol: int = PROTOCOL
     code: str  # the classifier's `code_version`
     revision: int = 1  # its `Family.revision`
-    data_digest: str | None  # of what it must have in common with the server, if anything
-    device: str
+    data_digest: str | None = None  # of what it must have in common with the server
+    device: str = "cpu"
     sites: list[str]
     # From a deployed site, since its server has no rows to count:
     holding: SiteData | None = None
     dropped: dict[str, int] = {}
     parties: list[PartyData] = []  # in a vertical run
+
+    @classmethod
+    def of(cls, model_name: str, sites: list[str], **told: Any) -> Self:
+        code, revision = code_version(model_name), family(model_name).revision
+        return cls(code=code, revision=revision, sites=sites, **told)
 
 
 class StepName(StrEnum):
@@ -115,9 +121,7 @@ class Replies:
 
 
 class QuorumError(RunError):
-    def __init__(self, need: str, outcome: Replies) -> None:
-        reasons = "; ".join(f"{site}: {reason}" for site, reason in outcome.failures.items())
-        super().__init__(f"too few sites: {need} ({reasons})")
+    """Too few sites have answered."""
 
 
 class Exchange(Protocol):

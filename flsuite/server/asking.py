@@ -146,10 +146,11 @@ class Sites:
         return self.too_few(f"{_called(planned)} needs {self.needed}", outcome)
 
     def too_few(self, need: str, outcome: Replies) -> QuorumError:
+        reasons = [f"{site}: {reason}" for site, reason in outcome.failures.items()]
         if self.nameless:
-            reasons = Counter(outcome.failures.values()).most_common()
-            outcome = Replies(failures={f"{n:,} of them": reason for reason, n in reasons})
-        return QuorumError(need, outcome)
+            counted = Counter(outcome.failures.values()).most_common()
+            reasons = [f"{count:,} of them: {reason}" for reason, count in counted]
+        return QuorumError(f"too few sites: {need} ({'; '.join(reasons)})")
 
     def _returns(self, outcome: Replies, last_call: float) -> bool:
         """Whether a site that is gone has come back in time."""

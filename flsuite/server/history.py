@@ -55,7 +55,7 @@ class History:
         self._crowd, self._secret, self.nameless = crowd, bool(secret), crowd or bool(secret)
         self.unanswered = bool(record.settings.get("cohort"))  # whether all cohorts were empty
         self.hits: dict[str, tuple[int, int]] = {}  # of the latest scoring: correct rows, and all
-        self._outcome, self.rounds = outcome, record.rounds
+        self.outcome, self.rounds = outcome, record.rounds
         self._absences, self._resumed = record.absences, record.resumed
         self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
@@ -148,9 +148,9 @@ class History:
         if not tallies:
             return
         latest, named = self.rounds[-1], {} if self._crowd else tallies
-        by_site = dict(zip(named, self._outcome.scores_of_each([*named.values()]), strict=True))
+        by_site = dict(zip(named, self.outcome.scores_of_each([*named.values()]), strict=True))
         self.tally = added(filter(None, [self.tally, *tallies.values()]))
-        latest.scores = self._outcome.scores(self.tally)
+        latest.scores = self.outcome.scores(self.tally)
         self.hits |= {name: _hits(counts["confusion"]) for name, counts in tallies.items()}
         if self._crowd:
             self._add_crowd_scores([outcome.replies[name].meters for name in tallies])

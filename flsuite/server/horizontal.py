@@ -1,12 +1,10 @@
 """The server's side of a horizontal run: meet the sites, run the loop, store the model."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import Analysis, Classifier, State, Total, family
+from flsuite.classifier import Classifier, State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
@@ -28,7 +26,7 @@ from flsuite.server.warm_start import Descent, first_state
 from flsuite.settings import POOLED
 from flsuite.store import coefficients, saved_model
 from flsuite.store.findings import RunFinding
-from flsuite.store.records import ALL_CLIENTS, Data, Lineage, RunRecord
+from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
 
 
 def train(job: Job) -> None:
@@ -57,13 +55,17 @@ def train(job: Job) -> None:
         before = closing.score_start(earlier)
         closing.tune(state.model, data.sites)
 
-    lineage = descent.conclude(stable=data.stable_split)
+    lineage = descent.conclude(stable=data.stable_split).for_model_file().model_dump()
     _sum_up_sites(job, record.data, history, crowd=crowd)
-    if plan.analysis:
-        _tabulate(job, plan.analysis, analysed)
-    _judge(job, plan, state, history, descent.findings())
-    path = _save(job, plan, state, lineage, history)
-    descent.hand_down(path, data, before, history.tally)
+    record.data.notes += zero_notes(data.schema, state.model)
+    record.findings = [*_lost_rounds(plan, record, state), *descent.findings()]
+    _read_coefficients(job, plan, state, analysed)
+    noisy = history.noisy["counts"] if history.noisy else None
+    assess(record, history.tally, noisy, Threshold.of(state.model))
+    path, carried = job.folder / saved_model.FILE_NAME, plan.classifier.carried(state)
+    positive, tally = record.data.positive, history.tally
+    saved_model.save(path, settings, data, state.model, positive, lineage, carried, tally=tally)
+    descent.hand_down(path, data, before, tally)
     model_bytes = sum(array.nbytes for array in state.model.values())
     record.totals = history.totals(record.data, model_bytes, path.stat().st_size)
     if history.noisy:
@@ -103,40 +105,13 @@ def _sum_up_sites(job: Job, met: Data, history: History, *, crowd: bool) -> None
     count_held_out(met, job.record.rounds)
 
 
-def _tabulate(job: Job, analysis: Analysis[Any], state: State) -> None:
-    record, scores = job.record, job.record.rounds[-1].scores
-    assert record.data
-    assert scores is not None
-    record.fit = analysis.table(state, record.data.outcome.positive_in(scores))
-    coefficients.write(job.folder, record.fit)
-
-
-def _judge(
-    job: Job, plan: Plan, state: State, history: History, of_update: list[RunFinding]
-) -> None:
-    record = job.record
-    assert record.data
-    record.data.notes += zero_notes(job.data.schema, state.model)
+def _read_coefficients(job: Job, plan: Plan, state: State, analysed: State) -> None:
+    record, last = job.record, job.record.rounds[-1]
     if (weights := plan.classifier.coefficients(state.model)) is not None:
-        record.rounds[-1].coefficients = weights.tolist()
-    record.findings = [*_lost_rounds(plan, record, state), *of_update]
-    noisy = history.noisy["counts"] if history.noisy else None
-    assess(record, history.tally, noisy, Threshold.of(state.model))
-
-
-def _save(job: Job, plan: Plan, state: State, lineage: Lineage, history: History) -> Path:
-    assert job.record.data
-    saved_model.save(
-        path := job.folder / saved_model.FILE_NAME,
-        job.settings,
-        job.data,
-        state.model,
-        job.record.data.positive,
-        lineage.for_model_file().model_dump(),
-        plan.classifier.carried(state),
-        tally=history.tally,
-    )
-    return path
+        last.coefficients = weights.tolist()
+    if plan.analysis and record.data and last.scores:
+        record.fit = plan.analysis.table(analysed, record.data.outcome.positive_in(last.scores))
+        coefficients.write(job.folder, record.fit)
 
 
 def _lost_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFinding]:

@@ -26,7 +26,7 @@ from flsuite.store.ranges import coarse_ranges
 from flsuite.store.saved_model import PART_FORMAT, part_path
 from flsuite.store.trained import trained_of_part
 from flsuite.system.files.npz import read_archive, reading, write_archive
-from flsuite.vertical.party import Party, Post, Task, Turn, converse, seat
+from flsuite.vertical.party import Party, Task, Turn, seat
 from flsuite.vertical.party_state import PART, Memory
 
 
@@ -84,34 +84,20 @@ class JointModel:
         # All tables are on one machine, so there is nobody to hide the ids from.
         settings = self.file.settings.model_copy(update={"mode": "central"})
         with tempfile.TemporaryDirectory(prefix="flsuite-") as scratch:
-            parties = [
-                open_part(
-                    settings,
-                    names,
-                    self._part(k),
-                    path,
-                    Path(scratch, str(k)),
-                    encoding,
-                    as_is=as_is,
-                )
-                for k, path in enumerate(paths if len(paths) > 1 else [*paths] * len(names))
-            ]
+            parties = []
+            for k, path in enumerate(paths if len(paths) > 1 else [*paths] * len(names)):
+                part, own = self._part(k), Path(scratch, str(k))
+                parties.append(open_part(settings, names, part, path, own, encoding, as_is=as_is))
             read = [header_key(c.name) for party in parties for c in party.table.columns]
             if len(paths) == 1 and len(set(read)) < len(read):
                 raise InputError(
                     f"the parties' columns share names, so this model needs a table from each of "
                     f"{', '.join(names)}, in order"
                 )
-            turn = Turn()
-
-            def lead(inbox: Post) -> Post:
-                nonlocal turn
+            turn = parties[0].lead(Task.PREDICT, {})
+            while turn.outbox:
+                inbox = {k: parties[k].follow(Task.PREDICT, own) for k, own in turn.outbox.items()}
                 turn = parties[0].lead(Task.PREDICT, inbox)
-                return turn.outbox
-
-            converse(
-                lead, lambda post: {k: parties[k].follow(Task.PREDICT, m) for k, m in post.items()}
-            )
         for path, party in zip(paths, parties, strict=False):
             for reason, count in party.table.dropped.items():
                 note(f"{path}: skipped {count}: {reason}")

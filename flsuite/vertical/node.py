@@ -9,7 +9,6 @@ import numpy as np
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.prepared.vertical import PartyTable, is_party_shard, read_party
 from flclassificationdata.resolve import data_digest
-from flsuite.classifier import family
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.class_scores import tallies
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
@@ -18,7 +17,6 @@ from flsuite.settings import Settings
 from flsuite.site.answering.node import clearance_for
 from flsuite.site.answering.usage import Footprint
 from flsuite.site.approval.policy import Policy
-from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical.model import home
@@ -47,23 +45,20 @@ class PartyNode:
         self._footprint = Footprint(policy)
 
     def greet(self) -> Greeting:
-        return Greeting(
-            code=code_version(self.settings.model.name),
-            revision=family(self.settings.model.name).revision,
-            data_digest=None if self.policy.path else data_digest(self.settings.data),
-            device="cpu",
-            sites=list(self.tables),
-            parties=[
-                PartyData(
-                    name=name,
-                    rows=len(table.ids),
-                    features=table.x.shape[1],
-                    data_bytes=table.x.nbytes + table.labels.nbytes,
-                    dropped=table.dropped,
-                    digest=table.digest,
-                )
-                for name, table in self.tables.items()
-            ],
+        parties = [
+            PartyData(
+                name=name,
+                rows=len(table.ids),
+                features=table.x.shape[1],
+                data_bytes=table.x.nbytes + table.labels.nbytes,
+                dropped=table.dropped,
+                digest=table.digest,
+            )
+            for name, table in self.tables.items()
+        ]
+        digest = None if self.policy.path else data_digest(self.settings.data)
+        return Greeting.of(
+            self.settings.model.name, [*self.tables], data_digest=digest, parties=parties
         )
 
     def serve(self, request: Request) -> Reply:

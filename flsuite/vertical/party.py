@@ -2,7 +2,6 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TypeAlias, cast
@@ -68,13 +67,6 @@ class Party(ABC):
 def seat(settings: Settings, parties: int, table: PartyTable, memory: Memory) -> Party:
     kind = pkgutil.resolve_name(family(settings.model.name).classifier)
     return cast(Party, kind(settings, parties, table, memory))
-
-
-def converse(lead: Callable[[Post], Post], deliver: Callable[[Post], Post]) -> None:
-    """Carry one task's messages back and forth."""
-    inbox: Post = {}
-    while outbox := lead(inbox):
-        inbox = deliver(outbox)
 
 
 def bundle(post: Post) -> Arrays:

@@ -6,14 +6,12 @@ from pathlib import Path
 
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.storage.files import atomic_write
-from flsuite.classifier import family
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.approval.clearance import UnapprovedError
 from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import approval_for
 from flsuite.site.own_data import kept_at_site
-from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData
 from flsuite.system.files.csv_output import write_predictions
 from flsuite.vertical.model import open_part, verdicts
@@ -37,16 +35,9 @@ class NewRowsNode:
         # No hash of the contents: the server could guess a table of a few rows from one.
         self._stamp = _stamp(table)
         mends = (approval.reading_for(settings) or policy.reading).model_copy(update={"form": None})
+        part, encoding = folder / PART, settings.data.encoding_at()
         with kept_at_site():
-            self.party = open_part(
-                settings,
-                self.names,
-                folder / PART,
-                table,
-                folder,
-                settings.data.encoding_at(),
-                mends,
-            )
+            self.party = open_part(settings, self.names, part, table, folder, encoding, mends)
         if self.party.memory.header["parties"] != self.names:
             raise RefusalError("its part belongs to a model trained by other parties")
         if _stamp(table) != self._stamp:
@@ -55,16 +46,7 @@ class NewRowsNode:
     def greet(self) -> Greeting:
         name = str(self.policy.site)
         own = PartyData(name=name, rows=0, features=0, data_bytes=0, dropped={}, digest=self._stamp)
-        model = self.settings.model.name
-        code, revision = code_version(model), family(model).revision
-        return Greeting(
-            code=code,
-            revision=revision,
-            data_digest=None,
-            device="cpu",
-            sites=[name],
-            parties=[own],
-        )
+        return Greeting.of(self.settings.model.name, [name], parties=[own])
 
     def serve(self, request: Request) -> Reply:
         if request.digest != self._stamp:  # a node that was restarted has read other rows

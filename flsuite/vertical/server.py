@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Description
@@ -10,7 +11,6 @@ from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question, State
 from flsuite.data.summary import count_held_out
 from flsuite.learning.threshold import Threshold
-from flsuite.outcomes.classes import Classes
 from flsuite.protocol.messages import Exchange, Replies, Request, StepName
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
@@ -21,35 +21,25 @@ from flsuite.store.findings import RunFinding
 from flsuite.store.records import Data, PartyData, SiteData
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.vertical import model
-from flsuite.vertical.party import Post, Task, as_array, bins_in, bundle, converse, unbundle
+from flsuite.vertical.party import Post, Task, as_array, bins_in, bundle, unbundle
 
 
+@dataclass(frozen=True)
 class Courier:
-    def __init__(
-        self,
-        exchange: Exchange,
-        names: Sequence[str],
-        common: Arrays,
-        on_exchange: Callable[[int, Replies, float], None] = lambda *_: None,
-    ) -> None:
-        """Every message gets the arrays in `common`."""
-        self.exchange, self.names, self.common, self.tell = exchange, names, common, on_exchange
+    exchange: Exchange
+    names: Sequence[str]
+    common: Arrays  # in every message
+    tell: Callable[[int, Replies, float], None] = lambda *_: None  # of each exchange, and its time
 
     def carry_out(self, task: int) -> Replies:
-        """Gives the exchange in which the label holder ended the task."""
-        last = Replies()
-
-        def lead(inbox: Post) -> Post:
-            nonlocal last
-            last = self._ask(task, {0: bundle(inbox)})
-            return unbundle(last.replies[self.names[0]].answer or {})
-
-        def deliver(outbox: Post) -> Post:
+        """Carry its messages back and forth. Gives the exchange in which the label holder ended."""
+        inbox: Post = {}
+        while True:
+            led = self._ask(task, {0: bundle(inbox)})
+            if not (outbox := unbundle(led.replies[self.names[0]].answer or {})):
+                return led
             replies = self._ask(task, outbox).replies
-            return {k: replies[self.names[k]].answer or {} for k in outbox}
-
-        converse(lead, deliver)
-        return last
+            inbox = {k: replies[self.names[k]].answer or {} for k in outbox}
 
     def _ask(self, task: int, post: Post) -> Replies:
         start = time.perf_counter()
@@ -101,9 +91,7 @@ def train(job: Job) -> None:
             reply = outcome.replies[holder]
             state.memory.update(reply.answer or {})  # the counts of rows, or a threshold
             if task != Task.MATCH:
-                if fault := Classes(data.schema.classes).fault_in(
-                    reply.tally, bins_in(settings, task)
-                ):
+                if fault := history.outcome.fault_in(reply.tally, bins_in(settings, task)):
                     raise RunError(f"{holder}: {fault}")
                 history.finish_round(task, None)
                 history.add_scores(outcome)

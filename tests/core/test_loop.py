@@ -9,7 +9,6 @@ from flclassificationdata.errors import RunError
 from flclassificationdata.rows import pool
 from flsuite.classifier import Answer, Classifier, Family, Part, Question, State
 from flsuite.data.loading import load_dataset
-from flsuite.site.answering import node
 from flsuite.site.own_data import experiment_rows
 from flsuite.store import saved_model
 from flsuite.store.records import RunRecord
@@ -101,7 +100,7 @@ def test_a_bad_answer_fails_the_run_and_names_the_site(tmp_path, monkeypatch, sp
 
 
 def test_a_site_with_other_code_is_refused_at_first_contact(tmp_path, monkeypatch):
-    monkeypatch.setattr(node, "code_version", lambda _: "0.0.1+abc")
+    monkeypatch.setattr("flsuite.protocol.messages.code_version", lambda _: "0.0.1+abc")
     with pytest.raises(RunError, match=r"runs the classifier as 0\.0\.1\+abc"):
         run(tmp_path, BAYES)
 

@@ -18,6 +18,7 @@ from flsuite.report.statistics.gains import decisions
 from flsuite.report.wording.joining import remarks
 from flsuite.site.answering.tuning import Tuner
 from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.account import Account
 from flsuite.store import saved_model
 from flsuite.store.results import load_results
 
@@ -72,7 +73,9 @@ def test_a_real_site_under_protection_keeps_the_tuned_scores(tmp_path, changes, 
     model = parameters(run(tmp_path, DIGITS)[1])
     settings = settings_of(DIGITS | changes, personalise=True)
     policy = Policy(site="site-1", path="rows.csv", ledger_dir=str(tmp_path / "state"))
-    tuner = Tuner(settings, load_dataset(settings), policy, tmp_path / "results", None)
+    tuner = Tuner(
+        Account(settings, None, load_dataset(settings), "", policy, tmp_path / "results"), None
+    )
     reply = tuner.serve(Request("site-1", StepName.TUNING, Question(4, model)), FINAL_BINS)
     assert (reply.tally is not None, reply.meters != Meters()) == (tells, tells)
     assert len(list((tmp_path / "state").rglob("site-1.npz"))) == 1

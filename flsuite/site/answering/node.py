@@ -31,7 +31,6 @@ from flsuite.site.approval.units import compare_units
 from flsuite.site.ledger.account import Account
 from flsuite.site.own_data import experiment_rows
 from flsuite.site.received.promotion import keep
-from flsuite.store.identity import code_version
 from flsuite.system.processes.metering import CpuTimer
 from flsuite.system.processes.threads import limit_libraries_to_one
 
@@ -78,19 +77,16 @@ class Node:
         self.sites = self.dataset.held[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
-        self._served, self._results = set(self.sites), results
+        self._served = set(self.sites)
         self._footprint = Footprint(policy)
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
         if sibling is None:
             limit_libraries_to_one()
 
     def greet(self) -> Greeting:
-        greeting = Greeting(
-            code=code_version(self.settings.model.name),
-            revision=family(self.settings.model.name).revision,
-            data_digest=self.account.shared_digest,
-            device=self.classifier.device,
-            sites=self.sites,
+        digest, device = self.account.shared_digest, self.classifier.device
+        greeting = Greeting.of(
+            self.settings.model.name, self.sites, data_digest=digest, device=device
         )
         if self.policy.path and self.settings.privacy.noisy_scores:
             mark = self.account.mark if self.clearance else None
@@ -146,7 +142,7 @@ class Node:
     @cached_property
     def _tuner(self) -> Tuner:
         reading = self.clearance.examined.reading if self.clearance else None
-        return Tuner(self.settings, self.dataset, self.policy, self._results, reading)
+        return Tuner(self.account, reading)
 
     def _as_policy_allows(self, request: Request) -> Question:
         """The least counts hold for the rows as a question has them read, and spared.

@@ -5,14 +5,12 @@ A tuned model has seen the rows with no noise, so no epsilon covers it or its sc
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.own.mends import Reading
-from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Arrays
 from flclassificationdata.seeds import stream
 from flclassificationdata.storage.windows import file_stem
@@ -24,9 +22,9 @@ from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Meters, Reply, Request, StepName
 from flsuite.resolve.defaults import without_federated_keys
-from flsuite.settings import PrivacySettings, Settings
+from flsuite.settings import PrivacySettings
 from flsuite.site.answering.scoring import exact_tally
-from flsuite.site.approval.policy import Policy
+from flsuite.site.ledger.account import Account
 from flsuite.store import saved_model
 from flsuite.store.identity import run_name
 from flsuite.store.records import TUNED, run_folder
@@ -35,20 +33,12 @@ _log = logging.getLogger("flwr")
 
 
 class Tuner:
-    def __init__(
-        self,
-        settings: Settings,
-        dataset: Dataset,
-        policy: Policy,
-        results: Path,
-        reading: Reading | None,
-    ) -> None:
-        self._reading = reading
-        self.settings, self.dataset, self.policy = settings, dataset, policy
+    def __init__(self, account: Account, reading: Reading | None) -> None:
+        settings, dataset, policy = account.settings, account.dataset, account.policy
+        self.settings, self.dataset, self.policy, self._reading = settings, dataset, policy, reading
         run = run_name(settings, dataset.digest, read_files=not policy.path)
-        self.folder = (
-            (policy.state / TUNED / run) if policy.path else run_folder(results, run) / TUNED
-        )
+        in_results = run_folder(account.results, run) / TUNED
+        self.folder = policy.state / TUNED / run if policy.path else in_results
         alone = {
             "mode": "local",
             "strategy": "fedavg",

@@ -7,7 +7,7 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -119,6 +119,9 @@ class RunInputs(BaseModel):
     reading: Reading = Reading()
 
 
+_Stored = TypeVar("_Stored", SiteRecord, RunInputs)
+
+
 @dataclass(frozen=True, order=True)
 class ReceivedModel:
     """One run's files. Names begin with the time, so the greatest is the latest."""
@@ -135,12 +138,10 @@ class ReceivedModel:
         return self.model.with_suffix(".job")
 
     def read_record(self) -> SiteRecord:
-        record: SiteRecord = _read(self.model.with_suffix(".json"), SiteRecord)
-        return record
+        return _read(self.model.with_suffix(".json"), SiteRecord)
 
     def read_job(self) -> RunInputs:
-        job: RunInputs = _read(self.job, RunInputs)
-        return job
+        return _read(self.job, RunInputs)
 
     def publish(self, record: SiteRecord, *, serve: bool = False) -> None:
         """A model that is in service already stays there, with this record."""
@@ -180,7 +181,7 @@ def in_service(state: Path) -> SiteRecord | None:
     return _read(state / SCORES, SiteRecord) if (state / SCORES).exists() else None
 
 
-def _read(path: Path, kind: type[SiteRecord | RunInputs]) -> Any:
+def _read(path: Path, kind: type[_Stored]) -> _Stored:
     try:
         content = kind.model_validate_json(path.read_bytes())
     except ValueError as error:
