@@ -34,6 +34,7 @@ class Optimum(LinearModel[LogisticSettings]):
     The model has the form that gradient steps give, so that an update can go on from it.
     """
 
+    converges = True
     spares_rows = False  # the fit is calibrated by its nature
 
     def analysis(self) -> OddsRatios:

@@ -202,6 +202,7 @@ class Classifier(Procedure[Options]):
     One that `responds_together` also predicts the held-out rows of many sites in one call.
     """
 
+    converges = False  # whether it runs until `finished`, so that a lost round costs it nothing
     spares_rows = True  # whether validation rows may be kept out of its fit, to choose a threshold
 
     @property

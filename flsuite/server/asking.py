@@ -121,7 +121,8 @@ class Sites:
             return False
         if settings.skips_rounds and (settings.faults.dropout or not self.plan.releases):
             return True
-        pairwise = settings.secagg == "pairwise" and settings.model.takes_gradient_steps(settings)
+        goes_on = settings.model.takes_gradient_steps(settings) or self.plan.classifier.converges
+        pairwise = settings.secagg == "pairwise" and goes_on
         repeats = sum(step is planned.step for step in self.plan.steps.values()) > 1
         left = len(self.trainers) - len(outcome.failures)
         enough = settings.faults.dropout or left >= least_sites(settings, len(self.trainers))

@@ -16,6 +16,7 @@ from flsuite.store.results import Label, LabelledRun, Results
 STUDY = {
     "data": {"name": "breast-cancer", "clients": 12},
     "model": {"name": "logistic"},
+    "strategy": "fedavg",
     "cohort": 5,
     "rounds": 4,
 }

@@ -13,6 +13,7 @@ from flsuite.learning.strategies.fedavg import FedAvg
 from flsuite.server.checkpoint import Checkpoint
 
 LOGISTIC = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 4}
+LOGISTIC["strategy"] = "fedavg"
 REPEATABLE = {"epsilon": 5.0, "repeatable": True, "steps": 1, "updates": "local"}
 
 
@@ -88,4 +89,4 @@ def test_any_gradient_strategy_can_be_fault_tolerant(tmp_path):
     momentum, _ = run(tmp_path, LOGISTIC, strategy="fedavgm", fault_tolerant=True, **faulty)
     assert len(momentum.rounds) == len(named.rounds) < 12
     with pytest.raises(InputError, match="needs each one"):
-        settings_of(LOGISTIC, model={"name": "forest"}, fault_tolerant=True)
+        settings_of(LOGISTIC | {"strategy": None}, model={"name": "forest"}, fault_tolerant=True)

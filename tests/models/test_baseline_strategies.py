@@ -15,6 +15,7 @@ from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import add_up
 
 DIGITS = {"data": {"name": "digits", "partition": "dirichlet"}, "model": {"name": "logistic"}}
+DIGITS["strategy"] = "fedavg"
 SCHEMA = Schema(classes=("a", "b", "c"), form="dense", width=4)
 FULL_BATCH = {"batch_size": 1000, "epochs": 5, "learning_rate": 0.1, "schedule": "constant"}
 

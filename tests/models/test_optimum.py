@@ -8,12 +8,12 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
 import flsuite
-from fl_logreg.optimum import Optimum
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import pool
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.study import expand
 from flsuite.learning.losses import Binomial, Multinomial
+from flsuite.site.answering.node import Node
 from flsuite.store import saved_model
 
 
@@ -91,15 +91,16 @@ def test_a_site_of_one_class_has_finite_probabilities_alone_and_joined(tmp_path)
     assert record.scores.loss < 10
 
 
-def test_the_sites_that_remain_get_their_own_optimum(tmp_path, monkeypatch):
-    def respond(self, question, rows, site, original=Optimum.respond):
-        if site.name == "north" and question.round > 2:
+@pytest.mark.parametrize("secagg", [False, "pairwise"])
+def test_the_sites_that_remain_get_their_own_optimum(tmp_path, monkeypatch, secagg):
+    def serve(node, request, *more, original=Node.serve):
+        if request.site == "north" and request.question.round > 2:
             raise OSError("gone")
-        return original(self, question, rows, site)
+        return original(node, request, *more)
 
-    monkeypatch.setattr(Optimum, "respond", respond)
+    monkeypatch.setattr(Node, "serve", serve)
     study = study_of(tmp_path, patients())
-    assert_is_scikit_learns(run(tmp_path, study)[1], study, sites=["east", "west"])
+    assert_is_scikit_learns(run(tmp_path, study, secagg=secagg)[1], study, sites=["east", "west"])
 
 
 def test_an_update_goes_on_with_the_site_intercepts(tmp_path):

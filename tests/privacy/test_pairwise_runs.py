@@ -30,7 +30,7 @@ from flsuite.site.ledger.sums import SumsRecord
 from flsuite.store.records import RunRecord
 
 PAIRWISE = {"data": {"name": "digits", "clients": 4}, "secagg": "pairwise"}
-LOGISTIC = PAIRWISE | {"model": {"name": "logistic"}, "rounds": 8}
+LOGISTIC = PAIRWISE | {"model": {"name": "logistic"}, "strategy": "fedavg", "rounds": 8}
 BAYES = PAIRWISE | {"model": {"name": "naive-bayes"}}
 WORDS = BAYES | {"data": {"name": "enron", "clients": 3, "features": "hashed", "buckets": 4096}}
 SHARED = {"epsilon": 1.0, "noise": "shared"}

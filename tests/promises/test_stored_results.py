@@ -36,22 +36,27 @@ def test_the_report_is_rebuilt_with_the_same_summary(stored, tmp_path):
 
 @pytest.mark.parametrize("release", [RELEASE, SECOND], ids=lambda path: path.name)
 def test_finished_runs_are_not_redone(release, tmp_path, capsys):
+    """With the upgrade step that keeps FedAvg. Only odds ratios are fitted anew, on all rows."""
     out, study = restore("results", tmp_path, release), release / "studies" / "results.toml"
-    before = files_of_runs(out)
-    assert command("run", study, "--out", out, "--dry-run") == 0
+    before, stored = files_of_runs(out), read_csv(out / "summary.csv")
+    arms = ["logistic"] if release == RELEASE else ["local", "federated"]
+    arguments = ["run", study, "--out", out, *(f"--set={arm}:strategy=fedavg" for arm in arms)]
+    assert command(*arguments, "--dry-run") == 0
     listed = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert all(["complete", row["run"]] in listed for row in read_csv(out / "summary.csv"))
+    assert {row["arm"] for row in stored if ["complete", row["run"]] not in listed} <= {"newton"}
 
-    assert command("run", study, "--out", out) == 0
-    assert files_of_runs(out) == before
-    assert_summary_as_released(out, release / "results")
+    assert command(*arguments) == 0
+    assert files_of_runs(out).items() >= before.items()
+    rows = {row["run"]: list(row.items()) for row in read_csv(out / "summary.csv")}
+    for row in (row for row in stored if row["arm"] != "newton"):
+        assert rows[row["run"]][: len(row)] == list(row.items())
 
 
 def test_runs_on_a_users_data_are_redone_since_the_checks_act_on_them(tmp_path, monkeypatch):
     """A name holds the data's path, so the copy here has to pass for the one that was read."""
     shutil.copytree(DATA, tmp_path / "data")
     study = restore("studies", tmp_path, SECOND) / "own-results.toml"
-    plan = [run for run in read_study(study, {}) if run.arm != "private"]
+    plan = [run for run in read_study(study, {"table:strategy": "fedavg"}) if run.arm != "private"]
 
     def as_there(value, dumps=json.dumps, **options):
         return dumps(value, **options).replace(str(tmp_path.resolve()), str(PLACE))
