@@ -6,7 +6,7 @@ from flclassificationdata.rows import Array, Schema
 from flsuite.learning.bins import as_float32, binned
 
 
-class Columns:
+class BinnedColumns:
     """The numbers come first. Bin `bins`, the last, is for an empty cell or an unknown category.
 
     More than `bins` categories are spread over several columns.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fl_boosting.columns import Columns
+from fl_boosting.columns import BinnedColumns
 from fl_boosting.trees import BY_TREE, added, descend, some_trees
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.learning.bins import as_float32
@@ -28,7 +28,7 @@ class Progress:
     nodes: Array | None = None  # (growing trees, rows) at that level
 
     @classmethod
-    def of(cls, rows: Rows, model: Arrays, columns: Columns, keys: Array) -> "Progress":
+    def of(cls, rows: Rows, model: Arrays, columns: BinnedColumns, keys: Array) -> "Progress":
         none, edges = some_trees(model, slice(0)), model["edges"]
         bins = columns.binned(rows.x, edges)
         lots = row_hashes(as_float32(rows.x), keys, rows.persons) / 2.0**64

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fl_boosting import BoostingSettings
-from fl_boosting.columns import Columns
+from fl_boosting.columns import BinnedColumns
 from flclassificationdata.rows import Array
 from flsuite.learning.newton_trees import structure_score
 
@@ -22,7 +22,7 @@ class NodeSplits:
 
 
 def best_splits(
-    sums: Array, drawn: Array, columns: Columns, options: BoostingSettings
+    sums: Array, drawn: Array, columns: BinnedColumns, options: BoostingSettings
 ) -> NodeSplits:
     """From the (2, outputs, nodes, candidates, bins + 1) sums over the `drawn` columns.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fl_boosting.columns import Columns
+from fl_boosting.columns import BinnedColumns
 from fl_boosting.trees import on_grid
 from flclassificationdata.rows import Array, Rows
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
@@ -10,7 +10,7 @@ from flsuite.learning.bins import edge_surveys
 from flsuite.learning.newton_trees import prior_margins
 
 
-def surveys(columns: Columns, classes: int) -> list[Step]:
+def surveys(columns: BinnedColumns, classes: int) -> list[Step]:
     """They put `prior` into the model, and the `edges` of any numbers into the server's memory."""
     if not len(columns.numbers):
         return [_Classes(classes)]

@@ -15,7 +15,7 @@ whatever order the trees are added.
 import numpy as np
 
 from fl_boosting import BoostingSettings
-from fl_boosting.columns import Columns
+from fl_boosting.columns import BinnedColumns
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Schema
 from flsuite.classifier import Classifier, Earlier, State
@@ -32,7 +32,7 @@ class Boosting(Classifier[BoostingSettings]):
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
         self.size = self.options.size(private=settings.privacy.record_level)
-        self.columns = Columns(schema, self.options.bins)
+        self.columns = BinnedColumns(schema, self.options.bins)
         self.outputs = 1 if len(schema.classes) == 2 else len(schema.classes)
 
     def go_on(self, fresh: State, earlier: Earlier) -> State:

@@ -10,7 +10,7 @@ from flsuite.learning.linear import LinearClassifier
 from flsuite.settings import Settings
 
 
-class Head(LinearClassifier[CnnSettings]):
+class LinearHead(LinearClassifier[CnnSettings]):
     def predict(self, model: Arrays, x: Features) -> Array:
         """A saved model does not know its strategy, so its arrays tell which head it is."""
         return predict_exact(model, x) if "slopes" in model else super().predict(model, x)
@@ -18,7 +18,7 @@ class Head(LinearClassifier[CnnSettings]):
 
 def build(settings: Settings, schema: Schema) -> Classifier[CnnSettings]:
     if cast(CnnSettings, settings.model).frozen:
-        return (Head if settings.model.takes_gradient_steps(settings) else ExactHead)(
+        return (LinearHead if settings.model.takes_gradient_steps(settings) else ExactHead)(
             settings, schema
         )
     from fl_cnn_mnist.whole import WholeNetwork

@@ -79,7 +79,7 @@ class Bayes(Classifier[BayesSettings]):
         return np.asarray(log_softmax(joint, axis=1))
 
 
-class Multinomial(Bayes):
+class MultinomialBayes(Bayes):
     """For rows of bounded L2 norm. A row moves one count by 1, and one class's sums by itself."""
 
     def layout(self, question: Question) -> dict[str, Part]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fl_naivebayes import BayesSettings
-from fl_naivebayes.model import Bayes, Gaussian, Multinomial
+from fl_naivebayes.model import Bayes, Gaussian, MultinomialBayes
 from fl_naivebayes.private import ClippedGaussian
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
@@ -15,7 +15,11 @@ from flsuite.settings import Settings
 
 def build(settings: Settings, schema: Schema) -> Classifier[BayesSettings]:
     gaussian = ClippedGaussian if settings.privacy.record_level else Gaussian
-    bayes = Multinomial(settings, schema) if schema.form == "sparse" else gaussian(settings, schema)
+    bayes = (
+        MultinomialBayes(settings, schema)
+        if schema.form == "sparse"
+        else gaussian(settings, schema)
+    )
     if settings.privacy.mechanism == "diffprivlib":
         return Diffprivlib(bayes)
     return Averaged(bayes) if settings.strategy == "fedbayes-average" else bayes

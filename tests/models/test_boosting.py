@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import flsuite
 from fl_boosting import BoostingSettings
-from fl_boosting.columns import Columns
+from fl_boosting.columns import BinnedColumns
 from fl_boosting.splits import best_splits
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Rows, Schema
@@ -82,7 +82,7 @@ def test_neither_who_holds_a_row_nor_a_restarted_site_changes_a_bit(classes):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_split_is_the_best_of_all_cuts_and_sides_for_the_gaps(seed):
-    rng, columns = np.random.default_rng(seed), Columns(schema_of(2), 5)
+    rng, columns = np.random.default_rng(seed), BinnedColumns(schema_of(2), 5)
     # With equal Hessians, the order by effect holds the best of all subsets of the categories.
     hessians, gradients = np.full((3, 6), 50.0), rng.normal(0, 9, (3, 6))
     hessians[0], gradients[0, 5] = [60] * 5 + [0], 0
