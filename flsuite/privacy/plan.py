@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flclassificationdata.errors import InputError, RefusalError
+from flclassificationdata.errors import RefusalError
 from flsuite.classifier import Classifier, Step
 from flsuite.learning.preliminaries import filling, pools_sizes, with_preliminaries
 from flsuite.learning.threshold import validates, with_threshold
@@ -86,10 +86,6 @@ class Plan:
     def _analysing(self) -> list[Planned]:
         if (analysis := self.analysis) is None:
             return []
-        if self.privacy.mechanism:
-            raise InputError(
-                "no noise covers the sums of an analysis, so it cannot go with privacy"
-            )
         steps = [*analysis.surveys, *[analysis] * analysis.rounds]
         numbered = enumerate(
             filling(steps, self.settings, analysis.schema), self.classifier.rounds + 2

@@ -15,15 +15,14 @@ from flsuite.resolve import rules
 from flsuite.resolve.code import with_pinned_strategy
 from flsuite.resolve.defaults import for_mode_and_engine, for_real_sites
 from flsuite.resolve.privacy import mechanism_of, with_copies_counted, with_privacy
-from flsuite.settings import (
-    POOLED,
-    FaultSettings,
-    LinkSettings,
-    ModelSettings,
-    PrivacySettings,
-    Settings,
-)
+from flsuite.settings import POOLED, ModelSettings, Settings
 from flsuite.system.user_code import Code
+
+# How the keys begin that only a federation has a use for.
+FEDERATED_KEYS = (
+    *("quorum", "deadline", "fault_tolerant", "cohort", "secagg", "personalise"),
+    *("faults.", "compress.", "privacy.noise"),
+)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -118,38 +117,27 @@ def _with_data(settings: Settings, kind: Family) -> Settings:
 
 def unused_keys(settings: Settings) -> dict[str, str]:
     """The dotted keys that have no effect in these resolved settings, each with the reason."""
-    data, alone = settings.data, f"in {settings.mode} mode only one site trains"
+    data, privacy = settings.data, settings.privacy
+    alone = f"in {settings.mode} mode only one site trains"
+    vectors, even = data.features in ("word2vec", "subwords"), ("iid", "label-pairs")
     groups = [
-        (settings.mode != "federated", ["quorum", "deadline", "fault_tolerant", "cohort"], alone),
-        (settings.mode != "federated", ["compress.bits", "personalise", "secagg"], alone),
-        (settings.mode != "federated", _keys("faults", FaultSettings), alone),
-        (not settings.privacy.mechanism, _keys("privacy", PrivacySettings)[1:], "privacy is off"),
-        (not settings.privacy.shared, ["privacy.colluders"], "each site adds all of its own noise"),
-        (settings.mode != "federated", ["privacy.noise"], alone),
+        (not privacy.mechanism, ["privacy."], "privacy is off"),
+        (not privacy.shared, ["privacy.colluders"], "each site adds all of its own noise"),
+        (settings.mode != "federated", FEDERATED_KEYS, alone),
         (not settings.start_from, ["disjoint"], "only start_from uses it"),
         (not settings.secagg, ["max_rows"], "only secure aggregation uses it"),
-        (settings.engine != "deployment", _keys("superlink", LinkSettings), "no SuperLink is used"),
-        (settings.engine != "simulation", ["ray.address"], "only engine 'simulation' uses Ray"),
+        (settings.engine != "deployment", ["superlink."], "no SuperLink is used"),
+        (settings.engine != "simulation", ["ray."], "only engine 'simulation' uses Ray"),
         (not data.hashes_words, ["data.buckets"], "only hashed words have buckets"),
-        (
-            data.features not in ("word2vec", "subwords"),
-            ["data.dimensions"],
-            "only word vectors have dimensions",
-        ),
+        (not vectors, ["data.dimensions"], "only word vectors have dimensions"),
         (data.features != "subwords", ["data.subword_model"], "only subwords come from a model"),
         (bool(data.vectors), ["data.subword_model"], "data.vectors names the model's folder"),
-        (
-            data.partition in ("iid", "label-pairs"),
-            ["data.alpha"],
-            "this partition has no skew to set",
-        ),
+        (data.partition in even, ["data.alpha"], "this partition has no skew to set"),
     ]
-    unused = {key: reason for applies, keys, reason in groups if applies for key in keys}
+    known = known_keys(settings.model.name).keys() - {"privacy.mechanism"}  # which may be "none"
+    idle = [(tuple(keys), reason) for applies, keys, reason in groups if applies]
+    unused = {key: reason for keys, reason in idle for key in known if key.startswith(keys)}
     return unused | settings.model.unused_keys(settings)
-
-
-def _keys(name: str, table: type[BaseModel]) -> list[str]:
-    return [f"{name}.{key}" for key in table.model_fields]
 
 
 def runs_of(settings: Settings) -> list[Settings]:
