@@ -2,45 +2,22 @@
 
 import logging
 import math
-import sqlite3
-from contextlib import closing
 
 from flclassificationdata.errors import RefusalError
 from flsuite.settings import Settings
 from flsuite.site.approval.policy import Policy
-from flsuite.site.ledger import database
-from flsuite.site.ledger.database import Budget
-from flsuite.system.files.formats import check_format
+from flsuite.site.ledger.database import Budget, balance
 
 _log = logging.getLogger("flwr")
 
 
 def charges(policy: Policy) -> dict[str, Budget]:
     """By run, oldest first."""
-    return _read(policy)[0]
-
-
-def _read(policy: Policy) -> tuple[dict[str, Budget], Budget]:
-    """Each run's charge, and the most on one row. A ledger of any format stays as it is."""
-    path, nothing = policy.ledger().absolute(), Budget(0, 0)
-    if not path.exists():
-        return {}, nothing
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=60, uri=True)) as book:
-            (version,) = book.execute("PRAGMA user_version").fetchone()
-            check_format(path, version, database.FORMAT, RefusalError)
-            if not version:
-                return {}, nothing
-            rows = book.execute("SELECT run, epsilon, delta FROM runs ORDER BY rowid").fetchall()
-            return {run: Budget(epsilon, delta) for run, epsilon, delta in rows}, database.spent(
-                book
-            )
-    except sqlite3.Error as error:
-        raise RefusalError(f"cannot read the privacy ledger {path}: {error}") from error
+    return balance(policy.ledger())[0]
 
 
 def standing(policy: Policy) -> str:
-    runs, most = _read(policy)
+    runs, most = balance(policy.ledger())
     epsilon, delta = most.epsilon, most.delta
     by_period = not math.isclose(epsilon, math.fsum(run.epsilon for run in runs.values()))
     who = f"in its most used period, {policy.site}" if by_period else policy.site

@@ -34,17 +34,13 @@ from flsuite.site.ledger.growth import Period, most_on_one_row
 from flsuite.system.files.sqlite import private_transaction
 
 FORMAT = 5
-_MEMORIES = "memories (run TEXT, round INTEGER, arrays BLOB, PRIMARY KEY (run, round))"
-_DIGESTS = "digests (run TEXT PRIMARY KEY, digest TEXT)"
-_PERIODS = "periods (run TEXT PRIMARY KEY, time TEXT, since TEXT, before TEXT)"
-_APPROVALS = "approvals (run TEXT PRIMARY KEY, approval TEXT)"
 TABLES = (
     "runs (run TEXT PRIMARY KEY, epsilon REAL NOT NULL, delta REAL NOT NULL, split TEXT)",
     "answers (run TEXT, round INTEGER, question TEXT, answer BLOB, PRIMARY KEY (run, round))",
-    _MEMORIES,
-    _DIGESTS,
-    _PERIODS,
-    _APPROVALS,
+    "memories (run TEXT, round INTEGER, arrays BLOB, PRIMARY KEY (run, round))",
+    "digests (run TEXT PRIMARY KEY, digest TEXT)",
+    "periods (run TEXT PRIMARY KEY, time TEXT, since TEXT, before TEXT)",
+    "approvals (run TEXT PRIMARY KEY, approval TEXT)",
 )
 _LARGE = 100_000  # bytes; a larger answer is kept for two rounds, which is enough to resume a run
 _ARCHIVE = (b"PK\3\4", b"PK\5\6")  # how a zip file begins, and an empty one
@@ -192,7 +188,7 @@ class Ledger:
             book.execute("INSERT INTO approvals VALUES (?, ?)", (run, self.allowance.approval))
             if _spent_under(book, self.allowance.approval).exceeds(self.allowance.budget):
                 raise RefusalError("the budget of its approval is spent")
-        if (limit := self.lifetime) and (total := spent(book)).exceeds(limit):
+        if (limit := self.lifetime) and (total := _spent(book)).exceeds(limit):
             raise RefusalError(
                 f"this run would bring the site to epsilon {total.epsilon:g} and delta "
                 f"{total.delta:g}, past its lifetime budget of {limit.epsilon:g} and "
@@ -212,6 +208,17 @@ def cost_of(runs: Sequence[Ledger]) -> float:
         cost = sum(run.budget.epsilon for run in runs if run._charge(book))
         book.rollback()
     return cost
+
+
+def balance(path: Path) -> tuple[dict[str, Budget], Budget]:
+    """Each run's charge, oldest first, and the most on one row. The ledger stays as it is."""
+    if not path.exists():
+        return {}, Budget(0, 0)
+    with _transaction(path) as book:
+        rows = book.execute("SELECT run, epsilon, delta FROM runs ORDER BY rowid").fetchall()
+        most = _spent(book)
+        book.rollback()
+    return {run: Budget(*cost) for run, *cost in rows}, most
 
 
 def spent_under(path: Path, approval: str) -> Budget:
@@ -246,31 +253,18 @@ def _spent_under(book: sqlite3.Connection, approval: str) -> Budget:
 @contextmanager
 def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
     with private_transaction(path, "the privacy ledger", FORMAT, TABLES) as book:
-        _migrate(book)
+        if book.execute("PRAGMA user_version").fetchone()[0] < FORMAT:  # which only lacks tables
+            for table in TABLES:
+                book.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            book.execute(f"PRAGMA user_version = {FORMAT}")
         yield book
 
 
-def spent(book: sqlite3.Connection) -> Budget:
-    """The most that the runs have cost any one row, in a ledger of any format."""
-    dated = book.execute("PRAGMA user_version").fetchone()[0] >= 3
-    found = book.execute("SELECT * FROM periods") if dated else []
-    periods = {run: Period(*period) for run, *period in found}
+def _spent(book: sqlite3.Connection) -> Budget:
+    """The most that the runs have cost any one row."""
+    periods = {run: Period(*period) for run, *period in book.execute("SELECT * FROM periods")}
     runs = book.execute("SELECT run, epsilon, delta FROM runs").fetchall()
     return Budget(*(most_on_one_row((run[k], periods.get(run[0])) for run in runs) for k in (1, 2)))
-
-
-def _migrate(book: sqlite3.Connection) -> None:
-    """Format 1 had an answer for every spent round, and `memories` only where it was used."""
-    (version,) = book.execute("PRAGMA user_version").fetchone()
-    if version < 2:
-        book.execute(f"CREATE TABLE IF NOT EXISTS {_MEMORIES}")
-        book.execute(f"CREATE TABLE {_DIGESTS}")
-    if version < 3:
-        book.execute(f"CREATE TABLE {_PERIODS}")
-    if version < 4:
-        book.execute(f"CREATE TABLE {_APPROVALS}")
-    if version < FORMAT:
-        book.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def _digest(question: Question, roster: str) -> str:

@@ -56,5 +56,4 @@ def _as_resolved_then(settings: Settings) -> Iterator[Settings]:
     unasked = settings.secagg == "pairwise" and not settings.privacy.shared
     masks = [settings.secagg, False] if unasked else [settings.secagg]
     for scores, secagg, quorum in product(("noisy", "exact"), masks, (settings.quorum, None)):
-        privacy = settings.privacy.model_copy(update={"scores": scores})
-        yield settings.model_copy(update={"privacy": privacy, "secagg": secagg, "quorum": quorum})
+        yield settings.changed("privacy", scores=scores).changed(secagg=secagg, quorum=quorum)
