@@ -14,7 +14,7 @@ from flclassificationdata.errors import InputError
 from flsuite.classifier import family, registered
 from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
-from flsuite.resolve import flatten, known_keys, parse, resolve, runs_of, validated
+from flsuite.resolve import FEDERATED_KEYS, flatten, known_keys, parse, resolve, runs_of, validated
 from flsuite.settings import Settings
 from flsuite.store.start import with_model_name, with_start
 from flsuite.system.files.toml_files import read_toml
@@ -27,19 +27,7 @@ _PATH_KEYS = (
 )
 MOST_RUNS = 20_000
 # A study's baselines may inherit these from its top level, and do without them.
-_FOR_OTHER_ARMS = (
-    "privacy.",
-    "faults.",
-    "compress.",
-    "personalise",
-    "secagg",
-    "superlink.",
-    "ray.",
-    "quorum",
-    "deadline",
-    "fault_tolerant",
-    "max_rows",
-)
+_FOR_OTHER_ARMS = (*FEDERATED_KEYS, "privacy.", "superlink.", "ray.", "max_rows")
 
 
 @dataclass(frozen=True)
