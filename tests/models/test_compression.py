@@ -153,7 +153,7 @@ def test_the_seed_does_not_tell_how_a_real_site_rounds_under_masks(remote):
     [
         ({"privacy": {"epsilon": 1, "noise": "shared"}}, "rounded one by one"),
         ({"privacy": {"epsilon": 1, "unit": "client"}}, "past the clip"),
-        ({"model": {"name": "forest"}}, "gradient steps"),
+        ({"model": {"name": "forest"}, "strategy": "histogram"}, "gradient steps"),
         ({"compress.bits": 1}, "greater than or equal to 2"),
     ],
 )
