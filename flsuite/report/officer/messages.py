@@ -1,11 +1,12 @@
 """What left each site in a run."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 from flsuite.report.officer.case import Case
-from flsuite.report.outputs.blocks import Table
+from flsuite.report.outputs.blocks import Columns, Table
 from flsuite.report.statistics.estimates import measured
-from flsuite.report.wording import excerpts, formatting
+from flsuite.report.wording import formatting
 from flsuite.store.records import ALL_CLIENTS, Asked, SiteData
 
 _EXACT = "Exact: no noise, no mask"
@@ -50,14 +51,11 @@ def sent(case: Case) -> Table:
 def by_site(case: Case) -> Table:
     """Without the columns that no site has a figure for."""
     sites = case.record.data.sites if case.record.data else []
-    shown = excerpts.sites_shown([site.rows_train for site in sites])
     head = ["Site", "Training rows", "Held-out rows", "Rounds answered", "Scorings", "Sent in all"]
-    rows = [_site(case, sites[k]) for k in shown]
-    kept = [k for k in range(len(head)) if any(row[k] != formatting.UNMEASURED for row in rows)]
-    note = excerpts.sites_note(len(sites), "training rows")
-    if note and "Training rows" not in (head[k] for k in kept):
-        note = f"Of {len(sites):,} sites, {len(shown)} are shown."
-    return Table([head[k] for k in kept], [[row[k] for k in kept] for row in rows], note=note)
+    rows = [(*_site(case, site), site.rows_train) for site in sites]
+    columns: Columns = {name: itemgetter(k) for k, name in enumerate(head)}
+    ranked = "training rows" if any(site.rows_train for site in sites) else "position"
+    return Table.of_sites(rows, columns, itemgetter(-1), ranked)
 
 
 def _messages(case: Case) -> Iterator[list[str]]:

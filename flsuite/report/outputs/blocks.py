@@ -1,10 +1,11 @@
 """What a page is made of. All text is plain: the templates escape it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
+from flsuite.report.wording.excerpts import MOST_SITES, extremes
 from flsuite.report.wording.formatting import UNMEASURED
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _width(cell: str | Cell) -> int:
 
 
 Row: TypeAlias = Sequence[str | Cell]
-Columns: TypeAlias = dict[str, Callable[[Any], str | Cell]]  # by heading: the cell of an item
+Columns: TypeAlias = dict[Any, Callable[[Any], str | Cell]]  # by heading: the cell of an item
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,26 @@ class Table:
     note: str = ""
 
     @classmethod
-    def of(
-        cls,
-        items: Iterable[object],
-        columns: Columns,
-        foot: Sequence[Row] = (),
-        note: str = "",
-    ) -> Self:
+    def of(cls, items: Iterable[object], columns: Columns, foot: Sequence[Row] = ()) -> Self:
         """A row for each item. A column in which nothing was measured is left out."""
-        head = list(columns)
-        rows = [[cell(item) for cell in columns.values()] for item in items]
-        kept = [
-            k for k in range(len(head)) if not k or any(str(row[k]) != UNMEASURED for row in rows)
-        ]
+        head, rows = list(columns), [[cell(item) for cell in columns.values()] for item in items]
+        kept = [0, *(k for k in range(1, len(head)) if any(str(r[k]) != UNMEASURED for r in rows))]
         body, below = ([[row[k] for k in kept] for row in some] for some in (rows, foot))
-        return cls([head[k] for k in kept], body, below, note)
+        return cls([head[k] for k in kept], body, below)
+
+    @classmethod
+    def of_sites(
+        cls, sites: Sequence[Any], columns: Columns, rank: Callable[[Any], float | None], by: str
+    ) -> Self:
+        """Of too many sites, those that `rank` lowest and highest."""
+        table, half = cls.of(extremes(sites, rank, MOST_SITES), columns), MOST_SITES // 2
+        said = (
+            f"Of {len(sites):,} sites, the {half} lowest and the {half} highest by {by} are shown."
+        )
+        return table.noted(said * (len(sites) > MOST_SITES))
+
+    def noted(self, *sentences: str) -> Self:
+        return replace(self, note=" ".join(filter(None, (self.note, *sentences))))
 
     @cached_property
     def _widths(self) -> list[int]:

@@ -14,7 +14,6 @@ from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import excerpts
 from flsuite.report.wording.formatting import UNMEASURED
 from flsuite.store.coefficients import Row, rows_of
-from flsuite.store.records import RunRecord
 
 _MOST_COLUMNS, _MOST_DRAWN, _MOST_FITS = 12, 30, 3
 _WHOLE = 0.9  # the share of the intervals that the axis holds
@@ -31,7 +30,8 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
         yield Plots([("Odds ratios", plot)])
     for arm, fit in fitted:
         run = arm.runs[0]
-        yield Heading(arm.title + _place(run), arm.colour)
+        place = f", at {run.settings['site']}" if run.settings["site"] else ""
+        yield Heading(arm.title + place, arm.colour)
         rows = "rows" if fit.rounds else f"training rows of seed {run.settings['seed']}"
         yield Text(
             f"Odds of “{fit.positive}”, which {fit.events:,} of {fit.rows:,} {rows} have. "
@@ -39,11 +39,7 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
             f"{fit.deviance:,.2f}. {' '.join(fit.notes)}"
         )
         note = f"`runs/{run.run}/coefficients.csv` has the intercept and the standard errors."
-        yield Table.of(rows_of(fit)[1:], _COLUMNS, note=note)
-
-
-def _place(run: RunRecord) -> str:
-    return f", at {run.settings['site']}" if run.settings["site"] else ""
+        yield Table.of(rows_of(fit)[1:], _COLUMNS).noted(note)
 
 
 def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:

@@ -203,9 +203,7 @@ def _guarantee(given: Guarantee) -> dict[str, Any]:
     }
 
 
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return as_text(value)
-    return formatting.setting(value)
+def _cell(value: Any) -> Any:
+    if value is None or type(value) in (int, float):  # which `csv` writes itself
+        return value
+    return as_text(value) if isinstance(value, str) else formatting.setting(value)

@@ -1,7 +1,6 @@
 """The folded sections of the page. Each gives the blocks for the scored arms of one data set."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from flsuite.report import officer
 from flsuite.report.charts.classes import confusion_figure
@@ -38,11 +37,7 @@ def _sites(arms: list[Arm]) -> Iterator[Block]:
     found = decisions(arms)
     for decision in found:
         yield Heading(epsilon_text.titled(decision.arm), decision.arm.colour)
-        sites = decision.scored
-        shown = excerpts.sites_shown([site.gain.mean for site in sites if site.gain])
-        table = tables.gains_table(decision, (sites[k] for k in shown))
-        yield replace(table, note=excerpts.sites_note(len(sites), "gain"))
-        yield Text(joining.undecided(decision) or "")
+        yield tables.gains_table(decision, decision.scored).noted(joining.undecided(decision) or "")
     if found:
         yield Text(" ".join(joining.remarks(found)))
     elif by_site := [arm for arm in arms if not arm.pooled_only and not arm.runs[0].clients]:
@@ -64,7 +59,7 @@ def _scores(arms: list[Arm]) -> Iterator[Block]:
         note += " One seed gives no interval."
     if any(arm.mode == "local" and not arm.vertical for arm in arms):
         note += " A local model is scored on other sites' rows too, so its gap is no site's gain."
-    yield replace(tables.scores_table(arms), note=f"{note} {tables.terms_explained(arms[0])}")
+    yield tables.scores_table(arms).noted(note, tables.terms_explained(arms[0]))
     if len((chief := _chief(arms)).seeds) > 1:
         yield Text(advice.method(chief))
 
@@ -75,7 +70,7 @@ def _comparisons(arms: list[Arm]) -> Iterator[Block]:
     if len(pairs) > _MOST_PAIRS:
         pairs, note = against_best(arms), f"{note} `comparisons.csv` has the other pairs."
     if pairs:
-        yield replace(tables.comparisons_table(pairs), note=note)
+        yield tables.comparisons_table(pairs).noted(note)
         yield Plots([("Paired differences", plots.differences(pairs))])
 
 
@@ -83,7 +78,7 @@ def _updates(arms: list[Arm]) -> Iterator[Block]:
     for update in updates(arms):
         yield Text(update.sentence, "plain")
         yield Text(" ".join(update.notes))
-        yield tables.update_table(update.arm, list(update.by_site.items())[: excerpts.MOST_SITES])
+        yield tables.update_table(update.arm, list(update.by_site.items()))
 
 
 def _errors(arms: list[Arm]) -> Iterator[Block]:
@@ -101,7 +96,7 @@ def _errors(arms: list[Arm]) -> Iterator[Block]:
             "unflagged rows that are right."
         )
         yield Heading(chief.title, chief.colour)
-        yield replace(tables.thresholds_table(chief), note=note)
+        yield tables.thresholds_table(chief).noted(note)
     yield Text(advice.thresholds(arms) or "")
 
 
@@ -119,7 +114,7 @@ def _privacy(arms: list[Arm]) -> Iterator[Block]:
     if audited:
         yield Heading("Can an attacker tell which rows were trained on?")
         note = "Guessing has an attack AUC of 0.5. An attack that fails does not prove privacy."
-        yield replace(tables.audit_table(audited), note=note)
+        yield tables.audit_table(audited).noted(note)
 
 
 def officer_links(arms: list[Arm]) -> Iterator[Block]:
@@ -146,9 +141,10 @@ def absent_sites(arms: list[Arm]) -> Iterator[Block]:
 
 
 def _clients(arms: list[Arm]) -> Iterator[Block]:
-    for arm in clients.with_clients(arms):
-        yield from (Heading(arm.title, arm.colour), Text(clients.turnout(arm)))
-        yield from (clients.spread_table(arm), clients.sizes_table(arm))
+    for arm in arms:
+        if crowd := arm.runs[0].clients:  # each seed has clients of its own
+            yield from (Heading(arm.title, arm.colour), Text(clients.turnout(arm, crowd)))
+            yield from (clients.spread_table(crowd), clients.sizes_table(crowd))
 
 
 def _rounds(arms: list[Arm]) -> Iterator[Block]:
@@ -166,7 +162,7 @@ def _rounds(arms: list[Arm]) -> Iterator[Block]:
 def _costs(arms: list[Arm]) -> Iterator[Block]:
     yield tables.times_table(arms)
     note = "CPU is summed over sites and rounds. Traffic is the median for one site."
-    yield replace(tables.sizes_table(arms), note=note)
+    yield tables.sizes_table(arms).noted(note)
     if (chief := _chief(arms)).mode == "federated" and not chief.runs[0].clients:
         yield from (Heading(chief.title, chief.colour), tables.site_costs_table(chief))
 
@@ -178,7 +174,7 @@ def _data(arms: list[Arm]) -> Iterator[Block]:
         sites = ((s.name, s.trains, s.rows_train, s.test_by_class) for s in arm.data.sites)
         return str([*sites, arm.data.dropped])
 
-    said, variants = set[str](), grouped(arms, split).values()
+    notes, variants = list[str](), grouped(arms, split).values()
     for users in variants:
         example = min(users, key=lambda arm: arm.privacy is not None)
         data = example.data
@@ -190,14 +186,9 @@ def _data(arms: list[Arm]) -> Iterator[Block]:
         elif idle := [site.name for site in data.sites if not site.trains]:
             yield Text(f"Not trained on: {formatting.listed(idle)}.")
         dropped = "; ".join(f"{reason}: {rows:,}" for reason, rows in data.dropped.items())
-        notes = [note for arm in users for note in arm.data.notes]
-        for note in (
-            *notes,
-            dropped and f"Rows left out before the split: {dropped}.",
-            data.credit,
-        ):
-            yield Text("" if note in said else note)
-            said.add(note)
+        notes += (note for arm in users for note in arm.data.notes)
+        notes.append(dropped and f"Rows left out before the split: {dropped}.")
+    yield from map(Text, dict.fromkeys([*notes, arms[0].data.credit]))
 
 
 def _holdings(arm: Arm) -> str:

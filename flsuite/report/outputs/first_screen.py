@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -63,8 +63,8 @@ def _sites(decision: Decision, arms: list[Arm]) -> Screen:
             decision.scored, lambda s: s.site, lambda s: s.gain.mean if s.gain else 0, words
         )
     note = _explained(arm, f"each site's own {arm.held_out} rows")
-    note = " ".join([note + _left_out(sites, decision.sites, "sites"), *asides])
-    table = replace(tables.gains_table(decision, sites, brief=True), note=note)
+    table = tables.gains_table(decision, sites, brief=True)
+    table = table.noted(note, _left_out(sites, decision.sites, "sites"), *asides)
     drawn = [decision, *others][: min(_MOST_ARMS, _MOST_MARKS // len(sites))]
     plot = plots.gains(drawn, [site.site for site in sites])
     return Screen(f"Alone, or joined in {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
@@ -83,13 +83,13 @@ def _several(scored: list[Arm]) -> Screen:
         metric.head: lambda arm: tables.score_cell(arm, metric),
     }
     note = _explained(arms[0], f"all sites' {rows_called(arms)} rows")
-    note += _left_out(arms, scored, "arms")
     crowded = families(arm for arm in scored if arm.privacy)[plots.MOST_LINES :]
     if one_set and plots.sweeps_epsilon(scored) and not (crowded or any(a.point for a in scored)):
         plot = plots.BY_EPSILON, plots.by_epsilon(scored, metric.key)[0]
     else:
         plot = "Score by arm", plots.scores(arms)
-    table = Table.of(arms, columns, floors if one_set else (), note)
+    table = Table.of(arms, columns, floors if one_set else ())
+    table = table.noted(note, _spread(arms), _left_out(arms, scored, "arms"))
     return Screen("How good each model is", table, Plots([plot]))
 
 
@@ -101,8 +101,7 @@ def _single(arm: Arm) -> Screen:
             "This model": lambda metric: tables.score_cell(arm, metric),
             "Trivial model": lambda metric: metric.number(arm.trivial(metric.key)),
         },
-        note=f"{_explained(arm, f'{arm.held_out} rows')} {tables.terms_explained(arm)}",
-    )
+    ).noted(_explained(arm, f"{arm.held_out} rows"), _spread([arm]), tables.terms_explained(arm))
     many = len(arm.data.classes) > _MOST_CLASSES
     plot = ("Recall by class", _recalls(arm)) if many else (plots.CONFUSION, confusion_figure(arm))
     tag = f", at {epsilon_text.tag(arm)}" if arm.privacy else ""
@@ -125,8 +124,8 @@ def _updated(update: Update) -> Screen:
     sites = _fitting(every, lambda pair: pair[0], lambda pair: pair[1].gain.mean)
     assert update.overall
     changes = [("All sites", update.overall), *sites]
-    note = _explained(arm, f"the same {arm.held_out} rows") + _left_out(sites, every, "sites")
-    table = replace(tables.update_table(arm, changes, brief=True), note=note)
+    note = _explained(arm, f"the same {arm.held_out} rows")
+    table = tables.update_table(arm, changes).noted(note, _left_out(sites, every, "sites"))
     marks = [Mark.of(name, change.gain, arm.metric.scale, arm.colour) for name, change in changes]
     plot = plots.gain_forest(marks, arm.metric, "before", "after")
     return Screen(f"Before and after {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
@@ -138,14 +137,14 @@ def _fitting(
     value: Callable[[Item], float | None],
     words: int = _WORDS,
 ) -> list[Item]:
-    """As many as there are words for: those of the lowest and the highest values, in order."""
+    """As many as there are words for: those of the lowest and the highest values."""
     each = mean(len(formatting.shorten(name(item), 51).split()) for item in items) or 1
     most = min(_MOST_ROWS, max(2, int(words / (_WORDS_OF_FIGURES + 2 * each))))
-    return [items[k] for k in sorted(excerpts.sites_shown(list(map(value, items)), most))]
+    return excerpts.extremes(items, value, most)
 
 
 def _left_out(shown: Sequence[object], whole: Sequence[object], kind: str) -> str:
-    return f" Shown: the lowest and highest of {len(whole):,} {kind}." * (len(shown) < len(whole))
+    return f"Shown: the lowest and highest of {len(whole):,} {kind}." * (len(shown) < len(whole))
 
 
 def _explained(arm: Arm, rows: str) -> str:
@@ -153,6 +152,12 @@ def _explained(arm: Arm, rows: str) -> str:
     way = "higher is better" if metric.sign > 0 else "lower is better"
     way = "0.5 is guessing, 1 is perfect" if metric.key == "auc" else way
     return f"{metric.head} on {rows}: {way}."
+
+
+def _spread(arms: list[Arm]) -> str:
+    ranged = any(arm.bounds or len(arm.seeds) > 1 for arm in arms)
+    noisy = any(arm.noisy for arm in arms)
+    return ("Ranges are 95% intervals." * ranged + " Private scores are noisy." * noisy).strip()
 
 
 def _quoted(arm: Arm) -> str:

@@ -2,27 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from flsuite.report import rendering
 from flsuite.report.charts import canvas
-from flsuite.report.outputs import details, tables
+from flsuite.report.outputs import details
 from flsuite.report.outputs.blocks import Block, Heading, Plots, Table, Text
 from flsuite.report.outputs.first_screen import first_screen
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
 from flsuite.report.wording import advice, faults, findings, formatting
 from flsuite.report.wording.updates import outcomes
 from flsuite.store.results import Results
-
-
-@dataclass(frozen=True)
-class Section:
-    id: str
-    title: str
-    blocks: list[Block]
 
 
 def page_html(results: Results) -> str:
@@ -35,7 +27,7 @@ def page_html(results: Results) -> str:
         screen = first_screen(arms)
         drawn = {description for description, _ in screen.plot.figures}
         sections = [
-            Section(name, title, shown)
+            (name, title, shown)
             for name, title, blocks in _sections(results, arms)
             if (shown := _filled(blocks, drawn))
         ]
@@ -109,8 +101,17 @@ def _methods(results: Results, arms: list[Arm]) -> Iterator[Block]:
         "page “Results” explains this report."
     )
     for section in ("hardware", "versions"):
-        pairs = (f"{key} {' or '.join(own)}" for key, own in tables.facts(arms, section).items())
+        pairs = (f"{key} {' or '.join(own)}" for key, own in _facts(arms, section).items())
         yield Text("; ".join(pairs), lead=f"{section.capitalize()}:")
-    for ways in tables.facts(arms, "methods").values():
+    for ways in _facts(arms, "methods").values():
         for way, titles in ways.items() if len(ways) > 1 else ():
-            yield Text(way, lead=f"In {formatting.listed(titles)}:")
+            yield Text(way, lead=f"In {formatting.listed(dict.fromkeys(titles))}:")
+
+
+def _facts(arms: list[Arm], section: str) -> dict[str, dict[str, list[str]]]:
+    """A dict of the run records, such as `hardware`: by key and value, the arms that have it."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for arm in arms:
+        for key, value in (pair for run in arm.records for pair in getattr(run, section).items()):
+            found.setdefault(key, {}).setdefault(str(value), []).append(arm.title)
+    return found

@@ -1,9 +1,9 @@
 """The report's tables, as text that is ready to show."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import median
-from typing import Any
 
 import numpy as np
 
@@ -13,25 +13,14 @@ from flsuite.report.outputs.blocks import Cell, Columns, Table
 from flsuite.report.statistics import thresholds
 from flsuite.report.statistics.arms import Arm, Combine, grouped
 from flsuite.report.statistics.comparisons import Comparison, differing
-from flsuite.report.statistics.estimates import Estimate, mean
+from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, SiteGain
 from flsuite.report.wording import absences, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.formatting import UNMEASURED, Show
 from flsuite.report.wording.updates import Change
-from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
+from flsuite.store.records import Data, RunRecord, SiteData
 
-TRIVIAL = "trivial model"
 _TONES = {"gains": "good", "better": "good", "loses": "bad", "worse": "bad"}
-
-# The heading of each `SiteRound` figure, how its rounds combine, and its unit.
-_SITE_COSTS: dict[str, tuple[str, Combine, Show]] = {
-    "train_cpu_s": ("Training CPU", sum, formatting.seconds),
-    "eval_cpu_s": ("Evaluation CPU", sum, formatting.seconds),
-    "peak_rss_mb": ("Peak RAM", max, formatting.megabytes),
-    "bytes_sent": ("Sent per round", median, formatting.size),
-    "bytes_received": ("Received per round", median, formatting.size),
-    "inference_us": ("Inference per row", median, formatting.microseconds),
-}
 
 
 def named(arm: Arm) -> Cell:
@@ -91,10 +80,10 @@ def _mean_score(metric: Metric, arm: Arm) -> str:
 def trivial_rows(arms: Sequence[Arm]) -> list[tuple[str, Arm]]:
     """The trivial model's title and an arm with its rows, for test and for validation rows."""
     firsts = (some[0] for some in grouped(arms, lambda arm: arm.validation).values())
-    return [(f"{TRIVIAL} (validation)" if arm.validation else TRIVIAL, arm) for arm in firsts]
+    return [("trivial model" + " (validation)" * arm.validation, arm) for arm in firsts]
 
 
-def gains_table(decision: Decision, sites: Iterable[SiteGain], *, brief: bool = False) -> Table:
+def gains_table(decision: Decision, sites: Sequence[SiteGain], *, brief: bool = False) -> Table:
     metric = decision.arm.metric
     columns: Columns = {
         "Site": lambda site: formatting.shorten(site.site, 51),
@@ -107,7 +96,7 @@ def gains_table(decision: Decision, sites: Iterable[SiteGain], *, brief: bool = 
     }
     if brief:
         del columns["95% interval"], columns["Rows scored"]
-    return Table.of(sites, columns)
+    return Table.of_sites(sites, columns, lambda site: site.gain and site.gain.mean, "gain")
 
 
 def comparisons_table(pairs: Sequence[Comparison]) -> Table:
@@ -116,7 +105,11 @@ def comparisons_table(pairs: Sequence[Comparison]) -> Table:
         "Arm": lambda pair: named(pair.arm),
         "Against": lambda pair: named(pair.other),
         "Difference": lambda pair: metric.signed(pair.difference.mean),
-        "95% interval": lambda pair: _interval(pair.difference, metric),
+        "95% interval": lambda pair: (
+            UNMEASURED
+            if pair.difference.margin is None
+            else metric.signed_span(pair.difference.ends)
+        ),
         "Verdict": lambda pair: _verdict(pair.verdict),
         "They differ in": _differing,
     }
@@ -128,7 +121,7 @@ def _differing(pair: Comparison) -> str:
     return formatting.listed(["mode"] * (pair.arm.mode != pair.other.mode) + keys, 3) or UNMEASURED
 
 
-def update_table(arm: Arm, changes: Iterable[tuple[str, Change]], *, brief: bool = False) -> Table:
+def update_table(arm: Arm, changes: Sequence[tuple[str, Change]]) -> Table:
     metric = arm.metric
     columns: Columns = {
         "Site": lambda pair: formatting.shorten(pair[0], 51),
@@ -137,13 +130,7 @@ def update_table(arm: Arm, changes: Iterable[tuple[str, Change]], *, brief: bool
         "After": lambda pair: metric.number(pair[1].after),
         "Gain": lambda pair: metric.signed(pair[1].gain.mean),
     }
-    if not brief:
-        columns["95% interval"] = lambda pair: _interval(pair[1].gain, metric)
-    return Table.of(changes, columns)
-
-
-def _interval(change: Estimate, metric: Metric) -> str:
-    return UNMEASURED if change.margin is None else metric.signed_span(change.ends)
+    return Table.of_sites(changes, columns, lambda pair: pair[1].gain.mean, "gain")
 
 
 def _verdict(verdict: str) -> Cell:
@@ -154,18 +141,18 @@ def thresholds_table(arm: Arm) -> Table:
     def share(part: int, rest: int) -> str:
         return formatting.rate(part / (part + rest) if part + rest else None)
 
-    columns: Columns = {
-        "Threshold": lambda cut: f"{cut.threshold:g}",
-        "Sens. %": lambda cut: share(cut.true_positives, cut.false_negatives),
-        "Spec. %": lambda cut: share(cut.true_negatives, cut.false_positives),
-        "PPV %": lambda cut: share(cut.true_positives, cut.false_positives),
-        "NPV %": lambda cut: share(cut.true_negatives, cut.false_negatives),
-        "Flagged %": lambda cut: share(
-            cut.true_positives + cut.false_positives, cut.true_negatives + cut.false_negatives
-        ),
-    }
-    alike = grouped(thresholds.cuts(arm), lambda cut: (cut.true_positives, cut.false_positives))
-    return Table.of((cuts[0] for cuts in alike.values()), columns)
+    rows = [
+        [
+            f"{cut:g}",
+            share(tp, fn),
+            share(tn, fp),
+            share(tp, fp),
+            share(tn, fn),
+            share(tp + fp, tn + fn),
+        ]
+        for (tp, fp, fn, tn), cut in thresholds.cuts(arm).items()
+    ]
+    return Table(["Threshold", "Sens. %", "Spec. %", "PPV %", "NPV %", "Flagged %"], rows)
 
 
 def times_table(arms: Sequence[Arm]) -> Table:
@@ -219,40 +206,46 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
     """The headline on each site's own rows. In a local arm, it is that of the site's own model."""
     metric = arms[0].metric
     sites = list(dict.fromkeys(site.name for arm in arms for site in arm.data.sites))
-    scores = [[_site_score(arm, site) for arm in arms] for site in sites]
-    rows = [
-        [
-            sites[k],
-            *(
-                TOO_FEW if _is_small(arm, sites[k]) else metric.number(score)
-                for arm, score in zip(arms, scores[k], strict=True)
-            ),
-        ]
-        for k in excerpts.sites_shown(list(map(mean, scores)))
-    ]
-    means = ["Mean over sites", *(metric.number(mean(own)) for own in zip(*scores, strict=True))]
-    foot = [] if ALL_CLIENTS in sites else [means]  # a crowd's one line has its pooled score
-    note = excerpts.sites_note(len(sites), "their mean in this table")
-    return Table(["Site", *map(named, arms)], rows, foot, note)
+
+    def score(arm: Arm, site: str) -> float | None:
+        found = arm.scores_at(site)
+        return None if too_few(found, metric.key) else mean(getattr(s, metric.key) for s in found)
+
+    def cell(arm: Arm, site: str) -> str:
+        if (value := score(arm, site)) is not None:
+            return metric.number(value)
+        empty = (own.name for own in arm.data.sites if not (own.rows_test or own.withheld))
+        return TOO_FEW if arm.scores_at(site) or site in empty else UNMEASURED
+
+    columns: Columns = {"Site": str, **{named(arm): partial(cell, arm) for arm in arms}}
+    table = Table.of_sites(sites, columns, lambda s: mean(score(arm, s) for arm in arms), "score")
+    means = (mean(score(arm, site) for site in sites) for arm in arms if named(arm) in table.head)
+    return replace(table, foot=[["Mean over sites", *map(metric.number, means)]])
 
 
 def site_costs_table(arm: Arm) -> Table:
     """A site's CPU is summed over rounds."""
 
-    def cost(name: str, site: str) -> str:
-        _, over_rounds, show = _SITE_COSTS[name]
-        return show(arm.at_site(site, over_rounds, name))
+    def cost(name: str, over_rounds: Combine, show: Show) -> Callable[[str], str]:
+        return lambda site: show(arm.at_site(site, over_rounds, name))
 
-    shown = excerpts.sites_shown([arm.at_site(site, sum, "train_cpu_s") for site in arm.sites])
-    columns: Columns = {"Site": str}
-    columns |= {head: partial(cost, name) for name, (head, _, _) in _SITE_COSTS.items()}
-    note = excerpts.sites_note(len(arm.sites), "training CPU")
-    return Table.of((arm.sites[k] for k in shown), columns, note=note)
+    columns: Columns = {
+        "Site": str,
+        "Training CPU": cost("train_cpu_s", sum, formatting.seconds),
+        "Evaluation CPU": cost("eval_cpu_s", sum, formatting.seconds),
+        "Peak RAM": cost("peak_rss_mb", max, formatting.megabytes),
+        "Sent per round": cost("bytes_sent", median, formatting.size),
+        "Received per round": cost("bytes_received", median, formatting.size),
+        "Inference per row": cost("inference_us", median, formatting.microseconds),
+    }
+    return Table.of_sites(arm.sites, columns, lambda s: arm.at_site(s, sum, "train_cpu_s"), "CPU")
 
 
 def split_table(data: Data) -> Table:
-    def of_class(k: int) -> Callable[[Any], str]:
-        return lambda site: formatting.count(site.train_by_class and site.train_by_class[k])
+    def of_class(k: int) -> Callable[[SiteData], str]:
+        return lambda site: formatting.count(
+            site.train_by_class[k] if site.train_by_class else None
+        )
 
     counts = [site.train_by_class or site.test_by_class for site in data.sites]
     classes = excerpts.largest(np.sum(counts, axis=0), excerpts.MOST_CLASSES)
@@ -260,28 +253,11 @@ def split_table(data: Data) -> Table:
         "Site": lambda site: site.name if site.trains else Cell(site.name, "does not train"),
         "Held out": lambda site: formatting.rows(site.rows_test, withheld=site.withheld),
         "Training": lambda site: formatting.rows(site.rows_train, withheld=site.withheld),
+        **{f"“{data.classes[k]}”": of_class(k) for k in classes},
     }
-    columns |= {f"“{data.classes[k]}”": of_class(k) for k in classes}
-    note = excerpts.sites_note(len(data.sites), "training rows")
-    if len(classes) < len(data.classes):
-        note += f" Of {len(data.classes):,} classes, the {len(classes)} largest are shown."
-    shown = excerpts.sites_shown([site.rows_train for site in data.sites])
-    return Table.of((data.sites[k] for k in shown), columns, note=note.strip())
-
-
-def facts(arms: Sequence[Arm], section: str) -> dict[str, dict[str, list[str]]]:
-    """A dict of the run records, such as `hardware`: by key and value, the arms that have it."""
-    seen = dict.fromkeys(
-        (key, formatting.setting(value), arm.title)
-        for arm in arms
-        for run in arm.records
-        for key, value in getattr(run, section).items()
-        if value is not None
-    )
-    found: dict[str, dict[str, list[str]]] = {}
-    for key, value, title in seen:
-        found.setdefault(key, {}).setdefault(value, []).append(title)
-    return found
+    table = Table.of_sites(data.sites, columns, lambda site: site.rows_train, "training rows")
+    note = f"Of {len(data.classes):,} classes, the {len(classes)} largest are shown."
+    return table.noted(note * (len(classes) < len(data.classes)))
 
 
 def _total(name: str, show: Show) -> Callable[[Arm], str]:
@@ -295,14 +271,3 @@ def _a_round(name: str, over_sites: Combine) -> Callable[[Arm], str]:
         return mean(getattr(r, name) for r in run.rounds)
 
     return lambda arm: formatting.seconds(mean(arm.by_seed(read, over_sites).values()))
-
-
-def _site_score(arm: Arm, site: str) -> float | None:
-    found, key = arm.scores_at(site), arm.metric.key
-    return None if too_few(found, key) else mean(getattr(scores, key) for scores in found)
-
-
-def _is_small(arm: Arm, site: str) -> bool:
-    if found := arm.scores_at(site):
-        return too_few(found, arm.metric.key)
-    return any(own.name == site and not (own.rows_test or own.withheld) for own in arm.data.sites)

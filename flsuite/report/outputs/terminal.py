@@ -84,8 +84,7 @@ def _sites(decision: Decision) -> Table:
         sites = decision.sites
     else:
         table.caption = "The lowest and highest gains. sites.csv has all sites."
-        gains = [site.gain.mean for site in sites if site.gain]
-        sites = [sites[k] for k in excerpts.sites_shown(gains, _MOST_ROWS)]
+        sites = excerpts.extremes(sites, lambda s: s.gain.mean if s.gain else None, _MOST_ROWS)
     for site in sites:
         table.add_row(
             Text(formatting.shorten(site.site, 41)),

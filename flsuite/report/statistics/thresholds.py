@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -13,17 +12,6 @@ from flsuite.store.records import Curves
 
 _STEPS = 200  # of sensitivity, along a curve
 _BINS = 10  # of a calibration plot
-
-
-@dataclass(frozen=True)
-class ThresholdCounts:
-    """The rows that are flagged from a probability of `threshold` up, and those that are not."""
-
-    threshold: float
-    true_positives: int
-    false_positives: int
-    false_negatives: int
-    true_negatives: int
 
 
 def curves_of(arm: Arm) -> list[Curves]:
@@ -60,13 +48,16 @@ def calibration(arm: Arm) -> list[tuple[float, float]]:
     return points
 
 
-def cuts(arm: Arm) -> list[ThresholdCounts]:
-    """Noisy counts lie around each run's own threshold, so the seeds' thresholds are averaged."""
+def cuts(arm: Arm) -> dict[tuple[int, ...], float]:
+    """The true and false positives and the false and true negatives, with their lowest threshold.
+
+    Noisy counts lie around each run's own threshold, so the seeds' thresholds are averaged.
+    """
     levels = list(zip(*(curves.levels for curves in curves_of(arm)), strict=False))
     means = [round(fmean(level.threshold for level in some), 4) for some in levels]
     counts = np.array([np.sum([(v.positives, v.negatives) for v in some], 0) for some in levels])
     above = counts[::-1].cumsum(axis=0)[::-1]
-    return [
-        ThresholdCounts(threshold, *flagged.tolist(), *(above[0] - flagged).tolist())
-        for threshold, flagged in zip(means[1:], above[1:], strict=True)
-    ]
+    found: dict[tuple[int, ...], float] = {}
+    for threshold, flagged in zip(means[1:], above[1:], strict=True):
+        found.setdefault((*flagged.tolist(), *(above[0] - flagged).tolist()), threshold)
+    return found

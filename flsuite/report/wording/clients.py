@@ -6,13 +6,8 @@ from flsuite.report.wording import formatting
 from flsuite.store.records import Clients
 
 
-def with_clients(arms: list[Arm]) -> list[Arm]:
-    return [arm for arm in arms if arm.runs and arm.runs[0].clients]
-
-
-def turnout(arm: Arm) -> str:
-    """Of the first seed, like the tables: each seed has clients of its own."""
-    clients, rounds = _clients(arm), arm.runs[0].rounds
+def turnout(arm: Arm, clients: Clients) -> str:
+    rounds = arm.runs[0].rounds
     scored = (
         f"The final model was scored by {formatting.counted(clients.scored, 'client')} with "
         "held-out rows."
@@ -33,8 +28,7 @@ def turnout(arm: Arm) -> str:
     )
 
 
-def spread_table(arm: Arm) -> Table:
-    clients = _clients(arm)
+def spread_table(clients: Clients) -> Table:
     rows = [
         ["Training rows", *map(formatting.count, clients.rows_train)],
         ["Scored rows", *map(formatting.count, clients.rows_test)],
@@ -44,18 +38,13 @@ def spread_table(arm: Arm) -> Table:
     return Table(head, rows)
 
 
-def sizes_table(arm: Arm) -> Table:
+def sizes_table(clients: Clients) -> Table:
     rows = [
         [
             " to ".join(f"{rows:,}" for rows in sorted({group.fewest_rows, group.most_rows})),
             *map(formatting.count, (group.clients, group.rows_test)),
             formatting.percent(group.accuracy),
         ]
-        for group in _clients(arm).groups
+        for group in clients.groups
     ]
     return Table(["Training rows of a client", "Clients", "Scored rows", "Accuracy %"], rows)
-
-
-def _clients(arm: Arm) -> Clients:
-    assert arm.runs[0].clients
-    return arm.runs[0].clients
