@@ -25,7 +25,7 @@ def closing_table(results: Results) -> RenderableType:
     arms = arms_of(results)
     blocks: list[list[RenderableType]] = [[Text(advice.headline(results, arms), "bold")]]
     scored, decision = [arm for arm in arms if arm.runs], advice.answer(arms)
-    own_data = any(arm.settings.get("data.path") or arm.vertical for arm in scored)
+    own_data = any(arm.settings.get(key) for arm in scored for key in ("data.path", "data.parties"))
     if decision and decision.scored:
         blocks.append([_sites(decision), *_said(joining.undecided(decision))])
     # Whoever sweeps a key or runs public data wants to see the arms side by side.

@@ -46,12 +46,13 @@ def favourite(arms: Sequence[Arm]) -> Arm | None:
     if not (joint := [arm for arm in joint if not arm.privacy] or joint):
         return None
     rivals = comparisons.on_same_splits(joint[0], joint)
+    judged = [arm for arm in rivals[:_TRIED] if decision_of(arm, arms)]
     first, best = (
         next((arm for arm in order[:_TRIED] if not objection(arm, arms)), order[0])
-        for order in (rivals, comparisons.ranked(rivals))
+        for order in (judged or rivals, comparisons.ranked(rivals))
     )
     shown = any(pair.verdict == "better" for pair in compared([(best, first)]))
-    return first if decision_of(first, arms) and not shown else best
+    return first if judged and not shown else best
 
 
 def answer(arms: Sequence[Arm]) -> Decision | None:
@@ -113,7 +114,8 @@ def _called(arm: Arm) -> str:
 
 
 def _amount(size: Estimate, arm: Arm) -> str:
-    return formatting.interval(size, arm.metric.number) + " points" * (arm.metric.scale != 1)
+    said = formatting.interval(size, arm.metric.number).replace("-", "\N{MINUS SIGN}")
+    return said + " points" * (arm.metric.scale != 1)
 
 
 def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:

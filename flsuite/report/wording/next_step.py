@@ -5,6 +5,7 @@ from pathlib import Path
 
 from flsuite.outcomes.quality import recall
 from flsuite.report.statistics.arms import Arm
+from flsuite.report.statistics.comparisons import on_same_splits
 from flsuite.report.statistics.gains import decision_of
 from flsuite.report.wording import advice, epsilon_text, formatting, joining
 from flsuite.store import latest
@@ -29,9 +30,10 @@ def recommendations(results: Results, arms: Sequence[Arm]) -> Iterator[str]:
         basis = f"{'By noisy counts of' if arm.noisy else 'On'} {arm.held_out} rows"
         but = f", though {worse}" if decision and (worse := joining.losers(decision)) else ""
         how = " Pipe each mail through:" if arm.settings.get("data.features") else ""
-        yield f"Use the {arm.title} model{but}. {basis} it {_deeds(arm.runs[0])}.{how}"
+        tag = f" ({epsilon_text.tag(arm)})" if arm.privacy else ""
+        yield f"Use the {arm.title} model{tag}{but}. {basis} it {_deeds(arm.runs[0])}.{how}"
         yield _command(results, arm)
-    private = [own for own in arms if own.mode == "federated" and own.runs and own.epsilon]
+    private = [own for own in on_same_splits(arm, arms) if own.mode == "federated" and own.epsilon]
     if private and not arm.privacy:
         if sound := next((own for own in private if not advice.objection(own, arms)), None):
             yield f"With privacy, at {epsilon_text.tag(sound)}:"
