@@ -23,9 +23,7 @@ from flsuite.flower.engines.direct import DirectExchange
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.pairwise.direct import DirectPairwise
-from flsuite.flower.pairwise.records import NAME as ROSTER
 from flsuite.flower.pairwise.server import PairwiseExchange
-from flsuite.flower.pairwise.site import PairwiseNode
 from flsuite.flower.proposing import propose
 from flsuite.flower.secagg.server import SecureExchange
 from flsuite.flower.secagg.site import is_stage, take_part
@@ -36,6 +34,7 @@ from flsuite.resolve import runs_of
 from flsuite.server import horizontal
 from flsuite.server.run import conduct
 from flsuite.settings import Settings
+from flsuite.site.answering.masking import MaskingSite
 from flsuite.site.answering.node import Node
 from flsuite.site.approval import records
 from flsuite.site.approval.clearance import UnapprovedError
@@ -56,7 +55,7 @@ _Node: TypeAlias = Node | PartyNode | NewRowsNode
 
 # A process that serves many messages keeps the nodes of its current run, with their data.
 _nodes: dict[tuple[int, int], _Node] = {}
-_pairwise_nodes: dict[_Node, PairwiseNode] = {}
+_masking_sites: dict[_Node, dict[str, MaskingSite]] = {}
 _nodes_lock = threading.Lock()
 
 
@@ -182,7 +181,8 @@ def _told(error: Exception, context: Context, site: object = None) -> Error:
 def _greet(node: _Node, message: Message, context: Context) -> RecordDict:
     content = wire.pack_greeting(node.greet())
     if node.settings.secagg == "pairwise" and isinstance(node, Node):
-        content.update(_pairwise(node, context).introduce())
+        sites = _masking(node, context)
+        content.update(wire.pack_roster({name: own.introduce() for name, own in sites.items()}))
     if node.policy.path:
         log_joining(node.settings, node.policy)
     return content
@@ -191,11 +191,14 @@ def _greet(node: _Node, message: Message, context: Context) -> RecordDict:
 def _serve(node: _Node, message: Message, context: Context) -> RecordDict:
     """In a secure run, the node refuses a sum that does not come through the masks."""
     secagg, content = node.settings.secagg, message.content
-    if isinstance(node, Node) and secagg == "pairwise" and ROSTER in content:
-        return _pairwise(node, context).take_part(message)
     if isinstance(node, Node) and secagg is True and is_stage(content):
         return take_part(node, message, context)
-    return wire.pack_reply(node.serve(wire.unpack_request(content)))
+    request = wire.unpack_request(content)
+    if not (isinstance(node, Node) and secagg == "pairwise" and "roster" in content):
+        return wire.pack_reply(node.serve(request))
+    if (site := _masking(node, context).get(request.site)) is None:
+        raise RefusalError(f"this node does not train as {request.site}")
+    return wire.pack_reply(site.serve(request, wire.unpack_roster(content)))
 
 
 def _node(context: Context, model_name: str) -> _Node:
@@ -203,7 +206,7 @@ def _node(context: Context, model_name: str) -> _Node:
     with _nodes_lock:
         if key not in _nodes:
             for other in [other for other in _nodes if other[0] != context.run_id]:
-                _pairwise_nodes.pop(_nodes.pop(other), None)
+                _masking_sites.pop(_nodes.pop(other), None)
             _nodes[key] = _new_node(context, model_name)
         return _nodes[key]
 
@@ -211,13 +214,16 @@ def _node(context: Context, model_name: str) -> _Node:
 def forget_nodes() -> None:
     """After a run, so that their data takes no memory from the next."""
     _nodes.clear()
-    _pairwise_nodes.clear()
+    _masking_sites.clear()
 
 
-def _pairwise(node: Node, context: Context) -> PairwiseNode:
-    if node not in _pairwise_nodes:
-        _pairwise_nodes[node] = PairwiseNode(node, context)
-    return _pairwise_nodes[node]
+def _masking(node: Node, context: Context) -> dict[str, MaskingSite]:
+    """The node's training sites, each with its own key."""
+    if node not in _masking_sites:
+        results, trainers = results_folder(context.run_config), set(node.dataset.trainers)
+        sites = [site for site in node.sites if site in trainers]
+        _masking_sites[node] = {site: MaskingSite(node, site, results) for site in sites}
+    return _masking_sites[node]
 
 
 def _new_node(context: Context, model_name: str) -> _Node:
@@ -228,10 +234,7 @@ def _new_node(context: Context, model_name: str) -> _Node:
     if policy.path or policy.code:
         admit(keys, policy.code)
     sibling = next((node for node in _nodes.values() if isinstance(node, Node)), None)
-    if sibling and sibling.settings.cohort and not (policy.path or sibling.policy.path):
-        settings = sibling.settings  # resolving them takes time for each of thousands of clients
-    else:
-        settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
+    settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
     if settings.ray.address:
         check_machine(settings, results)
     place = {"partition-id": 0, "num-partitions": 1} if policy.path else context.node_config

@@ -24,6 +24,7 @@ from flsuite.protocol.messages import PROTOCOL, Greeting, Meters, Reply, Request
 from flsuite.protocol.proposals import Proposal, Standing
 from flsuite.protocol.refusals import Refusal
 from flsuite.protocol.releases import FIRST_PROTOCOL
+from flsuite.protocol.roster import Member, Roster
 
 UNREADABLE = (KeyError, TypeError, ValueError, SafetensorError, zlib.error)  # from unpacking
 NO_METERS = "{}"
@@ -102,6 +103,16 @@ def unpack_reply(content: RecordDict) -> Reply:
         tally=unpacked(load(fields["tally"])) if "tally" in fields else None,
         meters=_METERS.validate_json(fields["meters"]),
     )
+
+
+def pack_roster(roster: Roster) -> RecordDict:
+    """It goes beside a greeting or a request."""
+    return RecordDict({"roster": ConfigRecord({"json": json.dumps(roster, separators=(",", ":"))})})
+
+
+def unpack_roster(content: RecordDict) -> Roster:
+    listed = dict(json.loads(str(content["roster"]["json"])))
+    return {site: Member(str(key), str(nonce)) for site, (key, nonce) in listed.items()}
 
 
 def pack_hello(edition: str = "") -> RecordDict:

@@ -36,6 +36,16 @@ def unproxied_on_loopback(address: str) -> Iterator[None]:
             os.environ["no_proxy"] = before
 
 
+@contextmanager
+def reaching(address: str | None) -> Iterator[None]:
+    """Give up on a SuperLink that has gone, with an error that the run's record can hold."""
+    try:
+        yield
+    except httpx.HTTPError as error:
+        cause = str(error).partition("\n")[0]
+        raise RunError(f"no connection to the SuperLink at {address}: {cause}") from error
+
+
 def _is_loopback(address: str) -> bool:
     host = address.rpartition(":")[0].strip("[]") or address
     try:

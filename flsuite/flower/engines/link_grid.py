@@ -26,7 +26,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 
 from flsuite.flower import internals
 from flsuite.flower.engines import inline_messages
-from flsuite.flower.engines.connections import Patience
+from flsuite.flower.engines.connections import Patience, reaching
 from flsuite.flower.engines.grid import BaseGrid
 
 # Between polls that the SuperLink does not hold, and while a reply is being uploaded.
@@ -44,16 +44,17 @@ class _Upload:
 
 
 class LinkGrid(BaseGrid):
-    """`patience` is among the client's interceptors. A lost connection is an HTTPError."""
+    """`patience` is among the client's interceptors."""
 
-    def __init__(self, client: RuntimeHttpClient, patience: Patience) -> None:
-        self._client, self._patience = client, patience
+    def __init__(self, client: RuntimeHttpClient, patience: Patience, address: str | None) -> None:
+        self._client, self._patience, self._address = client, patience, address
         self._node = Node(node_id=internals.SERVER_NODE_ID)
         self._read_whole: set[int] = set()  # nodes
         self._uploads: dict[str, _Upload] = {}  # by the id of the message that each answers
 
     def get_node_ids(self) -> list[int]:
-        return [node.node_id for node in self._client.GetNodes(api.GetNodesRequest()).nodes]
+        with reaching(self._address):
+            return [node.node_id for node in self._client.GetNodes(api.GetNodesRequest()).nodes]
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         """The id of a message that the SuperLink would not take is empty."""
@@ -95,8 +96,11 @@ class LinkGrid(BaseGrid):
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
+        with reaching(self._address):
+            return self._exchange(list(messages), timeout)
+
+    def _exchange(self, sent: list[Message], timeout: float | None) -> list[Message]:
         end = time.monotonic() + (math.inf if timeout is None else timeout)
-        sent = list(messages)
         for message in sent:  # Flower drops it after 12 hours, and its reply at the same moment
             message.metadata.ttl += min(_FOR_EVER_S, math.inf if timeout is None else timeout)
         ids = self.push_messages(sent)

@@ -5,14 +5,14 @@ results are then written where the command runs, and a run cannot outlive its co
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
-from flwr.app import Context, Message
+from flwr.app import Context
 from flwr.cli.build import build_fab_from_disk
 from flwr.common.constant import SubStatus
 from flwr.common.serde import context_from_proto, fab_to_proto, run_from_proto, user_config_to_proto
@@ -28,7 +28,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 
 from flclassificationdata.errors import InputError, RunError
 from flsuite.flower import internals, projects
-from flsuite.flower.engines.connections import Patience, unproxied_on_loopback
+from flsuite.flower.engines.connections import Patience, reaching, unproxied_on_loopback
 from flsuite.flower.engines.link_grid import LinkGrid
 from flsuite.settings import LinkSettings
 from flsuite.store.identity import package_folder
@@ -50,7 +50,7 @@ def register(link: LinkSettings, keys: Mapping[str, ec.EllipticCurvePublicKey]) 
 def admit_only(link: LinkSettings, keys: Mapping[str, ec.EllipticCurvePublicKey]) -> Iterator[str]:
     """Bar the nodes that have none of these keys, and register the new keys. Tells of each."""
     wanted = {public_key_to_bytes(key): name for name, key in keys.items()}
-    with _reaching(link), _client(ControlHttpClient, link) as control:
+    with reaching(link.address), _client(ControlHttpClient, link) as control:
         for node in control.ListNodes(control_pb2.ListNodesRequest()).nodes_info:
             if node.status != "unregistered" and not wanted.pop(node.public_key, None):
                 control.UnregisterNode(control_pb2.UnregisterNodeRequest(node_id=node.node_id))
@@ -62,7 +62,7 @@ def admit_only(link: LinkSettings, keys: Mapping[str, ec.EllipticCurvePublicKey]
 
 def node_states(link: LinkSettings) -> dict[str, tuple[str, str]]:
     """By name: each admitted node's status, and when it took that, in ISO form."""
-    with _reaching(link), _client(ControlHttpClient, link) as control:
+    with reaching(link.address), _client(ControlHttpClient, link) as control:
         nodes = control.ListNodes(control_pb2.ListNodesRequest()).nodes_info
     since = {"online": "last_activated_at", "offline": "last_deactivated_at"}
     return {
@@ -86,7 +86,7 @@ def started_on(
     link: LinkSettings, package: str, config: Mapping[str, str]
 ) -> Iterator[tuple[LinkGrid, Context]]:
     """A Flower run of the project, which ends with the block."""
-    with _reaching(link):
+    with reaching(link.address):
         _await(link)
         token = _start(link, package_folder(package), config)
     with _task(link, token) as (grid, task):
@@ -135,11 +135,11 @@ def _task(
     who = RuntimeVersionHttpInterceptor("flwr-serverapp"), RuntimeTokenHttpInterceptor(token)
     with _client(RuntimeHttpClient, link, *who, patience, retry=retry) as client:
         heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
-        with _reaching(link):
+        with reaching(link.address):
             task = client.PullTaskInput(runtime_pb2.PullTaskInputRequest())
         heartbeat.start()
         try:
-            yield _Grid(client, patience, link), task
+            yield LinkGrid(client, patience, link.address), task
             status = SubStatus.COMPLETED
         finally:
             if heartbeat.is_running:
@@ -147,33 +147,6 @@ def _task(
             retry.max_tries = 1
             with suppress(httpx.HTTPError):
                 client.PushTaskOutput(runtime_pb2.PushTaskOutputRequest(sub_status=status))
-
-
-class _Grid(LinkGrid):
-    """It gives up on a SuperLink that has gone, with an error that the run's record can hold."""
-
-    def __init__(self, client: RuntimeHttpClient, patience: Patience, link: LinkSettings) -> None:
-        super().__init__(client, patience)
-        self._link = link
-
-    def get_node_ids(self) -> list[int]:
-        with _reaching(self._link):
-            return super().get_node_ids()
-
-    def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
-    ) -> list[Message]:
-        with _reaching(self._link):
-            return super().send_and_receive(messages, timeout=timeout)
-
-
-@contextmanager
-def _reaching(link: LinkSettings) -> Iterator[None]:
-    try:
-        yield
-    except httpx.HTTPError as error:
-        cause = str(error).partition("\n")[0]
-        raise RunError(f"no connection to the SuperLink at {link.address}: {cause}") from error
 
 
 def _client(

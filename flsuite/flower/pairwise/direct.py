@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from flclassificationdata.rows import Array
 from flsuite.classifier import Part
+from flsuite.flower import wire
 from flsuite.flower.engines.direct import DirectExchange
-from flsuite.flower.pairwise import records
 from flsuite.flower.pairwise.server import PairwiseExchange
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.privacy.pairwise_masks import Masker
@@ -63,7 +63,7 @@ class DirectPairwise(PairwiseExchange):
             meters.train_cpu_s = (meters.train_cpu_s or 0) + encoding.seconds + masking.seconds
             return Reply(sent, reply.tally, meters)
 
-        listed = dict.fromkeys(roster, len(records.text(roster)))
+        listed = dict.fromkeys(roster, len(str(wire.pack_roster(roster)["roster"]["json"])))
         for request, reply in self._direct.arrivals(requests, code.layout, outcome, serve, listed):
             outcome.replies[request.site] = Reply(None, reply.tally, reply.meters)
             if request.site in roster:

@@ -13,7 +13,6 @@ from flclassificationdata.rows import Array
 from flsuite.classifier import Part, Question
 from flsuite.flower import wire
 from flsuite.flower.exchange import GridExchange
-from flsuite.flower.pairwise import records
 from flsuite.privacy.fixedpoint import FixedPoint
 from flsuite.privacy.pairwise_masks import WORD, unmask
 from flsuite.protocol.messages import PROTOCOL, Greeting, Replies, Request, StepName, into_sum
@@ -64,7 +63,7 @@ class PairwiseExchange(GridExchange):
         self, requests: Sequence[Request], roster: Roster, code: FixedPoint, outcome: Replies
     ) -> Array | None:
         """Of the encoded answers, if all sites of the roster give theirs."""
-        contents, record = wire.pack_requests(requests), records.pack(roster)
+        contents, record = wire.pack_requests(requests), wire.pack_roster(roster)
         for site in roster:
             contents[site].update(record)
         self.collect(requests, contents, outcome)
@@ -83,7 +82,7 @@ class PairwiseExchange(GridExchange):
     def _read_greeting(self, content: RecordDict) -> Greeting:
         greeting = super()._read_greeting(content)
         if greeting.sites and greeting.protocol == PROTOCOL:  # another is refused by its number
-            members = records.unpack(content)
+            members = wire.unpack_roster(content)
             self.members |= {site: members[site] for site in greeting.sites if site in members}
         return greeting
 
