@@ -25,6 +25,7 @@ _LEAST_RIDGE = 1e-3  # it keeps the intercept finite where a class has no row
 _CONVERGED = 1e-3  # the decrement. The last step is then a thirtieth of a standard error long
 _MOST_WEIGHTS = 512  # for a Hessian. Beyond, it costs more than the rounds that it saves
 _MOST_VALUES = 2**24  # in the Hessians of all sites together
+_MOST_BATCHED_WEIGHTS = 128  # beyond, the time goes on arithmetic, which threads share out better
 _MOST_SITE_STEPS = 50
 
 
@@ -63,6 +64,10 @@ class Optimum(LinearModel[LogisticSettings]):
         else:
             sums = self._summed(question, rows, weights)
         return Answer(self._sums(question).split(sums), sums["loss"].item() / max(len(rows), 1))
+
+    @property
+    def responds_together(self) -> bool:
+        return self._size <= _MOST_BATCHED_WEIGHTS
 
     def update(self, state: State, question: Question, total: Total) -> State:
         sums = self._sums(question).joined(total)
