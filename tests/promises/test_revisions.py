@@ -56,7 +56,7 @@ STUDIES = {
     # An entry is never replaced, so studies that came later have a subject of their own.
     "logistic summed": [DIGITS | SUMMED | {"rounds": 10}, TFIDF | SUMMED],  # ten are calibrated
     "logistic shared": [DIGITS | SHARED, TFIDF | SHARED],
-    "logistic newton": [
+    "logistic odds ratios": [
         NEWTON,
         NEWTON | {"secagg": "pairwise", "model": {"site_intercepts": True}},
     ],
