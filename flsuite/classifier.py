@@ -70,6 +70,7 @@ class SiteContext:
     # In an experiment, one site can try a private question out, and draw the shares of noise, for
     # several. The others then stand for none. A real site stands for itself.
     stands_for: int = 1
+    holds: int = 1  # there it may also answer from the rows of so many, with the noise of each
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,8 @@ class NoisySums(Wrapper):
 
     def noised(self, exact: Array, part: Part, entropy: Entropy, site: SiteContext) -> Array:
         """Rounding after the noise costs no privacy, and drops the bits that it covers worst."""
-        return np.asarray(exact + entropy.normal(part.noise, part.shape), np.float32)
+        noise = entropy.normal(part.noise * math.sqrt(site.holds), part.shape)
+        return np.asarray(exact + noise, np.float32)
 
 
 class DpSgd(Wrapper):

@@ -68,7 +68,7 @@ def exact_sums(step: Step, question: Question, rows: Rows, site: SiteContext) ->
         _check_ranges(arrays, layout, len(some))
         return arrays
 
-    if site.stands_for:
+    if site.stands_for and site.holds == 1:  # sites that pool their rows have tried its like alone
         nobody = SiteContext(site.name, np.random.default_rng(0), deepcopy(site.memory), site.peers)
         try_out(lambda some: checked(some, nobody), rows)
     return without_failures(lambda some: checked(some, site), rows, layout, question.round)

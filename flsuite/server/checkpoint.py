@@ -76,10 +76,9 @@ class Checkpoint:
         try:
             if self._in_process and (self._journal.durable or (failure and self._unwritten)):
                 self._commit()
-        except BaseException:
-            del self._rounds[self._written :]  # their noise is lost, so no record may show them
-            raise
         finally:
+            if self._in_process and self._journal.durable:  # later rounds may get new noise
+                del self._rounds[self._written :]
             self._journal.close()
 
     def save(self, number: int, state: State, history: History) -> None:

@@ -73,12 +73,16 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, study, numb
     assert kept == {"run.json", "model.npz"}
 
 
-def test_a_resumed_private_run_draws_no_noise_twice(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("number", "first"), [(3, 4), (5, 5)], ids=["in ledgers", "pooled"])
+def test_a_resumed_private_run_redraws_no_noise_that_was_stored_or_shown(
+    tmp_path, monkeypatch, number, first
+):
     settings, drawn = settings_of(STUDY, privacy={"epsilon": 2.0}), []
+    break_off(monkeypatch, settings, tmp_path, number)
+    assert only_run(tmp_path)[0].rounds[-1].round == number - 1
     monkeypatch.setattr(training_rows, "stream", lambda *key: drawn.append(key) or stream(*key))
-    break_off(monkeypatch, settings, tmp_path, 3)
     execute(settings, tmp_path, 2)
-    assert len(drawn) == len(set(drawn)) == 3 * (1 + 6)  # a survey, and six rounds
+    assert sorted({key[-1] for key in drawn}) == list(range(first, 7))
 
 
 @pytest.mark.parametrize("changes", [{"privacy": PRIVATE}, {"strategy": "scaffold"}])

@@ -1,6 +1,6 @@
 """The work that an experiment's sites can share, since one process holds all their rows.
 
-A node still serves each site by itself, with all its checks. It only finds some of the work done.
+A node still serves each site by itself. It only finds some of the work done.
 """
 
 from collections import deque
@@ -12,14 +12,16 @@ from functools import lru_cache, partial
 import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
-from flclassificationdata.rows import pool
+from flclassificationdata.rows import Rows, pool
 from flsuite.classifier import Answer, Question, Step
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.tally import Tally
+from flsuite.privacy.noisy_steps import NoisySums
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.messages import Request, StepName
 from flsuite.settings import POOLED
 from flsuite.site.answering.training_rows import site_context, training_rows
+from flsuite.system.files.sqlite import Journal
 
 _MOST_SITES = 256
 _MOST_VALUES = 2**23  # in the training rows of a batch, which is copied a few times
@@ -30,6 +32,7 @@ class Ready:
     """What is worked out for one site."""
 
     stands_for: int = 1  # as in `SiteContext`
+    rows: Rows | None = None  # of all sites that it stands for
     answer: Answer | None = None
     tally: Tally | None = None
 
@@ -77,6 +80,8 @@ class Batches:
         """In the order of the requests. One batch is held at a time."""
         step, stand_ins = self._step(requests), deque(self.stand_ins(requests))
         question = requests[0].question
+        if isinstance(step, NoisySums) and self._may_pool(requests[0]) and not step.remembers:
+            stand_ins = deque(self._pooled(step, requests))
         for batch in self._split(requests):
             ready = {request.site: stand_ins.popleft() for request in batch}
             asked = {request.site: self._plan.find(request) for request in batch}
@@ -91,6 +96,21 @@ class Batches:
 
     def _step(self, requests: Sequence[Request]) -> Step | None:
         return self._plan.find(requests[0]).step
+
+    def _may_pool(self, request: Request) -> bool:
+        """No site's ledger has a pooled answer. The journal keeps it from being shown twice."""
+        settings = self._settings
+        if settings.privacy.repeatable or settings.faults.dropout or settings.protects_persons:
+            return False
+        return request.step == StepName.TRAINING and Journal.shared is not None
+
+    def _pooled(self, step: NoisySums, requests: Sequence[Request]) -> list[Ready]:
+        """A sum over rows is the same whoever holds them. So the first site answers for all."""
+        held = {r.site: self._training(r.site) for r in requests if r.step == StepName.TRAINING}
+        parts = step.layout(requests[0].question).items()
+        zeros = Answer({k: np.zeros(p.shape, np.int64 if p.grid else np.float32) for k, p in parts})
+        others = (Ready(answer=zeros if own.site in held else None) for own in requests[1:])
+        return [Ready(len(held), rows=pool([*held.values()])), *others]
 
     def _in_lockstep(self, step: Step) -> bool:
         return step.responds_together and not (self._plan.binds_sites or step.remembers)

@@ -114,7 +114,7 @@ class Node:
         if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
             model = request.question.arrays
             counts = exact_tally(self.classifier, model, request.site, rows, planned.bins, meters)
-        if ready.answer and not masked:  # the server checks it
+        if ready.answer and (self.plan.releases or not masked):  # zeros, or the server checks it
             answer, meters.train_loss = ready.answer.arrays, self._told_loss(ready.answer)
         elif planned.step:
             answer = self._answer(request, planned.step, meters, masked, ready)
@@ -180,11 +180,11 @@ class Node:
         if self.clearance and not self.settings.privacy.mechanism:
             question = self._as_policy_allows(request)
         dataset = self._unsplit if request.step == StepName.ANALYSIS else self.dataset
-        rows = rows_for(self.settings, dataset, request)
+        rows = rows_for(self.settings, dataset, request) if ready.rows is None else ready.rows
         if not (len(rows) or self.settings.privacy.record_level):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
-        enters = self.plan.releases and not (masked and masked.entered_whole)
+        enters = self.plan.releases and ready.rows is None and not (masked and masked.entered_whole)
         if enters or step.remembers:
             ledger = self.account.ledger(site, request.edition, allowance)
         memory = ledger.recall(question.round) if ledger and step.remembers else {}
@@ -195,6 +195,8 @@ class Node:
                 context = site_context(self.settings, site, question.round, memory, *terms)
                 if site == POOLED:
                     context = replace(context, pooled=dataset.training_rows_by_site)
+                elif ready.rows is not None:
+                    context = replace(context, holds=ready.stands_for)
                 answer = step.respond(question, rows, context)
             meters.train_loss = self._told_loss(answer)
             return answer.arrays
