@@ -11,7 +11,7 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.readers.tables import Cell, Table
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import quoted
+from flclassificationdata.readers.tables.table import coded, quoted
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
@@ -43,15 +43,16 @@ def day_of(cell: Cell) -> int:
 
 
 def column_days(table: Table, name: str) -> Array:
-    cells = table.column(name)
-    days = {cell: day_of(cell) for cell in set(cells)}
-    for line, cell in zip(table.lines, cells, strict=True):
-        if not days[cell] and not is_missing(cell):
+    rows, cells = coded(table.array(name))
+    days = list(map(day_of, cells))
+    for place, cell in enumerate(cells):
+        if not days[place] and not is_missing(cell):
+            line = table.lines[np.argmax(rows == place)]
             raise InputError(
                 f"{table.where(line)}: data.time: the column '{name}' holds {quoted(cell)}. Write "
                 "its dates as 2024-03-31 or 31.03.2024, since with slashes the month may be first."
             )
-    return np.array([days[cell] for cell in cells], np.int64)
+    return np.asarray(np.array(days, np.int64)[rows])
 
 
 def in_period(

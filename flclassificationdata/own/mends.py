@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import header_key, suggestion
 from flclassificationdata.readers.tables.form import FileForm, Mark
+from flclassificationdata.readers.tables.table import Verbatim
 from flclassificationdata.settings import Section
 
 _NEEDS = {
@@ -138,6 +139,15 @@ class Reading(Section):
 
 
 UNMENDED = Reading()
+
+
+def left_as_text(mends: Mapping[str, Mend], ids: str | None = None) -> Verbatim:
+    """The columns that the reader must not type, since `mended` needs them as written."""
+    if not mends:
+        return ids
+    names = {header_key(mend.name or name) for name, mend in mends.items()}
+    names |= {header_key(ids)} if ids else set()
+    return lambda name: header_key(name) in names
 
 
 def _toml(value: object) -> str:

@@ -18,8 +18,8 @@ from flclassificationdata.own.checks import Findings, stop_at
 from flclassificationdata.own.checks.table import column_findings
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered
-from flclassificationdata.own.mends import Mend, Reading
-from flclassificationdata.own.site.mending import left_as_text, mended
+from flclassificationdata.own.mends import Mend, Reading, left_as_text
+from flclassificationdata.own.site.mending import mended
 from flclassificationdata.own.table_columns import choose_columns
 from flclassificationdata.own.tables import column_named, labelled, without_gaps
 from flclassificationdata.readers.tables import Table

@@ -10,7 +10,6 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.cells import without_codes
 from flclassificationdata.names import name_hashes, value_key
 from flclassificationdata.own.checks import Doubt, Findings, Keys, is_as_is, named
-from flclassificationdata.own.checks.copies import copied_rows
 from flclassificationdata.own.checks.persons import repeating_id, scope
 from flclassificationdata.own.identifiers import is_named_as_person, is_named_as_place
 from flclassificationdata.own.table_columns import ChosenColumns
@@ -84,16 +83,6 @@ def find_persons(
         "Each person's rows stay on one side of every split."
     )
     return Persons(f"{place}+{name}" if holds == "site" else name, arrays, Findings(notes=[note]))
-
-
-def find_copies(values: Array, persons: Array | None) -> list[str]:
-    """A note if rows are copies, which then stay together."""
-    if not (copies := copied_rows(values, persons)):
-        return []
-    return [
-        f"{copies:,} rows repeat the features of another, more "
-        "than chance explains. By default, equal rows stay on one side of every split."
-    ]
 
 
 def numbered_persons(cells: Array, places: Array | None = None) -> Arrays:

@@ -22,6 +22,7 @@ from flclassificationdata.names import (
     value_key,
 )
 from flclassificationdata.own.checks import Findings, is_as_is, stop_at
+from flclassificationdata.own.checks.copies import find_copies
 from flclassificationdata.own.checks.outcomes import numbers_as_labels
 from flclassificationdata.own.checks.sites import largest
 from flclassificationdata.own.checks.table import column_findings, extreme_cells, swamping_cells
@@ -30,7 +31,7 @@ from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered, relabel_readings, relabelled
-from flclassificationdata.own.persons import Persons, find_copies, find_persons, person_columns
+from flclassificationdata.own.persons import Persons, find_persons, person_columns
 from flclassificationdata.own.table_columns import ChosenColumns, choose_columns
 from flclassificationdata.own.table_files import read_tables
 from flclassificationdata.own.texts import mail_rows, word_line

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -20,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         leave_ascii_locale()
         gc.set_threshold(100_000)  # imports and records make many objects, and few cycles
+        atexit.register(gc.freeze)  # or the exit would walk all libraries several times
     print_any_text()
     options = _options(sys.argv[1:] if arguments is None else arguments)
     module, name = options.pop("handler")

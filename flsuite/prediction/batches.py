@@ -16,6 +16,7 @@ from flclassificationdata.features.columns import Column
 from flclassificationdata.features.mail import MailEncoder
 from flclassificationdata.features.trained import NewRows
 from flclassificationdata.names import header_key, suggestion
+from flclassificationdata.own.mends import left_as_text
 from flclassificationdata.readers.arrays import IN_MEMORY, checked, is_array_file
 from flclassificationdata.readers.by_path import (
     is_table,
@@ -31,7 +32,6 @@ from flsuite.learning.column_survey import filled
 from flsuite.prediction import warnings
 from flsuite.prediction.inputs import Note, as_written, header_for, on_disk, opened, spelled
 from flsuite.prediction.known_words import word_test
-from flsuite.prediction.mending import Mending
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.trained import trained_of, trained_of_part
 from flsuite.system.files.npz import reading
@@ -76,7 +76,9 @@ class Horizontal:
         _check_read(as_is, self.columns)
         text = getattr(encoder, "column", None)
         needed = [text] if text else [column.name for column in self.columns]
-        self.mending = Mending(file.reading, needed, self.columns, note)
+        # A site's copy of a model reads new rows in that site's own names, codes and units.
+        self.mends, self._has_mended = file.reading.changing(needed), False
+        self.own_names = [file.reading.mend(name).name or name for name in needed]
 
     def batches(self, inputs: Sequence[Input]) -> Iterator[Batch]:
         if not inputs:
@@ -107,8 +109,8 @@ class Horizontal:
                 return [f"{source}:{line}" for line in block.lines], kept
 
             encoding = self._encoding_of(file.path)
-            header = header_for(file.path, self.header, self.mending.own_names, encoding)
-            options = encoding, header, self.mending.verbatim, self.form
+            header = header_for(file.path, self.header, self.own_names, encoding)
+            options = encoding, header, left_as_text(self.mends), self.form
             yield from self._answers(
                 lambda told: read_inputs(file.path, reads, told, *options), described, note
             )
@@ -168,7 +170,7 @@ class Horizontal:
         for block in read(note):
             sources, kept = described(block)
             if isinstance(block, Table):
-                block, source = rows.read(self.mending.applied(block)), block.source
+                block, source = rows.read(self._mended(block)), block.source
                 if not is_cleared and rows.objection():
                     self._check_whole(read(lambda _: None))
                     is_cleared = True
@@ -182,10 +184,22 @@ class Horizontal:
         _warn(note, f"{source}: ", odd)
         _warn(note, "", wordless.said("mail", "empty of words that the model knows"))
 
+    def _mended(self, table: Table) -> Table:
+        """Says what it does the first time."""
+        if not self.mends:
+            return table
+        from flclassificationdata.own.site.mending import mended
+
+        if not self._has_mended:
+            done = "; ".join(f"'{name}' is {mend.described()}" for name, mend in self.mends.items())
+            self.note(f"This copy of the model reads tables as its site writes them: {done}.")
+            self._has_mended = True
+        return mended(table, self.mends, {column.name: column.missing for column in self.columns})
+
     def _check_whole(self, blocks: Iterable[Table]) -> None:
         rows = NewRows(self.trained)
         for block in blocks:
-            rows.read(self.mending.applied(block))
+            rows.read(self._mended(block))
         if objection := rows.objection():
             raise InputError(objection)
 
@@ -280,12 +294,10 @@ class Vertical:
             if isinstance(first, Path):
                 encoding = self.encoding or self.trained[0].encoding
                 kept = {}
-                for whole in read_blocks(paths[0], None, encoding, whole=True) if self.keep else ():
-                    places = np.searchsorted(whole.lines, table.lines)
-                    kept = {
-                        n: np.take(np.array(as_written(whole, n), object), places).tolist()
-                        for n in self.keep
-                    }
+                for name in self.keep:
+                    again = next(read_blocks(paths[0], name, encoding, whole=True))
+                    cells = dict(zip(again.lines, as_written(again, name), strict=True))
+                    kept[name] = [cells[line] for line in table.lines]
                 yield Batch(ids, predictions, kept)
             elif not isinstance(first, np.ndarray):
                 rows = first.iloc[table.array(_POSITION).astype(int)]

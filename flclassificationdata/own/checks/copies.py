@@ -11,8 +11,8 @@ _MARGIN = 10  # over what chance would give
 _LEAST_PAIRS = 10  # from which a column's effect can be told
 
 
-def copied_rows(values: Array, persons: Array | None) -> int:
-    """How many of the (rows, columns) repeat another, or 0 if chance explains them.
+def find_copies(values: Array, persons: Array | None) -> list[str]:
+    """A note if some of the (rows, columns) are copies, which then stay together.
 
     NaN is a value too, and a person's own equal rows are no copies.
     """
@@ -21,7 +21,11 @@ def copied_rows(values: Array, persons: Array | None) -> int:
         first = ~pd.DataFrame({"kind": kinds, "person": persons}).duplicated().to_numpy()
         kinds, values = kinds[first], values.T[:, first].T
     sizes = np.unique(kinds, return_counts=True)[1]
-    return len(values) - len(sizes) if _are_copies(values, sizes) else 0
+    note = (
+        f"{len(values) - len(sizes):,} rows repeat the features of another, more than chance "
+        "explains. By default, equal rows stay on one side of every split."
+    )
+    return [note] if _are_copies(values, sizes) else []
 
 
 def _are_copies(values: Array, sizes: Array) -> bool:

@@ -14,11 +14,11 @@ from flclassificationdata.features.cells import retyped
 from flclassificationdata.features.columns import Column
 from flclassificationdata.names import header_key
 from flclassificationdata.own.checks import Doubt, some
+from flclassificationdata.own.checks.copies import find_copies
 from flclassificationdata.own.checks.persons import repeating_id
 from flclassificationdata.own.checks.table import column_findings, extreme_cells, swamping_cells
 from flclassificationdata.own.column_types import infer_column, speaks_of_ids
 from flclassificationdata.own.identifiers import is_named_as_person
-from flclassificationdata.own.persons import find_copies
 from flclassificationdata.own.site.columns import AS_IS, SiteColumns
 from flclassificationdata.own.table_columns import MOST_BESIDE
 from flclassificationdata.readers.tables.numbers import is_missing

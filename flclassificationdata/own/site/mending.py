@@ -12,17 +12,8 @@ from flclassificationdata.own.site.cells import CellReader, Unfit
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.conversion import proven_marks
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.readers.tables.table import Verbatim, coded, number, quoted, to_array
+from flclassificationdata.readers.tables.table import coded, number, quoted, to_array
 from flclassificationdata.rows import Array
-
-
-def left_as_text(mends: Mapping[str, Mend], ids: str | None = None) -> Verbatim:
-    """The columns that the reader must not type, since `mended` needs them as written."""
-    if not mends:
-        return ids
-    names = {header_key(mend.name or name) for name, mend in mends.items()}
-    names |= {header_key(ids)} if ids else set()
-    return lambda name: header_key(name) in names
 
 
 def mended(
@@ -47,7 +38,15 @@ def mended(
         for name, array in zip(table.columns, table.arrays, strict=True)
         for pair in own.get(header_key(name), [(name, array)])
     ]
-    return replace(table, columns=[name for name, _ in pairs], arrays=[a for _, a in pairs])
+    gone = set(map(table.spelling, mends))  # whose cells the mends replace
+    return replace(
+        table,
+        columns=[name for name, _ in pairs],
+        arrays=[array for _, array in pairs],
+        doubts={name: doubt for name, doubt in table.doubts.items() if name not in gone},
+        units={name: sign for name, sign in table.units.items() if name not in gone},
+        codebooks={name: book for name, book in table.codebooks.items() if name not in gone},
+    )
 
 
 def _column(table: Table, name: str, mend: Mend, codes: Sequence[str], *, is_id: bool) -> Array:

@@ -30,7 +30,7 @@ _THINNED_SIDE = 4096  # past its square, rows and columns are skipped before any
 @dataclass(frozen=True, eq=False)
 class Picture:
     source: str
-    pixels: Array  # for MNIST (28, 28) uint8, light ink on dark; else in the model's `Form`
+    pixels: Array  # for MNIST (28, 28) uint8, light ink on dark; else in the model's `ImageForm`
 
 
 @dataclass(frozen=True)
