@@ -9,6 +9,7 @@ the one federation.
 """
 
 import sys
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -119,6 +120,7 @@ def coverage(site, federations, folds=FOLDS, fresh_rows=5_000):
 
 
 def main(federations):
+    warnings.filterwarnings("ignore", "Mean of empty slice")  # a repeat with no row of a class
     print(f"{'':<34}{'20 random splits':<22}{'5 folds, 4 times':<22}t over repeats")
     print(f"{'':<26}{'gain':>6}{'  usual   own  margin ' * 2}  usual")
     for name, site in SITES.items():
@@ -128,4 +130,4 @@ def main(federations):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 500)

@@ -23,7 +23,8 @@ _COSTS = {"CPU": ("train_cpu_s", formatting.seconds), "Sent": ("bytes_sent", for
 def closing_table(results: Results) -> RenderableType:
     """All text is a `Text`, so that none is read as markup."""
     arms = arms_of(results)
-    blocks: list[list[RenderableType]] = [[Text(advice.headline(results, arms), "bold")]]
+    opening = [*_first(outcomes(results))] or [advice.headline(results, arms)]
+    blocks = [_said(*opening, style="bold")]
     scored, decision = [arm for arm in arms if arm.runs], advice.answer(arms)
     own_data = any(arm.settings.get(key) for arm in scored for key in ("data.path", "data.parties"))
     if decision and decision.scored:
@@ -31,17 +32,19 @@ def closing_table(results: Results) -> RenderableType:
     # Whoever sweeps a key or runs public data wants to see the arms side by side.
     if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
         blocks.append([_arms(scored)])
-    changes = outcomes(results) + [update.sentence for update in updates(arms)]
+    changes = [update.sentence for update in updates(arms)]
+    changes += [arm.data.notes[0] for arm in scored if arm.vertical][:1]  # the ids in common
     said = _said(*_first(changes), advice.privacy_cost(arms), joining.no_verdicts(arms))
-    blocks.append(said + _troubles(results, arms))
+    blocks.append(said + _troubles(results, arms, opening[0]))
     if own_data:
         blocks.append(list(map(_unbroken, recommendations(results, arms))))
     return Group(*[part for block in blocks if block for part in (Text(), *block)])
 
 
-def _troubles(results: Results, arms: list[Arm]) -> list[RenderableType]:
-    """All but the fault with which the advice opens. An unplanned absence has its reason."""
-    told = (arm := advice.favourite(arms)) and advice.fault(arm)
+def _troubles(results: Results, arms: list[Arm], opening: str) -> list[RenderableType]:
+    """All but a fault that the opening has told. An unplanned absence has its reason."""
+    fault = (arm := advice.favourite(arms)) and advice.fault(arm)
+    told = fault if fault and fault in opening else None
     warnings = [line for line in caveats(results, arms) if not (told and told in line)]
     warnings += (doubt for update in updates(arms) for doubt in update.doubts)
     real = absences.listing([arm for arm in arms if not arm.settings.get("faults.dropout")])

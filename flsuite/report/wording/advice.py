@@ -63,7 +63,7 @@ def answer(arms: Sequence[Arm]) -> Decision | None:
 
 def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
     """Why no site should use the arm's model."""
-    if why := kept_aside(arm.runs[0]) or fault(arm):
+    if why := fault(arm):
         return why
     decision = decision_of(arm, arms)
     if decision is None or decision.named("gains"):
@@ -79,7 +79,7 @@ def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
 def fault(arm: Arm) -> str | None:
     """What makes the model unfit, whatever it is compared with."""
     failed_audit = "it fails its privacy audit" if epsilon_text.exceeded(arm) else None
-    return next(iter(faults_of(arm)), failed_audit)
+    return kept_aside(arm.runs[0]) or next(iter(faults_of(arm)), failed_audit)
 
 
 def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
