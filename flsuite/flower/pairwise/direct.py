@@ -1,12 +1,13 @@
 """Pairwise masks on the in-process engine, where one process holds all rows.
 
 Masks would hide nothing there, and they cancel exactly. So the sites' vectors are added as they
-are. In each exchange one vector is masked for the whole roster, to take the time that this costs
-every site, and traffic is that of the masked messages.
+are. Where a site is timed, one vector is masked for the whole roster, to take the time that this
+costs every site, and traffic is that of the masked messages.
 """
 
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,11 @@ from flsuite.flower import wire
 from flsuite.flower.engines.direct import DirectExchange
 from flsuite.flower.pairwise.server import PairwiseExchange
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.privacy.pairwise_masks import Masker
+from flsuite.privacy.pairwise_masks import WORD, Masker
 from flsuite.protocol.messages import Greeting, Replies, Reply, Request
 from flsuite.protocol.roster import MASKED, Member, Roster, digest_of
 from flsuite.settings import POOLED
-from flsuite.site.answering.batches import Ready
+from flsuite.site.answering.batches import NOTHING, Ready
 from flsuite.site.answering.masking import masked_vector
 from flsuite.site.answering.node import MaskedSum
 from flsuite.system.processes.metering import CpuTimer
@@ -48,10 +49,16 @@ class DirectPairwise(PairwiseExchange):
         """With noise, the ledger keeps the sum, and a round that is asked again gets that one."""
         node, total = self._direct.node, np.zeros(code.size, np.int64)
         question = requests[0].question
-        others = {site: roster[site] for site in list(roster)[1:]}
-        with CpuTimer() as masking:
-            sent = {MASKED: masked_vector(self._masker, total, code, "", question, others)}
         masked, vectors = MaskedSum(len(roster), entered_whole=True), {}
+        words = np.zeros(code.size + 1, WORD)
+        sent = {MASKED: code.pack(words) if code.narrow else words}
+
+        @cache
+        def masking_s() -> float:
+            others = {site: roster[site] for site in list(roster)[1:]}
+            with CpuTimer() as masking:
+                masked_vector(self._masker, total, code, "", question, others)
+            return masking.seconds
 
         def serve(request: Request, ready: Ready) -> Reply:
             if request.site not in roster:
@@ -59,8 +66,9 @@ class DirectPairwise(PairwiseExchange):
             reply = node.serve(request, masked, ready)
             with CpuTimer() as encoding:
                 vectors[request.site] = code.encode(reply.answer or {})
-            meters = reply.meters
-            meters.train_cpu_s = (meters.train_cpu_s or 0) + encoding.seconds + masking.seconds
+            if ready is NOTHING:  # the others get their times from such sites
+                meters = reply.meters
+                meters.train_cpu_s = (meters.train_cpu_s or 0) + encoding.seconds + masking_s()
             return Reply(sent, reply.tally, meters)
 
         listed = dict.fromkeys(roster, len(str(wire.pack_roster(roster)["roster"]["json"])))

@@ -16,7 +16,7 @@ from flsuite.classifier import Part
 from flsuite.protocol.messages import Meters, Reply, Request
 
 _SAMPLE = 5  # sites, from the smallest to the largest
-_EVERY = 8  # requests of one kind
+_EVERY = 32  # requests of one kind
 
 
 class Pace:
