@@ -96,12 +96,12 @@ def test_other_strategies_fail_without_a_quorum_and_so_does_a_run_with_no_round(
 def test_a_site_that_misses_the_deadline_is_left_out_and_named(tmp_path, monkeypatch):
     serve, late = Node.serve, threading.Event()
 
-    def hanging(node, request):
+    def hanging(node, request, *rest):
         if request.question.round == 2:
             late.set()
         elif (request.site, request.question.round) == ("site-3", 1):
             late.wait(60)
-        return serve(node, request)
+        return serve(node, request, *rest)
 
     monkeypatch.setattr(Node, "serve", hanging)
     record, _ = run(tmp_path, LOGISTIC, strategy="fault-tolerant", rounds=2, deadline=3.0)
