@@ -8,7 +8,7 @@ from fl_logreg import LogisticSettings
 from fl_logreg.newton.findings import Findings
 from fl_logreg.newton.search import Status, first_look, searched, status_of
 from fl_logreg.newton.terms import Terms
-from flclassificationdata.errors import InputError, RunError
+from flclassificationdata.errors import InputError
 from flclassificationdata.limits import check_limit
 from flclassificationdata.names import listed
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
@@ -26,7 +26,6 @@ _MOST_VISITS = 1024  # rows of one person, for which a secure sum has room
 class OddsRatios(Analysis[LogisticSettings]):
     def __init__(self, settings: Settings, schema: Schema, sites: Sequence[str]) -> None:
         super().__init__(settings, schema)
-        self.sites = sites
         if len(schema.classes) != 2:
             raise InputError(
                 f"strategy 'newton' gives odds ratios between two classes, and the data have "
@@ -49,7 +48,7 @@ class OddsRatios(Analysis[LogisticSettings]):
         return Question(number, state.model | scaling | trial)
 
     def layout(self, question: Question) -> dict[str, Part]:
-        return self._sums(question).layout() | {"sites": Part((1,), per_row=1)}
+        return self._sums(question).layout()
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         return self.respond(question, rows, SiteContext("", rng))
@@ -58,13 +57,10 @@ class OddsRatios(Analysis[LogisticSettings]):
         sums = summed(Binomial, self._chunks(question, rows, site), _weights(question))
         if self.settings.data.person:
             sums |= self._of_persons(question, rows, site)
-        return Answer(self._sums(question).split(sums) | {"sites": np.ones(1)})
+        return Answer(self._sums(question).split(sums))
 
     def update(self, state: State, question: Question, total: Total) -> State:
         rounds = {"rounds": np.array(state.memory.get("rounds", 0) + 1)}
-        # The likelihood of some sites has another maximum, so such a question is asked again.
-        if round(total["sites"][0]) < (len(self.sites) if self.settings.mode == "federated" else 1):
-            return State(state.model, state.memory | rounds)
         memory, sums = self._memory(state), self._sums(question).joined(total)
         if "gram" not in memory:
             memory, matrix = first_look(
@@ -84,8 +80,6 @@ class OddsRatios(Analysis[LogisticSettings]):
         return status_of(state.memory) != Status.SEARCHING
 
     def table(self, state: State, positive: int | None) -> Fit:
-        if "covariance" not in state.memory:
-            raise RunError("strategy 'newton' needs all sites in one round, and no round had them")
         assert positive is not None
         return Findings(self.settings, self.terms, state.memory).fit(self.schema, positive)
 

@@ -96,6 +96,8 @@ class Sites:
             self.check_size("an answer", layout.values())
         if planned.name == StepName.TRAINING:  # a Poisson sample needs no quorum
             groups, needed = [sites], 0 if settings.poisson_cohorts else self._quorum
+        elif planned.name == StepName.ANALYSIS:  # its table is of all rows
+            groups, needed = [sites], len(sites)
         else:
             groups, needed = cohorts.surveyed(settings, sites), settings.quorum_of(len(sites))
         last_call = time.monotonic() + settings.deadline
@@ -144,7 +146,8 @@ class Sites:
         return f"at least {self._quorum} and, under pairwise masks, all that it first asked"
 
     def no_sum(self, planned: Planned, outcome: Replies) -> QuorumError:
-        return self.too_few(f"{_called(planned)} needs {self.needed}", outcome)
+        needed = "every site" if planned.name == StepName.ANALYSIS else self.needed
+        return self.too_few(f"{_called(planned)} needs {needed}", outcome)
 
     def too_few(self, need: str, outcome: Replies) -> QuorumError:
         reasons = [f"{site}: {reason}" for site, reason in outcome.failures.items()]
@@ -155,7 +158,7 @@ class Sites:
 
     def _returns(self, outcome: Replies, last_call: float) -> bool:
         """Whether a site that is gone has come back in time."""
-        waits = self.plan.releases or self.settings.secagg == "pairwise"
+        waits = self.plan.releases or self.plan.analysis or self.settings.secagg == "pairwise"
         if not (waits and self.settings.data.remote and outcome.gone):
             return False
         self.on_wait(outcome.gone)

@@ -13,13 +13,15 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.discrete.discrete_model import Logit
 
 import flsuite
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, RunError
 from flsuite.classifier import Total
 from flsuite.data.loading import load_dataset
 from flsuite.learning.solver import advance
 from flsuite.learning.summed_loss import ROUNDING, PreciseSums
 from flsuite.privacy.fixedpoint import FixedPoint
+from flsuite.protocol.messages import StepName
 from flsuite.resolve import unused_keys
+from flsuite.site.answering.node import Node
 
 HEART = Path(os.environ.get("FLSUITE_DATA", "")) / "heart-disease"
 HEART_HEADER = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
@@ -134,7 +136,23 @@ def test_complete_cases_leave_out_rows_with_an_empty_cell(tmp_path, study):
     assert record.fit.rows == len(rows) < 450
 
 
-def test_a_round_that_lacks_a_site_is_asked_again(tmp_path, study):
+@pytest.mark.parametrize("secagg", [False, "pairwise"])
+def test_a_site_that_misses_the_analysis_fails_it_until_it_is_back(
+    tmp_path, monkeypatch, study, secagg
+):
+    def away(node, request, *rest, serve=Node.serve):
+        if (request.site, request.step) == ("west", StepName.ANALYSIS):
+            raise RunError("it is away")
+        return serve(node, request, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Node, "serve", away)
+        with pytest.raises(RunError, match=r"the analysis needs every site \(west: it is away"):
+            run(tmp_path, study, secagg=secagg)
+    assert run(tmp_path, study, secagg=secagg)[0].fit.rows == 450
+
+
+def test_sites_that_miss_rounds_of_training_change_no_estimate(tmp_path, study):
     record, folder = run(tmp_path, study, faults={"dropout": 0.1}, seed=1)
     assert record.absences
     assert_is_statsmodels(table(folder), pooled(study, seed=1))

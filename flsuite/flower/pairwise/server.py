@@ -36,7 +36,10 @@ class PairwiseExchange(GridExchange):
         code = FixedPoint.of(layout, self.settings)
         requests = self.present(requests, outcome)
         present = [site for site in trainers if site in self.members and site in self.nodes]
-        roster = self._rosters.choose(number, present, least_sites(self.settings, len(trainers)))
+        least = least_sites(self.settings, len(trainers))
+        if requests and requests[0].step == StepName.ANALYSIS:  # a sum of fewer would be of no use
+            least = len(trainers)
+        roster = self._rosters.choose(number, present, least)
         if not roster or not set(roster) <= set(present):  # no sum can come of it
             return outcome
 
