@@ -36,7 +36,7 @@ def adopt(party: Party, options: BoostSettings, places: Array, *, encrypts: bool
     common = np.array(sorted(np.flatnonzero(shared), key=table.ids.__getitem__))
     everyone = settings.data.model_copy(update={"sites": None})
     # Not stratified: partners know the seed, and could read labels from which rows train.
-    split = split_site(np.zeros(len(common), int), "common", everyone, settings.seed, None)
+    split = split_site(len(common), "common", everyone, settings.seed)
     order, training = common, np.isin(np.arange(len(common)), split.train["common"])
     if settings.mode == "local":  # alone, it can also learn from people whom no partner knows
         order = np.r_[common, np.flatnonzero(~shared)]

@@ -87,19 +87,11 @@ def split_rows(
     return Split(trained, tested, left_out=left_out)
 
 
-def split_site(
-    labels: Array,
-    site: str,
-    settings: DataSettings,
-    seed: int,
-    groups: Array | None,
-    persons: Array | None = None,
-) -> Split:
-    """What `split_rows` gives this site of a user's data, from the site's rows alone."""
-    rows = np.arange(len(labels))
-    draw = _Draw(labels, rows if groups is None else groups, seed)
-    (rows,), (held_out,) = draw.hold_out({value_key(site): rows}, settings, None)
-    return Split({site: _thin(rows, labels, persons, site, settings, seed)}, {site: held_out})
+def split_site(count: int, site: str, settings: DataSettings, seed: int) -> Split:
+    """What `split_rows` gives a site with so many rows of one class, from those alone."""
+    rows, labels = np.arange(count), np.zeros(count, np.int64)
+    (rows,), (held,) = _Draw(labels, rows, seed).hold_out({value_key(site): rows}, settings, None)
+    return Split({site: _thin(rows, labels, None, site, settings, seed)}, {site: held})
 
 
 def unsplit_notes(sites: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from runs import saved
 
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
+from flclassificationdata.own.checks.cells import gives_label_away
 from flclassificationdata.settings import DataSettings
 from flsuite.cli.parser import main
 
@@ -382,3 +383,32 @@ def test_a_private_run_prints_what_it_may_not_store(tmp_path, table, capsys):
     assert "-9999 means" not in record.read_text()
     assert "which numbers are codes for gaps" in record.read_text()
     assert [column.missing for column in saved(record.parent).encoder.columns[1:3]] == [["-99"], []]
+
+
+def test_a_table_whose_persons_are_inferred_is_read_once(table, tmp_path, monkeypatch):
+    visits = table.drop(columns="site").assign(patient_id=N // 4 + 101)
+    visits.to_csv(path := tmp_path / "t.csv", index=False)
+    steps, given = [], DataSettings(person="patient_id")
+    assert own.read(path, DataSettings(), steps.append).meta["person"] == "patient_id"
+    kept = own.read(path, given, steps.append)
+    assert steps == ["Reading t.csv"]
+    monkeypatch.setenv("FLSUITE_CACHE", str(tmp_path / "another cache"))
+    fresh = own.read(path, given)
+    assert (kept.key, kept.meta) == (fresh.key, fresh.meta)
+    np.testing.assert_equal(kept.arrays, fresh.arrays)
+
+
+def test_a_leak_is_found_as_by_a_rule_that_is_fitted_value_by_value():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(40):
+        values = rng.normal(size=400).round(rng.integers(3)).astype(np.float32)
+        labels = np.digitize(values, [-0.5, 0.5]) ^ (rng.random(400) < rng.choice([0, 0.01, 0.03]))
+        values[rng.random(400) < 0.005] = np.nan
+        groups = pd.Series(labels).groupby(values, dropna=False)
+        rule = groups.agg(lambda own: own.mode().max())
+        wrong = 400 - groups.agg(lambda own: own.value_counts().max()).sum()
+        turns = np.count_nonzero(np.diff(rule)) - len(set(labels))
+        unproven = min((groups.size() == 1).sum(), max(turns, 0) // 2)
+        found.append(wrong + unproven <= 0.03 * (400 - np.bincount(labels).max()))
+        assert gives_label_away(values, labels, ordered=True) == found[-1]
+    assert 0.2 < np.mean(found) < 0.8

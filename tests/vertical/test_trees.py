@@ -14,7 +14,7 @@ from flclassificationdata.splits.holdout import split_site
 
 def split_of(labels, study):
     data = settings_of(study).data.model_copy(update={"sites": None})
-    split = split_site(0 * labels, "common", data, 0, None)
+    split = split_site(len(labels), "common", data, 0)
     return split.train["common"], split.test["common"]
 
 

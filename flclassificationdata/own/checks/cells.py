@@ -62,7 +62,8 @@ def gives_label_away(values: Array, labels: Array, *, ordered: bool) -> bool:
         return False
     values = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float32)  # a gap is a value
     # What the rule gets wrong among the middle values is nearly always too much already.
-    low, high = np.quantile(values[:: len(values) // 1000 + 1], [0.4, 0.6], method="lower")
+    some = np.sort(values[:: len(values) // 1000 + 1])
+    low, high = some[2 * len(some) // 5], some[3 * len(some) // 5]
     return all(
         _errors_left(values[rows], labels[rows], sizes, ordered=ordered) <= _ERRORS_LEFT * errors
         for rows in (np.flatnonzero((low <= values) & (values <= high)), slice(None))
@@ -74,7 +75,7 @@ def _errors_left(values: Array, labels: Array, sizes: Array, *, ordered: bool) -
     bits, classes = values.view(np.int32).astype(np.int64), len(sizes)
     ranks = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)  # in the order of the numbers
     pairs, counts = np.unique(ranks * classes + labels, return_counts=True)
-    firsts = np.flatnonzero(np.r_[True, np.diff(pairs // classes) != 0])
+    firsts = np.append(0, 1 + np.flatnonzero(np.diff(pairs // classes)))
     best = np.maximum.reduceat(counts * classes + pairs % classes, firsts)
     unproven = int(np.sum(np.add.reduceat(counts, firsts) == 1))  # one row agrees with any label
     if ordered:
