@@ -66,8 +66,8 @@ class DirectPairwise(PairwiseExchange):
             reply = node.serve(request, masked, ready)
             with CpuTimer() as encoding:
                 vectors[request.site] = code.encode(reply.answer or {})
+            meters = reply.meters
             if ready is NOTHING:  # the others get their times from such sites
-                meters = reply.meters
                 meters.train_cpu_s = (meters.train_cpu_s or 0) + encoding.seconds + masking_s()
             return Reply(sent, reply.tally, meters)
 
