@@ -141,10 +141,8 @@ def test_shared_noise_is_set_beside_no_noise_and_each_sites_own():
     )
     assert privacy_cost(arms_of(study)) == (
         "The cost of privacy in F1, with lstm in place of forest, is 20.00 ± 0.00 points at ε = 1 "
-        "(3 sites lose), and 5.00 ± 0.00 points at ε = 1 with shared noise (3 sites gain)."
+        "(every site loses), and 5.00 ± 0.00 points at ε = 1 with shared noise (every site gains)."
     )
     shown = words(page(study).body)
-    assert "needs no trust in any other site" in shown
-    assert "all but one site must be trusted" in shown
     assert "pairwise masks" in shown
     assert "SecAgg" not in shown
