@@ -25,6 +25,7 @@ KEYS: dict[str, Any] = {
     "data.positive": "yes",
     "data.ranges": ["age=18..100", *(f"{name}=-3..3" for name in _TESTS)],
     "model.name": "logistic",
+    "privacy.noise": "site",  # one private arm is enough, and takes half the time
 }
 
 
