@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -49,15 +49,19 @@ def on_disk(content: IO[bytes], name: str, suffix: str) -> Iterator[InputFile]:
 
 @contextmanager
 def opened(path: Path, reads: str, text: str | None = None) -> Iterator[InputFile]:
-    """`text` is the column that a model of mail was trained on, if any."""
-    if path != STANDARD_INPUT:
+    """A pipe is copied, as a table may be read twice. `text` is a mail model's column, if any."""
+    if path != STANDARD_INPUT and not path.is_fifo():
         yield InputFile(path, str(path))
         return
-    with on_disk(sys.stdin.buffer, "stdin", "" if reads != "table" else ".csv") as file:
+    name, suffix = "stdin" if path == STANDARD_INPUT else str(path), ".csv" * (reads == "table")
+    with (
+        nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as pipe,
+        on_disk(pipe, name, suffix) as file,
+    ):
         with file.path.open("rb") as copy:
             start = copy.read(1 << 20)
         if not start.strip():
-            raise InputError("standard input is empty")
+            raise InputError(f"{'standard input' if path == STANDARD_INPUT else path} is empty")
         if reads == "mail" and _is_table_of_mail(file.path, start, text):
             file.path = file.path.rename(file.path.with_suffix(".csv"))
         yield file
