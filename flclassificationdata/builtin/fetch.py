@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 from flclassificationdata.builtin.catalog import source_named
+from flclassificationdata.builtin.tables import values_digest, workbook_to_csv
 from flclassificationdata.errors import InputError
 from flclassificationdata.source import Download
 from flclassificationdata.storage.files import atomic_write
@@ -95,27 +96,20 @@ def _open(download: Download, note: Callable[[str], None]) -> Any:
 
 
 def _unzip(download: Download, content: bytes) -> bytes:
-    member = _member(download, content, download.workbook or download.path.name)
-    if not download.workbook:
-        return member
-    from flclassificationdata.builtin.credit import workbook_to_csv
-
-    try:
-        return workbook_to_csv(member)
-    except ValueError as error:
-        raise _failure(download, f"its workbook cannot be read ({error})") from error
-
-
-def _member(download: Download, content: bytes, wanted: str) -> bytes:
+    wanted = download.workbook or download.path.name
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            for name in archive.namelist():
-                if PurePosixPath(name).name == wanted:
-                    with archive.open(name) as member:
-                        return member.read(_UNZIPPED_BYTES)
+            names = [name for name in archive.namelist() if PurePosixPath(name).name == wanted]
+            if not names:
+                raise _failure(download, f"it lacks {wanted}")
+            with archive.open(names[0]) as file:
+                member = file.read(_UNZIPPED_BYTES)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise _failure(download, "it is not a whole zip archive") from error
-    raise _failure(download, f"it lacks {wanted}")
+    try:
+        return workbook_to_csv(member) if download.workbook else member
+    except ValueError as error:
+        raise _failure(download, f"its workbook cannot be read ({error})") from error
 
 
 def _fault(download: Download, path: Path) -> str | None:
@@ -123,8 +117,6 @@ def _fault(download: Download, path: Path) -> str | None:
     if download.checksum:
         algorithm, _, expected = download.checksum.partition(":")
         if algorithm == "values":
-            from flclassificationdata.builtin.credit import values_digest
-
             try:
                 found = values_digest(path)
             except InputError as error:

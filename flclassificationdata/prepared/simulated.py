@@ -244,22 +244,16 @@ def _built_in(
 
     def build() -> Stored:
         progress(f"Reading {source.name}")
-        if source.bundled:
-            from flclassificationdata.builtin.sklearn_tables import read_bundled
-
-            return read_bundled(source.name)
         if source.name == "mnist":
             from flclassificationdata.builtin.mnist import read_mnist
 
             return read_mnist()
-        if source.name == "maternal":
-            from flclassificationdata.builtin.maternal import read_maternal
+        if source.name in ("maternal", "credit") or source.bundled:
+            from flclassificationdata.builtin.tables import read_bundled, read_credit, read_maternal
 
-            return read_maternal()
-        if source.name == "credit":
-            from flclassificationdata.builtin.credit import read_credit
-
-            return read_credit()
+            if source.bundled:
+                return read_bundled(source.name)
+            return read_credit() if source.name == "credit" else read_maternal()
         from flclassificationdata.builtin.enron.archives import read_preprocessed, read_raw
 
         return read_raw() if source.name == "enron-raw" else read_preprocessed()

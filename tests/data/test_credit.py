@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import xlwt
 
-from flclassificationdata.builtin import credit
 from flclassificationdata.builtin.catalog import CREDIT_LABEL, CREDIT_PARTIES, source_named
+from flclassificationdata.builtin.tables import values_digest, workbook_to_csv
 from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.prepared.vertical import read_party
 from flclassificationdata.settings import DataSettings
@@ -23,20 +23,18 @@ def test_the_publishers_workbook_becomes_the_table(tmp_path):
         for place, cell in enumerate(row):
             sheet.write(line, place, cell)
     book.save(content)
-    (tmp_path / "ours.csv").write_bytes(credit.workbook_to_csv(content.getvalue()))
+    (tmp_path / "ours.csv").write_bytes(workbook_to_csv(content.getvalue()))
     with (tmp_path / "other.csv").open("w", newline="") as file:
         spelt = ([f"{cell:.6e}" for cell in row] for row in rows)
         csv.writer(file).writerows([[*NAMES, CREDIT_LABEL], *spelt])
-    assert credit.values_digest(tmp_path / "ours.csv") == credit.values_digest(
-        tmp_path / "other.csv"
-    )
+    assert values_digest(tmp_path / "ours.csv") == values_digest(tmp_path / "other.csv")
     with pytest.raises(ValueError, match="Unsupported format"):
-        credit.workbook_to_csv(b"an error page")
+        workbook_to_csv(b"an error page")
 
 
 def test_the_real_table_whole_and_by_party(real_data):
     (download,) = source_named("credit").downloads
-    assert download.checksum == f"values:{credit.values_digest(download.path)}"
+    assert download.checksum == f"values:{values_digest(download.path)}"
     expected = np.loadtxt(download.path, delimiter=",", skiprows=1)
     tables = [read_party(DataSettings(name="credit", id="id"), number) for number in range(3)]
     assert [table.x.shape[1] for table in tables] == [5, 12, 6]
