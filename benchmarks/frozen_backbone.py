@@ -15,7 +15,7 @@ from statistics import median
 
 import numpy as np
 
-from fl_cnn_mnist.store import stored_weights
+from fl_cnn_mnist.encoder import stored_weights
 from flclassificationdata.builtin.catalog import source_named
 from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.readers.images.idx import read_idx

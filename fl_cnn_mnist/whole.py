@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from fl_cnn_mnist.architectures import as_input, filled, last_layer, skeleton
+from fl_cnn_mnist.encoder import as_pictures, stored_weights
 from fl_cnn_mnist.layers import seed_dropout, speed_up_convolutions
-from fl_cnn_mnist.pixels import as_pictures
 from fl_cnn_mnist.settings import CnnSettings
-from fl_cnn_mnist.store import stored_weights
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows

@@ -10,6 +10,7 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
+from flclassificationdata.storage.extras import hub_file
 
 # What BERT and its heirs, GPT-2, T5, Llama, Model2Vec and static sentence models call the table.
 _TABLE = re.compile(
@@ -26,10 +27,7 @@ _NAMES = ("tokenizer.json", "model.safetensors")
 
 
 def model_files(settings: DataSettings) -> ModelFiles:
-    """Those in the folder `data.vectors`, or else those of `data.subword_model`.
-
-    The hub is asked only for files that are not in its cache on this machine.
-    """
+    """Those in the folder `data.vectors`, or else those of `data.subword_model`."""
     folder = Path(settings.vectors) if settings.vectors else _from_hub(settings.subword_model)
     for name in _NAMES:
         if not (folder / name).is_file():
@@ -50,28 +48,14 @@ def is_at_hand(settings: DataSettings) -> bool:
 
 
 def _from_hub(model: str) -> Path:
-    import huggingface_hub
-    from huggingface_hub import constants
-
-    # The variable of this name is read on import, which may have happened long before.
-    constants.HF_HUB_DISABLE_TELEMETRY = True
     repository, _, revision = model.partition("@")
-    at = revision or None
     try:
-        for name in _NAMES:
-            cached = huggingface_hub.try_to_load_from_cache(repository, name, revision=at)
-            stored = (
-                cached
-                if isinstance(cached, str)
-                else huggingface_hub.hf_hub_download(repository, name, revision=at)
-            )
-    except Exception as error:  # those of the HTTP library have no common base with the hub's own
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        paths = [hub_file(repository, name, revision or None) for name in _NAMES]
+    except InputError as error:
         raise InputError(
-            f"data.subword_model: the Hugging Face hub gave no {name} of {model} ({cause}). "
-            "If the model is in a folder, name that in data.vectors."
+            f"data.subword_model: {error}. If the model is in a folder, name that in data.vectors."
         ) from error
-    return Path(stored).parent
+    return paths[-1].parent
 
 
 def compiled(definition: str) -> Any:

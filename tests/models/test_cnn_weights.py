@@ -149,7 +149,7 @@ def test_a_missing_or_damaged_file_is_refused(tmp_path, monkeypatch, name, conte
 
 
 def test_the_hub_is_asked_only_for_what_its_cache_lacks(tmp_path, monkeypatch, state):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
         raise ConnectionError("no route")
 
