@@ -16,10 +16,8 @@ def follow(party: Party, options: BoostSettings, number: int, message: Arrays) -
     if "sampled" in message:  # the tree begins
         memory["gradients"], memory[f"tree-{number}"] = message, lookup.empty(options.depth)
     if "won" in message:
-        own, splits = (
-            memory[f"tree-{number}"],
-            BinSplits(*map(message.__getitem__, BinSplits._fields)),
-        )
+        own = memory[f"tree-{number}"]
+        splits = BinSplits(*(message[name] for name in BinSplits._fields))
         right = lookup.apply(own, message["won"], splits, rows, nodes)
         memory[f"tree-{number}"], nodes, reply["right"] = own, nodes + right, np.packbits(right)
     if "parents" in message:

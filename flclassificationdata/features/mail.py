@@ -141,3 +141,13 @@ class HashedWordsAndMarks(HashedWords):
 HASHED: dict[str | None, type[HashedWords]] = {  # by `data.features`
     encoder.kind: encoder for encoder in (HashedWords, HashedWordsAndMarks)
 }
+
+
+def times_idf(parts: Mapping[str, Array], idf: Array) -> Array:
+    """Sparse rows' float32 `data` times the inverse document frequency, at unit L2 norm or zero."""
+    values = parts["data"] * idf[parts["indices"]].astype(np.float64)
+    filled = np.diff(parts["indptr"])
+    squares = np.add.reduceat(values**2, parts["indptr"][:-1][filled > 0])
+    norms = np.sqrt(squares) * (1 + 1e-6)  # the margin covers rounding to float32
+    values /= np.repeat(np.where(norms > 0, norms, 1), filled[filled > 0])
+    return np.asarray(values.astype(np.float32))

@@ -252,10 +252,8 @@ def _test_rows(images: Images, rows: Sequence[int]) -> Array | None:
     if not parts or len(parts) < len(names):
         return None
     held = {name for name, part in parts.items() if part.held_out}
-    is_test, where = (
-        np.array([own[row] in held for row in rows]),
-        some(list(map(named, sorted(held)))),
-    )
+    is_test = np.array([own[row] in held for row in rows])
+    where = some(list(map(named, sorted(held))))
     if is_test.all() or not is_test.any():
         side = "its training part" if is_test.any() else where
         raise InputError(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.features.mail import HASHED, HashedWords, times_idf
 from flclassificationdata.names import check_encoding
 from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail.mbox import is_mbox, split_mbox
@@ -17,7 +18,6 @@ from flclassificationdata.readers.mail.message import Mail, parse_mail
 from flclassificationdata.readers.mail.mime import lines_in
 from flclassificationdata.rows import Array, Arrays
 from flsuite.filtering.headers import LABEL, PROBABILITY
-from flsuite.filtering.word_weights import word_weights
 from flsuite.outcomes.class_scores import log_odds
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.known_words import word_test
@@ -100,8 +100,10 @@ def _applied(
     path: Path, header: dict[str, Any], arrays: Arrays, module: str | None
 ) -> tuple[object, Callable[[Mail], Array]]:
     """The model's encoder, and what gives a mail's (1, classes) log-probabilities."""
-    if module is None and (weights := word_weights(header, arrays)):
-        return weights.encoder, weights.log_probabilities
+    name, meta = header["model"]["name"], header.get("encoder", {})
+    if module is None and name in ("naive-bayes", "logistic") and meta["kind"] in HASHED:
+        hashed = HASHED[meta["kind"]].load(meta, section(arrays, "encoder/"))
+        return hashed, _by_word_weights(name, hashed, section(arrays, "model/"))
     from flsuite.store.saved_model import ModelFile
 
     file = ModelFile.of(path, header, arrays, module)
@@ -116,3 +118,25 @@ def _without_separator(raw: bytes) -> bytes:
     if not is_mbox(raw[:4096]) or len(raw) > limits.MAIL_BYTES or lines_in(raw) > limits.MAIL_LINES:
         return raw
     return b"".join(split_mbox(io.BytesIO(raw), _SOURCE))
+
+
+def _by_word_weights(name: str, encoder: HashedWords, model: Arrays) -> Callable[[Mail], Array]:
+    """Naive Bayes or logistic regression on hashed words, applied without its training code.
+
+    Both add up a weight for each word and class. Their classifiers need SciPy and pydantic, whose
+    imports take longer than all else that a filter does.
+    """
+    if name == "logistic":
+        matrix = model["weights"].reshape(encoder.buckets + 1, -1)
+        slopes, intercepts, idf = matrix[:-1], matrix[-1], model.get("idf")
+    else:
+        with np.errstate(divide="ignore"):  # a class with no training rows is never predicted
+            slopes, intercepts, idf = np.log(model["frequency"]).T, np.log(model["prior"]), None
+
+    def log_probabilities(mail: Mail) -> Array:
+        row = encoder.sparse_parts(encoder.texts([mail]))
+        values = row["data"] if idf is None else times_idf(row, idf)
+        logits = values.astype(np.float64) @ slopes[row["indices"]] + intercepts
+        return np.asarray(logits - np.logaddexp.reduce(logits))[None]
+
+    return log_probabilities

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from flclassificationdata.errors import RefusalError
-from flclassificationdata.features.idf import times_idf
+from flclassificationdata.features.mail import times_idf
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema, to_arrays
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
 

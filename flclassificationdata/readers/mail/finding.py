@@ -18,6 +18,7 @@ from flclassificationdata.readers.mail.headers import KNOWN_HEADER
 from flclassificationdata.readers.mail.mbox import is_mbox, split_mbox
 from flclassificationdata.readers.mail.message import Mail, parse_mail
 from flclassificationdata.readers.mail.places import Address, address_of, plain_name
+from flclassificationdata.readers.mail.wrapping import is_deleted_emlx
 from flclassificationdata.storage.files import is_hidden, is_maildir
 from flclassificationdata.storage.walk import walk
 
@@ -154,7 +155,7 @@ def _messages(
         yield Skipped(source, "an empty mail folder")
     elif reason := _not_mail(opening, suffix):
         yield Skipped(source, reason)
-    elif stores.is_deleted_emlx(raw := read_message(rest, source, start)):
+    elif is_deleted_emlx(raw := read_message(rest, source, start)):
         yield Skipped(source, stores.DELETED)
     else:
         yield Found(source, raw, _address(folders))

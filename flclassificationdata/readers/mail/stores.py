@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from flclassificationdata.readers.mail.charset_labels import MailDecoder
 from flclassificationdata.readers.mail.headers import decode_subject, with_line_feeds
-from flclassificationdata.readers.mail.wrapping import emlx_flags
 
 BOOKKEEPING = "an index or settings file"
 DELETED = "marked as deleted"
@@ -30,7 +29,6 @@ _DELETED_HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _FOLDER_DATA = b"\nSubject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA"
-_EMLX_DELETED = 0b10
 _GMAIL_LABELS = re.compile(rb"^X-Gmail-Labels:(.*+(?:\n[ \t].*+)*+)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -41,10 +39,6 @@ def unwanted(folders: Sequence[str], file: str) -> str | None:
     if "Attachments" in folders and "Data" in folders[: folders.index("Attachments")]:
         return "an attachment that Apple Mail keeps apart"
     return DELETED if _TRASHED_NAME.search(file) else None
-
-
-def is_deleted_emlx(raw: bytes) -> bool:
-    return bool(emlx_flags(raw) & _EMLX_DELETED)
 
 
 def header_block(raw: bytes) -> bytes:

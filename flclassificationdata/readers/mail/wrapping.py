@@ -15,6 +15,7 @@ _LAST_DOT = re.compile(rb"^\.\r?$", re.MULTILINE)
 _STUFFED_DOT = re.compile(rb"^\.(?=\.)", re.MULTILINE)
 _EMLX = re.compile(rb"(\d{1,10}) *+\r?\n(?=[!-9;-~]++:|From )")
 _EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
+_EMLX_DELETED = 0b10
 
 
 def unwrapped(raw: bytes) -> bytes:
@@ -29,10 +30,9 @@ def unwrapped(raw: bytes) -> bytes:
     return _emlx(raw)[0]
 
 
-def emlx_flags(raw: bytes) -> int:
-    """Apple Mail's flags of the message, or 0 if this is no .emlx file."""
+def is_deleted_emlx(raw: bytes) -> bool:
     flags = _EMLX_FLAGS.search(_emlx(with_line_feeds(raw))[1])
-    return int(flags[1]) if flags else 0
+    return bool(flags and int(flags[1]) & _EMLX_DELETED)
 
 
 def _emlx(raw: bytes) -> tuple[bytes, bytes]:
