@@ -72,6 +72,11 @@ def atomic_write(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
+    with atomic_write(path, private=private) as file:
+        file.write(content)
+
+
 @contextmanager
 def full_disk_named(folder: Path) -> Iterator[None]:
     """Turn a full disk or quota into a RunError, so that nobody reports it as bad input."""

@@ -71,10 +71,8 @@ def write_site(bundle: Path, public: Path, server: Path, site: str, host: str, p
     shutil.copy(server / "ca.crt", bundle)
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     head = tomli_w.dumps({"format": site_file.FORMAT, "superlink": address})
-    _write(
-        bundle / site_file.NAME,
-        site_file.TEMPLATE.format(head=head, site=tomli_w.dumps({"site": site})),
-    )
+    text = site_file.TEMPLATE.format(head=head, site=tomli_w.dumps({"site": site}))
+    _write(bundle / site_file.NAME, text)
     _write_starters(bundle, "site", f"site-{bundle.name}")
 
 

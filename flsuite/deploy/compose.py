@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 
 SERVER = "superlink"
 FILE_NAME = "docker-compose.yml"
@@ -39,16 +39,13 @@ def add(folder: Path, site: str, port: int) -> None:
     try:
         content = yaml.safe_load(path.read_bytes())
         server = content["services"][SERVER]
-        new = yaml.safe_load(render(PurePosixPath(), [site], port, server["user"]))["services"][
-            site
-        ]
-        content["services"].setdefault(site, new | {"image": server["image"]})
+        new = yaml.safe_load(render(PurePosixPath(), [site], port, server["user"]))["services"]
+        content["services"].setdefault(site, new[site] | {"image": server["image"]})
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise InputError(
             f"{site} is admitted, but {path} has been changed: add the site's service by hand"
         ) from error
-    with atomic_write(path) as file:
-        file.write(_dump(content).encode())
+    write_file(path, _dump(content).encode())
 
 
 def render(

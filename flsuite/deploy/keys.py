@@ -3,9 +3,10 @@
 import hashlib
 import ipaddress
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote, unquote
 
 from cryptography import x509
@@ -16,7 +17,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
+
+T = TypeVar("T")
 
 _VALID = timedelta(days=1825)
 _CLOCK_SLACK = timedelta(days=1)
@@ -50,8 +53,7 @@ def write_node_certificate(
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
     )
-    with atomic_write(path) as file:
-        file.write(certificate.sign(ca_key, hashes.SHA384()).public_bytes(codec.Encoding.PEM))
+    write_file(path, certificate.sign(ca_key, hashes.SHA384()).public_bytes(codec.Encoding.PEM))
 
 
 def fingerprint(node: ec.EllipticCurvePublicKey) -> str:
@@ -91,26 +93,26 @@ def _sign(
         .add_extension(x509.SubjectAlternativeName(map(_name, dict.fromkeys(hosts))), False)
     )
     for path, builder in ((server / "ca.crt", ca), (server / "server.crt", own)):
-        with atomic_write(path) as file:
-            file.write(builder.sign(ca_key, hashes.SHA384()).public_bytes(codec.Encoding.PEM))
+        write_file(path, builder.sign(ca_key, hashes.SHA384()).public_bytes(codec.Encoding.PEM))
 
 
 def _read_certificate(path: Path) -> x509.Certificate:
-    try:
-        return x509.load_pem_x509_certificate(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the certificate {path}: {error}") from error
+    return _read(path, "certificate", x509.load_pem_x509_certificate)
 
 
 def _key_of(certificate: Path, path: Path) -> ec.EllipticCurvePrivateKey:
     public = _read_certificate(certificate).public_key()
-    try:
-        key = codec.load_pem_private_key(path.read_bytes(), None)
-    except (OSError, TypeError, ValueError, UnsupportedAlgorithm) as error:
-        raise InputError(f"cannot read the key {path}: {error}") from error
+    key = _read(path, "key", lambda pem: codec.load_pem_private_key(pem, None))
     if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != public:
         raise InputError(f"{path} is not the key of {certificate}")
     return key
+
+
+def _read(path: Path, what: str, load: Callable[[bytes], T]) -> T:
+    try:
+        return load(path.read_bytes())
+    except (OSError, TypeError, ValueError, UnsupportedAlgorithm) as error:
+        raise InputError(f"cannot read the {what} {path}: {error}") from error
 
 
 def write_node_key(private: Path, public: Path, site: str = "") -> None:
@@ -128,29 +130,19 @@ def site_in(public: Path) -> str | None:
 
 
 def read_private(path: Path) -> ec.EllipticCurvePrivateKey:
-    try:
-        if os.name == "posix" and path.stat().st_mode & 0o077:
-            raise InputError(f"others can read the key {path}: chmod 600 it")
-        if isinstance(
-            key := codec.load_ssh_private_key(path.read_bytes(), None), ec.EllipticCurvePrivateKey
-        ):
-            return key
-    except InputError:
-        raise
-    except (OSError, TypeError, ValueError, UnsupportedAlgorithm) as error:
-        raise InputError(f"cannot read the key {path}: {error}") from error
-    raise InputError(f"{path} is not an elliptic-curve key")
+    key = _read(path, "key", lambda text: codec.load_ssh_private_key(text, None))
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        raise InputError(f"others can read the key {path}: chmod 600 it")
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise InputError(f"{path} is not an elliptic-curve key")
+    return key
 
 
 def read_public(path: Path) -> ec.EllipticCurvePublicKey:
-    try:
-        if isinstance(
-            key := codec.load_ssh_public_key(path.read_bytes()), ec.EllipticCurvePublicKey
-        ):
-            return key
-    except (OSError, ValueError, UnsupportedAlgorithm) as error:
-        raise InputError(f"cannot read the key {path}: {error}") from error
-    raise InputError(f"{path} is not an elliptic-curve key")
+    key = _read(path, "key", codec.load_ssh_public_key)
+    if not isinstance(key, ec.EllipticCurvePublicKey):
+        raise InputError(f"{path} is not an elliptic-curve key")
+    return key
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

@@ -16,7 +16,7 @@ import tomli_w
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import listed, value_key
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.deploy import bundles, compose, keys, templates
 from flsuite.system.files.toml_files import read_toml, read_versioned_toml
 
@@ -137,8 +137,7 @@ def _rewrite(path: Path, change: Callable[[str], str]) -> bool:
     if (new := change(text)) == text:
         return False
     mode = path.stat().st_mode
-    with atomic_write(path) as file:
-        file.write(new.encode(errors="surrogateescape"))
+    write_file(path, new.encode(errors="surrogateescape"))
     path.chmod(mode)
     _own_like(path.parent, [path])
     return True

@@ -1,11 +1,14 @@
 """`flsuite deploy server` and `flsuite deploy site`, each from its bundle, until it is ended."""
 
+import multiprocessing
 import os
 import subprocess
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +17,18 @@ from filelock import FileLock, Timeout
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.settings import Section
 from flclassificationdata.storage.files import private_folder
-from flsuite.deploy import bundles, keys, proxy, site_file, verdicts
-from flsuite.deploy.admission import Admission
+from flsuite.deploy import bundles, keys, proxy, site_file
 from flsuite.flower import ENVIRONMENT
 from flsuite.resolve import validated
 from flsuite.settings import LinkSettings
 from flsuite.site.answering.identity_key import own_key
 from flsuite.site.approval.listed_code import check_listed
 from flsuite.site.approval.policy import Policy
+from flsuite.site.received import models
 from flsuite.system.files.toml_files import read_versioned_toml
 from flsuite.system.processes import children
+
+_IDLE_S, _WORKING_S = 0.5, 0.05
 
 
 class _ServerFile(Section):
@@ -35,6 +40,7 @@ class _ServerFile(Section):
 
 
 def serve_federation(bundle: Path) -> None:
+    """The SuperLink and its proxy admit just the keys that are in `nodes/` at the time."""
     own = _read(bundle)
     nginx = proxy.program()
     for port in (own.link_port, own.port):
@@ -45,14 +51,15 @@ def serve_federation(bundle: Path) -> None:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flsuite-")))
         listen, demand = f"{own.interface}:{own.port}", own.client_certificates
         front = proxy.Proxy(home, bundle, listen, own.link_port, client_certificates=demand)
-        admission = Admission(bundle, link_to(bundle, own.link_port), front)
-        admission.follow()
+        address = link_to(bundle, own.link_port)
+        _admit_only(admitted := _node_keys(bundle), address, front)
         process = stack.enter_context(children.running([nginx, *front.arguments]))
         print(
             f"Sites connect to port {own.port}. Studies use 127.0.0.1:{own.link_port}.", flush=True
         )
         while link.poll() is None and process.poll() is None:
-            admission.follow()
+            if (found := _node_keys(bundle)) != admitted:
+                _admit_only(admitted := found, address, front)
             time.sleep(0.2)
         raise RunError(f"{'nginx' if link.poll() is None else 'the SuperLink'} has ended")
 
@@ -111,7 +118,7 @@ def _get_ready(policy: Policy) -> None:
     check_listed(policy.code)
     own_key(policy.state)
     if policy.train_alone:
-        verdicts.watch(policy.state)
+        _train_between_runs(policy.state)
 
 
 def link_of(bundle: Path) -> LinkSettings:
@@ -122,3 +129,63 @@ def _read(bundle: Path) -> _ServerFile:
     content = read_versioned_toml(path := bundle / "server.toml", bundles.FORMAT)
     checked: _ServerFile = validated(_ServerFile, content, f"{path}: ")
     return checked
+
+
+def _node_keys(bundle: Path) -> dict[Path, bytes]:
+    found = {}
+    for path in sorted(bundle.glob("nodes/*.pub")):
+        with suppress(FileNotFoundError):  # barred this moment
+            found[path] = path.read_bytes()
+    return found
+
+
+def _admit_only(files: Iterable[Path], link: LinkSettings, front: proxy.Proxy) -> None:
+    """A key that cannot be read admits nobody, and does not stop the server."""
+    from flsuite.flower.engines.superlink import admit_only
+
+    wanted = {}
+    for path in files:
+        try:
+            wanted[path.stem] = keys.read_public(path)
+        except InputError as error:
+            print(f"flsuite: {error}", file=sys.stderr)
+    front.admit_only(wanted.values())
+    try:
+        for change in admit_only(link, wanted):
+            print(change, flush=True)
+    except RunError as error:
+        print(f"flsuite: restart the server for its nodes/ to count: {error}", file=sys.stderr)
+
+
+def _train_between_runs(state: Path) -> None:
+    """The site trains alone in a process of its own, for its verdicts.
+
+    What that costs depends on the rows, so it gives way to any run, whose replies it might delay.
+    A job that kills its process is tried again only after another run, or a restart.
+    """
+
+    def work() -> None:
+        tried: set[models.ReceivedModel] = set()
+        while True:
+            if not _in_a_run() and (jobs := set(models.entries(state, ".job"))) - tried:
+                tried = jobs if _train_alone(state) else set()
+            time.sleep(_IDLE_S)
+
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _train_alone(state: Path) -> bool:
+    """False if a run cut it short."""
+    command = [*children.PYTHON, "flsuite.deploy.alone", str(state), str(os.getpid())]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            if _in_a_run():
+                process.kill()
+                return False
+            time.sleep(_WORKING_S)
+    return True
+
+
+def _in_a_run() -> bool:
+    """Each run's app is a child of the SuperNode."""
+    return bool(multiprocessing.active_children())

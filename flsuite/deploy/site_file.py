@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.settings import Section
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.resolve import validated
 from flsuite.site.approval.policy import RETIRED, Policy
 from flsuite.store.records import read_versioned
@@ -66,8 +66,8 @@ def read(bundle: Path) -> SiteFile:
 
 
 def note_start(bundle: Path, data: Path | None) -> None:
-    with atomic_write(bundle / "state" / _STARTED, private=True) as file:
-        file.write(_Started(data=data and str(data.absolute())).model_dump_json().encode())
+    content = _Started(data=data and str(data.absolute())).model_dump_json().encode()
+    write_file(bundle / "state" / _STARTED, content, private=True)
     own = read(bundle)
     if retired := sorted(own.node.keys() & RETIRED) if own.format < 2 else None:
         logging.getLogger("flwr").warning(

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write, cache_dir, private_folder
+from flclassificationdata.storage.files import cache_dir, private_folder, write_file
 from flsuite.experiments.study import StudyRun
 from flsuite.flower import projects
 from flsuite.flower.config import to_run_config
@@ -67,6 +67,5 @@ def _with_marks(plan: list[StudyRun], title: str, file: Path) -> list[StudyRun]:
             found = propose(grid, title, runs, earlier)
         for place, name, marks in zip(places, names, found, strict=True):
             marked[place], known.marks[name] = replace(plan[place], marks=marks), dict(marks)
-    with atomic_write(file, private=True) as stream:
-        stream.write(known.model_dump_json().encode())
+    write_file(file, known.model_dump_json().encode(), private=True)
     return marked

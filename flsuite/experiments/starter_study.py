@@ -15,7 +15,7 @@ from flclassificationdata.names import listed
 from flclassificationdata.resolve import DEFAULT_CLIENTS, resolve_data
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
-from flclassificationdata.storage.files import atomic_write, printable_name
+from flclassificationdata.storage.files import printable_name, write_file
 from flsuite.classifier import check_installed, family, registered
 from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
@@ -335,7 +335,6 @@ def _save(file: Path, content: bytes, note: Note) -> None:
             spares = (file.with_stem(f"{file.stem}-earlier-{number}") for number in count(1))
             kept = file.rename(next(spare for spare in spares if not spare.exists()))
             note(f"{file} held another study, which is kept as {kept.name}")
-        with atomic_write(file) as stream:
-            stream.write(content)
+        write_file(file, content)
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from error

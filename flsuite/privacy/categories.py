@@ -19,7 +19,7 @@ from flclassificationdata.features.columns import COMMONEST
 from flclassificationdata.features.private_columns import Candidates, chosen_columns
 from flclassificationdata.rows import Schema
 from flclassificationdata.seeds import stream
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.privacy import accounting
 from flsuite.privacy.accounting import Release, Target
 from flsuite.privacy.entropy import Entropy
@@ -90,8 +90,7 @@ def choose(settings: Settings, results: Path, candidates: Candidates) -> dict[st
         if not path.exists():
             entropy = Entropy(privacy, stream(settings.seed, "categories"))
             content = {"format": FORMAT, "categories": threshold.passed(candidates, entropy)}
-            with atomic_write(path) as file:
-                file.write(json.dumps(content).encode())
+            write_file(path, json.dumps(content).encode())
         return _read(path, candidates)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.report.outputs.csv_files import (
     comparisons_csv,
     rounds_csv,
@@ -59,7 +59,6 @@ def _write(path: Path, text: str | None) -> None:
         content = text.encode(errors="backslashreplace")
         if path.is_file() and path.read_bytes() == content:  # reading is quicker than syncing
             return
-        with atomic_write(path) as file:
-            file.write(content)
+        write_file(path, content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error

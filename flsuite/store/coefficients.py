@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from statistics import NormalDist
 
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.outcomes.tables import Fit, Term
 from flsuite.system.files.csv_output import as_text
 
@@ -52,8 +52,7 @@ def write(folder: Path, fit: Fit) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(field.name for field in fields(Row))
     writer.writerows(map(_cell, astuple(row)) for row in rows_of(fit))
-    with atomic_write(folder / FILE_NAME) as file:
-        file.write(text.getvalue().encode(errors="backslashreplace"))
+    write_file(folder / FILE_NAME, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _cell(value: str | float) -> str:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write, full_disk_named
+from flclassificationdata.storage.files import full_disk_named, write_file
 from flsuite.store import ledgers, records
 from flsuite.store.records import RunRecord, run_folder
 
@@ -57,8 +57,7 @@ class Results:
 
 
 def write_index(folder: Path, index: Index) -> None:
-    with atomic_write(folder / INDEX) as file:
-        file.write(index.model_dump_json(indent=1).encode())
+    write_file(folder / INDEX, index.model_dump_json(indent=1).encode())
 
 
 def load_results(folder: Path) -> Results:
@@ -73,14 +72,12 @@ def load_results(folder: Path) -> Results:
     else:
         labels = [Label(run=run, arm=run, sweep={}) for run in sorted(stored)]
         index = Index(title=folder.resolve().name, runs=labels)
-    entries, final_fits = (
-        [
-            LabelledRun(own, RunRecord.load(run_folder(folder, own.run)))
-            for own in some
-            if own.run in stored
-        ]
-        for some in (index.runs, index.final_fits)
-    )
+
+    def loaded(labels: list[Label]) -> list[LabelledRun]:
+        found = (own for own in labels if own.run in stored)
+        return [LabelledRun(own, RunRecord.load(run_folder(folder, own.run))) for own in found]
+
+    entries, final_fits = loaded(index.runs), loaded(index.final_fits)
     asked = [label.run for label in [*index.runs, *index.final_fits]]
     pending = len(asked) - len(entries) - len(final_fits)
     return Results(folder, index.title, entries, pending, len(stored - {*asked}), final_fits)

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.rows import Arrays
-from flclassificationdata.storage.files import atomic_write, private_folder
+from flclassificationdata.storage.files import private_folder, write_file
 from flsuite.store.saved_model import PART_FORMAT
 from flsuite.system.files.npz import read_archive, write_archive
 
@@ -31,8 +31,8 @@ class Memory:
 
     def __setitem__(self, name: str, arrays: Arrays) -> None:
         private_folder(self.folder)
-        with atomic_write(self._path(name), private=True) as file:
-            file.write(save({key: np.asarray(value, order="C") for key, value in arrays.items()}))
+        content = save({key: np.asarray(value, order="C") for key, value in arrays.items()})
+        write_file(self._path(name), content, private=True)
 
     def __getitem__(self, name: str) -> Arrays:
         try:

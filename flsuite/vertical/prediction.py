@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from flclassificationdata.errors import RefusalError
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.protocol.messages import Greeting, Meters, Reply, Request
 from flsuite.settings import Settings
 from flsuite.site.approval.clearance import UnapprovedError
@@ -63,9 +63,7 @@ class NewRowsNode:
         """The result stays with the label holder."""
         text = io.StringIO()
         write_predictions([verdicts(self.party, turn, self.names, _log.warning)], text)
-        with atomic_write(path := self.policy.state / PREDICTIONS) as file:
-            Path(file.name).chmod(0o600)
-            file.write(text.getvalue().encode())
+        write_file(path := self.policy.state / PREDICTIONS, text.getvalue().encode(), private=True)
         _log.info("the predictions are in %s", path)
         self.party.memory.clear()
 

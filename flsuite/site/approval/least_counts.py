@@ -29,10 +29,8 @@ def count_obstacles(
     site, least = str(policy.site), policy.least_count
     train = dataset.train(site)
     fitted = np.arange(len(train)) if spared is None else np.flatnonzero(~spared)
-    rows, persons = (
-        pool([train, dataset.test(site)]),
-        np.arange(len(train) + len(dataset.test(site))),
-    )
+    rows = pool([train, dataset.test(site)])
+    persons = np.arange(len(rows))
     if (known := dataset.persons(site)) is not None:
         persons = np.r_[known, dataset.test_persons(site)]
     if blank is not None:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from flclassificationdata.own.mends import Mend, Reading
-from flclassificationdata.storage.files import atomic_write, private_folder
+from flclassificationdata.storage.files import private_folder, write_file
 from flsuite.protocol.proposals import Proposal
 from flsuite.settings import Settings
 from flsuite.site.ledger.database import Allowance, Budget
@@ -153,5 +153,4 @@ def known_keys(state: Path) -> dict[str, str]:
 
 def _write(path: Path, record: BaseModel) -> None:
     private_folder(path.parent)
-    with atomic_write(path, private=True) as file:
-        file.write(record.model_dump_json(indent=1).encode())
+    write_file(path, record.model_dump_json(indent=1).encode(), private=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,17 +42,14 @@ class Review:
     @property
     def rosters(self) -> list[dict[str, str]]:
         """The keys of each set of sites with which this one would mask."""
-        keys, masked = self.waiting.proposal.keys or {}, self._sites_under_masks
-        return [{site: keys[site] for site in sites if site in keys} for sites in masked]
+        keys = self.waiting.proposal.keys or {}
+        masked = (run.settings for run in self.runs if run.settings.secagg == "pairwise")
+        groups = dict.fromkeys(tuple(sorted(settings.data.sites or ())) for settings in masked)
+        return [{site: keys[site] for site in sites if site in keys} for sites in groups]
 
     @property
     def keys(self) -> dict[str, str]:
         return {site: key for roster in self.rosters for site, key in roster.items()}
-
-    @property
-    def _sites_under_masks(self) -> Iterable[tuple[str, ...]]:
-        masked = (run.settings for run in self.runs if run.settings.secagg == "pairwise")
-        return dict.fromkeys(tuple(sorted(settings.data.sites or ())) for settings in masked)
 
     @property
     def epsilon(self) -> float:

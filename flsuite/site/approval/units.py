@@ -47,11 +47,8 @@ def compare_units(clearance: Clearance, request: Request) -> None:
     rows = training_rows(found.settings, found.account.dataset, request.site, first)
     exact = survey.without_noise().answer(question, rows, np.random.default_rng(0)).arrays[name]
     if not part.noise:
-        key = [
-            clearance.approval.approved,
-            terms_of(found.settings),
-            found.account.dataset.rows_digest,
-        ]
+        rows_digest = found.account.dataset.rows_digest
+        key = [clearance.approval.approved, terms_of(found.settings), rows_digest]
         if (done := private_folder(state / COMPARED) / digest_of(key)[:32]).exists():
             return
         _stop_at(list(_stops(clearance, list(map(apart_by_marks, exact, pooled)))), clearance)

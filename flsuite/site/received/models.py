@@ -7,20 +7,19 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.mends import Reading
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.outcomes.metrics import HEADLINES, METRICS
 from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
 from flsuite.outcomes.verdicts import DECIMALS, Verdict
-from flsuite.store.records import Scores
+from flsuite.store.records import Scores, read_versioned
 from flsuite.store.saved_model import FILE_NAME
-from flsuite.system.files.formats import DamagedError, check_format
 
 FORMAT = 2
 FOLDER, SCORES, VERDICT = "models", "scores.json", "verdict.txt"
@@ -119,9 +118,6 @@ class RunInputs(BaseModel):
     reading: Reading = Reading()
 
 
-_Stored = TypeVar("_Stored", SiteRecord, RunInputs)
-
-
 @dataclass(frozen=True, order=True)
 class ReceivedModel:
     """One run's files. Names begin with the time, so the greatest is the latest."""
@@ -138,25 +134,25 @@ class ReceivedModel:
         return self.model.with_suffix(".job")
 
     def read_record(self) -> SiteRecord:
-        return _read(self.model.with_suffix(".json"), SiteRecord)
+        return read_versioned(self.model.with_suffix(".json"), FORMAT, SiteRecord)
 
     def read_job(self) -> RunInputs:
-        return _read(self.job, RunInputs)
+        return read_versioned(self.job, FORMAT, RunInputs)
 
     def publish(self, record: SiteRecord, *, serve: bool = False) -> None:
         """A model that is in service already stays there, with this record."""
         content = record.model_dump_json(indent=1).encode()
         with FileLock(self.state / FOLDER / ".lock"):
-            _write(self.model.with_suffix(".json"), content)
+            write_file(self.model.with_suffix(".json"), content)
             if serve:
-                _write(self.state / FILE_NAME, self.model.read_bytes())
+                write_file(self.state / FILE_NAME, self.model.read_bytes())
             serving = record if serve else in_service(self.state)
             if serving and (serving.run, serving.received) == (record.run, record.received):
-                _write(self.state / SCORES, content)
-                _write(self.state / VERDICT, f"{record.text()}\n".encode())
+                write_file(self.state / SCORES, content)
+                write_file(self.state / VERDICT, f"{record.text()}\n".encode())
 
     def leave_job(self, job: RunInputs) -> None:
-        _write(self.job, job.model_dump_json().encode())
+        write_file(self.job, job.model_dump_json().encode())
 
 
 def entries(state: Path, suffix: str = ".json") -> list[ReceivedModel]:
@@ -178,18 +174,4 @@ def promote(state: Path, run: str) -> SiteRecord:
 
 
 def in_service(state: Path) -> SiteRecord | None:
-    return _read(state / SCORES, SiteRecord) if (state / SCORES).exists() else None
-
-
-def _read(path: Path, kind: type[_Stored]) -> _Stored:
-    try:
-        content = kind.model_validate_json(path.read_bytes())
-    except ValueError as error:
-        raise DamagedError(f"{path} is damaged, or from a later flsuite") from error
-    check_format(path, content.format, FORMAT)
-    return content
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
+    return read_versioned(state / SCORES, FORMAT, SiteRecord) if (state / SCORES).exists() else None
