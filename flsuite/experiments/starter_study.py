@@ -21,7 +21,7 @@ from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
 from flsuite.experiments.data_checks import only_warnings, privacy_advice
 from flsuite.experiments.given_arrays import saved, saved_arrays
-from flsuite.experiments.idle_keys import idle_key_warnings
+from flsuite.experiments.planning import plan_study
 from flsuite.experiments.pool import workers
 from flsuite.experiments.runner import check_cores, run_plan
 from flsuite.experiments.selection import (
@@ -32,7 +32,7 @@ from flsuite.experiments.selection import (
     private_candidates,
     private_model,
 )
-from flsuite.experiments.study import StudyRun, is_sweep, read_study
+from flsuite.experiments.study import StudyRun, is_sweep
 from flsuite.experiments.study_draft import INTERCEPTS, PRIVATE, SHARED, Draft
 from flsuite.report.wording.formatting import counted, printable
 from flsuite.resolve import parse, unused_keys
@@ -82,10 +82,7 @@ def run_comparison(
         with saved(content, out, "frame.csv") as path:
             own_keys = {"data.header": header} if header else {}
             study = write_study([path], out, own_keys | keys, cores, note)
-    plan = read_study(study, {})
-    for warning in idle_key_warnings(plan):
-        note(warning)
-    return run_plan(plan, out.resolve().name, out, cores, only_warnings)
+    return run_plan(plan_study(study, {}, note), out.resolve().name, out, cores, only_warnings)
 
 
 def write_study(

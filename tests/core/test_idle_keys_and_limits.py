@@ -2,7 +2,7 @@ import pytest
 
 from flclassificationdata.errors import InputError
 from flsuite.cli.parser import main
-from flsuite.experiments.idle_keys import idle_key_warnings
+from flsuite.experiments.planning import idle_key_warnings
 from flsuite.experiments.study import read_study
 
 
