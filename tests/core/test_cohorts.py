@@ -102,7 +102,7 @@ def test_a_crowd_is_scored_in_full_and_recorded_in_brief(tmp_path):
     [
         ({"cohort": 13}, "12, and it needs 13"),
         ({"cohort": 0}, "cohort cannot be 0"),
-        ({"model.name": "naive-bayes"}, "needs every site in every round"),
+        ({"model.name": "naive-bayes", "strategy": None}, "needs every site in every round"),
         ({"secagg": "pairwise"}, "Set secagg = true"),
         ({"secagg": True, "cohort": 1}, "a sum of one"),
         ({"quorum": 6}, "5, and it needs 6"),

@@ -94,6 +94,7 @@ def test_plain_flwr_run_with_its_default_two_nodes(tmp_path, tiny_enron, package
 
 def test_a_run_ends_when_its_command_is_killed(tmp_path):
     study = {"data": {"name": "digits"}, "model": {"name": "logistic"}, "rounds": 100_000}
+    study["strategy"] = "fedavg"  # which does not end early
     (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
     arguments = ["run", tmp_path / "study.toml", "--out", tmp_path / "out"]
     with subprocess.Popen([sys.executable, "-m", "flsuite", *arguments]) as command:

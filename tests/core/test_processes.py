@@ -90,7 +90,7 @@ def has_ended(process):
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_outlives_a_script_that_has_no_main_guard(tmp_path, how):
-    (tmp_path / "study.toml").write_text(f"{STUDY}rounds = 5000")
+    (tmp_path / "study.toml").write_text(f'{STUDY}strategy = "fedavg"\nrounds = 5000')
     (tmp_path / "script.py").write_text(
         "import flsuite, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "print('once', flush=True)\nflsuite.run('study.toml', 'out')"

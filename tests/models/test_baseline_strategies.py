@@ -185,7 +185,7 @@ def test_the_median_withstands_poison_that_ruins_the_mean(tmp_path, privacy):
         ({"strategy": "scaffold", "privacy": {"mechanism": "laplace"}}, "control variate"),
         ({"strategy": "fedprox", "model": {"mu": 10}}, "more than 5 pulls"),
         ({"faults": {"poison": 0.05}}, "none of the sites"),
-        ({"faults": {"poison": 0.2}, "model": {"name": "forest"}}, "gradient steps"),
+        ({"faults.poison": 0.2, "model.name": "forest", "strategy": None}, "gradient steps"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(changes, reason):

@@ -127,7 +127,8 @@ def test_missing_codes_are_no_unknown_categories_and_rare_codes_stop_nothing(wri
 
 def test_a_useless_model_says_so(train, patients, command, tmp_path):
     noise = [[*row[:4], "ill" if n % 11 == 0 else "well"] for n, row in enumerate(patients[1:])]
-    rare, said = command(train("logistic", [patients[0], *noise]), tmp_path / "a.csv")[1]
+    model = train("logistic", [patients[0], *noise], strategy="fedavg")
+    rare, said = command(model, tmp_path / "a.csv")[1]
     assert "'ill' is rare" in rare
     assert "no better than always answering the commonest class" in said
 
