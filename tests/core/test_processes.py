@@ -98,7 +98,7 @@ def test_nothing_outlives_a_script_that_has_no_main_guard(tmp_path, how):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path, **pipes) as script:
         try:
-            until(lambda: list(tmp_path.glob("out/runs/*/progress")))
+            until(lambda: list(tmp_path.glob("out/runs/*/checkpoint.sqlite")))
             helpers = psutil.Process(script.pid).children(recursive=True)
         finally:
             script.send_signal(how)
