@@ -94,7 +94,7 @@ def test_a_score_without_bounds_of_which_less_is_better_is_drawn_as_it_is(tmp_pa
     for entry, loss in zip(study.entries, (40, 42, 300, 301), strict=True):
         entry.record.scores.loss = loss
     error = Metric("loss", "error", sign=-1, bounds=(0, float("inf")), scale=1)
-    screen = first_screen([replace(own, metric=error) for own in arms_of(study)])
+    screen = first_screen([replace(own, metric=error) for own in arms_of(study)], "")
     assert "lower is better" in screen.table.note
     assert [row[1].text for row in screen.table.rows] == ["41.000", "300.500"]
     low, high = screen.plot.figures[0][1].axes[0].get_xlim()

@@ -22,8 +22,8 @@ from flsuite.report.wording.updates import Update, updates
 
 _MOST_ROWS, _MOST_FAILURES = 10, 3  # of the table
 _MOST_ARMS, _MOST_MARKS, _MOST_CLASSES = 4, 24, 4  # of the plot
-# The screen has under 250 words. These are for the rows: their figures, and their names twice.
-_WORDS, _WORDS_OF_FIGURES = 120, 6
+# The screen has under 250 words. These are for the advice and the rows, whose names stand twice.
+_WORDS, _WORDS_OF_FIGURES = 140, 6
 _NAME = 41  # characters
 
 
@@ -34,8 +34,8 @@ class Screen:
     plot: Plots
 
 
-def first_screen(arms: list[Arm]) -> Screen:
-    scored = [arm for arm in arms if arm.runs]
+def first_screen(arms: list[Arm], sentence: str) -> Screen:
+    scored, words = [arm for arm in arms if arm.runs], _WORDS - len(sentence.split())
     if not scored:
         rows = [
             [textwrap.shorten(formatting.printable(text), 140) for text in pair]
@@ -43,20 +43,20 @@ def first_screen(arms: list[Arm]) -> Screen:
         ]
         return Screen("What failed", Table(["Runs", "Why"], rows[:_MOST_FAILURES]), Plots([]))
     if update := next((update for update in updates(arms) if update.overall), None):
-        return _updated(update)
+        return _updated(update, words)
     if (decision := advice.answer(arms)) and decision.scored:
-        return _sites(decision, scored)
-    return _several(scored) if scored[1:] else _single(scored[0])
+        return _sites(decision, scored, words)
+    return _several(scored, words) if scored[1:] else _single(scored[0], words)
 
 
-def _sites(decision: Decision, arms: list[Arm]) -> Screen:
+def _sites(decision: Decision, arms: list[Arm], words: int) -> Screen:
     """The verdicts for the arm that the advice is about, and a plot with the other arms too."""
     arm = decision.arm
     others = decisions([other for other in on_same_splits(arm, arms) if other is not arm])
     asides = [joining.undecided(decision) or ""]
     if any(own.arm.privacy for own in (decision, *others)):
         asides.append("A smaller ε means more privacy.")
-    words = _WORDS - len(" ".join(asides).split())
+    words -= len(" ".join(asides).split())
     sites = _fitting(decision.sites, lambda site: site.site, lambda _: 0, words)
     if len(sites) < len(decision.sites):
         sites = _fitting(
@@ -70,11 +70,11 @@ def _sites(decision: Decision, arms: list[Arm]) -> Screen:
     return Screen(f"Alone, or joined in {_quoted(arm)}", table, Plots([("Gain by site", plot)]))
 
 
-def _several(scored: list[Arm]) -> Screen:
+def _several(scored: list[Arm], words: int) -> Screen:
     metric, one_set = scored[0].metric, len(by_data_set(scored)) == 1
     means = {arm: mean(arm.headlines.values()) for arm in scored}
     means[advice.favourite(scored) or scored[0]] = math.inf  # so that it is among those shown
-    arms = _fitting(scored, lambda arm: arm.title, means.get)
+    arms = _fitting(scored, lambda arm: arm.title, means.get, words)
     floors = [
         [title, metric.number(arm.trivial(metric.key))] for title, arm in tables.trivial_rows(arms)
     ]
@@ -93,7 +93,7 @@ def _several(scored: list[Arm]) -> Screen:
     return Screen("How good each model is", table, Plots([plot]))
 
 
-def _single(arm: Arm) -> Screen:
+def _single(arm: Arm, words: int) -> Screen:
     table = Table.of(
         [metric for metric in tables.metrics_shown(arm)[:4] if arm.score(metric.key)],
         {
@@ -103,25 +103,29 @@ def _single(arm: Arm) -> Screen:
         },
     ).noted(_explained(arm, f"{arm.held_out} rows"), _spread([arm]), tables.terms_explained(arm))
     many = len(arm.data.classes) > _MOST_CLASSES
-    plot = ("Recall by class", _recalls(arm)) if many else (plots.CONFUSION, confusion_figure(arm))
+    plot = (
+        ("Recall by class", _recalls(arm, words))
+        if many
+        else (plots.CONFUSION, confusion_figure(arm))
+    )
     tag = f", at {epsilon_text.tag(arm)}" if arm.privacy else ""
     return Screen(f"How good {_quoted(arm)} is{tag}", table, Plots([plot]))
 
 
-def _recalls(arm: Arm) -> Figure:
+def _recalls(arm: Arm, words: int) -> Figure:
     counts = np.sum([run.scores.confusion for run in arm.runs if run.scores], axis=0)
     found = zip(arm.data.classes, counts.diagonal(), counts.sum(axis=1), strict=True)
     shares = [(name, 100 * right / rows) for name, right, rows in found if rows]
-    shown = _fitting(shares, lambda pair: pair[0], lambda pair: pair[1])
+    shown = _fitting(shares, lambda pair: pair[0], lambda pair: pair[1], words)
     title = "The weakest and strongest classes" if len(shown) < len(shares) else "Each class"
     marks = [Mark(name, share, (share, share), arm.colour) for name, share in shown]
     return forest_figure(marks, title, "% of its rows that the model finds", least_span=1)
 
 
-def _updated(update: Update) -> Screen:
+def _updated(update: Update, words: int) -> Screen:
     arm = update.arm
     every = list(update.by_site.items()) if len(update.by_site) > 1 else []
-    sites = _fitting(every, lambda pair: pair[0], lambda pair: pair[1].gain.mean)
+    sites = _fitting(every, lambda pair: pair[0], lambda pair: pair[1].gain.mean, words)
     assert update.overall
     changes = [("All sites", update.overall), *sites]
     note = _explained(arm, f"the same {arm.held_out} rows")
@@ -135,7 +139,7 @@ def _fitting(
     items: Sequence[Item],
     name: Callable[[Item], str],
     value: Callable[[Item], float | None],
-    words: int = _WORDS,
+    words: int,
 ) -> list[Item]:
     """As many as there are words for: those of the lowest and the highest values."""
     each = mean(len(formatting.shorten(name(item), 51).split()) for item in items) or 1

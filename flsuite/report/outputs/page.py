@@ -24,7 +24,8 @@ def page_html(results: Results) -> str:
         return Markup(canvas.svg(figure, salt=str(next(numbers))))
 
     with canvas.for_page():
-        screen = first_screen(arms)
+        sentence = advice.headline(results, arms)
+        screen = first_screen(arms, sentence)
         drawn = {description for description, _ in screen.plot.figures}
         sections = [
             (name, title, shown)
@@ -34,7 +35,7 @@ def page_html(results: Results) -> str:
         return rendering.template("report.html.j2").render(
             title=results.title,
             about=_about(results, arms),
-            advice=advice.headline(results, arms),
+            advice=sentence,
             screen=screen,
             sections=sections,
             svg=svg,

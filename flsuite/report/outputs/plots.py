@@ -88,9 +88,9 @@ def differences(pairs: Sequence[Comparison]) -> Figure:
         first, second = (_tagged(arm) if arm.sweep else arm.title for arm in (pair.arm, pair.other))
         name = f"{first} \N{MINUS SIGN} {second}" if len(others) > 1 else first
         marks.append(Mark.of(name, pair.difference, metric.scale, pair.arm.colour))
-    whom = formatting.shorten(_tagged(pairs[0].other), 41)
-    x_name = _unit(metric) + f" against {whom}" * (len(others) == 1)
-    return _forest(marks, "Paired differences", x_name, metric, null=0)
+    whom = formatting.shorten(_tagged(pairs[0].other), 25)
+    title = "Paired differences" if len(others) > 1 else f"Against {whom}"
+    return _forest(marks, title, _unit(metric), metric, null=0)
 
 
 def _forest(
