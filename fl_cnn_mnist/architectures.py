@@ -14,16 +14,12 @@ from torchvision.models.resnet import BasicBlock
 
 from flclassificationdata.rows import Array, Arrays
 
-_LAST_LAYERS = {"resnet18": "fc", "mobilenet-v3-small": "classifier.3"}
+LAST_LAYER = {"resnet18": "fc", "mobilenet-v3-small": "classifier.3"}
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def torchvision_name(name: str) -> str:
     return name.replace("-", "_")
-
-
-def last_layer(name: str) -> str:
-    return _LAST_LAYERS[name]
 
 
 @cache
@@ -37,7 +33,7 @@ def skeleton(name: str, classes: int | None) -> nn.Module:
     """A network whose tensors have shapes but no values. Without classes, only its backbone."""
     network = copy.deepcopy(_pattern(name, classes or 1))
     if classes is None:
-        network.set_submodule(last_layer(name), nn.Identity())
+        network.set_submodule(LAST_LAYER[name], nn.Identity())
     return network
 
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.models import get_model_weights
 
-from fl_cnn_mnist.architectures import last_layer, random_state, skeleton, torchvision_name
+from fl_cnn_mnist.architectures import LAST_LAYER, random_state, skeleton, torchvision_name
 from fl_cnn_mnist.settings import RANDOM, CnnSettings, alternatives
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Arrays
@@ -86,6 +86,6 @@ def _fitted(name: str, given: object) -> Arrays:
         if not state[key].isfinite().all():
             raise InputError(f"{key} holds NaN or infinity")
     for key in given:
-        if key not in needed and not str(key).startswith(f"{last_layer(name)}."):
+        if key not in needed and not str(key).startswith(f"{LAST_LAYER[name]}."):
             raise InputError(f"they hold {key}, which torchvision's {name} has no place for")
     return {key: tensor.numpy() for key, tensor in state.items()}

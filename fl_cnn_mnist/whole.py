@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fl_cnn_mnist.architectures import as_input, filled, last_layer, skeleton
+from fl_cnn_mnist.architectures import LAST_LAYER, as_input, filled, skeleton
 from fl_cnn_mnist.encoder import as_pictures, stored_weights
 from fl_cnn_mnist.layers import seed_dropout, speed_up_convolutions
 from fl_cnn_mnist.settings import CnnSettings
@@ -50,7 +50,7 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
         return self.start(rng).model["weights"]
 
     def start(self, rng: np.random.Generator) -> State:
-        network, last = self.network(), last_layer(self.options.name)
+        network, last = self.network(), LAST_LAYER[self.options.name]
         classes, width = network.get_parameter(f"{last}.weight").shape
         head = {
             f"{last}.weight": rng.uniform(-1, 1, (classes, width)).astype(np.float32) / width**0.5,

@@ -41,9 +41,8 @@ class Trained:
     columns: Sequence[Column]
     written: Written = field(default_factory=Written)
     ranges: Mapping[str, Range] = field(default_factory=dict)  # of the training rows, roughly
-    is_noisy: bool = (
-        False  # whether noise chose those: they then settle a reading, but never object
-    )
+    # Whether noise chose those: they then settle a reading, but never object.
+    is_noisy: bool = False
     as_is: Sequence[str] = ()  # the columns that the user vouches for
     vouching: str = "--as-is '{}'"  # how the user does so
 

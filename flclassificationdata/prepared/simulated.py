@@ -121,8 +121,7 @@ def _sites(
     sites, dropped = content.arrays["sites"], dict(content.meta["dropped"])
     remarks = content.meta.get("notes", [])
     if settings.name == "enron-raw":
-        draw = draw_sites(sites, content.meta["messages"], seed)
-        sites, remarks = draw.sites, draw.notes
+        sites, remarks = draw_sites(sites, content.meta["messages"], seed)
         dropped["not drawn for any site"] = int(np.sum(sites < 0))
     # Their hash keeps equal mails on one side. Without it, only one of them may stay.
     if not settings.hashed and np.any(copies := content.arrays.get("copies", False)):

@@ -6,7 +6,6 @@ from pathlib import Path
 from flclassificationdata.rows import Arrays
 
 FORMAT = 2
-PLAIN_FORMAT = 1  # with no mends and no `fill`, which an earlier flsuite reads rightly
 FILE_NAME = "model.npz"
 
 

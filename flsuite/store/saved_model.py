@@ -26,12 +26,12 @@ from flsuite.store import operating_points
 from flsuite.store.absent import stored_settings
 from flsuite.store.model_archive import FILE_NAME as FILE_NAME
 from flsuite.store.model_archive import FORMAT as FORMAT
-from flsuite.store.model_archive import PLAIN_FORMAT as PLAIN_FORMAT
 from flsuite.store.model_archive import model_path, section
 from flsuite.store.ranges import Ranges, coarse_ranges
 from flsuite.system.files.npz import read_archive, reading, write_archive
 from flsuite.system.user_code import Code, hold
 
+PLAIN_FORMAT = 1  # with no mends and no `fill`, which an earlier flsuite reads rightly
 PART_FORMAT = 1  # of one party's part of a vertical model
 
 

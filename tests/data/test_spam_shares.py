@@ -14,9 +14,9 @@ SHARES = np.array([0.1, 0.8, 0.4, 0.4, 0.8, 0.1])
 def drawn(stock, messages):
     """Mails by site and archive, and the notes."""
     archives = np.repeat(np.arange(9), stock)
-    draw = draw_sites(archives, messages, seed=0)
-    counts = [np.bincount(archives[draw.sites == site], minlength=9) for site in range(6)]
-    return np.array(counts), draw.notes
+    sites, notes = draw_sites(archives, messages, seed=0)
+    counts = [np.bincount(archives[sites == site], minlength=9) for site in range(6)]
+    return np.array(counts), notes
 
 
 def test_a_corpus_that_can_fill_the_published_table_does():

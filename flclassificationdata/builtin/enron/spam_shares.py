@@ -1,7 +1,5 @@
 """The six sites of `enron-raw`: one owner's ham each, and spam in the mail study's shares."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from flclassificationdata.builtin.catalog import RAW_HAM, RAW_SPAM
@@ -24,14 +22,8 @@ _PERCENT = np.array([PUBLISHED[owner][0] for owner in RAW_HAM])
 _TABLE = np.array([PUBLISHED[owner][1] for owner in RAW_HAM])
 
 
-@dataclass(frozen=True)
-class Draw:
-    sites: Array  # (mails,) int64: the site of each mail, or -1 if it is left out
-    notes: list[str]
-
-
-def draw_sites(archives: Array, messages: int, seed: int) -> Draw:
-    """Draw each site's mail without replacement.
+def draw_sites(archives: Array, messages: int, seed: int) -> tuple[Array, list[str]]:
+    """Each mail's site, drawn without replacement, or -1 if it is left out; and any note.
 
     `archives`, (mails,), numbers the archive of each usable mail: owners first, then spam sources.
     `messages` is how many the archives held before short ones and duplicates were dropped.
@@ -44,7 +36,7 @@ def draw_sites(archives: Array, messages: int, seed: int) -> Draw:
         rows = stream(seed, "spam shares", archive).permutation(np.flatnonzero(archives == archive))
         sites[rows[: counts.sum()]] = np.repeat(np.arange(owners), counts)
     if np.array_equal(spam, _TABLE):
-        return Draw(sites, [])
+        return sites, []
     cause = (
         f"This copy of the raw corpus is partial ({messages:,} of {WHOLE_CORPUS:,} messages), so it"
         if messages < WHOLE_CORPUS
@@ -57,7 +49,7 @@ def draw_sites(archives: Array, messages: int, seed: int) -> Draw:
     )
     if np.any(spam[_TABLE == 0]):
         note += " Where a spam source ran out, the others stood in for it."
-    return Draw(sites, [note])
+    return sites, [note]
 
 
 def _quotas(ham: Array, spam: Array) -> tuple[Array, Array]:
