@@ -321,7 +321,7 @@ def _findings(content: Entry, clients: int | None) -> Iterator[str]:
     if columns := meta.get("columns"):
         words = [column["name"] for column in columns if column["categories"]]
         said = f"Columns: {len(columns) - len(words):,} of numbers"
-        yield f"{said}, and of categories: {listed(words)}" if words else said
+        yield f"{said}, and of categories: {listed(words, 6)}" if words else said
     yield from (f"Skipped {n:,}: {reason}" for reason, n in meta["dropped"].items())
     yield from meta["notes"]
 

@@ -3,10 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from report.reading import printed
 from scipy import stats
 
+import flsuite
 from flsuite.outcomes.verdicts import Estimate, rows_to_tell, verdict
 from flsuite.report.statistics.estimates import Design
+from flsuite.store.results import load_results
 
 ANY = (-np.inf, np.inf)
 
@@ -45,3 +48,16 @@ def test_the_rows_that_would_tell_do_so_four_times_in_five():
     studies = stats.ttest_1samp(random.normal(gain, deviation, (rows, 400)), 0)
     assert np.mean(studies.pvalue < 0.05) == pytest.approx(0.8, abs=0.06)
     assert rows_to_tell(Estimate.around(0.0001, 0.001, 199, ANY), 200, score=0.8) is None
+
+
+def test_site_intercepts_are_not_recommended_for_base_rates_alone(tmp_path):
+    random, lines = np.random.default_rng(0), ["clinic,x,label"]
+    for clinic, rate in (("north", 0.25), ("south", 0.75)):
+        lines += [f"{clinic},{x:.3f},{int(random.random() < rate)}" for x in random.random(300)]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    data = {"path": str(tmp_path / "a.csv"), "site": "clinic", "folds": 3}
+    model = {"name": "logistic", "site_intercepts": True}
+    rows = flsuite.run({"seeds": [0, 1, 2], "data": data, "model": model}, tmp_path / "out")
+    assert min(row["auc"] for row in rows) > 0.65
+    said = " ".join(printed(load_results(tmp_path / "out")).split())
+    assert said.startswith("Do not use “federated”: within a site, the model is no better than")

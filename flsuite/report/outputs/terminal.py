@@ -42,10 +42,10 @@ def closing_table(results: Results) -> RenderableType:
 
 
 def _troubles(results: Results, arms: list[Arm], opening: str) -> list[RenderableType]:
-    """All but a fault that the opening has told. An unplanned absence has its reason."""
-    fault = (arm := advice.favourite(arms)) and advice.fault(arm)
-    told = fault if fault and fault in opening else None
-    warnings = [line for line in caveats(results, arms) if not (told and told in line)]
+    """Only the advised model's faults are spelled out, and once."""
+    arm = advice.favourite(arms)
+    fault = advice.fault(arm) if arm else None
+    warnings = caveats(results, arms, [arm] if arm and not (fault and fault in opening) else [])
     warnings += (doubt for update in updates(arms) for doubt in update.doubts)
     real = absences.listing([arm for arm in arms if not arm.settings.get("faults.dropout")])
     missed = [f"{run}: {site} missed {rounds}: {why}" for run, site, rounds, why in real]

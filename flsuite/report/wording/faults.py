@@ -1,8 +1,9 @@
 """The runs' warnings, each said once."""
 
 from collections.abc import Sequence
+from itertools import chain
 
-from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose
+from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose, too_few
 from flsuite.report.statistics.arms import Arm, grouped
 from flsuite.report.wording import formatting
 from flsuite.store.records import RunRecord, SiteRound
@@ -19,7 +20,19 @@ def faults_of(arm: Arm) -> list[str]:
         share = f"in {len(alike):,} of {formatting.counted(runs, 'run')}"
         share += ", by noisy counts" if arm.noisy else ""
         lines.append(formatting.printable(f"{share}, {Fault(kind, tuple(classes))}"))
+    if not lines and _tells_only_sites_apart(arm):
+        return ["within a site, the model is no better than guessing"]
     return lines
+
+
+def _tells_only_sites_apart(arm: Arm) -> bool:
+    """Where base rates differ, site intercepts alone give a fair AUC on all sites' rows."""
+    if not (arm.runs and arm.settings.get("model.site_intercepts") and arm.positive):
+        return False
+    by_site = ([own for own in arm.scores_at(site) if own.auc is not None] for site in arm.sites)
+    scored = [some for some in by_site if not too_few(some, "auc")]
+    overlap = (arm.design.overlap or 1) / max(len(scored), 1)
+    return bool(scored) and not beats_guessing([*chain(*scored)], overlap)
 
 
 def model_warnings(arms: Sequence[Arm]) -> list[str]:

@@ -6,12 +6,19 @@ from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 
 
-def caveats(results: Results, arms: list[Arm]) -> list[str]:
-    """What is wrong with the data or a joint model, and what the figures do not cover."""
+def caveats(results: Results, arms: list[Arm], models: list[Arm] | None = None) -> list[str]:
+    """What is wrong with the data or a joint model, and what the figures do not cover.
+
+    Of the faulty arms that are not among the `models`, only the names are said.
+    """
     failed = sum(entry.record.status == "failed" for entry in results.entries)
     planned = formatting.counted(len(results.entries) + results.pending, "run")
     notes = epsilon_text.alarms(arms) + faults.data_warnings(arms)
-    notes += faults.model_warnings([arm for arm in arms if arm.mode != "local"])
+    joint = [arm for arm in arms if arm.mode != "local"]
+    others = [] if models is None else [arm for arm in joint if arm not in models]
+    notes += faults.model_warnings(joint if models is None else models)
+    if named := [f"“{arm.title}”" for arm in others if faults.model_warnings([arm])]:
+        notes.append(f"The report has warnings about {formatting.listed(named, 3)}.")
     if tuning := dict.fromkeys(f"“{formatting.printable(a.name)}”" for a in arms if a.validation):
         whose = (
             "All scores"

@@ -54,8 +54,9 @@ def _command(results: Results, arm: Arm) -> str:
         model = copy if copy.is_dir() else run_folder(results.folder, own.run)
     if arm.settings.get("data.features"):  # mail
         return f"{COMMAND}filter {quoted(model)}"
-    site = arm.settings.get("model.site_intercepts") and f" --site {quoted(arm.sites[0])}"
-    return f"{COMMAND}predict {quoted(model)} INPUT{site or ''}"
+    site = f" --site {quoted(formatting.printable(arm.sites[0]))}"
+    intercepts = arm.settings.get("model.site_intercepts")
+    return f"{COMMAND}predict {quoted(model)} INPUT{site if intercepts else ''}"
 
 
 def _deeds(run: RunRecord) -> str:
