@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import Classifier, State, Total, family
+from flsuite.classifier import State, Total, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
@@ -41,8 +41,7 @@ def train(job: Job) -> None:
     descent.check_rows()
 
     crowd = clients.is_crowd(settings, len(data.sites))
-    stops_early = type(plan.classifier).finished is not Classifier.finished
-    history = job.history(0 if stops_early else plan.classifier.rounds, crowd=crowd)
+    history = job.history(0 if plan.classifier.converges else plan.classifier.rounds, crowd=crowd)
     sites = _sites(job, plan, record.data, trainers, nameless=history.nameless)
     federation, closing = Federation(sites, history), Closing(sites, history, record)
     earlier = job.start.earlier.model if job.start else {}
@@ -58,7 +57,7 @@ def train(job: Job) -> None:
     lineage = descent.conclude(stable=data.stable_split).for_model_file().model_dump()
     _sum_up_sites(job, record.data, history, crowd=crowd)
     record.data.notes += zero_notes(data.schema, state.model)
-    record.findings = [*_lost_rounds(plan, record, state), *descent.findings()]
+    record.findings = [*_of_rounds(plan, record, state), *descent.findings()]
     _read_coefficients(job, plan, state, analysed)
     noisy = history.noisy["counts"] if history.noisy else None
     assess(record, history.tally, noisy, Threshold.of(state.model))
@@ -114,11 +113,13 @@ def _read_coefficients(job: Job, plan: Plan, state: State, analysed: State) -> N
         coefficients.write(job.folder, record.fit)
 
 
-def _lost_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFinding]:
+def _of_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFinding]:
     classifier = plan.classifier
     asked = record.rounds[-1].round if classifier.finished(state) else classifier.rounds
     if count := asked - len(record.rounds):
         yield RunFinding(kind="skipped", count=count, of=asked, spent=bool(plan.releases))
+    if classifier.converges and not (classifier.finished(state) or plan.analysis):
+        yield RunFinding(kind="unconverged", of=asked)
     if count := outgrown_rounds(state):
         yield RunFinding(kind="outgrown", count=count, of=GROWTH)
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 _WORDS = {
     "skipped": "{count:,} of {of:,} rounds were skipped since sites were missing",
+    "unconverged": "the fit has not converged after round {of}: raise rounds",
     "outgrown": "compress.bits lost {count} of the rounds: their updates were over {of} times "
     "those of the round before, which a masked sum has no room for",
     "final fit": "the model is scored on rows that it has trained on, which flatters it",
@@ -20,7 +21,9 @@ _WORDS = {
 
 
 class RunFinding(BaseModel):
-    kind: Literal["skipped", "outgrown", "final fit", "counted twice", "plaintext", "worded"]
+    kind: Literal[
+        "skipped", "unconverged", "outgrown", "final fit", "counted twice", "plaintext", "worded"
+    ]
     count: int = 0
     of: int = 0
     spent: bool = False  # whether privacy budget went into what was lost

@@ -85,12 +85,10 @@ def _era(settings: Settings) -> str | None:
     It does for a kind of run what `Family.revision` does for all runs of a classifier.
     """
     private = settings.privacy.mechanism is not None
-    if settings.model.has_analysis(settings):
-        return "0.4"
     if settings.data.name is None:
         # A site finds a run that it has paid for by its digest.
         return "0.2" if private and settings.data.remote else "0.3"
-    if settings.start_from:
+    if settings.start_from or settings.model.has_analysis(settings):
         return "0.3"
     shrunk = settings.model.name == "forest" and settings.strategy != "merge" and not private
     return "0.2" if shrunk else None

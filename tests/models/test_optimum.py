@@ -158,3 +158,9 @@ def test_a_loss_has_the_derivatives_of_its_value(loss, outputs):
     np.testing.assert_allclose(
         (z.T**2 @ at(weights).curvature).ravel(), np.diag(hessian), atol=1e-5
     )
+
+
+def test_a_fit_that_runs_out_of_rounds_says_so(tmp_path):
+    study = study_of(tmp_path, patients())
+    assert run(tmp_path, study)[0].warning is None
+    assert "not converged after round 2" in run(tmp_path, study | {"rounds": 2})[0].warning

@@ -60,6 +60,7 @@ STUDIES = {
         NEWTON,
         NEWTON | {"secagg": "pairwise", "model": {"site_intercepts": True}},
     ],
+    "logistic optimum": [DIGITS, NEWTON | {"strategy": "optimum", "secagg": "pairwise"}],
     "naive-bayes shared": [DIGITS | SHARED],
     "logistic tfidf": [TFIDF],
     "forest shrunk": [
