@@ -42,7 +42,8 @@ class _Turn:
     repeat: int  # the runs before it that differ only in their seed
     measured: bool  # whether its peak memory is wanted
     progress: Progress
-    share = 0.0  # of its rounds
+    share = 0.0  # of its work
+    _first: tuple[int, float] | None = None  # the rounds and the cost when it first told of any
     _start = 0.0
     _waiting = ""
     _bar: TaskID | None = None
@@ -65,7 +66,11 @@ class _Turn:
             if self._bar is None:
                 self._bar = self.progress.add_task(caption(self.run), total=None, unit="rounds")
             self.progress.update(self._bar, completed=done, total=total or None)
-            self.share = total and done / total
+            # The pace of its rounds says what is left. What came before them is no guide.
+            before, then = self._first = self._first or (done, self.cost)
+            if total and done > before:
+                left = (total - done) * (self.cost - then) / (done - before)
+                self.share = self.cost / (self.cost + left)
         said, self._waiting = self._waiting, ""
         with suppress(OSError):
             self._waiting = (self.folder / WAITING_FILE).read_text("utf-8")
