@@ -113,15 +113,6 @@ def _parser() -> argparse.ArgumentParser:
         "--site", metavar="COL", help="a table's column that names each row's site"
     )
     compare.add_argument("--epsilon", type=float, metavar="E", help="the private arm's budget (1)")
-    for command in (run, compare):
-        command.add_argument(
-            "--set",
-            dest="overrides",
-            action="append",
-            default=[],
-            metavar="KEY=VALUE",
-            help="override a key in every arm, or as PATTERN:KEY in the arms whose names match",
-        )
     for command in (demo, run, compare):
         command.add_argument(
             "--out", type=Path, metavar="DIR", help="results folder (default: flsuite-results/NAME)"
@@ -210,14 +201,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     check = add("check", "print the notes and warnings on a study's data", data, "data")
     check.add_argument("study", type=Path, metavar="STUDY.toml")
-    check.add_argument(
-        "--set",
-        dest="overrides",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a key, as for `run`",
-    )
+    for command in (run, compare, check):
+        command.add_argument(
+            "--set",
+            dest="overrides",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override a key in every arm, or as PATTERN:KEY in the arms whose names match",
+        )
     show = add(
         "show",
         "print what the suite reads from mail, tables or images, as JSON Lines",

@@ -160,10 +160,8 @@ def _cost(pair: Comparison, arms: Sequence[Arm]) -> str:
 
 
 def method(arm: Arm) -> str:
-    """What the intervals rest on."""
+    """What the intervals of several seeds rest on."""
     seeds, folds = len(arm.seeds), arm.design.folds
-    if seeds == 1:
-        return "One seed gives no interval."
     if not arm.resplit:
         return (
             f"Scores are means over {seeds:,} seeds. The test rows are fixed, so the interval "
