@@ -46,7 +46,7 @@ def test_no_private_model_is_trained_for_the_choice(tmp_path, monkeypatch):
     assert not any(entry.record.privacy for entry in tried.entries)
     assert (arms["federated"].model.name, arms["private"].model.name) == ("forest", "logistic")
     assert any(line.endswith("with privacy noise: logistic") for line in said)
-    assert "logistic. By rule, not by scores" in (tmp_path / "out" / "study.toml").read_text()
+    assert "logistic. By rule, not by scores" in (tmp_path / "out" / "taken.toml").read_text()
 
 
 @pytest.mark.parametrize("keys", [{}, {"private:model.name": "naive-bayes"}])
