@@ -76,6 +76,10 @@ class Checkpoint:
         try:
             if self._in_process and (self._journal.durable or (failure and self._unwritten)):
                 self._commit()
+        except RunError:
+            for last in self._rounds[-1:]:  # its scores may have come after the last commit
+                last.scores = None
+            raise
         finally:
             if self._in_process and self._journal.durable:  # later rounds may get new noise
                 del self._rounds[self._written :]

@@ -15,9 +15,11 @@ from flclassificationdata.seeds import stream
 from flsuite.cli.parser import main
 from flsuite.experiments.launch import execute
 from flsuite.server import checkpoint
+from flsuite.server.closing import Closing
 from flsuite.site.answering import training_rows
 from flsuite.site.ledger import database
 from flsuite.store.ledgers import ledgers_of
+from flsuite.system.files.sqlite import Journal
 
 STUDY = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 6}
 FOREST = {"data": {"name": "digits"}, "model": {"name": "forest", "trees": 3, "depth": 4}}
@@ -120,6 +122,21 @@ def test_a_private_run_that_is_redone_draws_no_new_noise(tmp_path, privacy):
     execute(settings_of(STUDY, **changes), folder.parents[1], 1)
     assert_same_model(folder, published)
     assert only_run(folder.parents[1])[0].scores == first.scores
+
+
+def test_noisy_scores_that_the_journal_has_lost_are_not_in_the_record(tmp_path, monkeypatch):
+    """The run that goes on draws them anew."""
+    score = Closing.score
+
+    def lost(*arguments, **keys):
+        score(*arguments, **keys)
+        Journal.shared.close()
+
+    monkeypatch.setattr(checkpoint, "_EVERY_S", -1)
+    monkeypatch.setattr(Closing, "score", lost)
+    with pytest.raises(RunError, match="cannot keep"):
+        execute(settings_of(STUDY, privacy={"epsilon": 2.0, "scores": "noisy"}), tmp_path, 1)
+    assert [entry.scores for entry in only_run(tmp_path)[0].rounds] == [None] * 6
 
 
 def test_the_same_command_goes_on_after_kill_9_and_keeps_a_second_out(tmp_path, capsys):
