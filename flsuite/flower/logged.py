@@ -41,10 +41,11 @@ def _described(
 ) -> tuple[Kind, str]:
     if reply.has_error():
         return "error", ""
+    greets = "greeting" in reply.content  # a server could put a hello beside any request
     if not isinstance(node, Node):
-        return ("greeting", "exact") if "hello" in asked.content else ("vertical", "")
+        return ("greeting", "exact") if greets else ("vertical", "")
     privacy = node.settings.privacy
-    if "hello" in asked.content:
+    if greets:
         return "greeting", "" if privacy.noisy_scores else "exact counts and a hash of the file"
     if "request" not in asked.content:
         return "keys", ""

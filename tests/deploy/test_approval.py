@@ -8,6 +8,7 @@ from real_sites import NAMES, SHARED, Sites, patients
 
 from flclassificationdata.errors import ApprovalError, RefusalError
 from flsuite.deploy.site_file import policy_of
+from flsuite.flower import wire
 from flsuite.site.approval import records
 from flsuite.site.approval.review import review
 
@@ -78,6 +79,16 @@ def test_the_log_lists_what_left_under_which_approval(sites):
     assert f"{record.run}, to the SuperLink, under approval {name}" in log
     assert "sums to train on (a share of the noise, pairwise masks): 4 messages" in log
     assert "scores on the held-out rows (a share of the noise, pairwise masks): 1 message" in log
+
+
+def test_the_log_goes_by_what_was_sent_whatever_else_a_request_holds(sites, monkeypatch):
+    def with_a_hello(request, content, node, message=wire.message):
+        content.update(wire.pack_hello())
+        return message(request, content, node)
+
+    monkeypatch.setattr(wire, "message", with_a_hello)
+    sites.run()
+    assert "sums to train on (exact, pairwise masks)" in sites.deploy("log", "north")
 
 
 def test_no_approval_passes_a_ceiling(sites):
