@@ -97,7 +97,14 @@ class Optimum(LinearModel[LogisticSettings]):
 
     @cached_property
     def _has_hessian(self) -> bool:
-        """Without one, the solver is L-BFGS."""
+        """Without one, the solver is L-BFGS.
+
+        A real site sends Hessians only of the rows of its odds ratios. Two over other rows, as of
+        another seed or a final fit, would differ by whole rows of a rare level.
+        """
+        as_analysed = self.options.has_analysis(self.settings) and not self.options.complete_cases
+        if self.settings.data.remote and not as_analysed:
+            return False
         sites = len(self.sites) if self.settings.mode == "federated" else 1
         return self._size <= _MOST_WEIGHTS and sites * self._size**2 / 2 <= _MOST_VALUES
 

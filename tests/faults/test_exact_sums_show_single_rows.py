@@ -1,13 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from real_sites import HEADER, NAMES, SHARED, patients
+from real_sites import HEADER, NAMES, SHARED, TABLE, patients
+from runs import settings_of
 from statsmodels.discrete.discrete_model import Logit
 
 from flclassificationdata.errors import ApprovalError
+from flclassificationdata.prepared.remote import prepare_site
 from flsuite.learning.standardise import Moments
+from flsuite.learning.summed_loss import PreciseSums
 
 THIRD = {"data.categories": ["sex=f", "sex=m", "sex=x"]}
+LOGISTIC = {"model.name": "logistic"}
 
 
 def waits(sites, **changes):
@@ -96,3 +100,56 @@ def test_an_epsilon_or_delta_that_protects_nothing_lifts_no_limit(sites):
     assert review.startswith("This study has too little noise to hide a row")
     assert "the level 'sex = x' has 1" in review
     assert "at most delta 1e-05" in waits(sites, **THIRD, privacy={"epsilon": 1.0, "delta": 0.99})
+
+
+def rare_level(sites, count, held_out):
+    """North gets so many rows of the third sex, of which so many are held out."""
+    data, usual = settings_of(TABLE, **THIRD).data, patients("north")
+    sites.write("north", [*usual, *(f"n{age},{age},x,yes" for age in range(20, 80))])
+    read = prepare_site(data, 0, "north", sites.folder / "north.csv", None, sequences=False)
+    held, trained = (
+        own.x[own.x[:, -1] == 1, 0].astype(int) for own in (read.test("north"), read.train("north"))
+    )
+    ages = [*held[:held_out], *trained[: count - held_out]]
+    sites.write("north", [*usual, *(f"n{age},{age},x,yes" for age in ages)])
+
+
+@pytest.mark.parametrize("changes", [{"strategy": "newton"}, {"final_fit": True}])
+def test_a_held_out_row_that_trains_too_counts_once(sites, changes):
+    rare_level(sites, count=3, held_out=2)
+    review = waits(sites, **THIRD, **LOGISTIC, **changes)
+    assert "the level 'sex = x' has 3" in review
+    assert "uses 203 rows" in review
+
+
+def test_the_hessians_of_a_sites_studies_are_of_one_set_of_rows(sites, monkeypatch):
+    """The difference of two would hold the one held-out row of a level, or its one with a gap."""
+    rare_level(sites, count=6, held_out=1)
+    gaps = [f"g{k},,{'fm'[k % 2]},no" for k in range(9)]
+    sites.write("south", [*patients("south"), *gaps])
+    read, split = set(), PreciseSums.split
+
+    def overhear(self, sums):
+        read.update(sums["rows"].tolist() if "hessian" in sums else ())
+        return split(self, sums)
+
+    monkeypatch.setattr(PreciseSums, "split", overhear)
+    study = TABLE | {"data": TABLE["data"] | {"ranges": None}}
+    assert sites.run(study, **THIRD, **LOGISTIC)[0].scores.auc > 0.9
+    sites.run(study, **THIRD, **LOGISTIC, strategy="newton", **{"model.complete_cases": True})
+    assert read == {200, 206}
+
+
+def test_a_level_is_counted_among_the_complete_cases(sites):
+    gaps = [f"g{k},,x,no" for k in range(9)]
+    sites.write("north", [*patients("north"), *gaps, "n,77,x,yes"])
+    review = waits(sites, **THIRD, **LOGISTIC, strategy="newton", **{"model.complete_cases": True})
+    assert "the level 'sex = x' has 1 among the rows that train" in review
+
+
+def test_the_review_says_what_site_intercepts_show_through_masks(sites):
+    own = LOGISTIC | {"model.site_intercepts": True}
+    assert "how common each class is here." in waits(sites, **own)
+    review = waits(sites, **own, strategy="newton")
+    assert "how common each class is here, and each column's mean." in review
+    assert "Each site trains on all of its rows" in review

@@ -18,6 +18,7 @@ from flsuite.resolve import flatten
 from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
 from flsuite.site.approval.examination import Examined
+from flsuite.site.approval.least_counts import every_row
 from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import known_keys
 from flsuite.site.approval.review import Review
@@ -94,11 +95,14 @@ def _study(settings: Settings) -> Iterator[str]:
         if data.test_since
         else f"{data.test_fraction:.0%} of its rows"
     )
+    split = f"holds {held} out to score it"
+    if settings.trains_on_all_rows:
+        split = f"trains on all of its rows, and scores the model on {held}"
     yield (
         f"{who} the model {settings.model.name} to predict {target}: "
-        f"{' or '.join(data.classes or [])}. Each site holds {held} out to score it."
+        f"{' or '.join(data.classes or [])}. Each site {split}."
     )
-    if settings.mode == "federated" and not vertical:
+    if settings.mode == "federated" and not (vertical or settings.model.has_analysis(settings)):
         yield (
             "This site will use the new model, unless the one in use does better here "
             "or is for another task."
@@ -165,6 +169,10 @@ def _trust(run: Examined) -> Iterator[str]:
         yield "The server sees only sums over sites, unless it breaks the protocol of SecAgg+."
     else:
         yield "The server sees this site's own answers."
+    solves = settings.mode == "federated" and not settings.model.takes_gradient_steps(settings)
+    if solves and getattr(settings.model, "site_intercepts", False):
+        means = ", and each column's mean" * settings.model.has_analysis(settings)
+        yield f"Masks or not, this site's intercept shows how common each class is here{means}."
     if sites == 2:
         yield "With two sites, the other one can work out this site's answers from the sum."
     if not run.hides_rows:
@@ -246,7 +254,7 @@ def _file(run: Examined, policy: Policy) -> Iterator[str]:
         yield f"It is read as {run.reading.described()}. An approval pins that format."
     if run.account:
         dataset, site = run.account.dataset, str(policy.site)
-        labels = np.r_[dataset.train(site).y, dataset.test(site).y]
+        labels = every_row(run.settings, dataset, site).y
         counts = np.bincount(labels, minlength=len(dataset.schema.classes))
         by_class = listed(map("{:,} {}".format, counts, dataset.schema.classes), 10)
         yield f"The study uses {counted(len(labels), 'row')} of it: {by_class}."

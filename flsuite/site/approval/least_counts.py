@@ -29,13 +29,16 @@ def count_obstacles(
     site, least = str(policy.site), policy.least_count
     train = dataset.train(site)
     fitted = np.arange(len(train)) if spared is None else np.flatnonzero(~spared)
-    rows = pool([train, dataset.test(site)])
+    rows = every_row(settings, dataset, site)
     persons = np.arange(len(rows))
     if (known := dataset.persons(site)) is not None:
-        persons = np.r_[known, dataset.test_persons(site)]
+        persons = np.r_[known, dataset.test_persons(site)][: len(rows)]
     if blank is not None:
         gaps = {"fill": np.zeros(dataset.schema.width), "blank": blank}
         rows = replace(rows, x=filled(dataset.schema, gaps, rows.x))
+    if settings.model.has_analysis(settings) and getattr(settings.model, "complete_cases", False):
+        for _, empty in _gaps(dataset.schema, rows.x):
+            fitted = fitted[~empty[fitted]]
     groups = _groups(settings, dataset.schema, rows)
     few = []
     if spared is not None and 0 < (apart := len(np.unique(persons[: len(train)][spared]))) < least:
@@ -53,6 +56,12 @@ def count_obstacles(
     ]
 
 
+def every_row(settings: Settings, dataset: Dataset, site: str) -> Rows:
+    """Each once, and those that train first."""
+    train = dataset.train(site)
+    return train if settings.trains_on_all_rows else pool([train, dataset.test(site)])
+
+
 def training_counts(settings: Settings, dataset: Dataset, site: str) -> dict[str, int]:
     """The rows that go into the sums, in each class and level."""
     groups = _groups(settings, dataset.schema, dataset.train(site))
@@ -62,7 +71,9 @@ def training_counts(settings: Settings, dataset: Dataset, site: str) -> dict[str
 def _groups(settings: Settings, schema: Schema, rows: Rows) -> list[tuple[str, Array]]:
     groups = [(f"the class '{name}'", rows.y == k) for k, name in enumerate(schema.classes)]
     if schema.roles:
-        groups += _levels(schema, rows.x, with_gaps=settings.strategy in ("optimum", "newton"))
+        groups += _levels(schema, rows.x)
+    if schema.roles and settings.strategy in ("optimum", "newton"):  # whose sums single them out
+        groups += _gaps(schema, rows.x)
     return groups
 
 
@@ -76,8 +87,8 @@ def few_obstacles(few: list[str], least: int) -> list[str]:
     return [sentence] if few else []
 
 
-def _levels(schema: Schema, x: Array, *, with_gaps: bool) -> Iterator[tuple[str, Array]]:
-    """A column of two numbers has levels too. Products of features also single out a few gaps."""
+def _levels(schema: Schema, x: Array) -> Iterator[tuple[str, Array]]:
+    """A column of two numbers has levels too."""
     for place, (name, role) in enumerate(zip(schema.columns or (), schema.roles, strict=True)):
         values = x[:, place]
         if role == "number":
@@ -85,9 +96,15 @@ def _levels(schema: Schema, x: Array, *, with_gaps: bool) -> Iterator[tuple[str,
             known = x[:, place + 1] == 0 if marked else np.ones(len(x), bool)
             if len(kinds := np.unique(values[known])) <= 2:
                 yield from ((f"the level '{name} = {k:g}'", known & (values == k)) for k in kinds)
-        elif role != "gap" or with_gaps:
+        elif role != "gap":
             yield f"the level '{name}'", values == 1
-        if role == "first category" and with_gaps:  # an empty cell sets none of the column's flags
+
+
+def _gaps(schema: Schema, x: Array) -> Iterator[tuple[str, Array]]:
+    for place, (name, role) in enumerate(zip(schema.columns or (), schema.roles, strict=True)):
+        if role == "gap":
+            yield f"the level '{name}'", x[:, place] == 1
+        elif role == "first category":  # an empty cell sets none of the column's flags
             others = len([*takewhile("category".__eq__, schema.roles[place + 1 :])])
             empty = x[:, place : place + 1 + others].sum(axis=1) == 0
             yield f"the level '{name.rpartition(' = ')[0]} is empty'", empty
