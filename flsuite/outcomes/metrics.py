@@ -45,7 +45,8 @@ class Metric:
         return "–".join(map(self.number, ends))
 
     def signed(self, value: float) -> str:
-        return ("\N{MINUS SIGN}" if value < 0 else "+") + self.number(abs(value))
+        shown = self.number(value)  # which has no sign where it rounds to zero
+        return shown.replace("-", "\N{MINUS SIGN}") if shown[0] == "-" else f"+{shown}"
 
     def signed_span(self, ends: tuple[float, float]) -> str:
         return " to ".join(map(self.signed, ends))
