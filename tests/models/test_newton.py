@@ -136,19 +136,24 @@ def test_complete_cases_leave_out_rows_with_an_empty_cell(tmp_path, study):
     assert record.fit.rows == len(rows) < 450
 
 
-@pytest.mark.parametrize("secagg", [False, "pairwise"])
+@pytest.mark.parametrize("secagg", [False, True, "pairwise"])
 def test_a_site_that_misses_the_analysis_fails_it_until_it_is_back(
     tmp_path, monkeypatch, study, secagg
 ):
+    seen, decode = [], FixedPoint.decode
+
     def away(node, request, *rest, serve=Node.serve):
         if (request.site, request.step) == ("west", StepName.ANALYSIS):
+            seen.append("away")
             raise RunError("it is away")
         return serve(node, request, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(Node, "serve", away)
+        patch.setattr(FixedPoint, "decode", lambda *a: seen.append("sum") or decode(*a))
         with pytest.raises(RunError, match=r"the analysis needs every site \(west: it is away"):
             run(tmp_path, study, secagg=secagg)
+    assert seen[-1] == "away"  # the others' sum, taken from the later one of all, would be its own
     assert run(tmp_path, study, secagg=secagg)[0].fit.rows == 450
 
 

@@ -22,7 +22,7 @@ from flsuite.flower import wire
 from flsuite.flower.exchange import GridExchange
 from flsuite.flower.secagg import graph, guard, keys, masks, packing, shamir
 from flsuite.privacy.fixedpoint import FixedPoint
-from flsuite.protocol.messages import Replies, Request, into_sum
+from flsuite.protocol.messages import Replies, Request, StepName, into_sum
 from flsuite.system.processes.metering import CpuTimer
 
 _log = logging.getLogger("flwr")
@@ -50,13 +50,15 @@ class SecureExchange(GridExchange):
         _replace_helpers()
         code = FixedPoint.of(layout, self.settings)
         needed = self.settings.quorum_of(self.settings.cohort or len(training))
+        # An analysis is asked again until all answer, and two sums would give a site away.
+        least = len(training) if training[0].step == StepName.ANALYSIS else needed
         with CpuTimer() as server, packing.unmasking(code), suppress(_TooFewError):
             total = None
             while total is None:
                 # Flower cannot unmask after a drop-out in the first two stages. No site has
                 # answered by then, so the round can start again without the one that left.
                 asked = {site: r for site, r in asked.items() if site not in outcome.failures}
-                total = _Attempt(self, asked, code, needed, outcome).run()
+                total = _Attempt(self, asked, code, needed, outcome).run(least)
             outcome.total = code.decode(total)
         outcome.server_cpu_s = server.seconds
         return outcome
@@ -98,9 +100,9 @@ class _Attempt:
         self.for_guards: dict[int, dict[str, Any]] = {}  # by node; goes with the next messages
         self.silent: set[int] = set()  # nodes that have answered, but not confirmed the drop-outs
 
-    def run(self) -> Array | None:
-        """The sum of the encoded answers, or None after an early drop-out."""
-        self._require(len(self.asked) >= self.needed)
+    def run(self, least: int) -> Array | None:
+        """The sum of at `least` so many encoded answers, or None after an early drop-out."""
+        self._require(len(self.asked) >= least)
         number = next(iter(self.asked.values())).question.round
         records = RecordDict(
             {
@@ -129,7 +131,7 @@ class _Attempt:
         state.nid_to_fitins = {node: contents[site] for node, site in self.sites.items()}
         self._require(workflow.collect_masked_vectors_stage(*arguments))
         summed = [self.sites[node] for node in state.active_node_ids]
-        self._require(len(summed) >= self.needed)
+        self._require(len(summed) >= least)
         if len(summed) < len(self.sites):
             self._confirm(state.active_node_ids, str(number))
         self._require(workflow.unmask_stage(*arguments))
