@@ -74,7 +74,7 @@ def test_paths_are_relative_to_the_study_file(tmp_path):
         (HEAD + "strategy = 'fedbayes'", "strategy for lstm cannot be 'fedbayes'"),
         (HEAD + "data.features = 'hashed'", "data.features for lstm cannot be 'hashed'"),
         (HEAD + "privacy.delta = 1e-6", "no effect without privacy.epsilon"),
-        (HEAD + "site = 'beck'", "needs mode = 'local'"),
+        (HEAD + "site = 'beck'", 'needs mode = "local"'),
         (HEAD + "[arms]\nname = 'a'", "unknown key 'arms.name'"),
         (HEAD + "arms = 3", r"\[\[arms\]\]"),
         (HEAD + "[[arms]]\nname = 'a'\n[[arms]]\nname = 'a'", "two arms are named 'a'"),

@@ -147,7 +147,7 @@ def test_a_further_office_adds_its_counts_to_the_servers_model(offices, tmp_path
 def test_a_model_too_large_to_travel_is_refused_before_any_site_pays(
     offices, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("flsuite.server.loop._MOST_VALUES", 100)
+    monkeypatch.setattr("flsuite.server.asking._MOST_VALUES", 100)
     north = policy_of(offices.folder / "sites" / "north")
     before = charges(north)
     (planned,) = read_study(offices.study, {"secagg": False, "privacy.epsilon": 1})

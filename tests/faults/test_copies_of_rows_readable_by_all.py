@@ -70,7 +70,7 @@ def test_a_private_study_leaves_no_key_or_ledger_in_its_folder(tmp_path):
     assert command("run", study, "--out", out) == 0
     assert not secrets_in(out)
     kept = secrets_in(tmp_path / "state")
-    assert [path.name for path in kept] == ["pooled.sqlite"]
+    assert [path.stem for path in kept] == [run.name for run in (out / "runs").iterdir()]
     (own,) = (tmp_path / "state/flsuite/experiments").iterdir()
     assert all(path.is_relative_to(own) for path in kept)
     assert modes(own) == {(True, 0o700)}
