@@ -41,6 +41,7 @@ def test_fedbayes_is_the_pooled_model_on_mail(tmp_path, tiny_enron, features):
     assert_equals_scikit_learn(tmp_path, {"name": "enron", "features": features})
 
 
+@pytest.mark.slow
 def test_fedbayes_is_the_pooled_model_on_the_real_corpus(tmp_path, real_data):
     assert assert_equals_scikit_learn(tmp_path, {"name": "enron"}).scores.f1 > 0.96
 

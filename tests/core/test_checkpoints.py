@@ -53,6 +53,7 @@ def figures(record):
     return [(entry.round, entry.scores, entry.coefficients) for entry in record.rounds]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "number"),
     [
@@ -87,6 +88,7 @@ def test_a_resumed_private_run_redraws_no_noise_that_was_stored_or_shown(
     assert sorted({key[-1] for key in drawn}) == list(range(first, 7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"privacy": PRIVATE}, {"strategy": "scaffold"}])
 def test_a_kill_takes_the_ledgers_back_to_the_checkpoint(tmp_path, monkeypatch, changes):
     """Every answer is too large to keep, so a ledger that was ahead would refuse."""
@@ -113,6 +115,7 @@ def test_a_kill_takes_the_ledgers_back_to_the_checkpoint(tmp_path, monkeypatch, 
     assert len(journals) == ("privacy" in changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("privacy", [{"noise": "site"}, {"noise": "shared"}, {"unit": "client"}])
 def test_a_private_run_that_is_redone_draws_no_new_noise(tmp_path, privacy):
     more = {"cohort": 2} if "unit" in privacy else {"privacy.scores": "noisy"}
@@ -139,6 +142,7 @@ def test_noisy_scores_that_the_journal_has_lost_are_not_in_the_record(tmp_path, 
     assert [entry.scores for entry in only_run(tmp_path)[0].rounds] == [None] * 6
 
 
+@pytest.mark.slow
 def test_the_same_command_goes_on_after_kill_9_and_keeps_a_second_out(tmp_path, capsys):
     (tmp_path / "slow.py").write_text(SLOW)
     study, out = STUDY | {"rounds": 100, "strategy": f"{tmp_path}/slow.py:Slow"}, tmp_path / "out"
@@ -157,6 +161,7 @@ def test_the_same_command_goes_on_after_kill_9_and_keeps_a_second_out(tmp_path, 
     assert_same_model(folder, run(tmp_path, study)[1])
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_a_private_run_and_nothing_tells_of_the_noise_that_is_lost(tmp_path):
     study, out = STUDY | {"rounds": 20, "privacy": {"epsilon": 2.0}}, tmp_path / "out"
     run(tmp_path, study)  # fills the cache

@@ -72,6 +72,7 @@ def test_a_machine_that_does_not_share_the_ledgers_refuses(tmp_path, nobody, mon
     assert ledgers_of(tmp_path) == shared
 
 
+@pytest.mark.slow
 @pytest.mark.cluster
 def test_two_ray_nodes_give_the_in_process_model(tmp_path, monkeypatch, ray_installed):
     monkeypatch.delenv("FLSUITE_ALLOW_RAY_NETWORK", raising=False)

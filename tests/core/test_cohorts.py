@@ -41,6 +41,7 @@ def test_every_client_is_drawn_equally_often():
     np.testing.assert_allclose(counts, 500, atol=70)  # four standard deviations
 
 
+@pytest.mark.slow
 def test_masks_give_the_same_cohorts_and_model_despite_drop_outs(tmp_path):
     flaky = STUDY | {"faults": {"dropout": 0.2}, "fault_tolerant": True, "quorum": 3}
     flaky["data"] = flaky["data"] | {"clients": 13}  # so a survey's last sum has only three
@@ -70,6 +71,7 @@ def test_a_resumed_run_draws_the_same_cohorts(tmp_path, monkeypatch):
     assert_same_model(next((tmp_path / "out/runs").iterdir()), run(tmp_path, STUDY)[1])
 
 
+@pytest.mark.slow
 def test_a_crowd_is_scored_in_full_and_recorded_in_brief(tmp_path):
     record, folder = run(tmp_path, CROWD, faults={"dropout": 0.2})
     settings = settings_of(CROWD)

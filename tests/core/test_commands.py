@@ -32,6 +32,7 @@ def summary(folder):
     return list(csv.DictReader(io.StringIO((folder / "summary.csv").read_text("utf-8-sig"))))
 
 
+@pytest.mark.slow
 def test_help_and_planning_load_neither_torch_nor_flower(tmp_path, tiny_enron):
     (tmp_path / "s.toml").write_text('data.name = "enron"\nmodel.name = "lstm"')
     script = f"""
@@ -47,6 +48,7 @@ sys.exit(sorted({{"torch", "flwr"}} & set(sys.modules)) or 0)
     assert "to do" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_demo_reaches_a_verdict_in_one_screen(flsuite, tmp_path, monkeypatch):
     keys = {"seeds": [0, 1, 2, 3, 4], "data.folds": 5, "private*:rounds": 2}  # to be quick
     monkeypatch.setattr(demo_data, "KEYS", demo_data.KEYS | keys)
@@ -64,6 +66,7 @@ def test_the_demo_reaches_a_verdict_in_one_screen(flsuite, tmp_path, monkeypatch
     assert (status, len(out.splitlines())) == (0, 2_401)
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_runs_again(flsuite, tmp_path):
     out = tmp_path / "flsuite-results" / "study"
     assert flsuite("run", "study.toml")[0] == 0
@@ -83,6 +86,7 @@ def test_only_what_is_missing_runs_again(flsuite, tmp_path):
     assert (out / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_is_failed_and_is_tried_again(flsuite, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import os; os._exit(9)")
     with monkeypatch.context() as patch:
@@ -167,6 +171,7 @@ def test_a_model_from_a_later_release_is_refused_by_name(flsuite, tmp_path):
     assert "upgrade flsuite" in err
 
 
+@pytest.mark.slow
 def test_the_python_api_runs_a_study_and_applies_its_model(tmp_path):
     (tmp_path / "study.toml").write_text(STUDY)
     (row,) = api.run(tmp_path / "study.toml", tmp_path / "out", overrides={"seeds": [4]})

@@ -76,6 +76,7 @@ def test_a_later_format_is_refused_and_not_taken_for_damage(tmp_path):
         is_done(folder)
 
 
+@pytest.mark.slow
 def test_a_damaged_private_run_is_redone_from_the_answers_that_were_paid_for(study, tmp_path):
     assert study("--set", "privacy.epsilon=1.0")[0] == 0
     (folder,) = tmp_path.glob("out/runs/*")

@@ -61,6 +61,7 @@ def traffic(record):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("steady_meters")
 @pytest.mark.parametrize(
     ("changes", "batched"),
@@ -148,6 +149,7 @@ def test_sites_that_are_scored_together_keep_their_own_scores(classes):
     assert outcome(classes).scores_of_each(together) == list(map(scores_of, alone))
 
 
+@pytest.mark.slow
 def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, monkeypatch):
     serve, released = Node.serve, threading.Event()
 
@@ -169,6 +171,7 @@ def test_a_site_that_hangs_or_raises_is_named_and_the_others_go_on(tmp_path, mon
     }
 
 
+@pytest.mark.slow
 def test_the_first_site_may_sit_out_masked_rounds_that_the_others_share(tmp_path, monkeypatch):
     serve = Node.serve
 

@@ -17,6 +17,8 @@ import fl_naivebayes
 from flsuite.cli.parser import main
 from flsuite.store.records import RunRecord
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = [sys.executable, "-m", "flsuite", "offline"]
 
 

@@ -80,6 +80,7 @@ def test_a_masked_answer_in_a_wrong_shape(tmp_path, monkeypatch):
     assert_same_model(folder, without, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_site_that_hangs_holds_up_nobody_even_on_one_core(tmp_path, monkeypatch):
     without, released = run(tmp_path, BAYES, data=OTHERS)[1], threading.Event()
     spoil_site_3(monkeypatch, lambda reply: released.wait() and reply)

@@ -228,6 +228,7 @@ def test_flower_still_reads_the_private_attributes():
     assert "rpc_method" in inspect.get_annotations(ProtobufRequestContext)
 
 
+@pytest.mark.slow
 def test_an_in_process_run_imports_no_more_of_flower_than_its_public_api_does():
     """The SuperLink's modules bring a web server and a database layer with them."""
     script = """if True:

@@ -9,6 +9,8 @@ import pytest
 
 import flsuite
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(flsuite.__file__).parent.parent
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

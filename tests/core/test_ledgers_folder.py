@@ -47,6 +47,7 @@ def test_they_follow_a_moved_folder_and_are_fresh_for_a_new_one(out):
     assert len({first, second, ledgers_of(out)}) == 3
 
 
+@pytest.mark.slow
 def test_processes_that_ask_at_once_get_one_folder(tmp_path):
     ask = "import pathlib, sys; from flsuite.store.ledgers import ledgers_of; print(flush=True); "
     ask += "input(); print([str(ledgers_of(pathlib.Path(sys.argv[1], str(n)))) for n in range(20)])"

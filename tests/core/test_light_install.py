@@ -89,6 +89,7 @@ def light_python(tmp_path):
     return python
 
 
+@pytest.mark.slow
 def test_only_the_networks_import_pytorch(light_python):
     assert {name for name in registered() if family(name).pytorch} == NETWORKS
     others = {point.module for name, point in registered().items() if name not in NETWORKS}
@@ -98,6 +99,7 @@ def test_only_the_networks_import_pytorch(light_python):
     assert needing == [f"flsuite.learning.{name}" for name in ("buffers", "gpu_check", "networks")]
 
 
+@pytest.mark.slow
 def test_a_study_gives_the_same_results_without_pytorch(light_python, tmp_path):
     (study := tmp_path / "study.toml").write_text(STUDY)
     light_python("-m", "flsuite", "run", study, "--out", tmp_path / "light")
@@ -154,6 +156,7 @@ def test_a_light_site_tells_the_server_why_it_refuses_a_network(remove_pytorch):
     )
 
 
+@pytest.mark.slow
 def test_the_light_wheel_is_the_complete_one_less_pytorch(tmp_path):
     def wheel(folder):
         (path,) = WheelBuilder(str(folder)).build(directory=str(tmp_path), versions=["standard"])

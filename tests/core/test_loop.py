@@ -56,6 +56,7 @@ def test_each_rounds_scores_belong_to_that_rounds_model(tmp_path, monkeypatch):
     assert long.scores.accuracy > long.rounds[0].scores.accuracy
 
 
+@pytest.mark.slow
 def test_figures_are_taken_by_round_and_site_and_add_up(tmp_path, tiny_enron):
     record, folder = run(tmp_path, LSTM, data={"sites": ["beck", "lokay"]})
     for entry in record.rounds:

@@ -83,6 +83,7 @@ def test_fedavg_equals_flowers_own_on_the_same_answers(lstm):
     np.testing.assert_allclose(ours, theirs.to_numpy_ndarrays()[0], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_model_on_any_number_of_cores(tmp_path, tiny_enron):
     record, first = run(tmp_path, LSTM, cores=1)
     assert record.scores.f1 > 0.9

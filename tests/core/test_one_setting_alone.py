@@ -12,6 +12,7 @@ LOGISTIC = DIGITS | {"model.name": "logistic", "rounds": 15}
 PRIVATE = {"privacy.epsilon": 2000.0, "privacy.repeatable": True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"optimiser": "sgd"}, {"batch_size": 128}])
 def test_a_network_still_learns(tmp_path, change):
     followed, left = (
@@ -21,12 +22,14 @@ def test_a_network_still_learns(tmp_path, change):
     assert followed > max(0.75, left + 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("updates", ["local", "summed"])
 def test_a_small_clip_does_not_stall_private_training(tmp_path, updates):
     keys = {"privacy.clip": 0.01, "privacy.updates": updates, "rounds": 9}  # not calibrated
     assert run(tmp_path, LOGISTIC | PRIVATE | keys)[0].scores.loss < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, PRIVATE, PRIVATE | {"privacy.updates": "local"}])
 def test_a_strong_penalty_shrinks_the_weights_and_does_not_blow_them_up(tmp_path, keys):
     scores = run(tmp_path, LOGISTIC | keys | {"model.penalty": 50.0, "rounds": 9})[0].scores
@@ -34,6 +37,7 @@ def test_a_strong_penalty_shrinks_the_weights_and_does_not_blow_them_up(tmp_path
     assert scores.auc_macro > 0.8
 
 
+@pytest.mark.slow
 def test_a_small_learning_rate_gets_the_trees_that_it_needs(tmp_path):
     study = {"data.name": "breast-cancer", "data.clients": 2, "model.name": "boosting"}
     keys = {"model.learning_rate": 0.05, "model.depth": 1}

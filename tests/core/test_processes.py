@@ -12,6 +12,8 @@ from flsuite.experiments.runner import run_plan
 from flsuite.experiments.study import expand
 from flsuite.system.processes.metering import CAN_RESET_PEAK
 
+pytestmark = pytest.mark.slow
+
 STUDY = 'seeds = [0]\ndata.name = "digits"\ndata.clients = 2\nmodel.name = "logistic"\n'
 STRATEGY = """
 import os, signal, sys, threading

@@ -67,6 +67,7 @@ def studies_of(name):
             continue
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [n for n, p in registered().items() if p.dist.name == "flsuite"])
 def test_writing_out_a_default_changes_nothing(name):
     """Each key is written out with four random halves of the others."""

@@ -17,6 +17,8 @@ from flsuite import InputError
 from flsuite.cli.parser import main
 from flsuite.experiments.study import expand, read_study
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

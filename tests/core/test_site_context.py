@@ -12,6 +12,8 @@ from flsuite.learning.strategies import BY_NAME
 from flsuite.learning.strategies.fedavg import FedAvg
 from flsuite.server.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 LOGISTIC = {"data": {"name": "digits", "clients": 3}, "model": {"name": "logistic"}, "rounds": 4}
 LOGISTIC["strategy"] = "fedavg"
 REPEATABLE = {"epsilon": 5.0, "repeatable": True, "steps": 1, "updates": "local"}

@@ -46,6 +46,7 @@ def on_windows(monkeypatch):
     monkeypatch.setattr(shell, "WINDOWS", True)
 
 
+@pytest.mark.slow
 def test_a_study_runs_without_forks_and_prints_through_cp1252(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "CAN_RESET_PEAK", False)
     monkeypatch.setattr(pool, "PYTHON", [sys.executable, "-c", WITHOUT_POSIX])
@@ -64,6 +65,7 @@ def test_a_study_runs_without_forks_and_prints_through_cp1252(tmp_path, monkeypa
     assert str(out) in printed
 
 
+@pytest.mark.slow
 def test_names_with_umlauts_give_a_report_in_an_ascii_locale(tmp_path):
     rows = (f"Zürich,{n % 7 + n % 2},{'jä' if n % 2 else 'nö'}" for n in range(80))
     (tmp_path / "größen.csv").write_text("\n".join(["ort,größe,label", *rows]), "utf-8")

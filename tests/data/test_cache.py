@@ -133,6 +133,7 @@ cached("race", 0, build)
 """
 
 
+@pytest.mark.slow
 def test_racing_processes_build_once():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     command = [sys.executable, "-c", RACER]

@@ -32,6 +32,7 @@ def test_the_publishers_workbook_becomes_the_table(tmp_path):
         workbook_to_csv(b"an error page")
 
 
+@pytest.mark.slow
 def test_the_real_table_whole_and_by_party(real_data):
     (download,) = source_named("credit").downloads
     assert download.checksum == f"values:{values_digest(download.path)}"

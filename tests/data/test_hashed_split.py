@@ -55,6 +55,7 @@ def places(path, frame, seed=0, **keys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", CASES, ids=str)
 def test_a_new_row_or_person_moves_no_other(tmp_path, keys):
     for seed in range(3):

@@ -148,6 +148,7 @@ def test_files_that_are_not_mnist_are_named(folder, name, values, message):
         load()
 
 
+@pytest.mark.slow
 def test_the_real_images_have_the_published_counts(real_data):
     data = load(partition="iid", clients=1)
     train, test = data.train("site-1"), data.test("site-1")

@@ -72,6 +72,7 @@ def test_tables_hold_scikit_learns_rows(name, oracle):
     assert data.learned_from_rows == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("features", "sequences"), FORMS)
 def test_a_saved_encoder_gives_each_mail_its_cached_row(tiny, monkeypatch, features, sequences):
     data = load(features=features, sequences=sequences)
@@ -114,6 +115,7 @@ def test_tfidf_reads_every_word_and_mark_of_the_same_mails(tiny):
     assert np.count_nonzero(np.frombuffer(row, np.float32)) == 14
 
 
+@pytest.mark.slow
 def test_vectors_see_only_the_training_rows_that_take_part(tiny):
     markers = [f"marker{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
     add_ham(tiny / "enron1.tar.gz", [f"{marker} " * 20 for marker in markers])
@@ -130,6 +132,7 @@ def test_vectors_see_only_the_training_rows_that_take_part(tiny):
     assert (len(without.train("lokay")), len(without.test("lokay"))) == (0, 12)
 
 
+@pytest.mark.slow
 def test_slow_steps_are_shared_and_follow_the_data(tiny):
     def steps_of(**settings):
         steps = []
@@ -156,6 +159,7 @@ print(*sorted({"gensim", "nltk", "sklearn", "torch", "flwr", "flsuite"} & set(sy
 """
 
 
+@pytest.mark.slow
 def test_another_process_builds_the_same_bytes_and_a_hit_imports_little(tiny, tmp_path):
     def run(**variables):
         command = [sys.executable, "-c", PREPARE]
@@ -166,6 +170,7 @@ def test_another_process_builds_the_same_bytes_and_a_hit_imports_little(tiny, tm
     assert run(FLSUITE_CACHE=str(tmp_path / "cold"), PYTHONHASHSEED="7")[0] == expected
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_rows_and_end(tiny, tmp_path, monkeypatch):
     alone = all_rows(load(features="hashed"))
     monkeypatch.setenv("FLSUITE_CACHE", str(tmp_path / "cold"))
@@ -187,6 +192,7 @@ def test_vectors_from_a_file_learn_nothing_from_the_rows(tiny, tmp_path):
     assert data.learned_from_rows == []
 
 
+@pytest.mark.slow
 def test_raw_mail_loses_headers_and_markup(tiny):
     write_tiny_enron_raw(tiny.parents[1])
     data = load("enron-raw", validation=True)
@@ -217,6 +223,7 @@ def test_a_cut_archive_is_named(tiny, name):
         load()
 
 
+@pytest.mark.slow
 def test_real_enron_is_all_counted_and_can_be_learned(real_data):
     data = load(features="hashed")
     train, test = (pool(list(map(part, data.sites))) for part in (data.train, data.test))
@@ -226,6 +233,7 @@ def test_real_enron_is_all_counted_and_can_be_learned(real_data):
     assert LogisticRegression(C=10).fit(train.x, train.y).score(test.x, test.y) > 0.975
 
 
+@pytest.mark.slow
 def test_a_sample_of_real_raw_mail_keeps_the_published_shares(real_data, tmp_path, monkeypatch):
     for path in real_data.glob("enron-spam/raw/*/*.tar.gz"):
         sample = dict(itertools.islice(archive_members(path), 100))

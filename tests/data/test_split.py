@@ -42,6 +42,7 @@ def test_the_seed_decides_the_split():
     assert pooled(split(1).test) == pooled(split(1).test) != pooled(split(2).test)
 
 
+@pytest.mark.slow
 @given(seeds, partitions, st.integers(1, 100), st.floats(0.001, 100))
 def test_dealing_keeps_the_test_rows_and_leaves_no_site_empty(seed, partition, clients, alpha):
     own, dealt = split(seed), split(seed, partition=partition, clients=clients, alpha=alpha)
@@ -51,6 +52,7 @@ def test_dealing_keeps_the_test_rows_and_leaves_no_site_empty(seed, partition, c
     assert all(len(rows) for rows in [*dealt.train.values(), *dealt.test.values()])
 
 
+@pytest.mark.slow
 @given(seeds, st.floats(0.001, 1), st.floats(0.001, 1))
 def test_less_data_is_a_subset_with_the_same_test_rows(seed, one, other):
     less, more = (split(seed, fraction=fraction) for fraction in sorted([one, other]))

@@ -188,6 +188,7 @@ def test_reserved_entries_do_not_decide_the_range_that_privacy_clips_to(model):
     assert ((known.schema.usual_low < mean) & (mean < known.schema.usual_high)).all()
 
 
+@pytest.mark.slow
 def test_a_private_lstm_has_no_caveat_about_vectors_and_predicts_by_itself(model, texts, tmp_path):
     data = {"path": str(texts), "label": "label", "text": "text", "vectors": str(model), **KEYS}
     small = {"name": "lstm", "layers": 1, "hidden": 4}

@@ -41,6 +41,7 @@ def test_the_fast_path_for_ascii_equals_the_general_one(text):
     assert split_words(f"{text} é") == [*split_words(text), "é"]
 
 
+@pytest.mark.slow
 @given(st.text())
 def test_words_survive_packing(text):
     assert unpack_words(pack_words(split_words(text))) == split_words(text)
@@ -61,6 +62,7 @@ json.dump([stopwords.words("english"), lemmas], sys.stdout)
 """
 
 
+@pytest.mark.slow
 def test_the_tables_equal_nltk_on_every_word_of_the_corpus(real_data):
     tokeniser = english_tokeniser()
     found = set()

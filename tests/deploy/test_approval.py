@@ -12,6 +12,8 @@ from flsuite.flower import wire
 from flsuite.site.approval import records
 from flsuite.site.approval.review import review
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sites(tmp_path):

@@ -9,7 +9,7 @@ from runs import assert_same_model, run
 
 from flsuite.cli.parser import main
 
-pytestmark = pytest.mark.containers
+pytestmark = [pytest.mark.containers, pytest.mark.slow]
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,7 @@ def test_a_further_site_gets_a_bundle_and_no_other_key_changes(folder, name, sho
     assert short in yaml.safe_load((folder / "docker-compose.yml").read_text())["services"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

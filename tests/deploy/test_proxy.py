@@ -115,6 +115,7 @@ def test_a_barred_certificate_stays_barred_and_an_added_one_passes(server):
     assert server.upload(before) == 403
 
 
+@pytest.mark.slow
 def test_an_expired_certificate_is_named_and_renewed_also_for_a_site_that_is_away(
     server, monkeypatch, tmp_path
 ):
@@ -133,6 +134,7 @@ def test_an_expired_certificate_is_named_and_renewed_also_for_a_site_that_is_awa
     assert list(map(server.upload, clients)) == [200, 200, 200]
 
 
+@pytest.mark.slow
 def test_a_federation_without_certificates_works_and_can_take_them_up(server):
     for path in server.folder.glob("sites/*/node.crt"):
         path.unlink()
@@ -167,6 +169,7 @@ def test_nginx_is_given_only_the_options_that_every_version_has(server):
     assert server.proxy.arguments[::2] == ["-p", "-c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("interface", "reached"), [("[::]", [True, True]), ("0.0.0.0", [True, False])]
 )

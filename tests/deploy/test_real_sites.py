@@ -27,6 +27,8 @@ from flsuite.site.ledger.budget import charges
 from flsuite.store.identity import package_folder
 from flsuite.system.processes import children
 
+pytestmark = pytest.mark.slow
+
 LOGISTIC = ("model.name=logistic", "secagg=false", "rounds=30")
 
 

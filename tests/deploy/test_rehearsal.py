@@ -46,6 +46,7 @@ def test_a_site_gets_its_own_rows_and_the_server_none(tmp_path, tiny_enron, base
     assert known.encoder.state()[0] == dataset.encoder.state()[0]
 
 
+@pytest.mark.slow
 def test_a_killed_private_run_leaves_nothing_and_goes_on_within_its_budget(tmp_path):
     study = {
         "data": {"name": "breast-cancer", "clients": 2},

@@ -43,6 +43,7 @@ def test_sites_see_one_fingerprint_only_for_the_same_keys(settings, sites, keys)
     assert fingerprint("west", keys | {"north": keys["south"], "south": keys["north"]}) != agreed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("forge", "obstacle"),
     [

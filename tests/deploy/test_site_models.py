@@ -42,6 +42,7 @@ def record_of(node):
     return json.loads((node.policy.state / "scores.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_site_that_sends_only_noise_learns_its_exact_scores_for_nothing(tmp_path):
     node = site(tmp_path, noisy_patients())
     model = finish_a_run(node)
@@ -76,6 +77,7 @@ def test_rows_that_have_changed_give_no_verdict(tmp_path):
     assert record.comparison is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skills", "verdict"), [((2, 0), "gains"), ((0, 2), "loses")])
 def test_a_clear_difference_has_its_verdict_and_few_rows_have_none(skills, verdict):
     rng = np.random.default_rng(0)
@@ -92,6 +94,7 @@ def test_a_clear_difference_has_its_verdict_and_few_rows_have_none(skills, verdi
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mended", "verdict"), [(9, "cannot tell"), (11, "gains")])
 def test_a_gain_shown_as_zero_has_no_verdict(mended, verdict):
     labels = np.arange(20_000) % 2

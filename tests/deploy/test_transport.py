@@ -94,6 +94,7 @@ def round_trip(both, data):
     return reply.content["record"]["data"]
 
 
+@pytest.mark.slow
 def test_after_first_contact_only_large_messages_need_requests_for_objects(both, requests):
     assert round_trip(both, b"first") == b"first!"
     for size, by_objects in [(10, False), (2**20, True), (10, False)]:
@@ -102,6 +103,7 @@ def test_after_first_contact_only_large_messages_need_requests_for_objects(both,
         assert any("object" in path for path, _ in requests) == by_objects
 
 
+@pytest.mark.slow
 def test_a_site_answers_flowers_own_grid_in_flowers_own_way(both):
     with closing(
         HttpGrid(both.link.address, False, superlink._ca(both.link), token=both.token)
@@ -114,6 +116,7 @@ def test_a_site_answers_flowers_own_grid_in_flowers_own_way(both):
     assert reply.content["record"]["data"] == b"?!"
 
 
+@pytest.mark.slow
 def test_one_poll_waits_for_the_message(both, requests):
     poll = both.thread.submit(both.site.receive, 9)
     time.sleep(0.3)
@@ -122,6 +125,7 @@ def test_one_poll_waits_for_the_message(both, requests):
     assert [path for path, _ in requests].count("/v1/fleet/pull-messages") == 1
 
 
+@pytest.mark.slow
 def test_a_poll_whose_site_has_gone_takes_no_message_with_it(both, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(both.site.client._client, "timeout", httpx.Timeout(60, read=0.3))
@@ -140,6 +144,7 @@ def test_a_poll_without_a_key_is_refused_and_not_held(both):
     assert reply.status_code == 401
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_half_uploaded_holds_up_neither_the_deadline_nor_the_next(
     both, monkeypatch
 ):
@@ -157,6 +162,7 @@ def test_a_reply_that_is_half_uploaded_holds_up_neither_the_deadline_nor_the_nex
     assert round_trip(both, b"next") == b"next!"
 
 
+@pytest.mark.slow
 def test_a_large_answer_goes_up_in_pieces(both, requests):
     large = np.random.default_rng(0).bytes(2**22) + bytes(2**24)  # some pieces are alike
     settings = resolve(parse({"data.name": "digits", "model.name": "naive-bayes"}))
@@ -222,6 +228,7 @@ def test_a_clocks_figure_changes_only_with_the_clock():
     assert "clock" in check._fault(noon, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timeout", [48 * 3600, None])
 def test_a_question_and_its_reply_outlive_twelve_hours(both, timeout):
     both.thread.submit(answer_one, both.site)

@@ -20,6 +20,8 @@ from flsuite.learning.sizes import ColumnSizes, apart_by_counts, apart_by_marks
 from flsuite.protocol.messages import Request, StepName
 from flsuite.site.answering.node import Node
 
+pytestmark = pytest.mark.slow
+
 STUDY = TABLE | {"data": {k: v for k, v in TABLE["data"].items() if k in ("remote", "sites")}}
 STUDY["data"] |= {"label": "ill", "classes": ["no", "yes"], "columns": ["weight"]}
 PRIVATE = {"privacy.epsilon": 2.0}

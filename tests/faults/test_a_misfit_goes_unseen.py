@@ -10,6 +10,7 @@ def in_months_and_letters(rows):
     return [f"{who},{int(age) * 12},{sex},{ill[0].upper()}" for who, age, sex, ill in cells]
 
 
+@pytest.mark.slow
 def test_a_site_in_other_codes_and_units_waits_and_once_mended_gives_the_clean_model(sites):
     _, clean = sites.run()
     before = said("predict", clean, sites.folder / "west.csv")

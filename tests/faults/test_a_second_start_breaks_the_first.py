@@ -11,6 +11,7 @@ from flsuite.flower.pairwise.server import PairwiseExchange
 STUDY = SHARED | {"model.name": "logistic", "rounds": 6}
 
 
+@pytest.mark.slow
 def test_a_run_outlives_a_second_first_contact_with_its_sites(sites):
     settings, met = settings_of(TABLE, **STUDY), []
 

@@ -25,6 +25,7 @@ def test_no_row_is_read_before_approval(sites, monkeypatch):
         sites.start(**SHARED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -4,6 +4,8 @@ from runs import assert_same_model
 
 from flsuite.protocol.messages import QuorumError
 
+pytestmark = pytest.mark.slow
+
 STUDY = SHARED | {"model.name": "logistic", "rounds": 9}
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from federation import write_mail
 from real_sites import NAMES, TABLE
 from runs import assert_same_model, parameters, settings_of
@@ -7,6 +8,8 @@ from flsuite.classifier import Question
 from flsuite.flower.exchange import GridExchange
 from flsuite.protocol.messages import Request, StepName
 from flsuite.store.saved_model import ModelFile
+
+pytestmark = pytest.mark.slow
 
 TRIAL = {"privacy.epsilon": 0.01}
 

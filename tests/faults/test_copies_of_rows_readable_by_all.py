@@ -64,6 +64,7 @@ def test_arrays_from_python_are_saved_for_their_owner_alone(tmp_path):
         path.chmod(0o644)  # as an earlier release left it
 
 
+@pytest.mark.slow
 def test_a_private_study_leaves_no_key_or_ledger_in_its_folder(tmp_path):
     (study := tmp_path / "study.toml").write_text(tomli_w.dumps(STUDY))
     out = tmp_path / "out"

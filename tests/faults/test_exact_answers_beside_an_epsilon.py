@@ -20,6 +20,7 @@ from flsuite.protocol.messages import Request, StepName
 OWN = {"privacy.epsilon": 1.0, "secagg": False}
 
 
+@pytest.mark.slow
 def test_a_site_whose_budget_is_spent_scores_no_other_model_and_none_exactly(sites):
     sites.configure("north", "lifetime-epsilon = 1.0")
     model, settings = parameters(sites.run(**OWN)[1]), settings_of(TABLE, **OWN)
@@ -45,6 +46,7 @@ def test_a_site_whose_budget_is_spent_scores_no_other_model_and_none_exactly(sit
     assert sites.spent("north") == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [OWN, SHARED, OWN | {"secagg": True}])
 def test_no_count_hash_or_timing_is_sent_or_stored(sites, keys):
     rows = patients("north")

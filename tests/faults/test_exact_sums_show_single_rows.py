@@ -20,6 +20,7 @@ def waits(sites, **changes):
     return sites.review("north")
 
 
+@pytest.mark.slow
 def test_a_class_of_one_row_needs_noise(sites):
     sites.write("north", [*patients("north"), "n,77,f,maybe"])
     classes = {"data.classes": ["no", "yes", "maybe"]}
@@ -30,6 +31,7 @@ def test_a_class_of_one_row_needs_noise(sites):
     assert sites.run(**classes, **SHARED)[0].status == "complete"
 
 
+@pytest.mark.slow
 def test_a_level_of_one_row_keeps_newtons_method_out_until_the_site_recodes_it(sites):
     sites.write("north", [*patients("north"), "n,77,x,yes"])
     newton = THIRD | {"model.name": "logistic", "strategy": "newton"}
@@ -45,6 +47,7 @@ def test_one_empty_cell_keeps_the_default_regression_out(sites, row, column):
     assert f"the level '{column} is empty' has 1" in waits(sites, **{"model.name": "logistic"})
 
 
+@pytest.mark.slow
 def test_a_site_sends_no_sums_over_fewer_rows_beside_those_for_odds_ratios(sites, monkeypatch):
     """Their difference would be a sum over the held-out rows, of which a level may have one."""
     read, respond = set(), Moments.answer
@@ -80,6 +83,7 @@ def test_a_regression_needs_three_rows_for_each_term(sites):
     assert "This one has 23 terms" in waits(sites, **study)
 
 
+@pytest.mark.slow
 def test_one_new_row_is_not_shown_by_the_difference_of_two_runs(sites):
     sites.run()
     sites.write("north", patients("north", 201))
@@ -87,6 +91,7 @@ def test_one_new_row_is_not_shown_by_the_difference_of_two_runs(sites):
     assert sum(site.rows_train + site.rows_test for site in sites.run()[0].data.sites) == 601
 
 
+@pytest.mark.slow
 def test_nor_is_one_patient_of_a_class_among_many_new_rows(sites):
     sites.run()
     others = [f"m{age},{age},{'fm'[age % 2]},no" for age in range(20, 60)]
@@ -122,6 +127,7 @@ def test_a_held_out_row_that_trains_too_counts_once(sites, changes):
     assert "uses 203 rows" in review
 
 
+@pytest.mark.slow
 def test_the_hessians_of_a_sites_studies_are_of_one_set_of_rows(sites, monkeypatch):
     """The difference of two would hold the one held-out row of a level, or its one with a gap."""
     rare_level(sites, count=6, held_out=1)

@@ -85,6 +85,7 @@ def save(path, rows, by=None, encoding="utf-8", above=(), below=(), header=True,
     book.save(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_no_hostile_row_moves_another(tmp_path, name):
     chance, form = random.Random(name), FORMATS[name]
@@ -126,6 +127,7 @@ def test_a_row_takes_no_place_that_decides_how_another_is_read(tmp_path, rows, p
     assert_no_other_row_moves(settings, path, reading, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["hashed", "tfidf"])
 @pytest.mark.parametrize(
     ("name", "text", "fits"),

@@ -10,6 +10,8 @@ from real_sites import HEADER, NAMES, SHARED, TABLE, patients
 
 from flsuite.report import load_results, write_report
 
+pytestmark = pytest.mark.slow
+
 CATEGORY, NUMBER, WORD = "kuru", 61.728395, "quetzalcoatlus"
 SMALL = {
     "naive-bayes": {},

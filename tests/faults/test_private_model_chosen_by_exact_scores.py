@@ -36,6 +36,7 @@ def compare(folder, keys, said=None, sites=3):
     return arms, study.with_name("real-sites.toml").read_text()
 
 
+@pytest.mark.slow
 def test_no_private_model_is_trained_for_the_choice(tmp_path, monkeypatch):
     models = {name: {"model.name": name} for name in ("logistic", "forest")}
     monkeypatch.setitem(selection.CANDIDATES, "table", models)
@@ -49,6 +50,7 @@ def test_no_private_model_is_trained_for_the_choice(tmp_path, monkeypatch):
     assert "logistic. By rule, not by scores" in (tmp_path / "out" / "taken.toml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"private:model.name": "naive-bayes"}])
 def test_the_private_arms_are_the_same_whichever_model_wins(tmp_path, monkeypatch, keys):
     found = []

@@ -107,6 +107,7 @@ def patients():
     )
 
 
+@pytest.mark.slow
 def test_no_private_model_of_a_table_tells_of_one_rows_cells(tmp_path, patients, overheard):
     patients["titre"] = np.nan  # so its one number is its median
     patients.loc[9, ["diagnosis given", "weight", "titre"]] = CATEGORY, EXTREME, NUMBER
@@ -149,6 +150,7 @@ def mail(tmp_path):
     return tmp_path / "m.csv"
 
 
+@pytest.mark.slow
 def test_no_private_model_of_mail_tells_of_one_mails_word(tmp_path, mail, overheard, monkeypatch):
     write_word_pieces(pieces := tmp_path / "pieces", [*HAM_WORDS, *SPAM_WORDS])
     monkeypatch.setattr(
@@ -175,6 +177,7 @@ def test_a_private_run_pools_no_mail_and_downloads_nothing_unasked(mail, monkeyp
         settings_of(study, data={"features": "word2vec"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [MODELS["naive-bayes"], MODELS["logistic"] | LOCAL_STEPS])
 def test_one_row_changes_nothing_in_a_private_models_header(tmp_path, patients, keys):
     def header(table):

@@ -5,6 +5,8 @@ from runs import assert_same_model, settings_of
 from flclassificationdata.errors import ApprovalError
 from flsuite.flower.proposing import propose
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_same_command_trains_on_a_file_that_has_tripled(sites):
     first, _ = sites.run(out=(out := sites.folder / "out"))

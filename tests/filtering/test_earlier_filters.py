@@ -50,6 +50,7 @@ def test_wrapped_or_tagged_mail_is_judged_as_it_was_sent(judged, mail, label):
     assert judged(in_report(mail)) == judged(tagged) == judged(mail)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORGED)
 def test_a_forged_report_hides_no_spam(judged, name):
     assert judged(FORGED[name])[0] == "spam"

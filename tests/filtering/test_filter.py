@@ -71,6 +71,7 @@ def test_any_label_stays_within_its_line():
     assert (message[LABEL], output.partition(b"\n")[2]) == ("垃圾 Bcc: " + "é" * 60, SPAM)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
@@ -101,6 +102,7 @@ def test_the_band_is_unsure_from_its_lower_edge_to_below_the_threshold(trained, 
     assert [row["label"] for row in rows] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["naive-bayes-on-mail", "logistic-on-mail", "forest-on-enron", "lstm-on-mail"]
 )
@@ -156,6 +158,7 @@ def test_a_mail_past_a_limit_is_unsure_and_whole(trained, filtered, monkeypatch)
     assert (out, "more than the limit" in said) == (b"X-Flsuite-Label: unsure\n" + SPAM, True)
 
 
+@pytest.mark.slow
 def test_the_usual_models_need_no_heavy_import(trained):
     command = [sys.executable, "-X", "importtime", *FLSUITE[1:], "filter"]
     command += [trained("logistic", rounds=2), "--max-fpr=0.1"]
@@ -164,6 +167,7 @@ def test_the_usual_models_need_no_heavy_import(trained):
     assert loaded & {"numpy", "pandas", "pydantic", "scipy", "sklearn", "torch"} == {"numpy"}
 
 
+@pytest.mark.slow
 def test_the_manuals_procmail_recipe_sorts_mail_and_loses_none(trained, program, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "mail-filter.md").read_text("utf-8")
     recipe = re.search(r"```procmail\n(.*?)```", manual, re.DOTALL)[1]

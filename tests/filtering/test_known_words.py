@@ -5,6 +5,8 @@ import pytest
 
 import flsuite
 
+pytestmark = pytest.mark.slow
+
 LETTERS = list(string.ascii_lowercase)
 
 

@@ -76,6 +76,7 @@ def test_a_mail_over_the_limit_comes_back_as_it_was(spamc, server):
         assert "over the limit of 100,000 bytes" in server.said.pop()
 
 
+@pytest.mark.slow
 def test_many_clients_each_get_their_own_mail_while_one_stalls(spamc, server):
     mails = [(SPAM, HAM)[n % 2] + b"%d\n" % n for n in range(2 * MOST_CLIENTS)]
     with socket.create_connection(server.server_address), ThreadPoolExecutor(len(mails)) as pool:

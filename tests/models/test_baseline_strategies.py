@@ -76,6 +76,7 @@ FLOWERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", FLOWERS)
 def test_the_servers_rule_equals_flowers(case):
     strategy, model, make = FLOWERS[case]
@@ -119,6 +120,7 @@ def test_scaffold_follows_the_papers_algorithm():
         np.testing.assert_allclose(ours, x, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_scaffold_reaches_the_pooled_optimum_where_fedavg_drifts():
     sites, left = skewed_sites(3), {}
     for strategy in ("fedavg", "scaffold"):
@@ -137,6 +139,7 @@ def test_a_networks_control_is_its_gradient_and_not_adams_step():
     )
 
 
+@pytest.mark.slow
 def test_scaffold_gives_the_same_model_under_masks(tmp_path):
     plain, masked = (
         run(tmp_path, DIGITS, strategy="scaffold", rounds=3, secagg=secagg)[1]
@@ -159,6 +162,7 @@ def test_poison_reverses_the_updates_of_a_share_of_the_sites():
     np.testing.assert_allclose(np.sort(ratios, axis=0).T, [[-10, -10, 1, 1, 1]] * 15, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("privacy", [{}, {"epsilon": 30, "repeatable": True}])
 def test_the_median_withstands_poison_that_ruins_the_mean(tmp_path, privacy):
     privacy = privacy and privacy | {"updates": "local"}

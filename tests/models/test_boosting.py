@@ -57,6 +57,7 @@ def grow(sites, classes=2, forgetful=False, **model):
     return plan.classifier, state.model, rounds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 4])
 def test_it_scores_as_scikit_learn_on_gaps_and_categories(classes):
     (train, plain), (test, plain_test) = made_up(3000, classes), made_up(3000, classes, seed=1)
@@ -134,6 +135,7 @@ def test_it_stops_early_though_each_person_repeats_a_random_label():
     assert len(together["value"]) <= 16 < 64 <= len(apart["value"])
 
 
+@pytest.mark.slow
 def test_masked_and_central_runs_give_the_same_model(tmp_path):
     small = {"trees": 8, "depth": 2, "bins": 7}
     record, federated = run(tmp_path, BOOSTING, model=small)

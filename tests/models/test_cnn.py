@@ -62,6 +62,7 @@ def test_refusals_come_before_the_run(base, changes, cause):
         settings_of(base, **changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{}, {"mode": "central"}, {"secagg": True}])
 def test_the_exact_head_is_ridge_regression_on_the_pooled_rows(tmp_path, changes):
     record, folder = run(tmp_path, HEAD, strategy="exact", rounds=50, **changes)
@@ -87,6 +88,7 @@ def test_one_row_moves_the_exact_heads_sums_by_no_more_than_it_declares():
             assert np.abs(moved[name]).max() <= part.per_row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["fedavg", "exact"])
 def test_heads_take_record_privacy(tmp_path, strategy):
     rounds = 1 if strategy == "exact" else 3
@@ -95,6 +97,7 @@ def test_heads_take_record_privacy(tmp_path, strategy):
     assert record.scores.accuracy > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["fedavgm", "exact"])
 def test_a_saved_head_holds_its_backbone(tmp_path, monkeypatch, strategy):
     _, folder = run(tmp_path, HEAD, strategy=strategy, rounds=1)
@@ -114,6 +117,7 @@ def test_a_saved_head_holds_its_backbone(tmp_path, monkeypatch, strategy):
     assert prediction["confidence"] == pytest.approx(np.exp(expected.max()), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mobilenet-v3-small", "resnet18"])
 def test_the_whole_network_computes_as_torchvisions(name):
     model = {"name": name, "weights": "random", "frozen": False}
@@ -137,6 +141,7 @@ def test_seeded_dropout_drops_its_share_and_keeps_the_mean():
     assert kept.mean() == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"strategy": "fedavg"}, {"secagg": True}])
 def test_batchnorm_is_aggregated_as_flowers_fedavg_does(tmp_path, monkeypatch, changes):
     replies, fit = [], WholeNetwork.fit
@@ -160,6 +165,7 @@ def test_batchnorm_is_aggregated_as_flowers_fedavg_does(tmp_path, monkeypatch, c
             np.testing.assert_allclose(ours, theirs[key], rtol=1e-5, atol=1e-6, err_msg=key)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_whole_network_on_any_cores(tmp_path):
     before = torch.random.get_rng_state()
     one, other = (run(tmp_path, WHOLE, cores, rounds=1)[1] for cores in (1, 3))
@@ -167,6 +173,7 @@ def test_a_seed_gives_the_same_whole_network_on_any_cores(tmp_path):
     assert torch.equal(before, torch.random.get_rng_state())
 
 
+@pytest.mark.slow
 def test_the_whole_network_learns_and_its_saved_model_predicts(tmp_path):
     model = {"epochs": 3, "size": 16, "batch_size": 32}
     record, folder = run(

@@ -53,6 +53,7 @@ def assert_holds(arrays, state):
     assert all(np.array_equal(array, state[key]) for key, array in arrays.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("base", "last"), [(RESNET, "fc"), (MOBILENET, "classifier.3")])
 def test_features_are_what_enters_torchvisions_last_layer(tmp_path, base, last):
     name = base["model"]["name"]
@@ -80,6 +81,7 @@ def test_features_do_not_depend_on_the_cores(monkeypatch):
     np.testing.assert_array_equal(*results)
 
 
+@pytest.mark.slow
 def test_all_seeds_share_the_features_and_a_cache_hit_loads_no_torch(tmp_path, monkeypatch):
     write_tiny_mnist(tmp_path)
     monkeypatch.setenv("FLSUITE_DATA", str(tmp_path))

@@ -57,6 +57,7 @@ def test_packing_keeps_the_low_bits_and_takes_no_more(width):
     np.testing.assert_array_equal(bits.unpack(packed, 101, width), values % 2**width)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("width", [2, 8, 16])
 def test_the_sum_is_unbiased_and_within_its_rounding(masked, width):
@@ -93,6 +94,7 @@ def sent(record):
     return median(site.bytes_sent for site in record.rounds[2].sites.values())
 
 
+@pytest.mark.slow
 def test_traffic_falls_by_the_bits_saved_and_the_model_hardly_moves(tmp_path):
     folders = []
     for secagg, before, after in ((False, 32, 8), (True, 64, 10), ("pairwise", 64, 10)):
@@ -106,6 +108,7 @@ def test_traffic_falls_by_the_bits_saved_and_the_model_hardly_moves(tmp_path):
     assert_same_model(*folders[1:], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

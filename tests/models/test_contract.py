@@ -32,6 +32,8 @@ from flsuite.data.loading import load_dataset
 from flsuite.flower.config import from_run_config
 from flsuite.privacy.fixedpoint import FixedPoint
 
+pytestmark = pytest.mark.slow
+
 DIGITS = {"name": "digits", "clients": 3}
 IMAGES = {"name": "mnist", "clients": 3, "partition": "iid"}
 SMALL_HEAD = {"weights": "random", "frozen": True, "size": 16}

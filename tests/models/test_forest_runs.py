@@ -15,6 +15,7 @@ FOREST = {
 }
 
 
+@pytest.mark.slow
 def test_federated_secure_and_central_forests_are_the_same(tmp_path):
     deep = {"model": {"depth": 11}, "rounds": 2}
     record, federated = run(tmp_path, FOREST, **deep)

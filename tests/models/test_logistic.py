@@ -102,6 +102,7 @@ def test_a_run_with_the_published_noise_can_be_tried_again(tmp_path):
         path.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [False, True])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_penalty_is_scikit_learns(tmp_path, classes, private):

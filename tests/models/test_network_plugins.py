@@ -82,6 +82,7 @@ PIXELS = Schema(("a", "b"), "dense", 784, None, (0.0,) * 784, (255.0,) * 784, sh
 PRIVATE = {"privacy": {"epsilon": 1.0}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("study", "schema"),
     [

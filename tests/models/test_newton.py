@@ -85,6 +85,7 @@ def assert_is_statsmodels(found, rows, tolerance=1e-8):
     return oracle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{}, {"mode": "central"}, {"secagg": True}, {"secagg": "pairwise"}], ids=str
 )
@@ -102,6 +103,7 @@ def test_the_fit_is_that_of_the_pooled_rows(tmp_path, study, changes):
     assert max(len(record.rounds), record.fit.rounds) <= 8
 
 
+@pytest.mark.slow
 def test_the_estimates_are_those_of_the_file_whatever_is_held_out(tmp_path):
     frame = patients().assign(bmi=lambda own: own.bmi.fillna(27.0))
     frame["smokes"] = frame.smokes.fillna("never")
@@ -136,6 +138,7 @@ def test_complete_cases_leave_out_rows_with_an_empty_cell(tmp_path, study):
     assert record.fit.rows == len(rows) < 450
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secagg", [False, True, "pairwise"])
 def test_a_site_that_misses_the_analysis_fails_it_until_it_is_back(
     tmp_path, monkeypatch, study, secagg
@@ -163,6 +166,7 @@ def test_sites_that_miss_rounds_of_training_change_no_estimate(tmp_path, study):
     assert_is_statsmodels(table(folder), pooled(study, seed=1))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not HEART.is_dir(), reason="needs the heart-disease files")
 @pytest.mark.parametrize("secagg", [False, True, "pairwise"])
 def test_heart_disease_is_fitted_as_by_statsmodels(tmp_path, secagg):
@@ -209,6 +213,7 @@ def test_the_model_is_the_maximum_likelihood_fit_of_the_training_rows(tmp_path, 
     np.testing.assert_allclose(found, oracle.predict(), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secagg", [False, "pairwise"])
 def test_separated_collinear_and_constant_columns_are_named(tmp_path, secagg):
     frame = patients()
@@ -231,6 +236,7 @@ def test_separated_collinear_and_constant_columns_are_named(tmp_path, secagg):
     assert_is_statsmodels(found[found.note.isna()], pooled(study).query("`=rare` == 0"), 1e-6)
 
 
+@pytest.mark.slow
 def test_complete_separation_is_named_and_a_penalty_ends_it(tmp_path):
     frame = patients()
     frame["label"] = np.where(frame.age > 60, "ill", "well")
@@ -245,6 +251,7 @@ def test_a_fit_that_has_not_converged_gives_no_estimates(tmp_path, study):
     assert table(folder)[["estimate", "odds_ratio", "p_value"]].isna().all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secagg", [False, "pairwise"])
 def test_standard_errors_allow_for_a_persons_several_rows(tmp_path, secagg):
     frame = patients(150).assign(patient=np.arange(150)).iloc[np.arange(450) // 3]
@@ -261,6 +268,7 @@ def test_standard_errors_allow_for_a_persons_several_rows(tmp_path, secagg):
     assert "cluster-robust" in " ".join(record.fit.notes)
 
 
+@pytest.mark.slow
 def test_a_handful_of_persons_give_estimates_and_no_intervals(tmp_path):
     study = study_of(tmp_path, patients().assign(patient=np.arange(450) // 20, clinic="east"))
     study["data"]["person"] = "patient"
@@ -279,6 +287,7 @@ def test_a_step_that_overshoots_is_halved():
     assert advance(memory, sums | {"loss": np.array([11.0])}, np.zeros(1))["weights"] == [2]
 
 
+@pytest.mark.slow
 def test_the_report_shows_odds_ratios_and_warnings_with_names_as_text(tmp_path):
     frame = patients()
     frame["<b>twice"] = 2 * frame.age

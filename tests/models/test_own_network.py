@@ -153,6 +153,7 @@ def started(classifier):
     return state
 
 
+@pytest.mark.slow
 def test_the_seed_decides_first_weights_and_dropout_on_any_number_of_cores(tmp_path, folder):
     base = study(folder, "Dropping")
     before = torch.get_rng_state()
@@ -209,6 +210,7 @@ def test_buffers_are_the_sites_mean_by_rows_and_predictions_use_them(folder):
     np.testing.assert_allclose(classifier.predict(model, sites[0].x), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_buffers_travel_under_masks(tmp_path, folder):
     base = study(folder, "Normed")
     (record, plain), (_, masked) = (run(tmp_path, base, secagg=s) for s in (False, "pairwise"))
@@ -217,6 +219,7 @@ def test_buffers_travel_under_masks(tmp_path, folder):
     assert_same_model(plain, masked, atol=2e-2)  # Adam magnifies a bias that BatchNorm cancels
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Full backward hook")
 @pytest.mark.parametrize(
     ("name", "schema"), [("Plain", TABLE), ("Frozen", TABLE), ("Conv", IMAGES)]
@@ -299,6 +302,7 @@ def test_statistics_that_no_noise_covers_are_refused(folder, privacy, name, said
         plan_of(study(folder, name), TABLE, privacy=privacy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["tfidf", "word2vec"])
 def test_it_learns_mail(tmp_path, folder, tiny_enron, features):
     base = study(folder, "Plain", learning_rate=0.03, batch_size=8)
@@ -326,6 +330,7 @@ def test_a_strategy_in_a_file_is_the_built_in_one_that_it_copies(tmp_path, folde
     assert_same_model(own, built_in)
 
 
+@pytest.mark.slow
 def test_a_strategy_in_a_file_imports_no_pytorch():
     code = "import sys, flsuite.plugins, fl_torch; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -41,6 +41,7 @@ def test_tuning_leaves_the_joint_model_and_its_scores_and_is_outside_epsilon(tmp
         assert right.mean() == pytest.approx(visit.tuned.accuracy)
 
 
+@pytest.mark.slow
 def test_sites_that_disagree_lose_by_joining_unless_they_tune(tmp_path):
     rng, lines = np.random.default_rng(0), ["site,x,label"]
     for site, sign, count in (("north", 1, 400), ("south", -1, 200)):

@@ -93,6 +93,7 @@ def test_other_strategies_fail_without_a_quorum_and_so_does_a_run_with_no_round(
         run(tmp_path, LOGISTIC, strategy="fault-tolerant", rounds=2, faults={"dropout": 0.99})
 
 
+@pytest.mark.slow
 def test_a_site_that_misses_the_deadline_is_left_out_and_named(tmp_path, monkeypatch):
     serve, late = Node.serve, threading.Event()
 

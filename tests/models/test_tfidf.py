@@ -90,6 +90,7 @@ def test_a_private_run_spends_a_tenth_on_the_survey():
     assert shares[0] / shares.sum() == pytest.approx(0.1, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secagg", [False, True])
 def test_the_federation_finds_the_idf_of_the_pooled_mail(tmp_path, tiny_enron, secagg):
     changes = {"data": {"buckets": 512}, "rounds": 3, "secagg": secagg}

@@ -44,6 +44,7 @@ def rates(record):
     return counts.diagonal() / counts.sum(axis=1)
 
 
+@pytest.mark.slow
 def test_the_model_is_useful_and_predict_answers_as_it_was_scored(tmp_path, study):
     (row,) = flsuite.run(study | {"seeds": [0]}, tmp_path)
     results = load_results(tmp_path)
@@ -82,6 +83,7 @@ def test_the_threshold_is_from_rows_that_neither_train_nor_test(tmp_path, study,
     assert errors.diagonal().max() == pytest.approx(np.maximum(false, 1 - true).min(), abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "validated"),
     [
@@ -101,6 +103,7 @@ def test_every_family_finds_the_rare_class(tmp_path, study, changes, validated):
     assert rates(record).min() > 0.45
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["naive-bayes", "forest", "boosting", "logistic"])
 def test_a_private_model_gets_one_without_a_further_question(tmp_path, study, name):
     privacy = {"epsilon": 8.0, "repeatable": True, "scores": "noisy"}
@@ -130,6 +133,7 @@ def test_an_update_keeps_the_threshold(tmp_path, study):
     assert update.threshold == first.threshold
 
 
+@pytest.mark.slow
 def test_a_vertical_model_has_one(tmp_path):
     frame = cohort().rename_axis("id")
     frame[["event"]].assign(other=np.arange(3000) % 2).to_csv(tmp_path / "a.csv")
@@ -144,6 +148,7 @@ def test_a_vertical_model_has_one(tmp_path):
     assert all((row["label"] == "yes") == (row["p_yes"] >= record.threshold) for row in found)
 
 
+@pytest.mark.slow
 def test_real_sites_choose_one_under_masks_and_keep_it(tmp_path):
     sites, frame = Sites(tmp_path), cohort(4500)
     rows = [f"p{n},{50 + 8 * x:.3f},{'fm'[n % 2]},{y}" for n, _, x, y in frame.itertuples()]
@@ -158,6 +163,7 @@ def test_real_sites_choose_one_under_masks_and_keep_it(tmp_path):
     assert catch_up(state)[0].alone.confusion[1][1] > 0
 
 
+@pytest.mark.slow
 def test_a_real_site_spares_no_rows_if_the_rest_would_show_a_few_persons(tmp_path):
     sites, frame = Sites(tmp_path), cohort(4500)
     rows = [f"p{n},{50 + 8 * x:.3f},{'fm'[n % 2]},{y}" for n, _, x, y in frame.itertuples()]
@@ -190,6 +196,7 @@ def test_validation_rows_keep_persons_whole_and_spread_over_equal_rows(study):
     assert set(by_person.sum(axis=1)) == {0, 10}
 
 
+@pytest.mark.slow
 def test_a_real_site_too_small_to_score_says_so(tmp_path):
     sites = Sites(tmp_path)
     sites.write("west", [f"p{n},{20 + 2 * n},f,{'yes' if n > 14 else 'no'}" for n in range(30)])

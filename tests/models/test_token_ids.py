@@ -51,6 +51,7 @@ def network(tmp_path):
     return lambda name: {"name": "torch", "module": f"{tmp_path}/net.py:{name}"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words", "keys"),
     [("Echo", 30_000, {}), ("Casts", 200, {"privacy.epsilon": 50.0}), ("Echo", 2, {})],

@@ -30,6 +30,8 @@ from flsuite.store.results import Label, LabelledRun, Results
 from flsuite.store.succession import kept_aside
 from flsuite.system.files.npz import read_archive, write_archive
 
+pytestmark = pytest.mark.slow
+
 RELEASE = Path(__file__).parents[1] / "promises" / "release-1"
 BAYES, LOGISTIC = {"model.name": "naive-bayes"}, {"model.name": "logistic", "rounds": 3}
 PRIVATE = {"privacy.epsilon": 2.0, "data.ranges": ["age=0..100", "dose=-5..5"]}

@@ -101,12 +101,14 @@ def sound_table(seed):
     return frame.sort_values(["age", "site", "label", "cost", "height"][seed % 5], kind="stable")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(30), 168, 172, 233, 242])
 def test_a_sound_table_gets_no_warning_and_loses_no_column(check, seed):
     meta = check(sound_table(seed))
     assert (meta["warnings"], meta["notes"], meta["has_copies"]) == ([], [], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_scikit_learns_tables_are_read_as_they_are(read, name):
     from sklearn import datasets
@@ -117,6 +119,7 @@ def test_scikit_learns_tables_are_read_as_they_are(read, name):
     np.testing.assert_allclose(found.arrays["values"], frame.drop(columns="target"), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_rows_that_repeat_by_chance_are_no_copies(check, seed):
     rng = np.random.default_rng(seed)
@@ -129,6 +132,7 @@ def test_rows_that_repeat_by_chance_are_no_copies(check, seed):
     assert (meta["notes"], meta["warnings"], meta["has_copies"]) == ([], [], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cells",
     [
@@ -150,6 +154,7 @@ def test_an_index_or_id_is_left_out_whatever_its_name(check, table, cells):
     assert said in meta["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["q", "record_id"])
 @pytest.mark.parametrize("form", ["{}", "P-{}", "7{:03}31"])
 def test_shuffled_visits_are_found_by_what_stays_the_same(check, table, name, form):
@@ -184,6 +189,7 @@ def south(here, there):
     return np.where(NORTH, here, there)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "change"),
     [
@@ -201,6 +207,7 @@ def test_names_that_differ_by_a_stray_mark_are_one(read, table, column, change):
     assert read(marked, as_is=[column]).meta["notes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "code", "rows"),
     [
@@ -233,6 +240,7 @@ def as_number(cells, one):
     return (cells == one) * 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "change", "words", "factor"),
     [
@@ -260,6 +268,7 @@ def test_a_site_that_writes_otherwise_stops_the_study(read, table, column, chang
     assert read(faulty, **different).meta["notes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "change", "words"),
     [
@@ -282,6 +291,7 @@ def test_each_line_of_a_stop_settles_it(read, table, column, change, words):
         assert_same_rows(mended, as_is)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["time", "duration", "months", "time_in_hospital", "age_years"])
 def test_a_time_is_no_follow_up_without_an_event(check, table, name):
     assert check(table.assign(**{name: table.weight + N % 3}))["notes"] == []
@@ -331,6 +341,7 @@ def test_a_limit_counts_as_its_number(read, table):
     assert "counts as its number" in found.meta["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
@@ -347,6 +358,7 @@ def test_a_line_that_settles_nothing_is_refused(read, table, keys, words):
         read(table, **keys)
 
 
+@pytest.mark.slow
 def test_a_stop_comes_before_training_and_its_line_can_be_pasted(tmp_path, table, capsys):
     table = table.assign(row=N, age=table.age.mask(N < 9, -99), survival_days=table.weight)
     table.to_csv(tmp_path / "t.csv", index=False)
@@ -366,6 +378,7 @@ def test_a_stop_comes_before_training_and_its_line_can_be_pasted(tmp_path, table
         assert "In 'age', -99 means an empty cell" in printed
 
 
+@pytest.mark.slow
 def test_a_private_run_prints_what_it_may_not_store(tmp_path, table, capsys):
     table = table.assign(
         row=N, weight=table.weight.mask(N == 7, -9999), age=table.age.mask(N < 30, -99)
@@ -398,6 +411,7 @@ def test_a_table_whose_persons_are_inferred_is_read_once(table, tmp_path, monkey
     np.testing.assert_equal(kept.arrays, fresh.arrays)
 
 
+@pytest.mark.slow
 def test_a_leak_is_found_as_by_a_rule_that_is_fitted_value_by_value():
     rng, found = np.random.default_rng(0), []
     for _ in range(40):

@@ -204,6 +204,7 @@ def test_each_party_applies_the_keys_for_its_columns(write):
         vertical.describe(DataSettings(**keys, exclude=["spent"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes", "forest"])
 @pytest.mark.parametrize("keys", [{}, {"secagg": True}, {"mode": "local", "site": "hut"}], ids=str)
 def test_a_site_too_small_to_split_trains_and_is_not_scored(tmp_path, write, patients, model, keys):

@@ -53,6 +53,7 @@ def test_the_study_has_six_arms_and_the_user_hears_what_was_found(tmp_path, writ
         assert finding in "\n".join(said)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "winner"),
     [(lambda x: x[:, 0] * x[:, 1] > 0, "forest"), (lambda x: x[:, 0] > x[:, 1], "logistic")],
@@ -75,6 +76,7 @@ def test_the_model_is_chosen_on_validation_rows(tmp_path, write, monkeypatch, ru
     assert {entry.record.settings["data"]["validation"] for entry in tried} == {True}
 
 
+@pytest.mark.slow
 def test_a_key_that_only_one_model_takes_settles_the_choice(tmp_path, write, patients):
     study = write_study([write("a.csv", patients)], tmp_path / "out", {"model.batch": 2}, 1, print)
     assert {run.settings.model.name for run in read_study(study, {})} == {"boosting"}
@@ -117,6 +119,7 @@ def test_the_private_arms_can_have_another_model_than_the_rest(tmp_path, write, 
     assert {run.settings.model.penalty for run in runs if run.arm not in forests} == {0.1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "why"),
     [
@@ -140,6 +143,7 @@ def test_shared_noise_is_left_out_where_it_cannot_run(tmp_path, write, patients,
     assert why in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{"model.name": "forest"}, {"model.name": "logistic", "strategy": "fedavg"}], ids=str
 )
@@ -171,6 +175,7 @@ def test_an_edited_study_is_kept(tmp_path, write, patients):
     assert any("study-earlier-1.toml" in line for line in said)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -197,6 +202,7 @@ def test_bad_input_exits_2_and_saves_nothing(tmp_path, write, patients, capsys, 
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_saved_study_goes_on_in_its_folder_and_its_models_are_told_apart(
     tmp_path, write, patients, capsys, monkeypatch
 ):
@@ -215,6 +221,7 @@ def test_a_saved_study_goes_on_in_its_folder_and_its_models_are_told_apart(
     assert "are both models" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_names_stay_text(tmp_path, write, patients):
     tag, out = "<script>x</script>", tmp_path / "out"
     names = {"north": "=1+1", "south": "../$x^$/[/b]", "ill": tag, "well": '@"a"\\$_$'}
@@ -233,6 +240,7 @@ def test_names_stay_text(tmp_path, write, patients):
     assert {row["site"] for row in rows} == {"'=1+1", names["south"], ""}
 
 
+@pytest.mark.slow
 def test_spamassassin_gives_a_model_for_an_mbox(tmp_path, real_data, monkeypatch, capsys):
     monkeypatch.setenv("FLSUITE_DATA", str(tmp_path / "nothing"))
     inbox, out = mailbox.mbox(tmp_path / "inbox.mbox"), tmp_path / "out"

@@ -26,6 +26,7 @@ def test_run_compare_and_deploy_have_the_same_defaults(study, tmp_path):
         assert all(each.settings.model == ran.settings.model for each in read_study(path, keys))
 
 
+@pytest.mark.slow
 def test_the_first_study_for_mail_has_the_private_model_of_compare(study, tmp_path):
     compared = write_study([tmp_path / "mail"], tmp_path / "out", {}, None, print)
     private = next(each.settings for each in read_study(compared, {}) if each.arm == "private")
@@ -35,6 +36,7 @@ def test_the_first_study_for_mail_has_the_private_model_of_compare(study, tmp_pa
     assert first.settings.data.features == private.data.features == "tfidf"
 
 
+@pytest.mark.slow
 def test_another_metric_redoes_no_run(study, tmp_path, capsys):
     flsuite.run(study, tmp_path / "out")
     flsuite.run(study | {"metric": "accuracy"}, tmp_path / "out")

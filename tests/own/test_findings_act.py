@@ -32,6 +32,7 @@ def auc(tmp_path, frame, model, **keys):
     return run(tmp_path, study, cores=1)[0].scores.auc
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frame", "overruled"), [(visits, {"as_is": ["patient_id"]}), (copies, {"split": "random"})]
 )
@@ -65,6 +66,7 @@ def test_an_epsilon_protects_the_persons_that_were_found(tmp_path):
     assert settings_of(study, privacy={"epsilon": 1.0}).protects_persons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cell", "share"), [(-99, 0.1), (123456, 0.003)], ids=["code", "swamping"])
 def test_a_column_with_wild_cells_scores_as_if_they_were_listed_as_gaps(tmp_path, cell, share):
     frame, rng = random_labels(1000), np.random.default_rng(2)

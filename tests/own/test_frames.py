@@ -53,6 +53,7 @@ def test_a_saved_frame_replaces_no_file(tmp_path):
     assert (len(others - {first}), first.read_bytes()) == (2, b"edited")
 
 
+@pytest.mark.slow
 def test_a_frame_gives_the_results_of_its_csv(frame, tmp_path):
     rows = flsuite.compare(frame, tmp_path / "out", label="ill", site="clinic", **QUICK)
     frame.to_csv(path := tmp_path / "a.csv", index=False)
@@ -96,6 +97,7 @@ def test_a_bad_frame_saves_nothing(frame, tmp_path, change, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_only_plain_lines(frame, tmp_path):
     frame.to_pickle(tmp_path / "frame.pickle")
     code = f"""

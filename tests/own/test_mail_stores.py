@@ -111,6 +111,7 @@ def labels(path, **keys):
     return Counter(label for _, label in rows(path, **keys)[0].values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_store_sets_its_inbox_against_junk(tmp_path, write, program, packed):
@@ -125,6 +126,7 @@ def test_a_store_sets_its_inbox_against_junk(tmp_path, write, program, packed):
     assert (meta["dropped"]["in the folder Sent"], meta["warnings"]) == (3, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
 @pytest.mark.parametrize("program", [maildir, thunderbird, apple, apple_export, takeout])
 def test_a_store_reads_the_same_with_other_line_ends(tmp_path, write, program, line_end):
@@ -135,6 +137,7 @@ def test_a_store_reads_the_same_with_other_line_ends(tmp_path, write, program, l
     assert (copied, copied_meta["dropped"]) == (found, meta["dropped"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_sites_may_use_any_program_and_any_usual_name_for_junk(tmp_path, write, seed):
     chance, expected = random.Random(seed), {}
@@ -152,6 +155,7 @@ def test_sites_may_use_any_program_and_any_usual_name_for_junk(tmp_path, write, 
     assert (len(meta["classes"]), meta["warnings"]) == (2, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_real_site_needs_no_setting_to_match_ham_and_spam(tmp_path, write, program):
     program(write, "me", folders_of(["Inbox", "Junk", "Sent", "Work"]))
@@ -160,6 +164,7 @@ def test_a_real_site_needs_no_setting_to_match_ham_and_spam(tmp_path, write, pro
     assert "mail in Sent, Work is left out" in rows(tmp_path / "me", **keys)[1]["notes"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_beside_junk_a_folder_is_a_label_only_if_named(tmp_path, write, program):
     program(write, "me", folders_of(["Inbox", "Junk", "Sent", "Work", "Archive"]))
@@ -180,6 +185,7 @@ LANGUAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", [thunderbird, takeout, plain])
 @pytest.mark.parametrize("names", [*LANGUAGES, "INBOX,Spam,Lähetetyt,Roskakori,Luonnokset"])
 def test_inbox_and_junk_are_the_only_classes_in_any_language(tmp_path, write, program, names):
@@ -189,6 +195,7 @@ def test_inbox_and_junk_are_the_only_classes_in_any_language(tmp_path, write, pr
     assert all(name in meta["notes"][0] for name in names[2:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", LANGUAGES)
 def test_without_junk_own_folders_are_labels_and_the_standard_ones_are_not(tmp_path, write, names):
     standard = [f"INBOX.{name}" for name in names.split(",")[2:]]
@@ -196,6 +203,7 @@ def test_without_junk_own_folders_are_labels_and_the_standard_ones_are_not(tmp_p
     assert labels(tmp_path / "me") == {"Inbox": 3, "Work": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("names", [("ham", "spam"), ("home", "work")])
 def test_stores_below_labels_leave_those_labels_alone(tmp_path, write, program, names):
@@ -230,6 +238,7 @@ def test_a_site_may_have_nothing_but_an_inbox(tmp_path, write):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "north", "south", "apart"),
     [
@@ -279,6 +288,7 @@ def test_takeout_files_for_each_label_keep_their_names(tmp_path, write):
     assert labels(tmp_path) == {"Family": 3, "Work": 3}
 
 
+@pytest.mark.slow
 def test_a_store_gives_the_arrays_of_plain_folders(tmp_path, write):
     folders = folders_of(["Inbox", "Junk"])
     for program in (*PROGRAMS, plain):

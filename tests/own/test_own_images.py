@@ -194,6 +194,7 @@ def test_channels_are_found_on_either_side_and_no_value_changes(channels, height
 NETWORK = {"name": "mobilenet-v3-small", "size": 16}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -223,6 +224,7 @@ def test_a_saved_model_answers_alike_for_pictures_and_arrays(tmp_path, keys):
             flsuite.predict(model, x * 100.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, -100])
 def test_an_own_network_gets_images_channels_first(tmp_path, shift):
     """Pixels come from 0 to 1, and other numbers as they are."""
@@ -248,6 +250,7 @@ def test_an_own_network_gets_images_channels_first(tmp_path, shift):
     assert np.allclose(logits, (shown[:, 2, 4, 9] - shown[:, 1, 4, 9]) / 50, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_table_as_arrays_gives_the_model_of_its_csv(tmp_path):
     x = np.random.default_rng(0).normal(size=(90, 3)).round(2)
     y, site = (x[:, 0] > 0).astype(int), np.arange(90) % 2
@@ -262,6 +265,7 @@ def test_a_table_as_arrays_gives_the_model_of_its_csv(tmp_path):
         flsuite.predict(models[0], np.c_[y, x])
 
 
+@pytest.mark.slow
 def test_compare_takes_arrays_and_the_commands_show_what_was_read(tmp_path, capsys):
     x, y, site = stripes(shape=(8, 8))
     quick = {"seeds": [0], "rounds": 2}

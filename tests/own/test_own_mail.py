@@ -39,6 +39,7 @@ KEEPING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sites", [[""], ["a", "b"]])
 @pytest.mark.parametrize("keeping", [*KEEPING, "whole zip"])
 def test_every_way_to_keep_mail_gives_the_same_rows(
@@ -57,6 +58,7 @@ def test_every_way_to_keep_mail_gives_the_same_rows(
     assert (data.dropped, data.learned_from_rows) == ({}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folders", "keys", "sites", "classes"),
     [
@@ -172,6 +174,7 @@ def test_the_digest_follows_content_and_relative_names(tmp_path, write, mails):
     assert len({*seen, digest("b")}) == 3
 
 
+@pytest.mark.slow
 def test_a_stream_is_read_only_a_few_batches_ahead(monkeypatch):
     monkeypatch.setattr("flclassificationdata.storage.batches._BATCH_ITEMS", 10)
     monkeypatch.setattr(parallel, "cpu_count", lambda: 2)

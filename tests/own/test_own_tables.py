@@ -54,6 +54,7 @@ def test_spaces_and_letter_case_change_nothing(write, patients, load, contents, 
     assert [name.lower() for name in messy.schema.classes] == ["ill", "well"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cell", "why"),
     [
@@ -121,6 +122,7 @@ def test_any_gap_or_unknown_category_gets_features(rows):
     assert MixedColumns.load(encoder.state()[0]).encode(table).tolist() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes", "forest"])
 @pytest.mark.parametrize("keys", [{}, {"secagg": True}, {"privacy.epsilon": 30.0}], ids=str)
 def test_every_classifier_learns_and_its_file_predicts(tmp_path, write, patients, model, keys):

@@ -23,6 +23,7 @@ def rows_of(content):
 ROWS = sorted(zip(map(bytes, X), Y, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pictures", "masks"),
     [
@@ -66,6 +67,7 @@ def test_masks_without_their_pictures_stop_the_reading(tmp_path):
     assert read(tmp_path, as_is=["masks"]).meta["classes"] == ["down", "masks", "up"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "parts"),
     [
@@ -124,6 +126,7 @@ def test_a_class_in_a_format_that_is_not_read_stops_the_reading(tmp_path):
         read(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("validation", [False, True])
 @pytest.mark.parametrize(
     ("holdout", "part"), [("hashed", ""), ("stratified", ""), (None, "train/")]

@@ -84,6 +84,7 @@ def test_an_update_keeps_the_scale_of_its_starting_model(model, tmp_path):
         trained(tmp_path / "b", *scans(dim=5000, bright=20_000), start_from=str(model))
 
 
+@pytest.mark.slow
 def test_a_frozen_network_sees_the_brightness_too(tmp_path):
     network = {"model.name": "mobilenet-v3-small", "model.size": 8, "model.frozen": True}
     keys = network | {"model.weights": "random", "strategy": "exact", "rounds": 1}

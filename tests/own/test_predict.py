@@ -86,6 +86,7 @@ def test_a_model_of_the_release_takes_its_positive_class_from_its_run(tmp_path, 
     assert {row["label"] for row in rows} == {positive}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["experiment", "private", "without ranges"])
 @pytest.mark.parametrize("model", SMALL)
 def test_odd_rows_are_named_and_usual_ones_are_not(train, write, command, tmp_path, model, kind):
@@ -167,6 +168,7 @@ def test_new_files_are_read_as_those_in_training_were(train, patients, write, ca
     assert "Warning" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_vertical_model_takes_the_same_options_and_frames(tmp_path, command, capsys):
     paths = write_parties(tmp_path, partners=1)[0]
     model = run(tmp_path, study_of(paths), mode="central")[1]

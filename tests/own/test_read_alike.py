@@ -65,6 +65,7 @@ def trained_on(path, **keys):
     return run(path.parent, BAYES | {"data.path": str(path)} | keys)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["remembered", "of a release", "private"])
 def test_percent_signs_that_come_or_go_change_no_answer(tmp_path, kind):
     new = people(1, 4)
@@ -93,6 +94,7 @@ def test_a_range_that_noise_chose_stops_nothing_and_warns_of_nothing(write):
         assert not list(TableWarnings(trained).add(table))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "unit", "span", "expected"),
     [
@@ -128,6 +130,7 @@ def test_a_column_is_put_on_the_training_scale_or_refused(write, cells, unit, sp
     assert vouched.read(table).rows == table.rows
 
 
+@pytest.mark.slow
 def test_a_unit_after_each_number_is_read_and_remembered(tmp_path, load):
     def weighed(rows, units):
         return rows.assign(bmi=[f"{n} {units[k % len(units)]}" for k, n in enumerate(rows.bmi)])
@@ -153,6 +156,7 @@ def test_percentages_beside_bare_numbers_are_no_numbers_for_a_private_model(writ
         Column("x", reads_limits=True).values(table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
@@ -176,6 +180,7 @@ def test_points_that_may_group_thousands_are_refused(tmp_path, separator, cells,
             read_table(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_numbers_that_a_program_wrote_are_never_taken_for_thousands(tmp_path, seed):
     rng = np.random.default_rng(seed)
@@ -187,6 +192,7 @@ def test_numbers_that_a_program_wrote_are_never_taken_for_thousands(tmp_path, se
         assert read_table(tmp_path / "a.tsv").column("x") == numbers.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_few_rows_are_read_in_the_training_files_marks_and_letters(tmp_path, capsys, encoding):
     model = trained_on(
@@ -225,6 +231,7 @@ def test_letters_that_were_guessed_wrongly_in_training_stop_a_prediction(write):
         trained.read(read_table(path, encoding=trained.encoding))
 
 
+@pytest.mark.slow
 def test_value_labels_read_as_in_training_whichever_codes_the_new_rows_hold(tmp_path):
     def sav(name, frame):
         labels = {"pain": {0: "none", 10: "worst", 99: "refused"}, "sex": {1: "m", 2: "f"}}
@@ -249,6 +256,7 @@ def test_an_array_with_a_further_column_is_refused(tmp_path, capsys):
         chances(model, np.column_stack([np.arange(120), x]))
 
 
+@pytest.mark.slow
 def test_a_range_makes_numbers_of_a_scale_whose_steps_all_have_labels(tmp_path, load):
     rows = people()[["label"]].assign(pain=np.arange(120) % 3 + 1.0)
     labels = {"pain": {1: "mild", 2: "bad", 3: "worst"}}
@@ -257,6 +265,7 @@ def test_a_range_makes_numbers_of_a_scale_whose_steps_all_have_labels(tmp_path, 
     assert data.every_row()[:, 0].tolist() == rows.pain.tolist()
 
 
+@pytest.mark.slow
 def test_one_row_changes_nothing_that_a_private_model_remembers(tmp_path):
     def written(row, **keys):
         rows = people().assign(fumatore=["yes", "no"] * 60, bmi=25, ef=np.arange(120) % 2)
@@ -270,6 +279,7 @@ def test_one_row_changes_nothing_that_a_private_model_remembers(tmp_path):
     assert written(telling, **PRIVATE, **{"data.encoding": "cp1252"}) == {"encodings": ["cp1252"]}
 
 
+@pytest.mark.slow
 def test_an_updates_rows_are_read_as_its_models_were(tmp_path):
     model = trained_on(plain(people(), tmp_path / "a.csv"))
 
@@ -290,6 +300,7 @@ def test_an_updates_rows_are_read_as_its_models_were(tmp_path):
     assert update(months, **{"data.as_is": ["ef"]}).every_row()[:, 0].max() > 800
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stated", [None, "cp1252", ["bari=cp1252"], ["utf-8", "bari.csv=cp1252"]])
 def test_sites_that_save_differently_are_read_alike(tmp_path, load, stated):
     bari, roma = people(1).assign(bmi=25), people(2)

@@ -86,6 +86,7 @@ def test_a_label_outside_the_classes_is_refused(tmp_path, write, mails):
         prepare_site(DataSettings(**MAIL), 0, "south", tmp_path, None, sequences=False)
 
 
+@pytest.mark.slow
 def test_a_cache_hit_imports_no_reader_or_large_library(write, mails, patients):
     folder, table = write("mail/ham", mails("ham")).parent, write("a.csv", patients)
     for keys, path in [(MAIL, folder), (TABLE, table)]:

@@ -36,6 +36,7 @@ def misfits(settings, path, reading=UNMENDED):
     return fit_of(settings, "a", path, reading).misfits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "cell", "meant"),
     [("kg", -99, None), ("kg", "999.0", None), ("kg", "<50", 50), ("label", -99, None)],

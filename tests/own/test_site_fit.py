@@ -65,6 +65,7 @@ def misfits(path, settings=STUDY, reading=None):
     return fit_of(settings, "a", path, reading or Reading()).misfits
 
 
+@pytest.mark.slow
 def test_every_misfit_is_listed_at_once_and_its_lines_mend_it(write):
     path, plain = write("local.csv", local(PLAIN)), write("plain.csv", PLAIN)
     settings = STUDY.model_copy(update={"ranges": ["age=18..60", "ef=10..80"], "missing": None})
@@ -83,6 +84,7 @@ def test_codes_for_gaps_are_matched_before_units_are_converted(write):
     assert data.every_row()[:, :2].tolist() == [[59, 1], [60, 0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "cell", "told"),
     [
@@ -132,6 +134,7 @@ def test_a_file_with_no_rows_is_a_misfit(tmp_path, write, content):
     assert misfits(path, study(columns=["kg"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "diabetes"])
 def test_sound_tables_fit_and_are_read_as_pandas_has_them(tmp_path, name):
     frame = getattr(datasets, f"load_{name}")(as_frame=True).data
@@ -167,6 +170,7 @@ def test_a_further_file_in_the_folder_is_read_like_the_last(write):
     assert "first on line 6 of 2.csv" in misfits(folder, reading=reading)[0]
 
 
+@pytest.mark.slow
 def test_one_code_without_a_label_does_not_turn_the_labels_of_spss_into_codes(tmp_path):
     def save(codes):
         frame, names = pd.DataFrame({"kg": codes, "label": codes}), {"label": {1: "no", 2: "yes"}}
@@ -204,6 +208,7 @@ def test_a_mend_is_checked(table, message):
         Mend.of(table)
 
 
+@pytest.mark.slow
 def test_mends_import_no_large_library():
     script = "import sys, flclassificationdata.own.mends; assert 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -59,6 +59,7 @@ def test_a_study_and_a_command_take_the_encoding(tmp_path, capsys):
     assert "--encoding: 'polish'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_cached_table_needs_no_pandas(tmp_path):
     settings = labelled(tmp_path / "t.csv", 20)
     prepare(settings, 0, sequences=False)

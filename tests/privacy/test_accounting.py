@@ -36,6 +36,7 @@ def exact_epsilon(mu, delta):
     return optimize.brentq(excess, 0, mu**2 + 10 * mu)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "privacy",
     [
@@ -54,6 +55,7 @@ def test_dp_sgd_spends_the_budget_and_no_more(privacy):
     assert plan.epsilon == privacy["epsilon"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.01, 0.3, 1.0, 10.0, 1000.0])
 @pytest.mark.parametrize("sites_per_row", [1, 3])
 def test_every_noisy_part_of_a_one_shot_model_is_paid_for(epsilon, sites_per_row):
@@ -66,6 +68,7 @@ def test_every_noisy_part_of_a_one_shot_model_is_paid_for(epsilon, sites_per_row
         assert opacus_epsilon(plan, sites_per_row) == pytest.approx(epsilon, rel=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0.001, 0.01, 100.0, 1000.0, 1e9])
 def test_dp_sgd_takes_extreme_budgets(epsilon):
     (release,) = plan_of(LSTM, MAIL, privacy={"epsilon": epsilon}).releases
@@ -81,6 +84,7 @@ def test_the_published_update_mechanism_is_far_from_its_nominal_epsilon():
     assert plan.epsilon > 1000
 
 
+@pytest.mark.slow
 def test_dp_sgd_and_the_surveys_before_it_share_one_budget():
     plan = plan_of(
         BAYES | {"model": {"name": "logistic"}}, TABLE, privacy={"epsilon": 1.0, "updates": "local"}
@@ -94,6 +98,7 @@ def test_a_partition_that_puts_a_row_at_two_sites_is_composed_over_them():
     assert opacus_epsilon(plan_of(BAYES, TABLE, **changes), 2) == pytest.approx(1.0, rel=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["naive-bayes", "logistic"])
 @pytest.mark.parametrize("copies", [2, 3])
 def test_scores_take_a_share_where_one_site_may_score_a_row_that_another_trains_on(model, copies):
@@ -114,6 +119,7 @@ def test_scores_cost_training_nothing_where_a_row_is_at_one_site():
     assert exact_epsilon(counts.sensitivity / counts.noise, 1e-5) == pytest.approx(1.0, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_pooled_copies_of_a_row_are_a_group():
     changes = {"mode": "central", "privacy": {"epsilon": 1.0, "sites_per_row": 3}}
     sums = plan_of(BAYES, TABLE, **changes)
@@ -127,6 +133,7 @@ def test_pooled_copies_of_a_row_are_a_group():
     assert 3 * one_copy == pytest.approx(1.0, rel=0.005)
 
 
+@pytest.mark.slow
 def test_a_larger_epsilon_never_gets_more_noise_for_a_pooled_group():
     def multiplier(epsilon):
         privacy = {"epsilon": epsilon, "sites_per_row": 2}

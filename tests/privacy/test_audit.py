@@ -21,6 +21,7 @@ def test_guesses_no_better_than_a_coin_bound_nothing():
     assert epsilon_lower(100, 100, 55, 1e-5) == epsilon_lower(100, 0, 0, 1e-5) == 0
 
 
+@pytest.mark.slow
 def test_the_bound_is_near_but_rarely_above_the_epsilon_of_randomised_response():
     rng, bounds = np.random.default_rng(0), []
     for _ in range(40):
@@ -50,6 +51,7 @@ def test_it_catches_an_overfitted_model_and_not_a_sound_one(tmp_path):
     assert sound.attack_fpr < 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "keys"),
     [("naive-bayes", {}), ("logistic", {"sampling_rate": 0.5, "updates": "local"})],

@@ -41,6 +41,7 @@ def first_question(plan):
     return state, plan.steps[1].question(state, 1)
 
 
+@pytest.mark.slow
 def test_the_draws_are_poisson_and_opacus_finds_the_same_epsilon():
     plan = plan_of(privacy={"repeatable": True})
     sizes = [len(cohorts.cohort(plan.classifier.settings, CLIENTS, n)) for n in range(2000)]
@@ -90,6 +91,7 @@ def test_the_server_adds_the_accounted_noise_and_divides_by_a_constant(secagg, s
         assert weights.std() == pytest.approx(std, rel=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_client_moves_any_sum_by_more_than_the_noise_covers(seed):
     rng = np.random.default_rng(seed)
@@ -111,6 +113,7 @@ def test_no_client_moves_any_sum_by_more_than_the_noise_covers(seed):
     assert number == 1
 
 
+@pytest.mark.slow
 def test_a_run_learns_keeps_to_its_budget_and_names_no_cohort(tmp_path):
     record, folder = run(tmp_path, STUDY, faults={"dropout": 0.2}, evaluate_every=20)
     assert record.scores.accuracy > 0.75

@@ -43,6 +43,7 @@ def test_a_gap_widens_no_range_and_noise_seldom_does():
     assert (usual("read") == [1, 1, 1, 0]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes", "forest", "boosting"])
 def test_a_gap_is_no_low_value_to_any_private_model(tmp_path, model):
     rng = np.random.default_rng(0)

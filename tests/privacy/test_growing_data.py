@@ -45,6 +45,7 @@ def test_rows_that_are_added_move_no_other_and_reset_no_budget(ask):
         ask(4, 0.5, seed=1)
 
 
+@pytest.mark.slow
 def test_each_months_rows_have_the_whole_budget(ask, tmp_path):
     for month in (1, 2, 3):
         period = {"since": f"2024-{month:02}", "before": f"2024-{month + 1:02}"}

@@ -91,6 +91,7 @@ def outcome(step, question, rows):
         return str(refusal)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes", "forest", "boosting", "lstm"])
 def test_one_row_moves_no_answer_past_its_sensitivity_and_causes_no_refusal(model, tiny_enron):
     rng, summed = np.random.default_rng(0), {"updates": "summed", "sampling_rate": 1.0}
@@ -163,6 +164,7 @@ def test_a_scored_forest_cannot_read_one_rows_value_for_another():
         exact_sums(scorer("forest"), question, rows, site())
 
 
+@pytest.mark.slow
 def test_weights_whose_nan_could_spread_through_a_batch_are_refused(tmp_path, tiny_enron):
     settings = settings_of(LSTM, privacy={"epsilon": 1.0, "scores": "noisy"})
     node = Node(settings, 0, 1, Policy(), tmp_path)

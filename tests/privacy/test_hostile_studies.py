@@ -48,6 +48,7 @@ def heard(folder, rows, data):
     return node.greet().model_dump(exclude={"holding": {"digest"}}), shapes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", QUERIES)
 def test_a_proposal_tells_nothing_of_whether_a_person_is_there(tmp_path, query):
     def standing(rows):
@@ -68,6 +69,7 @@ def assert_waits_unread(folder, agreed, other):
             Node(other, 0, 1, policy, folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -84,6 +86,7 @@ def test_a_study_that_reads_the_file_in_another_way_waits_unread(tmp_path, chang
     assert_waits_unread(tmp_path, study(), study(change))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agreed", "change"),
     [
@@ -131,6 +134,7 @@ def test_what_a_server_has_not_resolved_honestly_cannot_be_approved(
     assert obstacle in found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -161,6 +165,7 @@ def random_keys(rng):
     return {key: value for own in choices if rng.random() < 0.3 for key, value in own.items()}
 
 
+@pytest.mark.slow
 def test_no_approved_study_tells_two_neighbouring_files_apart(tmp_path):
     rng = np.random.default_rng(0)
     for number in range(12):
@@ -169,6 +174,7 @@ def test_no_approved_study_tells_two_neighbouring_files_apart(tmp_path):
         assert there == heard(tmp_path / f"without-{number}", rows[1:], keys), keys
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "data"),
     [

@@ -58,6 +58,7 @@ def test_no_row_however_wild_moves_a_survey_or_gaussian_sums_past_their_bound(va
         assert_no_row_moves_it_further(step, question, rows)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32), st.sampled_from([0.01, 1.0]), st.sampled_from([1, 30]))
 def test_no_mail_moves_the_gradient_sum_past_the_clip(seed, clip, scale):
     lstm, rng = plan_of(LSTM, MAIL).classifier, RNG(seed)
@@ -131,6 +132,7 @@ def assert_gaussian(values, deviation):
     assert stats.kstest(np.ravel(values) / deviation, "norm").pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_sums_get_noise_of_the_stated_size():
     step = plan_of(BAYES, HASHED, privacy=PRIVATE).steps[1]
     rows, question = Rows(sparse.csr_array((5, 4096)), np.zeros(5, int)), Question(1, {})
@@ -151,6 +153,7 @@ def test_a_row_outside_its_declared_range_counts_as_zero_under_the_noise():
     assert abs(step.answer(Question(1, {}), rows, RNG(0)).arrays["sums"][0].mean()) < 0.5
 
 
+@pytest.mark.slow
 def test_dp_sgd_samples_by_poisson_and_adds_the_accounted_noise(monkeypatch):
     privacy = PRIVATE | {"steps": 400, "sampling_rate": 0.1, "clip": 3.0, "learning_rate": 0.5}
     plan = plan_of(LSTM, MAIL, rounds=1, privacy=privacy)
@@ -178,6 +181,7 @@ def test_dp_sgd_samples_by_poisson_and_adds_the_accounted_noise(monkeypatch):
     assert answer.loss is None
 
 
+@pytest.mark.slow
 def test_dp_sgd_copes_with_an_empty_sample():
     plan = plan_of(LSTM, MAIL, privacy=PRIVATE | {"sampling_rate": 1e-6, "updates": "local"})
     question = Question(1, plan.classifier.start(RNG(0)).model)

@@ -114,6 +114,7 @@ def test_any_noise_gives_whole_counts_that_invent_no_rows(shape):
         np.testing.assert_allclose(counts.reshape(groups, -1).sum(axis=1), sums, atol=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "noise", "sureness"), [(60, 0.6, 1), (190, 4.5, 1), (2000, 4.5, 1), (2000, 4.5, 0.3)]
 )
@@ -133,6 +134,7 @@ def test_the_interval_holds_the_auc_on_new_rows(monkeypatch, rows, noise, surene
     assert np.median(high - low) < 0.3  # it is not so wide that it says nothing
 
 
+@pytest.mark.slow
 def test_real_sites_get_through_a_run_and_tell_no_count(tmp_path):
     record, _ = Sites(tmp_path).run(**{"privacy.epsilon": 8.0})
     assert [(told.withheld, told.digest) for told in record.data.sites] == [(True, None)] * 3
@@ -142,6 +144,7 @@ def test_real_sites_get_through_a_run_and_tell_no_count(tmp_path):
     assert record.privacy.excludes == ["other runs on the same rows"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["hashed", "tfidf"])
 def test_with_hashed_words_only_other_runs_are_not_covered(tmp_path, features):
     write_mail(tmp_path / "mail", 0)
@@ -153,6 +156,7 @@ def test_with_hashed_words_only_other_runs_are_not_covered(tmp_path, features):
     assert record.privacy.excludes == ["other runs on the same rows"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_an_experiment_comes_out_whole_and_marked(tmp_path, classes):
     rows = [f"{row[:-1]}{int(row.split(',')[1]) * classes // 90}" for row in patients(1500)]

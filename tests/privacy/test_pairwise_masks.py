@@ -157,6 +157,7 @@ def test_the_sum_is_the_plain_sum_and_no_smaller_set_of_messages_shows_anything(
     assert all(map(looks_uniform, [*vectors, vectors[0] + vectors[1], sum(vectors[1:])]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lie", ["question", "settings", "signed zero", "roster", "nonce", "edition"]
 )
@@ -214,6 +215,7 @@ def test_a_stored_share_is_not_given_for_another_study_of_the_same_name(tmp_path
     assert (sites.total() != first).any()
 
 
+@pytest.mark.slow
 def test_a_new_row_at_one_site_gets_no_second_sum_with_the_others_old_shares(tmp_path):
     clinics = Clinics(tmp_path, privacy=SHARED)
     first = clinics.total()
@@ -224,6 +226,7 @@ def test_a_new_row_at_one_site_gets_no_second_sum_with_the_others_old_shares(tmp
     np.testing.assert_array_equal(clinics.total(), first)
 
 
+@pytest.mark.slow
 def test_a_new_edition_has_new_shares_from_every_site_and_each_pays_for_it(tmp_path):
     clinics = Clinics(tmp_path, privacy=SHARED)
     clinics.total()
@@ -233,6 +236,7 @@ def test_a_new_edition_has_new_shares_from_every_site_and_each_pays_for_it(tmp_p
     assert [len(charges(clinics.policy(name))) for name in SITES] == [2] * 4
 
 
+@pytest.mark.slow
 def test_with_each_sites_own_noise_a_study_is_answered_again_from_new_rows(tmp_path):
     clinics = Clinics(tmp_path)
     first = clinics.total()
@@ -285,6 +289,7 @@ def test_a_record_of_sums_of_format_1_keeps_its_rosters_and_none_of_its_nonces(t
     record.enter(first, nonce)
 
 
+@pytest.mark.slow
 def test_a_roster_that_the_server_made_up_gets_nothing_and_spends_nothing(tmp_path):
     sites = Clinics(tmp_path, quorum=3)
     servers = Member(maskers(1)[0].public.hex(), "0")
@@ -310,6 +315,7 @@ def test_the_least_size_follows_the_quorum_and_the_colluders(tmp_path, changes):
         Sites(tmp_path, **changes).ask(A, [A, B, C])
 
 
+@pytest.mark.slow
 def test_a_site_that_was_away_at_the_approval_is_refused_until_its_key_is_approved(tmp_path):
     clinics = Clinics(tmp_path, quorum=3)
     keys = {name: member.key for name, member in clinics.members.items() if name != D}
@@ -320,6 +326,7 @@ def test_a_site_that_was_away_at_the_approval_is_refused_until_its_key_is_approv
     assert looks_uniform(clinics.ask(A, [A, B, C]))
 
 
+@pytest.mark.slow
 def test_a_site_that_has_lost_its_identity_key_is_in_no_sum(tmp_path):
     clinics = Clinics(tmp_path)
     (tmp_path / A / identity_key.KEY_FILE).unlink()

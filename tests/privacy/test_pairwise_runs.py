@@ -29,6 +29,8 @@ from flsuite.site.ledger.database import Ledger
 from flsuite.site.ledger.sums import SumsRecord
 from flsuite.store.records import RunRecord
 
+pytestmark = pytest.mark.slow
+
 PAIRWISE = {"data": {"name": "digits", "clients": 4}, "secagg": "pairwise"}
 LOGISTIC = PAIRWISE | {"model": {"name": "logistic"}, "strategy": "fedavg", "rounds": 8}
 BAYES = PAIRWISE | {"model": {"name": "naive-bayes"}}

@@ -9,6 +9,8 @@ from flsuite.data.loading import load_dataset
 from flsuite.privacy.noisy_steps import NoisySums
 from flsuite.privacy.summed_sgd import ClippedGradients
 
+pytestmark = pytest.mark.slow
+
 STUDY = {"data": {"name": "breast-cancer"}, "model": {"name": "logistic"}, "rounds": 60}
 
 

@@ -13,6 +13,7 @@ from flsuite.store.records import RunRecord
 ENRON_BAYES = BAYES | {"data": {"name": "enron"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [{}, {"mode": "central"}, {"mode": "local", "site": "beck"}])
 @pytest.mark.parametrize("base", [LSTM, ENRON_BAYES], ids=["lstm", "naive-bayes"])
 def test_every_mode_states_its_guarantee_and_sends_no_loss(tmp_path, tiny_enron, base, mode):
@@ -39,6 +40,7 @@ def test_repeatable_noise_repeats_and_is_marked_as_not_private(tmp_path):
     assert "NOT PRIVATE" in record.privacy.caveat
 
 
+@pytest.mark.slow
 def test_a_run_that_is_tried_again_draws_no_new_noise(tmp_path, tiny_enron):
     settings = settings_of(LSTM, privacy={"epsilon": 1.0})
     execute(settings, tmp_path, 2)
@@ -49,6 +51,7 @@ def test_a_run_that_is_tried_again_draws_no_new_noise(tmp_path, tiny_enron):
     np.testing.assert_array_equal(parameters(folder)["weights"], first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["digits", "breast-cancer"])
 def test_private_gaussian_bayes_learns_with_room_and_stays_finite_without(tmp_path, name):
     base = BAYES | {"data": {"name": name}}
@@ -58,6 +61,7 @@ def test_private_gaussian_bayes_learns_with_room_and_stays_finite_without(tmp_pa
     assert all(np.isfinite(value).all() for value in parameters(folder).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secagg", [False, True])
 def test_diffprivlib_reports_its_nominal_epsilon_and_that_none_holds(tmp_path, tiny_enron, secagg):
     privacy = {"mechanism": "diffprivlib", "epsilon": 1000.0}
@@ -77,6 +81,7 @@ def test_noise_that_overflows_is_an_error_and_no_model(tmp_path, tiny_enron):
     assert json.loads(path.read_text())["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_sweep_fills_the_summary_and_the_report(tmp_path):
     (tmp_path / "study.toml").write_text(
         'data.name = "digits"\nmodel.name = "naive-bayes"\naudit = true\nsecagg = true\n'

@@ -30,6 +30,7 @@ def data_of(study, **data):
     return load_dataset(settings_of(study, data=data))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes", "forest"])
 @pytest.mark.parametrize("given", [0, 1, 2])
 def test_only_columns_without_a_range_are_surveyed(tmp_path, study, model, given):

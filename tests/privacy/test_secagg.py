@@ -73,6 +73,7 @@ def test_the_range_widens_by_ten_deviations_of_noise_and_never_clips():
             code.encode({"a": np.array([value])})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [None, *Stage.all()])
 def test_sites_of_20000_rows_add_up_with_a_drop_out_at_each_stage(
     tmp_path, monkeypatch, network, stage
@@ -105,6 +106,7 @@ def test_sites_of_20000_rows_add_up_with_a_drop_out_at_each_stage(
         assert np.abs(totals[0][name] - plain[name]).max() <= 5 * step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", Stage.all())
 def test_two_of_five_may_drop_out_and_three_are_an_error(tmp_path, network, stage):
     network.down |= dict.fromkeys(SITES[:2], stage)
@@ -116,6 +118,7 @@ def test_two_of_five_may_drop_out_and_three_are_an_error(tmp_path, network, stag
         run(tmp_path, BAYES, secagg=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "tolerance"),
     [
@@ -132,6 +135,7 @@ def test_naive_bayes_gives_the_same_model_under_masks(tmp_path, tiny_enron, chan
         np.testing.assert_allclose(secure[name], plain[name], **tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("privacy", [{}, {"epsilon": 1.0, "repeatable": True}])
 def test_the_lstm_is_the_same_and_what_one_site_sends_looks_uniform(
     tmp_path, tiny_enron, messages, network, privacy
@@ -159,6 +163,7 @@ def test_the_lstm_is_the_same_and_what_one_site_sends_looks_uniform(
         assert np.abs(bits.mean(axis=0) - 0.5).max() < 7 * 0.5 / masked.size**0.5
 
 
+@pytest.mark.slow
 def test_every_mask_on_both_sides_comes_from_the_cipher(tmp_path, monkeypatch, network):
     helpers = {masks: "cipher_masks whole_numbers", shamir: "split combine", keys: "new_pair"}
     calls = {name: [] for names in helpers.values() for name in names.split()}
@@ -231,6 +236,7 @@ def test_no_other_kind_of_message_draws_an_answer(tmp_path, monkeypatch, network
     assert not any(bares_an_answer(reply) for _, _, reply in network.seen)
 
 
+@pytest.mark.slow
 def test_a_site_that_leaves_before_it_confirms_the_drop_outs_still_counts(tmp_path, network):
     network.down |= {"site-1": COLLECT, "site-2": guard.CONFIRM}
     secure = run(tmp_path, BAYES, secagg=True)[1]
@@ -240,6 +246,7 @@ def test_a_site_that_leaves_before_it_confirms_the_drop_outs_still_counts(tmp_pa
         run(tmp_path, BAYES, secagg=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [Stage.SETUP, Stage.SHARE_KEYS])
 def test_a_private_round_that_starts_again_draws_once(tmp_path, monkeypatch, network, stage):
     answer, drawn = Node._answer, []
@@ -253,6 +260,7 @@ def test_a_private_round_that_starts_again_draws_once(tmp_path, monkeypatch, net
     assert len({fields[Key.PUBLIC_KEY_1] for fields in sent}) == len(sent) > 5
 
 
+@pytest.mark.slow
 def test_a_sparse_graph_gives_the_plain_sum_with_drop_outs_at_every_stage(
     tmp_path, monkeypatch, network
 ):
@@ -301,6 +309,7 @@ def replies_of(network, site, stage):
     return [r for who, now, r in network.seen if (who, now) == (site, stage) and r.has_content()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "change", "message"),
     [
@@ -335,6 +344,7 @@ def test_a_site_refuses_terms_that_would_bare_its_answer(tmp_path, network, stag
     assert not replies_of(network, "site-1", stage)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "change", "message"),
     [
@@ -395,6 +405,7 @@ def test_sites_that_are_told_of_different_quorums_do_not_answer(tmp_path, networ
     assert not any(replies_of(network, site, COLLECT) for site in SITES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", Stage.all()[1:])
 def test_no_stage_is_served_twice(tmp_path, monkeypatch, network, stage):
     send = GridExchange.send

@@ -94,6 +94,7 @@ def test_other_keys_give_another_ring():
     assert one.neighbourhood(0) != other.neighbourhood(0)
 
 
+@pytest.mark.slow
 def test_no_list_of_drop_outs_that_a_site_accepts_cuts_the_ring(monkeypatch):
     monkeypatch.setattr("flsuite.flower.secagg.graph._sparse_shares", lambda sites: 7)
     ring = ring_of(13, sharing := default_sharing(13))

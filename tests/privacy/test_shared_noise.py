@@ -74,6 +74,7 @@ def test_noise_that_is_not_repeatable_ignores_the_seed():
     assert (one.skellam(1e6, (50,)) != other.skellam(1e6, (50,))).any()
 
 
+@pytest.mark.slow
 @given(st.integers(1, 6), st.integers(2, 12), st.floats(200, 600))
 def test_skellams_renyi_divergence_keeps_to_the_bound_that_the_margin_rests_on(shift, order, v):
     values = np.arange(-400, 401)
@@ -82,6 +83,7 @@ def test_skellams_renyi_divergence_keeps_to_the_bound_that_the_margin_rests_on(s
     assert divergence <= order * shift**2 / (2 * v) * (1 + 2.5 / v)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 12), st.integers(2, 12), st.floats(200, 600), st.floats(0.01, 0.9))
 def test_sampled_skellam_keeps_to_the_gaussians_bound_both_ways(shift, order, v, rate):
     values = np.arange(-400, 401)
@@ -103,6 +105,7 @@ def test_rounding_moves_a_large_sum_by_at_most_half_a_step(monkeypatch, dtype):
     assert np.abs(steps * part.grid - exact).max() <= 0.501 * part.grid
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Optimal order")
 @pytest.mark.parametrize("epsilon", [0.3, 1.0, 10.0])
 @pytest.mark.parametrize(

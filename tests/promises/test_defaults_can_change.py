@@ -66,7 +66,7 @@ def default_of(table, field, value):
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    """The record of each finished run on built-in data, of both releases. Odds ratios are redone."""
+    """Each finished run on built-in data, of both releases, but for odds ratios."""
     folders = [
         restore("results", tmp_path_factory.mktemp("out"), each) for each in (RELEASE, SECOND)
     ]
@@ -93,6 +93,7 @@ def with_value(settings, key, value):
     return settings.model_copy(update={table: inner})
 
 
+@pytest.mark.slow
 def test_a_run_under_a_changed_default_never_takes_the_name_of_one_under_the_old():
     """Whom a run connects to changes no result, and so no name."""
     plain = {
@@ -152,6 +153,7 @@ def assert_travels_whole(settings):
     assert flatten(from_run_config(config, settings.model.name).model_dump()) == resolved
 
 
+@pytest.mark.slow
 def test_a_site_is_sent_every_resolved_value_and_resolves_them_to_the_same():
     for parts in STUDIES:
         keys = {key: value for part in parts for key, value in part.items()}

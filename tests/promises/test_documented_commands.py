@@ -44,6 +44,7 @@ def test_bad_input_has_status_2(tmp_path):
     assert command("data", "fetch", "no-such-data") == 2
 
 
+@pytest.mark.slow
 def test_a_quick_run_takes_its_overrides(tmp_path):
     study = tmp_path / "study.toml"
     keys = (STUDIES / "plain.toml").read_text()
@@ -55,6 +56,7 @@ def test_a_quick_run_takes_its_overrides(tmp_path):
     assert (settings["data"]["clients"], settings["data"]["fraction"]) == (2, 0.5)
 
 
+@pytest.mark.slow
 def test_compare_runs_the_four_arms_with_three_seeds(tmp_path):
     head, *lines = (DATA / "patients.csv").read_text().splitlines()
     lines = [f"{line},{('north', 'south')[n % 2]}" for n, line in enumerate(lines)]

@@ -59,6 +59,7 @@ def test_a_documented_import_works(module):
     assert set(names) <= found.keys()
 
 
+@pytest.mark.slow
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DATA, tmp_path, dirs_exist_ok=True)
@@ -77,6 +78,7 @@ def test_bad_input_raises_the_documented_error(tmp_path):
         flsuite.predict(tmp_path / "missing.npz", DATA / "inbox.mbox")
 
 
+@pytest.mark.slow
 def test_the_plotting_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     out = restore("results", tmp_path).rename("DIR")
@@ -98,6 +100,7 @@ def by_plugins(tmp_path_factory):
     return json.loads((folder / "out" / "predictions.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arm", PLUGINS)
 @pytest.mark.parametrize("age", ["new", "stored"])
 def test_a_plugins_model_predicts_as_it_did(by_plugins, age, arm):

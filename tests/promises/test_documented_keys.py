@@ -6,6 +6,8 @@ import openpyxl
 import pytest
 from promises.stored import DATA, EXAMPLES, command
 
+pytestmark = pytest.mark.slow
+
 TABLE = 'data.name = "breast-cancer"; '
 LOGISTIC = TABLE + 'model.name = "logistic"; '
 MAIL = 'data.path = "mail"; '

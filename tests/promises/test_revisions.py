@@ -104,6 +104,7 @@ def eigh_with_fixed_signs(matrix, eigh=np.linalg.eigh, **options):
     return values, axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subject", sorted(BUILT_IN | STUDIES.keys()))
 def test_a_classifier_that_has_changed_has_a_new_revision(tmp_path, monkeypatch, data, subject):
     monkeypatch.chdir(data)

@@ -26,6 +26,8 @@ from runs import assert_same_model
 
 from flclassificationdata.errors import ApprovalError, RefusalError
 
+pytestmark = pytest.mark.slow
+
 ROWS = {"office": DATA / "mail", "clinic": DATA / "patients.csv"}
 ANSWERS = "SELECT run, round, question, answer FROM answers"
 

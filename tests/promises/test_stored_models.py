@@ -16,6 +16,7 @@ import flsuite
 MODELS = sorted([*RELEASE.glob("models/*"), *SECOND.glob("models/*")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", MODELS, ids=lambda path: f"{path.parts[-3]}-{path.name}")
 def test_a_saved_model_predicts_as_it_did(stored, tmp_path, monkeypatch):
     model = restore(f"models/{stored.name}", tmp_path, stored.parents[1])
@@ -39,6 +40,7 @@ def test_a_models_stored_ranges_show_a_number_in_other_units(tmp_path, capsys):
     assert "range" in warning
 
 
+@pytest.mark.slow
 def test_a_model_that_goes_on_adds_to_the_stored_epsilon(tmp_path):
     """The stored one has had 3, and then 2."""
     start = str(SECOND / "models" / "updated-logistic-on-table")

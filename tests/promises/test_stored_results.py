@@ -9,6 +9,8 @@ from flsuite.experiments.runner import name_runs
 from flsuite.experiments.study import read_study
 from flsuite.store import identity
 
+pytestmark = pytest.mark.slow
+
 SUMMARY = read_csv(RELEASE / "results" / "summary.csv")
 FOLDERS = sorted([RELEASE / "results", *(path.parent for path in SECOND.rglob("summary.csv"))])
 

@@ -9,6 +9,8 @@ from safetensors.numpy import load
 
 from flsuite.store.ledgers import ledgers_of
 
+pytestmark = pytest.mark.slow
+
 
 def go_on(release, out, *flags):
     """The record and the final parameters of the stored run, which must be the only one."""

@@ -29,6 +29,7 @@ def as_text(rows, names=("id", "word", "size"), **dialect):
     return text.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_what_the_csv_module_wrote_comes_back(tmp_path, monkeypatch, seed):
     draw, rows = random.Random(seed), random_rows(seed)

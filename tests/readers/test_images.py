@@ -67,6 +67,7 @@ def test_an_image_in_the_form_of_mnist_gives_exactly_its_row(tmp_path, kind, mod
     assert told == (f"1 dark on light, so inverted ({sources[0]})" if inverted else "")
 
 
+@pytest.mark.slow
 @given(st.integers(1, 12), st.tuples(st.integers(1, 200), st.integers(1, 50)))
 def test_a_digit_is_found_at_any_size_and_place(tmp_path_factory, scale, corner):
     path = tmp_path_factory.getbasetemp() / "ell.bmp"
@@ -109,6 +110,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", SAVED)
 def test_a_digit_reads_the_same_however_it_was_saved(tmp_path, how):
     (tmp_path / "ell").write_bytes(SAVED[how]())

@@ -127,6 +127,7 @@ def test_a_tables_subjects_lose_their_tags(tmp_path):
     assert [mail.subject for mail in rows_as_mail(table, "text")] == ["hi", "ho"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "said"),
     [
@@ -157,6 +158,7 @@ def write_opening(root, **counts):
         write_mails(root / label, [f"Subject: {each}\n\nwords".encode() for each in subjects])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("counts", "stays"),
     [

@@ -61,6 +61,7 @@ SLOW = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SLOW)
 def test_no_step_is_quadratic(tmp_path, name):
     (path := tmp_path / "mail").write_bytes(SLOW[name]())
@@ -92,6 +93,7 @@ PAST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAST)
 def test_a_mail_past_a_limit_is_empty_and_names_it(name):
     make, fault = PAST[name]
@@ -143,6 +145,7 @@ TOKENS = [
 ]
 
 
+@pytest.mark.slow
 def test_damaged_mail_is_read_or_refused_in_time(tmp_path):
     """FLSUITE_FUZZ sets the number of inputs, for a longer search."""
     path, count = tmp_path / "mail", int(os.environ.get("FLSUITE_FUZZ", "200"))

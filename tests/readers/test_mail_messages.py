@@ -40,6 +40,7 @@ def html(markup):
     return read(b"Content-Type: text/html\n\n" + markup.encode())[1]
 
 
+@pytest.mark.slow
 @given(
     st.data(),
     st.sampled_from(sorted(SENTENCES)),
@@ -57,6 +58,7 @@ def test_what_the_standard_library_writes_reads_back(data, charset, transfer):
     assert found_subject.replace(" ", "") == subject.replace(" ", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("charset", SENTENCES)
 @pytest.mark.parametrize(
     "label", [b"", b'""', b"x-unknown", b"us-ascii", b"utf-8", b"zip", b"\xff"]
@@ -77,6 +79,7 @@ def test_the_encoding_leaves_utf8_and_labelled_text_alone(label):
     assert parse_mail(raw, "m", "cp1252").text == text
 
 
+@pytest.mark.slow
 @given(st.text(st.characters(exclude_categories=["C"]), min_size=1))
 def test_valid_utf8_is_never_left_to_a_guess(text):
     decode = MailDecoder()
@@ -236,6 +239,7 @@ FRAGMENTS = [
 ]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=4), max_size=30), max_size=10)
 )
@@ -252,6 +256,7 @@ def test_parsing_starts_no_program_and_opens_no_socket(monkeypatch):
     assert parse_mail(raw, "m") == Mail("m", "s", "x")
 
 
+@pytest.mark.slow
 def test_importing_the_readers_loads_no_parser():
     code = "import sys, flclassificationdata.readers.by_path; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -165,12 +165,14 @@ def test_mime_samples_agree_with_the_standard_library(real_data):
             assert " ".join(body.get_content().split()) in " ".join(mail.text.split())
 
 
+@pytest.mark.slow
 def test_spamassassin_has_one_mail_a_file(real_data):
     mails = list(read_mail(real_data / "spamassassin" / "20030228_spam.tar.bz2"))
     assert len({mail.source for mail in mails}) == 500
     assert sum(bool(mail.text) for mail in mails) > 490
 
 
+@pytest.mark.slow
 def test_preprocessed_enron_keeps_every_word(real_data):
     members = archive_members(real_data / "enron-spam" / "preprocessed" / "enron1.tar.gz")
     for name, raw in islice(members, 0, None, 5):

@@ -145,6 +145,7 @@ def test_rs_row_names_are_a_first_column(saved, text):
     assert table.rows == [[n, *row] for n, row in enumerate(ROWS, 1)]
 
 
+@pytest.mark.slow
 def test_spss_gives_labels_for_codes_and_gaps_for_declared_ones(tmp_path):
     frame = pd.DataFrame({"bmi": [31.5, -99], "pain": [1, 2], "label": [1, 0]})
     labels = {"pain": {1: "none", 5: "worst"}, "label": {0: "well", 1: "ill"}}
@@ -164,6 +165,7 @@ def test_the_forms_of_redcap_and_the_questions_of_qualtrics(saved):
     assert (table.rows, table.skipped) == (rows[2:], {"further header row": 1})
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(-99, 99), st.text("a';,()\\-\n\"", max_size=9)), min_size=1))
 def test_a_dump_holds_what_sqlite_held(saved, rows):
     rows = [[number, f"x{text}y"] for number, text in rows]
@@ -181,6 +183,7 @@ def test_mysql_escapes_with_backslashes(saved):
     assert (table.rows, table.lines) == ([[1, 2, "it's;", "a\\"], [3, 4, "a'b", None]], [7, 8])
 
 
+@pytest.mark.slow
 @given(st.lists(st.text('ab" ,', max_size=6), min_size=2, max_size=8))
 def test_tabs_with_bare_quotes_keep_each_line_a_row(saved, texts):
     texts = [f'"{text}x' if i % 2 else f'x{text}"' for i, text in enumerate(texts, 1)]

@@ -47,6 +47,7 @@ def parquet_file(columns):
     return file.getvalue()
 
 
+@pytest.mark.slow
 @given(
     rows=st.lists(
         st.tuples(
@@ -206,6 +207,7 @@ def test_what_is_ambiguous_or_broken_is_named(read, content, message):
         read(content)
 
 
+@pytest.mark.slow
 @given(st.lists(st.text('a1,;."\n\r\t #-0', max_size=40), max_size=20))
 def test_any_text_gives_a_rectangle_or_a_message(read, texts):
     for text in texts:
@@ -256,6 +258,7 @@ def test_a_formula_that_gave_empty_text_does_not_excuse_a_later_one_with_no_resu
         read(with_empty_result([*rows, [3, "=1+1"]]))
 
 
+@pytest.mark.slow
 @given(
     cells=st.lists(
         st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,5})?(e[+-][0-9]{1,2})?", fullmatch=True).filter(

@@ -94,6 +94,7 @@ def read_both_ways(path):
     return taken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_a_damaged_file_gives_a_table_or_a_message(tmp_path, name):
     path, taken = tmp_path / name, 0

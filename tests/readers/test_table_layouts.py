@@ -79,6 +79,7 @@ SUMMED_UP = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["commas", "semicolons", "xlsx"])
 @pytest.mark.parametrize("name", SUMMED_UP)
 def test_summary_rows_are_skipped_and_counted(saved, name, form):
@@ -93,6 +94,7 @@ def test_what_pandas_describes_is_skipped(saved):
     assert (table.rows, table.skipped) == (ROWS, {SUMMARY: 8})
 
 
+@pytest.mark.slow
 def test_no_sound_row_is_taken_for_a_summary(saved):
     """Small tables of few small numbers, in which a statistic often comes true by chance."""
     chance = random.Random(0)
@@ -114,6 +116,7 @@ def test_no_sound_row_is_taken_for_a_summary(saved):
         assert read_table(saved([["word", "age", "smoker", "label"], *rows])).rows == rows
 
 
+@pytest.mark.slow
 def test_a_real_site_skips_only_summary_rows_that_have_no_class(saved):
     settings = study(columns=["age", "bmi"], classes=["0", "1"])
     path = saved([COLUMNS, *ROWS])

@@ -51,6 +51,7 @@ def parquet_file(columns, **keys):
     return file.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "keys"),
     [("sav", {"compress": True}), ("dta", {}), ("xport", {"file_format_version": 5})],
@@ -60,6 +61,7 @@ def test_each_program_gives_the_same_table_under_any_name(read, written, kind, k
     assert (table.columns, table.rows) == (list(FRAME), ROWS)
 
 
+@pytest.mark.slow
 def test_spss_gives_what_it_states_of_each_variable(read, written):
     days = (datetime.date(2024, 2, 1) - datetime.date(1582, 10, 14)).days
     frame = pd.DataFrame(
@@ -115,6 +117,7 @@ def test_the_labelled_gaps_of_stata_are_no_categories(read, written):
     assert read(content).column("age") == [40, None, None]
 
 
+@pytest.mark.slow
 def test_a_transport_file_states_no_encoding_so_one_is_asked_for(read, written):
     content = written("xport", FRAME).replace("ü".encode(), b"\xfc\xfc")
     with pytest.raises(InputError, match=r"not UTF-8\. Name its encoding in data\.encoding"):
@@ -122,6 +125,7 @@ def test_a_transport_file_states_no_encoding_so_one_is_asked_for(read, written):
     assert read(content, encoding="cp1252").column("name")[0] == "Müüller"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "name", "program"),
     [("sav", "t", "SPSS"), ("dta", "t", "Stata"), ("xport", "t", "SAS")],
@@ -144,6 +148,7 @@ def test_a_crash_of_the_library_is_a_message(read, written, tmp_path, monkeypatc
         read(written("sav", FRAME))
 
 
+@pytest.mark.slow
 def test_a_header_that_announces_too_many_rows_is_refused(read, written):
     content = written("sav", FRAME)
     with pytest.raises(InputError, match="100,000,000 rows of 3 columns"):
@@ -202,6 +207,7 @@ def test_compressed_text_is_refused_while_it_unpacks(read):
         read(gzip.compress(b"1,2\n" * 250_000) * 200, "t.csv.gz")
 
 
+@pytest.mark.slow
 def test_damage_to_parquet_or_to_its_archive_gives_a_table_or_a_message(read):
     frames = [FRAME, FRAME.astype({"name": "category"})]
     samples = [frame.to_parquet(compression=way) for frame in frames for way in (None, "zstd")]

@@ -83,6 +83,7 @@ def test_a_site_without_a_copy_of_the_model_has_not_missed_the_scoring(tmp_path)
     assert "scoring" not in shown
 
 
+@pytest.mark.slow
 def test_secret_cohorts_are_reported_by_the_size_that_was_asked_for(tmp_path):
     study = {"data": {"name": "breast-cancer", "clients": 40}, "model.name": "logistic"}
     study |= {"cohort": 10, "rounds": 3, "faults.dropout": 0.5, "fault_tolerant": True}

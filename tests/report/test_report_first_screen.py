@@ -67,6 +67,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_is_one_sentence_one_table_and_one_plot_in_under_250_words(kind, tmp_path):
     make, column, plot = KINDS[kind]

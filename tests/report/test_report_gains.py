@@ -62,6 +62,7 @@ def corrected(values, test, train):
     return stats.t.interval(0.95, n - 1, mean, math.sqrt(variance * (1 / n + test / train)))
 
 
+@pytest.mark.slow
 def test_sites_csv_agrees_with_scikit_learn_on_the_saved_models_predictions(tmp_path):
     random, lines = np.random.default_rng(0), ["clinic,a,b,outcome"]
     for clinic, shift in (("north", 0), ("south", 1)):
@@ -152,6 +153,7 @@ def test_seeds_that_agree_on_a_handful_of_rows_give_no_verdict():
     assert (north.gain.mean, north.verdict, south.verdict) == (0.5, "cannot tell", "gains")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [[0, 0, 1], [0] * 30], ids=["three rows", "one class"])
 def test_a_site_too_small_to_score_says_so_everywhere_and_an_absent_one_does_not(tmp_path, labels):
     local, joint = alone([0.7] * 3), joined([0.9, 0.91, 0.92])
@@ -270,6 +272,7 @@ def test_a_local_model_that_fails_only_on_other_sites_rows_gets_no_warning(tmp_p
         assert "never predicts" not in shown
 
 
+@pytest.mark.slow
 def test_of_many_sites_all_are_counted_and_the_extremes_shown(tmp_path):
     sites = [f"site {k}" for k in range(120)]
     local = [

@@ -49,6 +49,7 @@ def officer(study):
     return BeautifulSoup(next(officer_pages(study))[1], "html.parser")
 
 
+@pytest.mark.slow
 def test_the_headline_has_its_interval_wherever_it_is_the_answer(folder, run, tmp_path):
     low, high = run.intervals["auc"]
     study = results(tmp_path, arm("noisy", [run]))
@@ -65,6 +66,7 @@ def test_the_headline_has_its_interval_wherever_it_is_the_answer(folder, run, tm
     assert {tuple(row[ends]) for row in exact} == {("", "")}
 
 
+@pytest.mark.slow
 def test_no_site_gets_a_verdict_or_a_score_from_nothing(folder):
     study = load_results(folder)
     shown = page(study)

@@ -101,6 +101,7 @@ def test_the_budget_adds_up_all_that_was_spent_on_the_same_rows():
     assert "No ε holds for the study as a whole" in shown
 
 
+@pytest.mark.slow
 def test_a_real_run_lists_its_questions_and_the_report_links_to_its_page():
     study = {"data.name": "digits", "data.clients": 3, "model.name": "naive-bayes"}
     flsuite.run(study | {"privacy.epsilon": 2, "privacy.noise": "shared"}, Path("out"))

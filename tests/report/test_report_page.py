@@ -81,6 +81,7 @@ def test_the_page_refers_to_nothing_outside_itself(report):
     assert not re.search("https?:|<script|@import", str(report))
 
 
+@pytest.mark.slow
 def test_a_method_that_differs_by_arm_names_its_arms(tmp_path):
     other = record().model_copy(update={"methods": {"train_cpu_s": "Ray's clock."}})
     shown = page(results(tmp_path, arm("here", [record()]), arm("there", [other])))
@@ -90,6 +91,7 @@ def test_a_method_that_differs_by_arm_names_its_arms(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_names_stay_text_in_the_page_its_figures_and_the_terminal(tmp_path):
     entries = [
@@ -126,6 +128,7 @@ def test_a_study_in_which_all_failed_shows_why_and_no_score(tmp_path):
     assert "fed: seed 0 and seed 1: No rows." in printed(study)
 
 
+@pytest.mark.slow
 def test_every_arm_of_a_wide_study_is_in_one_plot_and_one_site_table(tmp_path):
     sites = [f"site {k}" for k in range(100)]
     wide = [arm("a", [record([0.5, 0.9], sites=sites)], {"k": k}) for k in range(7)]
@@ -173,6 +176,7 @@ def test_the_split_shows_the_counts_that_sites_give(private):
     assert axes.get_title("left").startswith("Held-out" if private else "Training")
 
 
+@pytest.mark.slow
 def test_a_rebuild_gives_the_same_bytes_and_loads_no_training_code(tmp_path):
     study = standard(tmp_path)
     store(study)

@@ -28,6 +28,7 @@ def rounds(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_rounds_csv_has_each_scored_round(folder):
     rows = rounds(folder)
     assert list(rows[0])[:4] == ["run", "arm", "seed", "round"]
@@ -37,6 +38,7 @@ def test_rounds_csv_has_each_scored_round(folder):
     assert (rows[-1]["arm"], rows[-1]["privacy.epsilon"]) == ("private", "2")
 
 
+@pytest.mark.slow
 def test_the_table_has_the_scores_and_keeps_names_as_text(folder):
     table = (folder / "table.tex").read_text("utf-8")
     rows = [line.split(" & ") for line in table.splitlines() if line.endswith(r"\\")]

@@ -19,6 +19,7 @@ def simulation():
     return runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "verdict_coverage.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["about 7 rows of a class", "60 persons of 5 rows"])
 def test_an_interval_over_folds_covers_the_true_gain(simulation, name):
     found = simulation["coverage"](simulation["SITES"][name], 60, fresh_rows=1_500)
@@ -50,6 +51,7 @@ def test_the_rows_that_would_tell_do_so_four_times_in_five():
     assert rows_to_tell(Estimate.around(0.0001, 0.001, 199, ANY), 200, score=0.8) is None
 
 
+@pytest.mark.slow
 def test_site_intercepts_are_not_recommended_for_base_rates_alone(tmp_path):
     random, lines = np.random.default_rng(0), ["clinic,x,label"]
     for clinic, rate in (("north", 0.25), ("south", 0.75)):

@@ -22,6 +22,7 @@ PUBLIC = phe.PaillierPublicKey(int(N))
 PRIVATE = phe.PaillierPrivateKey(PUBLIC, int(P), int(Q))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [5, 1000], ids=["small tables", "large tables"])
 def test_phe_decrypts_our_ciphertexts_and_we_decrypt_its(count):
     messages = [0, 1, -1, 2**1000, -(2**2040)]
@@ -47,6 +48,7 @@ def test_packed_sums_are_freshly_randomised():
     assert PRIVATE.raw_decrypt(int(one)) == PRIVATE.raw_decrypt(int(other)) == 5 + 7 * 256
 
 
+@pytest.mark.slow
 @given(st.integers(1, 9), st.integers(1, 3), st.sampled_from([-1, 1, 0]), st.integers(0, 99))
 def test_encrypted_sums_equal_plain_ones_even_at_the_ends_of_the_range(rows, outputs, end, seed):
     rng, limit, size = np.random.default_rng(seed), 2**PRECISION, 9
@@ -61,6 +63,7 @@ def test_encrypted_sums_equal_plain_ones_even_at_the_ends_of_the_range(rows, out
     np.testing.assert_array_equal(boosting.add_into(pairs, cells, size), expected)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_sums_and_their_time_is_counted():
     pairs, cores = np.arange(-2000, 2000).reshape(-1, 2), Cores()
     cores.count = 2

@@ -123,6 +123,7 @@ def test_a_message_out_of_turn_is_refused(tmp_path):
         holder.lead({1: offer, 2: {"signed": offer["tags"]}})
 
 
+@pytest.mark.slow
 def test_prediction_hides_the_order_of_the_label_holders_file(tmp_path, monkeypatch):
     paths = write_parties(tmp_path, partners=1)[0]
     folder = run(tmp_path, study_of(paths), model={"encrypt": False})[1]

@@ -17,6 +17,8 @@ from flsuite.store.ledgers import ledgers_of
 from flsuite.vertical.party import Task, as_array
 from flsuite.vertical.party_state import Memory
 
+pytestmark = pytest.mark.slow
+
 # All that may travel. None of it is a float, and the docs say what each tells.
 ALLOWED = {
     *("token", "offer", "modulus", "tags", "blinded", "signed", "places", "training", "counts"),

@@ -11,6 +11,8 @@ from flclassificationdata.prepared.vertical import read_party
 from flclassificationdata.seeds import stream
 from flclassificationdata.splits.holdout import split_site
 
+pytestmark = pytest.mark.slow
+
 
 def split_of(labels, study):
     data = settings_of(study).data.model_copy(update={"sites": None})

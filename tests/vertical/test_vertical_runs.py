@@ -48,6 +48,7 @@ def run_command(tmp_path, study):
     return main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")])
 
 
+@pytest.mark.slow
 def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
     arms = [{"name": mode, "mode": mode} for mode in ("local", "central", "federated")]
     arms.append({"name": "quick", "model": {"encrypt": False}})
@@ -68,6 +69,7 @@ def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
     assert "<small>PLAINTEXT</small>" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["simulation", "deployment"])
 def test_every_engine_grows_the_same_trees(tmp_path, ray_installed, engine):
     study = study_of(write_parties(tmp_path, partners=1)[0], trees=2, depth=2)
@@ -75,6 +77,7 @@ def test_every_engine_grows_the_same_trees(tmp_path, ray_installed, engine):
     assert_same_trees(only_run(tmp_path / "out")[1], run(tmp_path, study, mode="central")[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [Task.MATCH, 2, Task.STORE])
 def test_a_party_that_fails_is_named_and_the_run_goes_on_later(tmp_path, paths, monkeypatch, task):
     settings, follow = settings_of(study_of(paths)), SecureBoost.follow
@@ -122,6 +125,7 @@ def test_what_does_not_go_with_vertical_data_is_refused(paths, changes, message)
         settings_of(base, **changes)
 
 
+@pytest.mark.slow
 def test_prediction_answers_for_every_id_and_checks_its_parts(tmp_path, paths, capsys):
     folder = run(tmp_path, study_of(paths), mode="central")[1]
     names = "id,bank_a,bank_b,shop_a,shop_b,insurer_a,insurer_b"
@@ -165,6 +169,7 @@ def test_a_party_with_a_ceiling_on_epsilon_cannot_approve_a_vertical_study(tmp_p
     assert "does not keep to an epsilon" in obstacle
 
 
+@pytest.mark.slow
 def test_a_run_and_a_prediction_wait_for_the_approval_of_every_party(tmp_path, paths):
     sites = Sites(tmp_path / "sites", ["bank", "shop"])
     for name, path in zip(sites.names, paths, strict=False):
@@ -198,6 +203,7 @@ def test_ids_are_text_even_if_they_look_like_numbers(tmp_path):
     assert ids == ["1.10", "1.1", "12e3", "+49 30", "7", "NA"]
 
 
+@pytest.mark.slow
 def test_real_parties_train_and_predict_with_nothing_at_the_server(tmp_path, paths, nginx):
     federation, out = Federation(tmp_path), tmp_path / "out"
     study = study_of(paths, trees=2, depth=2, key_bits=2048)
