@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.linear import LinearClassifier
 from flsuite.learning.private_steps import NoiseBoundMomentum
+from flsuite.learning.strategies.fedavg import Correction
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import Settings
 
@@ -41,16 +42,16 @@ class Logistic(LinearClassifier[LogisticSettings]):
             return min(0.2, 40 / self.schema.width)
         return 30.0 if self.schema.form == "sparse" else 0.2
 
-    def corrected(self, question: Question, site: SiteContext) -> Self:
-        own = super().corrected(question, site)
-        if self.options.penalty:
-            classes, other = len(self.schema.classes), own.correction
-            # Two classes share one vector of slopes, half each with opposite signs.
-            decay = np.full(question.arrays["weights"].shape, self.options.penalty, np.float32)
-            decay *= 2 if classes == 2 else 1
-            decay[-classes:] = 0  # the intercepts
-            own.correction = lambda weights: decay * weights + (other(weights) if other else 0)
-        return own
+    def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
+        other = super().correction_at(question, site)
+        if not self.options.penalty:
+            return other
+        classes = len(self.schema.classes)
+        # Two classes share one vector of slopes, half each with opposite signs.
+        decay = np.full(question.arrays["weights"].shape, self.options.penalty, np.float32)
+        decay *= 2 if classes == 2 else 1
+        decay[-classes:] = 0  # the intercepts
+        return lambda weights: decay * weights + (other(weights) if other else 0)
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         """An update holds the site intercepts of its model as they are."""
@@ -76,7 +77,7 @@ class Logistic(LinearClassifier[LogisticSettings]):
             self.options,
             self.learning_rate * self.decay(question.round),
             [site.rng for site in sites],
-            [self.corrected(question, site).correction for site in sites],
+            [self.correction_at(question, site) for site in sites],
         )
         changes = sizes[:, None].astype(np.float32) * (training.weights - weights)
         return [

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from flsuite.classifier import Question, SiteContext, Step
 from flsuite.learning.networks import NetworkClassifier, flatten
 from flsuite.learning.private_steps import Adam
 from flsuite.learning.standardise import scaling_surveys, standardised
+from flsuite.learning.strategies.fedavg import Correction
 from flsuite.learning.tfidf import WordFrequencies, weighted
 from flsuite.settings import Settings
 from flsuite.system.user_code import Code
@@ -97,13 +98,12 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         cast(Own, network).rng = rng
         return super().fit(network, rows, rate, rng)
 
-    def corrected(self, question: Question, site: SiteContext) -> Self:
+    def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
         """DP-SGD has no optimiser to apply the weight decay."""
-        own, decay = super().corrected(question, site), self.options.weight_decay
+        other, decay = super().correction_at(question, site), self.options.weight_decay
         if decay and self.settings.privacy.record_level:
-            other = own.correction
-            own.correction = lambda weights: decay * weights + (other(weights) if other else 0)
-        return own
+            return lambda weights: decay * weights + (other(weights) if other else 0)
+        return other
 
     def private_rule(self) -> Adam:
         return Adam(clip=1.0, sampling_rate=0.1, rate=0.01)

@@ -136,8 +136,11 @@ class GradientClassifier(Classifier[Options]):
     def corrected(self, question: Question, site: SiteContext) -> Self:
         """The classifier with this site's `correction`. A copy, since sites share the original."""
         own = copy(self)
-        own.correction = self.strategy.correction(question, site)
+        own.correction = self.correction_at(question, site)
         return own
+
+    def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
+        return self.strategy.correction(question, site)
 
     @abstractmethod
     def initial_weights(self, rng: np.random.Generator) -> Array: ...

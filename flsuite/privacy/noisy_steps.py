@@ -103,7 +103,7 @@ class DpSgd(Wrapper):
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         entropy, start = Entropy(self.privacy, site.rng), question.arrays["weights"]
-        correction = self.classifier.corrected(question, site).correction
+        correction = self.classifier.correction_at(question, site)
 
         def clipped_sum(weights: Array, some: Rows) -> Arrays:
             some = self.classifier.prepared(question.arrays, some)

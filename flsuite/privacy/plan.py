@@ -1,6 +1,7 @@
 """The steps of a run in order, each with its privacy mechanism around it."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from flclassificationdata.errors import RefusalError
@@ -39,6 +40,7 @@ class Plan:
         self.sequence = [*self.fitting, *self._analysing(), *self._closing(wrapped)]
         self.steps = {own.number: own.step for own in self.sequence if own.step}  # the sums
         self._known = {(own.name, own.number): own for own in [*self.sequence, *self._asides()]}
+        self._found = cache(self._find)
 
     @property
     def binds_sites(self) -> bool:
@@ -53,12 +55,15 @@ class Plan:
 
     def find(self, request: Request) -> Planned:
         """What the request asks for, with the scores that ride on it. All else is refused."""
-        own = self._needed(request.step, request.question.round)
-        if request.rider is None:
+        return self._found(request.step, request.question.round, request.rider)
+
+    def _find(self, name: StepName, number: int, rider: StepName | None) -> Planned:
+        own = self._needed(name, number)
+        if rider is None:
             return own
-        if (request.step, request.rider) != (StepName.TRAINING, StepName.PROGRESS):
+        if (name, rider) != (StepName.TRAINING, StepName.PROGRESS):
             raise RefusalError("only the scores of a run's progress may ride on its training")
-        return Planned(own.name, own.number, own.step, self._needed(request.rider, own.number).bins)
+        return own._replace(bins=self._needed(rider, number).bins)
 
     def sum_for(self, request: Request) -> Step:
         if (step := self.find(request).step) is None:

@@ -56,7 +56,7 @@ class ClippedGradients(Step):
         mean = NoisyGradient(total["gradient"] / rows, total.noise["gradient"] / rows)
         # A correction depends on no row, so it is added here.
         nobody = SiteContext("", np.random.default_rng(0))
-        if correction := self.classifier.corrected(question, nobody).correction:
+        if correction := self.classifier.correction_at(question, nobody):
             mean = NoisyGradient(mean.values + correction(weights), mean.noise)
         change = self.rule.step(
             mean, memory, question.round, self.steps, self.privacy.learning_rate

@@ -84,14 +84,14 @@ class Meters:
     inference_us: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     answer: Arrays | None
     tally: Tally | None
     meters: Meters
 
 
-@dataclass
+@dataclass(slots=True)
 class Traffic:
     """Bytes, as the site sees them."""
 

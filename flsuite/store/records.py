@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 
@@ -29,7 +30,8 @@ Stored = TypeVar("Stored", bound=BaseModel)
 Lack: TypeAlias = Literal["no bound", "no stated guarantee", "not private"]
 
 
-class SiteRound(BaseModel):
+@dataclass(slots=True)  # a model takes ten times as long to set a field, at thousands of sites
+class SiteRound:
     """One site in one round. `scores` are those of the round's new model on its held-out rows."""
 
     scores: Scores | None = None
