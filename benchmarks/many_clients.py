@@ -148,6 +148,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     torch.set_num_threads(1)
+    gc.set_threshold(10_000)  # for both sides, as in the worker of a study
     print(hardware(), f"pfl {pfl.__version__}")
     print("clients  rounds a CPU second: flsuite     pfl   gain (range)     loss: flsuite     pfl")
     for clients in given.clients:
