@@ -79,7 +79,10 @@ def tallies(
     truth = labels[:, None] == np.arange(classes)
     position = np.arcsinh(_STRETCH * log_odds(log_probabilities)) / _REACH
     cell = np.clip((position + 1) / 2 * bins, 0, bins - 1).astype(np.int64)
-    odds = counted("odds", cell + bins * (truth + 2 * np.arange(classes)))
+    cell += bins * (truth + 2 * (np.arange(classes) + classes * site[:, None]))
+    # Many small sites have far more bins than rows, so their time goes by the byte.
+    odds = np.zeros((sites, *shapes["odds"]), np.int16 if max(sizes) < 2**15 else np.int64)
+    np.add.at(odds.ravel(), cell.ravel(), odds.dtype.type(1))
 
     own, only = log_probabilities[np.arange(len(labels)), labels], np.zeros((1, 1), np.int64)
     loss = counted("loss", only, -np.maximum(own, _LEAST_LOG_PROBABILITY))
@@ -113,7 +116,9 @@ def _scores(counts: Sequence[Tally]) -> list[dict[str, Any]]:
     rows = support.sum(axis=1)
     seen = support + predicted > 0
 
-    outside, inside = np.array([own["odds"] for own in counts]).transpose(2, 0, 1, 3)
+    odds = np.array([own["odds"] for own in counts])
+    used = np.flatnonzero(odds.reshape(-1, odds.shape[3]).max(axis=0))
+    outside, inside = odds.take(used, axis=3).astype(np.int64).transpose(2, 0, 1, 3)
     below = np.einsum("scb,scb->sc", inside, outside.cumsum(axis=2))
     wins = below - np.einsum("scb,scb->sc", inside, outside) / 2  # a tie is half a win
     pairs = support * (rows[:, None] - support)

@@ -8,7 +8,8 @@ import numpy as np
 
 from flclassificationdata.rows import Arrays
 
-# Its outcome names the arrays. One called `odds` is a histogram, by class, side and bin.
+# Its outcome names the arrays. One called `odds` is a histogram, by class, side and bin. That of a
+# small site has 16 bits, so only `added` may add tallies.
 Tally: TypeAlias = Arrays
 
 # A histogram travels every round, so the curves get a coarse AUC and the final score a fine one.
@@ -19,7 +20,7 @@ FINAL_BINS = 8192
 def added(counts: Iterable[Tally]) -> Tally:
     """The sum of one tally or more."""
     first, *others = counts
-    total = {name: array.copy() for name, array in first.items()}
+    total = {name: array.astype(np.result_type(array, np.int64)) for name, array in first.items()}
     for name, array in total.items():
         for other in others if array.size else ():
             array += other[name]

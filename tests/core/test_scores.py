@@ -33,6 +33,18 @@ def test_summed_counts_give_scikit_learns_scores(seed, classes, scale):
         assert ours["auc" + suffix] == pytest.approx(auc, abs=5e-4)
 
 
+@pytest.mark.parametrize("sites", [1, 4, 400])
+def test_no_count_overflows_where_many_rows_share_one_score(sites):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=120_000)
+    chance = np.where(rng.random(len(y)) < 0.1 + 0.6 * y, 0.8, 0.3)
+    logs = np.log(np.c_[1 - chance, chance])
+    each = outcome(2).tallies(logs, y, [len(y) // sites] * sites, 16)
+    assert scores_of(added(each)).auc == pytest.approx(metrics.roc_auc_score(y, chance))
+    first = slice(len(y) // sites)
+    assert scores_of(each[0]).auc == pytest.approx(metrics.roc_auc_score(y[first], chance[first]))
+
+
 def test_rows_of_one_class_have_no_auc_and_an_impossible_class_a_finite_loss():
     result = scores_of(
         tally_of(np.array([[0.0, -np.inf]] * 3), np.array([1, 1, 1]), 16)
