@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         leave_ascii_locale()
         gc.set_threshold(100_000)  # imports and records make many objects, and few cycles
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # an idle thread spins 2**20 cycles
         atexit.register(gc.freeze)  # or the exit would walk all libraries several times
     print_any_text()
     options = _options(sys.argv[1:] if arguments is None else arguments)
