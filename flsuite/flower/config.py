@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ def _keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """Not checked yet. The keys in `set` win over those that the app's pyproject.toml lists."""
     flat = {key: value for key, value in config.items() if key not in _OWN_KEYS and value != ""}
     try:
-        given = deepcopy(_pairs(config.get("set", "")))
+        given = {key: copy(value) for key, value in _pairs(config.get("set", "")).items()}
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"set must be KEY=VALUE pairs with commas between: {error}") from None
     if given.keys() & {"data.path", "data.remote", "data.parties"}:

@@ -79,7 +79,7 @@ def _platt(
     surprise = of_square @ ((right**2 - rows**2 / 2) / variance)
     surprise += of_product @ ((rows**2 - 2 * right * rows) / variance)
     surprise += ((log_slope - prior[0]) / _LOG_SLOPE_STD) ** 2 + (shift / prior[1]) ** 2
-    weights = np.exp((surprise.min() - surprise) / 2)
+    weights = np.exp(np.maximum(surprise.min() - surprise, -400) / 2)  # an underflow is slow
     return float(np.exp(np.average(log_slope, weights=weights))), float(
         np.average(shift, weights=weights)
     )

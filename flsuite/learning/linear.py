@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -86,7 +87,7 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
         x, one = rows.x.astype(np.float64), self._intercept_input
         matrix = self._matrix(weights).astype(np.float64)
         errors = Multinomial(x @ matrix[:-1] + matrix[-1], rows.y).gradient
-        norms = np.sqrt(((x * x).sum(axis=1) + one**2) * (errors * errors).sum(axis=1))
+        norms = np.sqrt((_squared_norms(x) + one**2) * _squared_norms(errors))
         # Failing on a row that overflows would tell, without noise, of that one row.
         if not (finite := np.isfinite(norms)).all():
             x, errors, norms = x[np.flatnonzero(finite)], errors[finite], norms[finite]
@@ -123,6 +124,11 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
     def _intercept_input(self) -> float:
         """Beside words with an L2 norm of 1, an input of 1 would take half of the clip."""
         return 0.1 if self.settings.privacy.summed and self.schema.form == "sparse" else 1.0
+
+
+def _squared_norms(x: Any) -> Array:
+    """Of each row. NumPy is slow to add along a short last axis."""
+    return np.asarray((x * x).sum(axis=1) if sparse.issparse(x) else np.einsum("ij,ij->i", x, x))
 
 
 def _inputs(model: Arrays, x: Features) -> Features:

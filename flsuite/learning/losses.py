@@ -69,7 +69,7 @@ class Multinomial(Loss):
     """Any number of classes, with a margin for each. It keeps the margins' precision."""
 
     def __init__(self, margins: Array, y: Array) -> None:
-        self._margins = margins - margins.max(axis=1, keepdims=True)
+        self._margins = margins - np.ascontiguousarray(margins.T).max(axis=0)[:, None]  # far faster
         self._own = np.arange(len(y)), y
         self._chances = np.exp(self._margins)
         self._sums = self._chances.sum(axis=1)

@@ -104,6 +104,8 @@ class Node:
         What is `ready` has been worked out for many sites at once, and is not computed again.
         """
         planned = self._checked(request, masked)
+        if self.plan.releases and not ready.answer:
+            check_values(request.question, self.settings.privacy)
         if planned.name == StepName.TUNING:
             return self._tuner.serve(request, planned.bins)
         if self.clearance and planned.name == StepName.UNITS:
@@ -131,8 +133,6 @@ class Node:
         if planned.step and secagg and masked is None:
             masks = "pairwise masks" if secagg == "pairwise" else "secure aggregation"
             raise RefusalError(f"this run is answered only under {masks}")
-        if self.plan.releases:
-            check_values(request.question, self.settings.privacy)
         if (chance := self.settings.faults.dropout) and planned.name == StepName.TRAINING:
             lot = stream(self.settings.seed, "dropout", request.site, planned.number)
             if lot.random() < chance:
