@@ -130,7 +130,8 @@ def _label_warnings(sites: Sequence[SiteData], classes: Sequence[str]) -> list[s
 
 def _boxes(dataset: Dataset) -> list[Box]:
     rows = pool([part(site) for site in dataset.sites for part in (dataset.train, dataset.test)])
-    groups = [rows.x[rows.y == label] for label in range(len(dataset.schema.classes))]
+    labels = range(len(dataset.schema.classes))
+    groups = [np.sort(rows.x[rows.y == label], axis=0) for label in labels]  # faster than selecting
     spreads = [np.percentile(x, range(0, 101, 25), axis=0).T if len(x) else None for x in groups]
     return [
         Box(column=name, by_class=[None if s is None else s[number].tolist() for s in spreads])

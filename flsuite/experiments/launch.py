@@ -53,7 +53,6 @@ def execute(settings: Settings, out: Path, cores: int, marks: Marks | None = Non
     """
     package = projects.package_of(settings.model.name)
     config = to_run_config(settings, out)
-    nodes = _nodes(settings)
     if settings.superlink.address:
         from flsuite.flower.engines.superlink import run_on
 
@@ -70,14 +69,17 @@ def execute(settings: Settings, out: Path, cores: int, marks: Marks | None = Non
     elif settings.engine == "simulation":
         from flsuite.flower.engines.simulation import run_simulation
 
-        run_simulation(package_folder(package), config, nodes, cores, settings.ray.address)
+        run_simulation(
+            package_folder(package), config, _nodes(settings), cores, settings.ray.address
+        )
     else:
         from flsuite.flower.engines.direct import is_direct
         from flsuite.flower.engines.inprocess import run_in_process
 
-        apps, direct = projects.apps(package), is_direct(settings, out)
+        apps = projects.apps(package)
+        nodes = None if is_direct(settings, out) else _nodes(settings)
         threads = cores if cores > 1 or _may_be_late(settings) else 0
-        run_in_process(apps.server, apps.client, config, None if direct else nodes, threads)
+        run_in_process(apps.server, apps.client, config, nodes, threads)
 
 
 def _may_be_late(settings: Settings) -> bool:

@@ -1,8 +1,8 @@
 """From a picture of one character to the form of MNIST: 28 x 28, light ink on black, centred."""
 
 import numpy as np
+import scipy  # which loads `ndimage` when it is first used
 from PIL import Image
-from scipy import ndimage
 
 from flclassificationdata.rows import Array
 
@@ -30,11 +30,11 @@ def as_mnist(grey: Array) -> Array:
     canvas = np.zeros((SIDE, SIDE), np.uint8)
     # An opening wider than any stroke leaves only the ground, however unevenly it is lit.
     width = max(grey.shape) // 2 | 1
-    ink = ndimage.white_tophat(grey, width) if ground else grey
+    ink = scipy.ndimage.white_tophat(grey, width) if ground else grey
     if ink.max() < _LEAST_CONTRAST:
         return canvas
     digit = _fit(_strokes(ink))
-    corner = np.round(SIDE / 2 - np.array(ndimage.center_of_mass(digit))).astype(int)
+    corner = np.round(SIDE / 2 - np.array(scipy.ndimage.center_of_mass(digit))).astype(int)
     top, left = np.clip(corner, 0, SIDE - np.array(digit.shape))
     canvas[top : top + digit.shape[0], left : left + digit.shape[1]] = digit
     return canvas
@@ -46,7 +46,7 @@ def _ground(grey: Array) -> float:
 
 def _strokes(ink: Array) -> Array:
     """The ink without grain and specks, cut to its bounding box."""
-    parts, _ = ndimage.label(ink > _FAINT * ink.max(), np.ones((3, 3)))
+    parts, _ = scipy.ndimage.label(ink > _FAINT * ink.max(), np.ones((3, 3)))
     masses = np.bincount(parts.ravel(), ink.ravel())
     masses[0] = 0  # the ground
     kept = (masses > _SPECK * masses.max())[parts]

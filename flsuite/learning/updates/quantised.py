@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft
+import scipy  # which loads `fft` when it is first used
 
 from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
@@ -32,11 +32,13 @@ class _Rotated(Relay):
 
     def rotated(self, values: Array, question: Question) -> Array:
         return np.asarray(
-            fft.dct(values.ravel() * self._signs(values.size, question), norm="ortho")
+            scipy.fft.dct(values.ravel() * self._signs(values.size, question), norm="ortho")
         )
 
     def restored(self, values: Array, question: Question) -> Array:
-        return np.asarray(fft.idct(values, norm="ortho") * self._signs(values.shape[-1], question))
+        return np.asarray(
+            scipy.fft.idct(values, norm="ortho") * self._signs(values.shape[-1], question)
+        )
 
     def _signs(self, size: int, question: Question) -> Array:
         return stream(self.seed, "rotation", question.round).choice([-1.0, 1.0], size)
