@@ -224,7 +224,7 @@ def test_another_model_will_do_and_is_named_but_another_split_will_not(tmp_path)
     joint = joined([0.9, 0.91, 0.92], evaluate_every=1)
     assert sites_csv(results(tmp_path, forest, tuned, joint))[0]["local_arm"] == "local"
     study = results(tmp_path, forest, joint)
-    assert "Alone, the model is forest. Joined, it is lstm." in in_report(study)
+    assert "Alone, the model is forest. In “federated”, it is lstm." in in_report(study)
     for entry in forest:
         entry.record.settings["data"]["test_fraction"] = 0.5
     assert "does not say whether a site gains" in page(study).text

@@ -92,10 +92,10 @@ def gains_table(decision: Decision, sites: Sequence[SiteGain], *, brief: bool = 
         "Gain": lambda site: metric.signed(site.gain.mean) if site.gain else UNMEASURED,
         "95% interval": joining.interval,
         "Verdict": lambda site: _verdict(site.verdict),
-        "Rows scored": lambda site: formatting.count(site.rows),
+        "Rows per split": lambda site: formatting.count(site.rows),
     }
     if brief:
-        del columns["95% interval"], columns["Rows scored"]
+        del columns["95% interval"], columns["Rows per split"]
     return Table.of_sites(sites, columns, lambda site: site.gain and site.gain.mean, "gain")
 
 

@@ -105,7 +105,7 @@ def _remarks(decision: Decision) -> Iterator[str]:
     if arm.privacy and arm.settings.get("personalise"):
         yield "Tuning adds no noise: ε covers the joint model, and not a site's tuned copy."
     if _model(arm) != _model(local):
-        yield f"Alone, the model is {_model(local)}. Joined, it is {_model(arm)}."
+        yield f"Alone, the model is {_model(local)}. In “{arm.stem}”, it is {_model(arm)}."
     if small := [site.site for site in decision.small]:
         of_classes = ", and some of each class" if arm.metric.key == "auc" else ""
         yield (
