@@ -1,6 +1,7 @@
 import csv
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from sklearn import metrics
 import flsuite
 from flsuite.data.loading import load_dataset
 from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.gains import decisions
+from flsuite.report.wording.joining import undecided
 from flsuite.resolve import flatten, parse
 from flsuite.store.results import load_results
 
@@ -316,3 +319,24 @@ def test_validation_scores_are_marked(tmp_path):
     assert all("All scores are on validation rows" in shown for shown in both(study))
     assert "F1 % on validation rows" in page(study, drawn=True).find(id="rounds").text
     assert {row["held_out"] for row in sites_csv(study)} == {"validation"}
+
+
+@pytest.mark.parametrize(
+    ("count", "said"),
+    [
+        (2, "above +2.00 at a and +3.00 at b. To tell would take about 500 rows at a and 500"),
+        (5, "above +6.00 at 5 of the 6 undecided sites. To tell would take about 500 rows at a "),
+    ],
+)
+def test_an_interval_over_the_whole_range_rules_nothing_out(tmp_path, count, said):
+    (decision,) = decisions(arms_of(results(tmp_path, alone([0.7] * 3), joined([0.7] * 3))))
+    like = replace(decision.sites[0], verdict="cannot tell", rows_to_tell=500)
+    sites = [
+        replace(like, site=name, gain=Estimate(0.01, 0.01 * place))
+        for place, name in enumerate("abcde"[:count], 1)
+    ]
+    sites.append(replace(like, site="tiny", gain=Estimate(0.0, 1.0)))
+    vars(decision)["sites"] = sites
+    told = undecided(decision)
+    assert said in told
+    assert "tiny" not in told

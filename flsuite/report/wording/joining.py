@@ -48,16 +48,18 @@ def losers(decision: Decision) -> str | None:
 def undecided(decision: Decision) -> str | None:
     """What “cannot tell” still shows, and what would decide it."""
     unclear = [site for site in decision.scored if site.verdict == "cannot tell"]
-    if not (tops := {site.site: site.ends[1] for site in unclear if site.ends}):
+    signed, (_, most) = decision.arm.metric.signed, decision.arm.metric.gain_bounds
+    tops = {site.site: site.ends[1] for site in unclear if site.ends and site.ends[1] < most}
+    if not tops:
         return None
-    signed = decision.arm.metric.signed
     needed = {site.site: site.rows_to_tell for site in unclear if site.rows_to_tell}
     if len(tops) > _MOST_NAMED:
-        ruled = f"{signed(max(tops.values()))} at each of the {len(tops):,} undecided sites"
+        some = "each" if len(tops) == len(unclear) else f"{len(tops):,}"
+        ruled = f"{signed(max(tops.values()))} at {some} of the {len(unclear):,} undecided sites"
         rows = [f"{median_high(needed.values()):,} rows at a typical one"] if needed else []
     else:
         ruled = formatting.listed(f"{signed(tops[n])} at {_who([n], decision)}" for n in tops)
-        rows = [f"{count:,} rows at {_who([name], decision)}" for name, count in needed.items()]
+        rows = [f"{needed[n]:,} rows at {_who([n], decision)}" for n in tops if n in needed]
     remedy = f" To tell would take about {formatting.listed(rows)}." * bool(rows)
     if all(site.seeds < _ENOUGH_SEEDS for site in unclear):
         remedy += " More seeds would narrow the intervals."
