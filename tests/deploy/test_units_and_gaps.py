@@ -139,8 +139,8 @@ def test_made_up_sizes_get_one_verdict_for_an_approval(sites, first):
 
 
 def test_with_its_own_noise_a_site_stops_by_its_noisy_answer(sites):
-    for name in sites.names:
-        weigh(sites, name, count=600, times=1000 if name == "west" else 1)
+    for name in sites.names:  # of 600 rows, noise would hide the difference once in 80 runs
+        weigh(sites, name, count=4000, times=1000 if name == "west" else 1)
     with pytest.raises(RefusalError, match="west refused: its units differ"):
         sites.run(STUDY, **PRIVATE)
     assert "times = 0" in sites.review("west")

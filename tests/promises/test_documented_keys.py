@@ -19,6 +19,9 @@ GRADIENT = """strategy = "fedavgm"; model.momentum = 0.5; model.server_rate = 0.
 AVERAGES = 'strategy = ["fedavg", "fedavgm", "fault-tolerant"]'
 DP_SGD = """privacy.epsilon = 1; privacy.sampling_rate = 0.2; privacy.steps = 3; privacy.clip = 2
     privacy.learning_rate = 0.5; """
+UPDATE = """privacy.mechanism = "update"; privacy.epsilon = 1; privacy.clip = 2
+    privacy.sensitivity = 0.01; """
+PRIVATE_LSTM = 'model.name = "lstm"; data.vectors = "vectors.txt"'  # or it would need a download
 
 # Keys are parted by semicolons or lines. Each study comes with its number of runs.
 STUDIES = {
@@ -35,13 +38,10 @@ STUDIES = {
         1,
     ),
     "no mechanism": (LOGISTIC + 'privacy.epsilon = 1; privacy.mechanism = "none"', 1),
-    "dp-sgd": (MAIL + DP_SGD + 'model.name = ["logistic", "lstm"]', 2),
-    "update": (
-        MAIL
-        + """model.name = ["logistic", "lstm"]; privacy.mechanism = "update"; privacy.epsilon = 1
-        privacy.clip = 2; privacy.sensitivity = 0.01""",
-        2,
-    ),
+    "dp-sgd": (MAIL + DP_SGD + 'model.name = "logistic"', 1),
+    "dp-sgd, lstm": (MAIL + DP_SGD + PRIVATE_LSTM, 1),
+    "update": (MAIL + UPDATE + 'model.name = "logistic"', 1),
+    "update, lstm": (MAIL + UPDATE + PRIVATE_LSTM, 1),
     "noisy weights": (
         LOGISTIC + 'privacy.mechanism = ["laplace", "gaussian"]; privacy.sensitivity = 0.1',
         2,
