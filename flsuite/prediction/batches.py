@@ -294,10 +294,11 @@ class Vertical:
             if isinstance(first, Path):
                 encoding = self.encoding or self.trained[0].encoding
                 kept = {}
-                for name in self.keep:
-                    again = next(read_blocks(paths[0], name, encoding, whole=True))
-                    cells = dict(zip(again.lines, as_written(again, name), strict=True))
-                    kept[name] = [cells[line] for line in table.lines]
+                if self.keep:
+                    again = next(read_blocks(paths[0], None, encoding, whole=True))
+                    for name in self.keep:
+                        cells = dict(zip(again.lines, as_written(again, name), strict=True))
+                        kept[name] = [cells[line] for line in table.lines]
                 yield Batch(ids, predictions, kept)
             elif not isinstance(first, np.ndarray):
                 rows = first.iloc[table.array(_POSITION).astype(int)]
