@@ -12,7 +12,12 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from flclassificationdata.rows import Array
-from flclassificationdata.storage.files import atomic_write, full_disk_named, private_folder
+from flclassificationdata.storage.files import (
+    atomic_write,
+    full_disk_named,
+    private_folder,
+    write_file,
+)
 
 # What JSON can hold, and arrays by name. Neither needs pickle.
 Stored: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
@@ -50,8 +55,7 @@ def write_entry(folder: Path, state: Stored) -> None:
             private_folder(folder)
         checksums = {name: _save(folder / f"{name}.npy", array) for name, array in arrays.items()}
         # Written last: an entry without it does not exist.
-        with atomic_write(folder / _INDEX, private=True) as file:
-            file.write(_sealed(json.dumps([meta, checksums]).encode()))
+        write_file(folder / _INDEX, _sealed(json.dumps([meta, checksums]).encode()), private=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -18,7 +18,12 @@ from platformdirs import user_state_path
 from pydantic import BaseModel, Field
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write, full_disk_named, private_folder
+from flclassificationdata.storage.files import (
+    atomic_write,
+    full_disk_named,
+    private_folder,
+    write_file,
+)
 from flsuite.store.records import read_versioned
 
 FORMAT = 1
@@ -114,11 +119,10 @@ def _places(folder: Path) -> list[Path]:
 def _settle(results: Path, named: Path | None) -> Path:
     folder = private_folder(named or root() / secrets.token_hex(12))
     if results not in (places := _places(folder)):
-        with atomic_write(folder / _PLACES, private=True) as file:
-            file.write(b"".join(bytes(place) + b"\0" for place in [*places, results]))
+        content = b"".join(bytes(place) + b"\0" for place in [*places, results])
+        write_file(folder / _PLACES, content, private=True)
     if not named:
-        with atomic_write(results / ID_FILE) as file:
-            file.write(_Id(id=folder.name).model_dump_json().encode())
+        write_file(results / ID_FILE, _Id(id=folder.name).model_dump_json().encode())
     for old in _left_inside(results):
         _move(old, folder / old.relative_to(results).as_posix().removeprefix("ledgers/"))
         with suppress(OSError):  # it is not empty yet

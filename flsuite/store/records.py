@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 from pydantic import BaseModel, ValidationError, model_validator
 
 from flclassificationdata.errors import InputError
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 from flsuite.outcomes.classes import Classes
 from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.outcomes.scores import Curves as Curves
@@ -328,8 +328,7 @@ class RunRecord(BaseModel):
         return self
 
     def save(self, folder: Path) -> None:
-        with atomic_write(folder / FILE_NAME) as file:
-            file.write(self.model_dump_json().encode())
+        write_file(folder / FILE_NAME, self.model_dump_json().encode())
 
     @classmethod
     def load(cls, folder: Path) -> "RunRecord":

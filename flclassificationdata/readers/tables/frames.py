@@ -17,7 +17,7 @@ from flclassificationdata.readers.tables.doubts import settled
 from flclassificationdata.readers.tables.grid import CELL_END, Grid
 from flclassificationdata.readers.tables.numbers import is_number
 from flclassificationdata.readers.tables.table import Table, check_distinct
-from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.files import write_file
 
 SOURCE = "the frame"
 
@@ -67,8 +67,7 @@ def save_table(content: bytes, folder: Path, name: str = "frame.csv") -> tuple[P
     try:
         path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
         if is_new := not path.exists():
-            with atomic_write(path, private=True) as file:
-                file.write(content)
+            write_file(path, content, private=True)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     return path, is_new
