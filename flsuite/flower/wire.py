@@ -7,7 +7,6 @@ work to build and parse, and on a deployment a request of its own for each array
 import json
 import zlib
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -44,14 +43,8 @@ def pack_requests(requests: Iterable[Request]) -> dict[str, RecordDict]:
 
 
 def header(request: Request) -> str:
-    own = request.step, request.rider, request.question.round, request.digest, request.edition
-    return f"[{json.dumps(request.site)}, {_after_site(own)}"
-
-
-@lru_cache(2**6)
-def _after_site(fields: tuple[object, ...]) -> str:
-    """The rest of the list, which is the same for many sites."""
-    return json.dumps(fields)[1:]
+    own = [request.site, request.step, request.rider, request.question.round]
+    return json.dumps([*own, request.digest, request.edition])
 
 
 def message(request: Request, content: RecordDict, node: int) -> Message:

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -133,12 +133,6 @@ class GradientClassifier(Classifier[Options]):
     def remembers(self) -> bool:
         return self.strategy.remembers
 
-    def corrected(self, question: Question, site: SiteContext) -> Self:
-        """The classifier with this site's `correction`. A copy, since sites share the original."""
-        own = copy(self)
-        own.correction = self.correction_at(question, site)
-        return own
-
     def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
         return self.strategy.correction(question, site)
 
@@ -195,8 +189,8 @@ class GradientClassifier(Classifier[Options]):
         return own | self.strategy.parts(shape)
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
-        own, steps = self.corrected(question, site), 0
-        if (correction := own.correction) is None:
+        own, steps = copy(self), 0  # sites share the original
+        if (correction := self.correction_at(question, site)) is None:
             return own.answer(question, rows, site.rng)
 
         def counted(weights: Array) -> Array:

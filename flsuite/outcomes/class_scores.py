@@ -66,10 +66,12 @@ def tallies(
     sites, classes = len(sizes), log_probabilities.shape[1]
     site, shapes = np.repeat(np.arange(sites), sizes), tally_shapes(classes, bins)
 
+    def placed(name: str, cells: Array) -> Array:
+        """(rows, any) flat positions in one site's array, as positions in that of all sites."""
+        return np.ravel(cells + math.prod(shapes[name]) * site[:, None])
+
     def counted(name: str, cells: Array, weights: Array | None = None) -> Array:
-        """From (rows, any) flat positions in one site's array."""
-        size = math.prod(shapes[name])
-        flat = (cells + size * site[:, None]).ravel()
+        flat, size = placed(name, cells), math.prod(shapes[name])
         sums = np.bincount(flat, None if weights is None else weights.ravel(), sites * size)
         return sums.reshape(sites, *shapes[name])
 
@@ -79,10 +81,10 @@ def tallies(
     truth = labels[:, None] == np.arange(classes)
     position = np.arcsinh(_STRETCH * log_odds(log_probabilities)) / _REACH
     cell = np.clip((position + 1) / 2 * bins, 0, bins - 1).astype(np.int64)
-    cell += bins * (truth + 2 * (np.arange(classes) + classes * site[:, None]))
+    cell += bins * (truth + 2 * np.arange(classes))
     # Many small sites have far more bins than rows, so their time goes by the byte.
     odds = np.zeros((sites, *shapes["odds"]), np.int16 if max(sizes) < 2**15 else np.int64)
-    np.add.at(odds.ravel(), cell.ravel(), odds.dtype.type(1))
+    np.add.at(odds.ravel(), placed("odds", cell), odds.dtype.type(1))
 
     own, only = log_probabilities[np.arange(len(labels)), labels], np.zeros((1, 1), np.int64)
     loss = counted("loss", only, -np.maximum(own, _LEAST_LOG_PROBABILITY))
