@@ -33,7 +33,8 @@ def test_the_sum_has_every_row_once_and_the_stated_noise(tmp_path, monkeypatch, 
 
     monkeypatch.setattr(ClippedGradients, "update", watched)
     monkeypatch.setattr(NoisySums, "respond", responding)
-    run(tmp_path, STUDY, cores=1, evaluate_every=100, **changes)
+    record = run(tmp_path, STUDY, cores=1, evaluate_every=100, **changes)[0]
+    assert record.privacy.trusted.startswith("all but one site") == (noise == "shared")
     found = np.array([error for is_pooled, error in errors if is_pooled])
     assert len(found) > 40
     assert found.std() == pytest.approx(1, rel=0.07)

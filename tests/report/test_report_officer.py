@@ -145,5 +145,6 @@ def test_shared_noise_is_set_beside_no_noise_and_each_sites_own():
         "(every site loses), and 5.00 ± 0.00 points at ε = 1 with shared noise (every site gains)."
     )
     shown = words(page(study).body)
+    assert "Trusted: each site, with its own rows" in shown
     assert "pairwise masks" in shown
     assert "SecAgg" not in shown

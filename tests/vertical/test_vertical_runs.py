@@ -66,7 +66,9 @@ def test_a_study_fills_the_summary_and_marks_plaintext(tmp_path, paths, capsys):
     said = " ".join("".join(capsys.readouterr()).split())
     for phrase in ("PLAINTEXT", "ids are common to all parties", "Use the"):
         assert phrase in said
-    assert "<small>PLAINTEXT</small>" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    report = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "<small>PLAINTEXT</small>" in report
+    assert "only its own columns" in report
 
 
 @pytest.mark.slow
