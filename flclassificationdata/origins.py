@@ -62,6 +62,8 @@ def _remote(settings: DataSettings) -> Source:
     if settings.remote == "table":
         needed |= {"label": "the column of labels", "columns": "the columns to learn from"}
         refuse(settings, "text", 'makes a table mail, so it needs data.remote = "mail"')
+    if settings.outcome == "none":
+        needed = {key: needed[key] for key in needed.keys() - {"classes", "label"}}
     for key, what in needed.items():
         if getattr(settings, key) is None:
             raise InputError(f"data.remote needs data.{key}, {what}: the server sees no rows.")

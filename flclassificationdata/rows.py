@@ -49,7 +49,9 @@ Features: TypeAlias = Any
 @dataclass(frozen=True)
 class Rows:
     x: Features
-    y: Array  # (rows,) int64, positions in `Schema.classes`
+    # By `Schema.outcome`: (rows,) int64 positions in its classes, (rows,) float64 numbers or
+    # counts, or (rows, 2) float64 follow-up times beside 1 for an event and 0 for none.
+    y: Array
     # (rows,) uint64: a hash of each row's person, or 0. A model's own splits keep those together.
     persons: Array | None = None
 
@@ -130,3 +132,7 @@ class Schema:
     # Of an image, whose row is this flattened: (channels, height, width). Pixels run from 0 to
     # 255, as `high` then says. An array of other numbers has no bounds.
     shape: tuple[int, ...] | None = None
+    outcome: str = "classes"  # as in `data.outcome`. Any other has no classes
+    outcome_range: Range | None = None  # of a number or a count, if `data.ranges` gives it
+    # With no outcome a feature is a whole column, and this has the categories that it numbers.
+    levels: tuple[tuple[str, ...] | None, ...] = ()

@@ -45,6 +45,9 @@ class DataSettings(Section):
         None, min_length=1, max_length=MOST_COLUMNS
     )  # if files lack one
 
+    # What the label is; None is "classes". An analysis has "none", and reads `columns` as they are.
+    outcome: Literal["classes", "number", "count", "survival", "none"] | None = None
+    duration: str | None = Field(None, min_length=1)  # of survival: the column of follow-up times
     classes: list[str] | None = Field(None, min_length=2, max_length=MOST_CLASSES)
     folders: Literal["sites", "labels"] | None = None  # what a folder's first level is
     label: str | None = Field(None, min_length=1)  # these three name columns

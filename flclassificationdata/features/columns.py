@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.public_ranges import read_ranges
@@ -58,7 +59,7 @@ class Column:
         own = (self.bounds[0], self.bounds[1]) if self.bounds else None
         return [own if role == "number" else (0.0, 1.0) for role in self.roles]
 
-    def values(self, table: "Table", advice: str = "") -> Array:
+    def values(self, table: "Table", advice: str = "", kind: DTypeLike = np.float32) -> Array:
         """`advice` ends the error for a cell that is no number."""
         from flclassificationdata.features.cells import as_numbers, units_among, without_codes
         from flclassificationdata.readers.tables.numbers import is_missing, is_number
@@ -76,7 +77,7 @@ class Column:
         if self.reads_limits and (numbers := as_numbers(array, limits=True)) is not None:
             array = numbers
         if array.dtype != object and not (np.abs(array) > FLOAT32_MAX).any():
-            return array.astype(np.float32)
+            return array.astype(kind)
         cells = [None if is_missing(cell) else cell for cell in to_cells(array)]
         if len(units := units_among(set(cells))) > 1:
             raise InputError(
@@ -94,7 +95,7 @@ class Column:
                 f"{table.where(line)}: the column '{self.name}' holds {cell!r:.40}, where "
                 f"a finite number is needed. Correct or empty the cell.{advice}"
             )
-        return np.array(cells, np.float32)
+        return np.array(cells, kind)
 
     def write(self, values: Array, features: Array) -> None:
         """Into its own (rows, features), which are 0. While `fill` is open, a gap stays NaN."""

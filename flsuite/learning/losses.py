@@ -6,9 +6,11 @@ A model gives each row its margins: the linear predictor, or the sum of the tree
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, xlogy
 
 from flclassificationdata.rows import Array
+
+_LARGEST_LOG = 40.0  # of a mean count. A step that reaches it has overshot, and is taken back
 
 
 class Loss(ABC):
@@ -97,6 +99,50 @@ class Multinomial(Loss):
         for own in range(classes):
             hessian[own::classes, own::classes] += diagonal[:, own::classes]
         return np.asarray(hessian)
+
+
+class Gaussian(Loss):
+    """Least squares. For its `bounds`, the outcome counts as one of the margins."""
+
+    def __init__(self, margins: Array, y: Array) -> None:
+        self.gradient = margins - y[:, None]
+
+    @property
+    def value(self) -> float:
+        return float((self.gradient**2).sum() / 2)
+
+    @property
+    def curvature(self) -> Array:
+        return np.ones_like(self.gradient)
+
+    @staticmethod
+    def bounds(margin: float) -> tuple[float, float, float]:
+        return margin**2 / 2, margin, 1
+
+
+class Poisson(Loss):
+    """Half the deviance of counts, whose margin is the logarithm of their mean.
+
+    For its `bounds`, the logarithm of the largest count is one of the margins.
+    """
+
+    def __init__(self, margins: Array, y: Array) -> None:
+        self._margins, self._y = np.minimum(margins, _LARGEST_LOG), y[:, None]
+        self._means = np.exp(self._margins)
+        self.gradient = self._means - self._y
+
+    @property
+    def value(self) -> float:
+        return float((xlogy(self._y, self._y) - self._y * self._margins + self.gradient).sum())
+
+    @property
+    def curvature(self) -> Array:
+        return np.asarray(self._means)
+
+    @staticmethod
+    def bounds(margin: float) -> tuple[float, float, float]:
+        most = float(np.exp(min(margin, _LARGEST_LOG)))
+        return most * (1 + margin), most, most
 
 
 def log_loss(outputs: int) -> type[Loss]:
