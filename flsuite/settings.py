@@ -12,6 +12,7 @@ from flclassificationdata.settings import DataSettings, Section
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
 MOST_ROUNDS = 100_000
+MOST_LEFT_OUT = 100  # sites that are left out in turn: each costs a whole run
 MOST_STEPS = 1_000_000  # of DP-SGD at one site, in a whole run
 CPU_ONLY = {"device": "this model computes on the CPU"}  # for `ModelSettings.unused_keys`
 
@@ -210,6 +211,8 @@ class Settings(Defaultable):
     disjoint: bool = False  # the user's word that it has seen none of this run's rows
     # In a study, one more run of each arm. In a run, that it trains on the held-out rows too.
     final_fit: bool = False
+    # In a study, `True` adds a run for each site. In a run, the site that it is scored at, unseen.
+    leave_site_out: bool | str = False
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
 
@@ -217,6 +220,10 @@ class Settings(Defaultable):
     def trains_on_all_rows(self) -> bool:
         """Beside an analysis, a real site's sums over fewer rows would show those left out."""
         return self.final_fit or bool(self.data.remote and self.model.has_analysis(self))
+
+    @property
+    def unseen_site(self) -> str | None:
+        return self.leave_site_out if isinstance(self.leave_site_out, str) else None
 
     @property
     def deployed(self) -> bool:

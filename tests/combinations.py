@@ -32,6 +32,7 @@ CHOICES = {
     "`personalise`": {"personalise": True},
     "`start_from`": {"start_from": "model.npz"},
     "`final_fit`": {"final_fit": True},
+    "`leave_site_out`": {"leave_site_out": True},
     "Strategy `median`": {"strategy": "median"},
     "Strategy `scaffold`": {"strategy": "scaffold"},
     "Strategy `newton`": {"strategy": "newton"},

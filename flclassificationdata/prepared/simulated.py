@@ -41,6 +41,7 @@ from flclassificationdata.splits.holdout import (
     split_rows,
     unsplit_notes,
 )
+from flclassificationdata.splits.unseen import leaving_out
 from flclassificationdata.storage.cache import Entry, Stored, cached, files_digest
 
 
@@ -54,6 +55,7 @@ def prepare(
     trained: Trained | None = None,
     choose: Chooser | None = None,
     from_all_rows: bool = False,
+    unseen: str | None = None,
 ) -> Dataset:
     """The data set that the settings describe. Every slow step is done once, and cached.
 
@@ -62,6 +64,7 @@ def prepare(
     which are read as those were on which it was `trained`.
     With `choose`, a user's table gives its encoder only the categories that this names.
     An encoder learns from the training rows, unless an analysis needs it to learn `from_all_rows`.
+    An `unseen` site holds all of its rows out, and the others none.
     """
     if settings.remote:
         raise InputError('data.remote: the rows lie at the sites, so engine must be "deployment".')
@@ -72,7 +75,10 @@ def prepare(
     digest = data_digest(settings, of_path=content.meta["digest"] if content else None)
     content = content or _built_in(source, settings, digest, progress)
     sites, remarks, dropped = _sites(content, settings, seed)
-    split, repeats = _split(content, sites, settings, seed)
+    if unseen is None:
+        split, repeats = _split(content, sites, settings, seed)
+    else:
+        split, repeats = _split_off(unseen, content, sites, settings, seed), []
     if split.left_out:
         dropped["given to no site by data.partitioner"] = split.left_out
 
@@ -91,12 +97,13 @@ def prepare(
         *(unscored_notes(split, labels, content.meta["classes"]) if settings.hashed else []),
         *encoded.notes,
         *(outside_notes(encoded.x, encoded.schema) if settings.ranges else []),
+        *([] if unseen else [*split_notes(settings), *repeats, *unsplit_notes(split.unsplit)]),
     ]
     return Dataset(
         name=source.name,
         digest=digest,
         credit=source.credit,
-        notes=[*remarks, *notes, *split_notes(settings), *repeats, *unsplit_notes(split.unsplit)],
+        notes=[*remarks, *notes],
         dropped=dropped,
         schema=encoded.schema,
         sites=list(split.test),
@@ -144,6 +151,18 @@ def _split(
         labels, sites, settings, seed, groups=groups, official_test=test, persons=persons
     )
     return split, notes
+
+
+def _split_off(site: str, content: Entry, sites: Array, settings: DataSettings, seed: int) -> Split:
+    """Rows that the usual split keeps on one side are not parted by this one."""
+    usual, _ = _split(content, sites, settings.model_copy(update={"sites": None}), seed)
+    groups = split_groups(content, settings)[0]
+    if settings.path and "values" not in content.arrays:  # equal mails
+        groups = draws_for(content, 0, grouped=True).test
+    split = leaving_out(usual, site, settings.sites or [], groups)
+    # One more copy at the site would take the others out of training.
+    by_persons = groups is None or groups is content.arrays.get("persons")
+    return replace(split, stable=split.stable and by_persons)
 
 
 def _of_values(

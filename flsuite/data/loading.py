@@ -51,7 +51,8 @@ def load_dataset(
         kept, trained = start.encoder, trained_of(start.file, start.encoder)
         trained = replace(trained, vouching='data.as_is = ["{}"]')
     choose, analysed = _chooser(settings, results), settings.model.has_analysis(settings)
-    keys = {"data", "seed", "start_from", *(["privacy", "mode"] if choose else [])}
+    keys = {"data", "seed", "start_from", "leave_site_out"}
+    keys |= {"privacy", "mode"} if choose else set()
     key = repr(
         [settings.model_dump_json(include=keys), kind.sequences, analysed, choose and results]
     )
@@ -67,6 +68,7 @@ def load_dataset(
             trained=trained,
             choose=choose,
             from_all_rows=analysed,
+            unseen=settings.unseen_site,
         )
     dataset = _without_quotes(settings, _for_the_model(settings, dataset))
     dataset = start.new_rows(settings, dataset) if start else dataset

@@ -79,6 +79,6 @@ def privacy_advice(plan: Sequence[StudyRun]) -> list[str]:
 def _by_data(plan: Sequence[StudyRun]) -> list[Settings]:
     """The first run with each `[data]` table."""
     first: dict[str, Settings] = {}
-    for run in plan:
+    for run in (run for run in plan if not run.settings.unseen_site):
         first.setdefault(run.settings.data.model_dump_json(), run.settings)
     return list(first.values())

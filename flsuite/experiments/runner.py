@@ -113,7 +113,10 @@ def _index(title: str, names: list[str], plan: list[StudyRun]) -> Index:
     index = Index(title=title, runs=[])
     for name, run in zip(names, plan, strict=True):
         label = Label(run=name, arm=run.arm, sweep=run.sweep, metric=run.settings.metric)
-        (index.final_fits if run.settings.final_fit else index.runs).append(label)
+        if run.settings.unseen_site:
+            index.left_out.append(label)
+        else:
+            (index.final_fits if run.settings.final_fit else index.runs).append(label)
     return index
 
 
@@ -140,7 +143,7 @@ def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
 
 def _rows_of(settings: Settings) -> Hashable:
     """Most models read the same rows."""
-    kind, keys = family(settings.model.name), {"data", "seed", "start_from"}
+    kind, keys = family(settings.model.name), {"data", "seed", "start_from", "leave_site_out"}
     keys |= {"model"} if kind.refine or settings.start_from else set()
     return (
         settings.model_dump_json(include=keys),

@@ -148,9 +148,8 @@ def schedule(
 
 def caption(run: StudyRun) -> str:
     sweep = [f"{key}={value}" for key, value in run.sweep.items()]
-    return ", ".join(
-        filter(None, [run.arm, *sweep, run.settings.site, f"seed {run.settings.seed}"])
-    )
+    site = f"without {name}" if (name := run.settings.unseen_site) else run.settings.site
+    return ", ".join(filter(None, [run.arm, *sweep, site, f"seed {run.settings.seed}"]))
 
 
 def _queue(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.resolve import site_names
 from flsuite.classifier import family, registered
 from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
@@ -27,7 +28,7 @@ _PATH_KEYS = (
 )
 MOST_RUNS = 20_000
 # A study's baselines may inherit these from its top level, and do without them.
-_FOR_OTHER_ARMS = (*FEDERATED_KEYS, "privacy.", "superlink.", "ray.", "max_rows")
+_FOR_OTHER_ARMS = (*FEDERATED_KEYS, "privacy.", "superlink.", "ray.", "max_rows", "leave_site_out")
 
 
 @dataclass(frozen=True)
@@ -184,12 +185,30 @@ def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
             stated = stated.changed(
                 strategy=stated.strategy or family(stated.model.name).strategies[0]
             )
-        by_site = runs_of(resolve(stated))  # no default rests on the seed
-        _check_room(runs := runs + len(seeds) * (len(by_site) - 1), room)
+        resolved = resolve(stated)  # no default rests on the seed
+        unseen = _leaving_out(stated, resolved)
+        if resolved.unseen_site:
+            resolved = resolve(stated.changed(leave_site_out=False))
+        by_site = runs_of(resolved.changed(leave_site_out=False))
+        _check_room(runs := runs + len(seeds) * (len(by_site) - 1) + len(unseen), room)
         for seed in seeds:
             fits = [False, True] if by_site[0].final_fit and seed == seeds[0] else [False]
             for final_fit, settings in itertools.product(fits, by_site):
                 yield StudyRun(arm, sweep, settings.changed(seed=seed, final_fit=final_fit))
+        yield from (StudyRun(arm, sweep, settings.changed(seed=seeds[0])) for settings in unseen)
+
+
+def _leaving_out(stated: Settings, resolved: Settings) -> list[Settings]:
+    """A run for each site that is left out. It has a trainer less, so the rules apply anew."""
+    if resolved.leave_site_out is not True:
+        return [resolved] if resolved.leave_site_out else []
+    runs = []
+    for site in site_names(resolved.data):
+        try:
+            runs.append(resolve(stated.changed(leave_site_out=site)))
+        except InputError as error:
+            raise InputError(f"leave_site_out, without {site!r}: {error}") from None
+    return runs
 
 
 def _check_room(runs: int, room: int) -> None:

@@ -67,6 +67,8 @@ def from_run_config(config: Mapping[str, Any], model_name: str, own_data: bool =
     resolved, settings = keys.pop(_RESOLVED, False), parse(keys)
     if registered()[settings.model.name].module != registered()[model_name].module:
         raise InputError(f"this app trains {model_name}, not {settings.model.name}")
+    if settings.leave_site_out is True:
+        raise InputError("one run leaves one site out: give its name as leave_site_out")
     as_sent = not settings.data.remote if own_data else resolved
     return settings if as_sent else resolve(settings)
 

@@ -89,6 +89,12 @@ def resolve(settings: Settings) -> Settings:
     settings = _with_data(settings.changed(strategy=strategy, rounds=rounds), kind)
     settings = with_copies_counted(for_mode_and_engine(settings))
     trainers = settings.data.sites or site_names(settings.data)
+    if (unseen := settings.unseen_site) is not None and not settings.data.remote:
+        _choose("leave_site_out", unseen, site_names(settings.data))
+        trainers = [site for site in trainers if site != unseen]
+        # The others hold no rows out, which a tuned model or an audit would need.
+        settings = settings.changed(final_fit=False, personalise=False, audit=False)
+        settings = settings.changed("data", sites=trainers)
     rules.check(settings, trainers)
     if settings.site is not None:
         _choose("site", settings.site, trainers)
@@ -124,6 +130,7 @@ def unused_keys(settings: Settings) -> dict[str, str]:
         (not privacy.mechanism, ["privacy."], "privacy is off"),
         (not privacy.shared, ["privacy.colluders"], "each site adds all of its own noise"),
         (settings.mode != "federated", FEDERATED_KEYS, alone),
+        (settings.mode == "local", ["leave_site_out"], "a site alone sees no other anyway"),
         (not settings.start_from, ["disjoint"], "only start_from uses it"),
         (not settings.secagg, ["max_rows"], "only secure aggregation uses it"),
         (settings.engine != "deployment", ["superlink."], "no SuperLink is used"),

@@ -23,6 +23,8 @@ def for_mode_and_engine(settings: Settings) -> Settings:
     """Without what they have no use for, so that a study's baselines can share its top level."""
     if settings.mode != "federated":
         settings = without_federated_keys(settings)
+    if settings.mode == "local":
+        settings = settings.changed(leave_site_out=False)
     if settings.deployed and settings.mode == "central":
         settings = settings.changed(engine="inprocess")
     return settings.changed(

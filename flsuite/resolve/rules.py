@@ -19,7 +19,15 @@ from flsuite.resolve.traits import (
     key,
     too_few_sites,
 )
-from flsuite.settings import MOST_STEPS, LinkSettings, ModelSettings, Rule, Settings, Trait
+from flsuite.settings import (
+    MOST_LEFT_OUT,
+    MOST_STEPS,
+    LinkSettings,
+    ModelSettings,
+    Rule,
+    Settings,
+    Trait,
+)
 from flsuite.system.user_code import Code, shown
 
 _MECHANISMS_KEYS = ("updates", "clip", "sensitivity", "sampling_rate", "steps", "learning_rate")
@@ -64,6 +72,11 @@ def _too_many_steps(settings: Settings) -> str | bool:
     return steps > MOST_STEPS and f"{steps:,}"
 
 
+def _leaves_a_trainer(settings: Settings) -> bool:
+    """Where a site is named, it is gone from the trainers already."""
+    return len(settings.data.sites or ()) > (settings.leave_site_out is True)
+
+
 def _leaves_folder(settings: Settings) -> bool:
     paths = map(PureWindowsPath, settings.data.files or ())  # which takes either slash
     return any(path.anchor or ".." in path.parts for path in paths)
@@ -79,6 +92,7 @@ _NO_STEPS = Trait("a model that takes no gradient steps", _takes_no_steps)
 _CLIENT_LEVEL = key("privacy.unit", "client")
 _SHARED_NOISE = Trait("shared noise", lambda s: s.privacy.shared)
 _NOISY_SCORES = key("privacy.scores", "noisy")
+_LEFT_OUT = key("leave_site_out")
 
 GOES_ON = key("start_from").excludes(
     Trait("a model that cannot go on", lambda s: s.model.cannot_go_on(s)),
@@ -254,5 +268,29 @@ RULES = (
     key("final_fit").excludes(key("data.validation"), "it leaves rows out"),
     key("final_fit").excludes(
         Trait("data.fraction", lambda s: s.data.fraction < 1), "it leaves rows out"
+    ),
+    # A site that the model never saw
+    _LEFT_OUT.excludes(
+        REAL_SITES,
+        "a sum that lacks one site, taken from the sum over all, shows that site's own answer",
+        "Run it in an experiment",
+    ),
+    _LEFT_OUT.excludes(_VERTICAL, "every party is needed for every row"),
+    _LEFT_OUT.excludes(_NOISY_SCORES, "no site has a score of its own"),
+    _LEFT_OUT.excludes(key("start_from"), "the starting model may have seen the site"),
+    _LEFT_OUT.excludes(key("data.validation"), "it would score the test rows too"),
+    _LEFT_OUT.excludes(
+        Trait("data.fraction", lambda s: s.data.fraction < 1), "it uses all rows of every site"
+    ),
+    _LEFT_OUT.needs(
+        Trait("another site that trains", _leaves_a_trainer), "nothing else is left to learn from"
+    ),
+    _LEFT_OUT.excludes(
+        Trait(
+            f"over {MOST_LEFT_OUT} sites",
+            lambda s: s.leave_site_out is True and len(s.data.sites or ()) > MOST_LEFT_OUT,
+        ),
+        "each site takes a whole run",
+        "Give the name of one site in its place",
     ),
 )

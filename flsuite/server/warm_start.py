@@ -155,7 +155,7 @@ class Descent:
         keys = self.settings.data.model_dump_json(include=named, exclude_none=True)
         split = (
             f"seed {self.settings.seed} and {keys}"
-            if stable and not self.settings.trains_on_all_rows
+            if stable and not (self.settings.trains_on_all_rows or self.settings.unseen_site)
             else None
         )
         before = self.start.lineage if self.start else Lineage(updates=-1, sources=[], split=split)

@@ -22,6 +22,7 @@ ABSENT: Mapping[str, Any] = {
     **{"model.column_share": 0.3, "model.validation": 0.1, "model.patience": 1},
     **{"model.optimiser": "adam", "model.weight_decay": 0.0, "model.local_momentum": 0.0},
     "model.matching": "rsa",
+    "leave_site_out": False,
 }
 
 

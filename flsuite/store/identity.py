@@ -48,7 +48,8 @@ def versions(model_name: str) -> dict[str, str]:
 def run_name(settings: Settings, data_digest: str, *, read_files: bool = True) -> str:
     """The run's folder name: a few words for people, and the start of its digest."""
     digest = run_digest(settings, data_digest, read_files=read_files)
-    site = re.sub(r"[^A-Za-z0-9]+", "-", settings.site or "").strip("-")[:24]
+    named = f"without {settings.unseen_site}" if settings.unseen_site else settings.site
+    site = re.sub(r"[^A-Za-z0-9]+", "-", named or "").strip("-")[:24]
     words = [settings.model.name, settings.mode, site, _privacy_word(settings.privacy)]
     if settings.start_from:  # whose epsilon adds to that of the run
         words.insert(-1, "plus" if settings.privacy.mechanism else "update")

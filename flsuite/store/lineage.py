@@ -21,7 +21,8 @@ class SourceFiles(BaseModel):
     ) -> "SourceFiles":
         """With the days of the rows that a run of these settings trains on."""
         keys = settings["data"]
-        held_from = None if settings.get("final_fit") else keys.get("test_since")
+        on_all_rows = settings.get("final_fit") or settings.get("leave_site_out")
+        held_from = None if on_all_rows else keys.get("test_since")
         since, before = keys.get("since"), held_from or keys.get("before")
         return cls(digest=digest, sites=sites, time=keys.get("time"), since=since, before=before)
 

@@ -33,6 +33,7 @@ class Index(BaseModel):
     title: str
     runs: list[Label]
     final_fits: list[Label] = []  # trained on the held-out rows too, so no report scores them
+    left_out: list[Label] = []  # each is scored at one site, which it never saw
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,11 @@ class Results:
     pending: int  # runs of the study that have no record yet
     superseded: int  # stored runs that the study, as last run, does not ask for
     final_fits: list[LabelledRun] = field(default_factory=list)
+    left_out: list[LabelledRun] = field(default_factory=list)
 
     @property
     def complete(self) -> bool:
-        entries = [*self.entries, *self.final_fits]
+        entries = [*self.entries, *self.final_fits, *self.left_out]
         return not self.pending and all(e.record.status == "complete" for e in entries)
 
 
@@ -77,10 +79,13 @@ def load_results(folder: Path) -> Results:
         found = (own for own in labels if own.run in stored)
         return [LabelledRun(own, RunRecord.load(run_folder(folder, own.run))) for own in found]
 
-    entries, final_fits = loaded(index.runs), loaded(index.final_fits)
-    asked = [label.run for label in [*index.runs, *index.final_fits]]
-    pending = len(asked) - len(entries) - len(final_fits)
-    return Results(folder, index.title, entries, pending, len(stored - {*asked}), final_fits)
+    scored, final_fits = loaded([*index.runs, *index.left_out]), loaded(index.final_fits)
+    asked = [label.run for label in [*index.runs, *index.final_fits, *index.left_out]]
+    pending, superseded = len(asked) - len(scored) - len(final_fits), len(stored - {*asked})
+    # By their settings, since `flwr run` tells no index.
+    entries = [own for own in scored if not own.record.settings.get("leave_site_out")]
+    left_out = [own for own in scored if own.record.settings.get("leave_site_out")]
+    return Results(folder, index.title, entries, pending, superseded, final_fits, left_out)
 
 
 @contextmanager
