@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import cast
 
@@ -17,6 +18,8 @@ from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Question, SiteContext, Step
 from flsuite.learning.networks import NetworkClassifier, flatten
+from flsuite.learning.outcome_scale import outputs_of
+from flsuite.learning.outcome_surveys import outcome_surveys
 from flsuite.learning.private_steps import Adam
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.strategies.fedavg import Correction
@@ -28,13 +31,16 @@ _GRADIENT_VALUES = 2_000_000  # of single rows, held at once
 
 
 class OwnNetwork(NetworkClassifier[TorchSettings]):
+    _apart = False  # on a copy: whether it predicts each row by itself
+
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
         self.code = cast(Code, Code.named(self.options.module))
         self.span = black_and_white(schema)
         self.shape = schema.shape or (schema.width,)
-        check(self.code, self.shape, len(schema.classes), bool(settings.privacy.mechanism))
-        self.ids = type_of_ids(self.code, self.shape, len(schema.classes))
+        self.outputs = outputs_of(schema)
+        check(self.code, self.shape, self.outputs, bool(settings.privacy.mechanism))
+        self.ids = type_of_ids(self.code, self.shape, self.outputs)
         is_numbers = schema.form == "dense" and set(schema.roles) <= {"number"}
         if self.ids and settings.rounds and not is_numbers:  # a saved model has no rounds
             raise InputError(
@@ -47,21 +53,27 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         if self.settings.data.features == "tfidf":
             return [WordFrequencies(self.schema)]
         as_they_are = self.schema.shape or self.ids
-        return [] if as_they_are else scaling_surveys(self.settings, self.schema)
+        features = [] if as_they_are else scaling_surveys(self.settings, self.schema)
+        return [*features, *outcome_surveys(self.settings, self.schema)]
 
     def network(self) -> Own:
         """Always from one seed, so that all that does not travel is the same everywhere."""
-        return Own(self.code, self.shape, len(self.schema.classes), 0, self.ids)
+        return Own(self.code, self.shape, self.outputs, 0, self.ids)
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         seed = int(rng.integers(2**32))
-        return flatten(Own(self.code, self.shape, len(self.schema.classes), seed, self.ids))
+        return flatten(Own(self.code, self.shape, self.outputs, seed, self.ids))
 
     def prepared(self, model: Arrays, rows: Rows) -> Rows:
-        return Rows(self._scaled(model, rows.x), rows.y)
+        return Rows(self._scaled(model, rows.x), self.labels(model, rows.y))
 
     def predict(self, model: Arrays, x: Features) -> Array:
         return super().predict(model, self._scaled(model, x))
+
+    def predict_apart(self, model: Arrays, x: Features) -> Array:
+        own = copy(self)
+        own._apart = True
+        return own.predict(model, x)
 
     def restore(self, weights: Array) -> Own:
         """Dropout follows from the weights as they were given, since a layer may change its own."""
@@ -72,6 +84,8 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
     def load(self, model: Arrays) -> nn.Module:
         """The noise on scores covers one row's count, and a user's layer may mix a batch's rows."""
         network = cast(Own, super().load(model))
+        if self._apart:
+            return row_gradients.apart(network.eval(), self.shape, self.device)
         return RowByRow(network) if self.settings.privacy.noisy_scores else network
 
     def _scaled(self, model: Arrays, x: Features) -> Features:

@@ -68,10 +68,13 @@ class Own(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         with seeded(int(self.rng.integers(2**32)), x.device), self.code.blamed():
             logits = self.module(x.to(self.ids) if self.ids else x)
+        if self.classes == 1 and isinstance(logits, Tensor) and logits.shape == (len(x),):
+            logits = logits[:, None]
         if not isinstance(logits, Tensor) or logits.shape != (len(x), self.classes):
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            wanted = "logits" if self.classes > 1 else "one output for a number or a count,"
             raise InputError(
-                f"{self.code.title} must give logits of shape {len(x), self.classes} for a batch "
+                f"{self.code.title} must give {wanted} of shape {len(x), self.classes} for a batch "
                 f"of shape {tuple(x.shape)}, not {found}"
             )
         return logits

@@ -1,9 +1,11 @@
 """Platt scaling (Platt, 1999) from a histogram that adds up, and that noise can cover.
 
 Clipping weighs the rows that a model gets wrong too little, and noise cuts training short. So its
-probabilities come out too sure or not sure enough, and lean towards the commonest class.
+probabilities come out too sure or not sure enough, and lean towards the commonest class. A
+skewed number or count is likewise pulled from its mean towards its median.
 """
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,8 @@ from scipy.special import expit
 from flclassificationdata.rows import Array, Rows
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
 from flsuite.learning.gradient import GradientClassifier
+from flsuite.learning.outcome_scale import OutcomeScale
+from flsuite.learning.outcome_surveys import place_in_range
 from flsuite.outcomes.class_scores import log_odds
 
 _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
@@ -22,6 +26,15 @@ _TABLE_PRIOR, _OTHER_PRIOR, _LOG_SLOPE_STD = (0.0, 0.35), (0.3, 0.7), 0.5
 _MISFIT = 0.02  # of a probability, which no two parameters could avoid
 _SEEN = 4.0  # standard deviations of one count's noise, from which a knot is known to have rows
 _MOST_DOUBT = 0.15  # how far the other knots, with their noise, may move the mean probability
+_MARGIN_KNOTS = _KNOTS / 2  # of a number or a count, in steps of its scale
+_SLOPES, _SHIFTS = np.geomspace(0.1, 3, 69), np.sinh(np.linspace(-4, 4, 161)) / 8
+_SHIFT_STD = 0.25
+
+
+def calibration_of(classifier: GradientClassifier[Any]) -> Step | None:
+    if not classifier.schema.classes:
+        return ScaleCalibration(classifier)
+    return Calibration(classifier) if classifier.recalibrated else None
 
 
 class Calibration(Step):
@@ -42,11 +55,7 @@ class Calibration(Step):
             named = np.ones(len(rows), np.int64) if self.two else logs.argmax(axis=1)
             odds = log_odds(logs)[np.arange(len(rows)), named]
         place = np.interp(np.nan_to_num(odds), _KNOTS, np.arange(len(_KNOTS)))
-        left = np.minimum(place.astype(np.int64), len(_KNOTS) - 2)
-        outcomes, right = np.zeros((2, len(_KNOTS))), (rows.y == named).astype(np.int64)
-        np.add.at(outcomes, (right, left), 1 - (place - left))
-        np.add.at(outcomes, (right, left + 1), place - left)
-        return Answer({"outcomes": outcomes})
+        return Answer({"outcomes": _histogram(place, (rows.y == named).astype(np.int64))})
 
     def update(self, state: State, question: Question, total: Total) -> State:
         prior = _TABLE_PRIOR if self.classifier.schema.columns else _OTHER_PRIOR
@@ -56,6 +65,51 @@ class Calibration(Step):
         if (mean := _mean(chances, total["outcomes"].sum(axis=0), total.noise["outcomes"])) > 0:
             memory["mean probability"] = np.array([mean])
         return State(state.model | {"weights": weights.astype(np.float32)}, memory)
+
+
+class ScaleCalibration(Step):
+    """The same for a number or a count, whose row is also shared between the ends of its range.
+
+    The slope and the shift go into the outcome's scale, so any model can take them.
+    """
+
+    def __init__(self, classifier: GradientClassifier[Any]) -> None:
+        self.classifier, self.schema = classifier, classifier.schema
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        return {"outcomes": Part((2, len(_KNOTS)), per_row=1, sensitivity=1)}
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        scale = replace(OutcomeScale.of(self.schema, question.arrays), limits=None)
+        with np.errstate(all="ignore"):
+            predicted = self.classifier.predict_apart(question.arrays, rows.x)[:, 0]
+            place = np.interp(predicted, scale.predicted(_MARGIN_KNOTS), np.arange(len(_KNOTS)))
+        place = np.clip(np.nan_to_num(place), 0, len(_KNOTS) - 1)
+        return Answer({"outcomes": _histogram(place, place_in_range(self.schema, rows.y))})
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        """The posterior mean of both parameters, on a grid."""
+        scale, noise = OutcomeScale.of(self.schema, state.model), total.noise["outcomes"]
+        rows, high = total["outcomes"].sum(axis=0), total["outcomes"][1]
+        slope, shift = (grid.reshape(-1, 1) for grid in np.meshgrid(_SLOPES, _SHIFTS))
+        means = place_in_range(self.schema, scale.predicted(slope * _MARGIN_KNOTS + shift))
+        spread = scale.spread / np.ptp(np.array(self.schema.outcome_range))
+        variance = noise**2 * (means**2 + (1 - means) ** 2) + np.maximum(rows, 1) * spread**2
+        surprise = ((high - rows * means) ** 2 / variance).sum(axis=1, keepdims=True)
+        surprise += (np.log(slope) / _LOG_SLOPE_STD) ** 2 + (shift / _SHIFT_STD) ** 2
+        weights = np.exp(np.maximum(surprise.min() - surprise, -400) / 2) * np.hypot(1, 8 * shift)
+        found = (float(np.average(own, weights=weights)) for own in (slope, shift))
+        return State(state.model | scale.recalibrated(*found).arrays, state.memory)
+
+
+def _histogram(place: Array, high: Array) -> Array:
+    """(2, knots). A row adds 1 in all, around its `place`. Its share `high` goes to the second."""
+    left = np.minimum(place.astype(np.int64), len(_KNOTS) - 2)
+    outcomes = np.zeros((2, len(_KNOTS)))
+    for own, share in zip(outcomes, (1 - high, high), strict=True):
+        np.add.at(own, left, share * (1 - (place - left)))
+        np.add.at(own, left + 1, share * (place - left))
+    return outcomes
 
 
 def _mean(chances: Array, rows: Array, noise: float) -> float:

@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Rows, Schema, Sequences
+from flsuite.learning.outcome_scale import OutcomeScale
 
 _ROWS, _WORDS = 8, 12
 _TOLERANCE = 0.05  # relative, in L2 norm: a GPU may round a convolution's inputs to 11 bits
@@ -58,7 +59,7 @@ def _results(classifier: Any, device: str) -> dict[str, Tensor]:
     network = _without_dropout(own.restore(rng.uniform(-0.1, 0.1, count).astype(np.float32)))
     inputs, labels = own.tensors(rows.x, np.arange(_ROWS)), torch.tensor(rows.y).to(device)
     logits = network(*inputs)
-    nn.functional.cross_entropy(logits, labels).backward()
+    own.loss(logits, labels).backward()
     gradients = [p.grad.flatten() for p in network.parameters() if p.grad is not None]
     results = {"logits": logits, "gradients": torch.cat(gradients)}
     if own.settings.privacy.record_level:
@@ -78,7 +79,9 @@ def _without_dropout(network: nn.Module) -> nn.Module:
 
 def _made_up(schema: Schema, rng: np.random.Generator) -> Rows:
     """No real row is used, so the outcome tells nothing of any."""
-    labels = np.arange(_ROWS) % len(schema.classes)
+    labels = np.arange(_ROWS) % max(len(schema.classes), 2)
+    if not schema.classes:
+        labels = OutcomeScale.around(schema, 1.0, 1.0).labels(labels)
     if schema.form == "sequences":
         vectors = rng.normal(size=(_ROWS * _WORDS, schema.width)).astype(np.float32)
         offsets = np.arange(_ROWS + 1) * _WORDS

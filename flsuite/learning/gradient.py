@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from flclassificationdata.errors import InputError, RefusalError
-from flclassificationdata.rows import Array, Arrays, Rows
+from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flsuite.classifier import (
     Answer,
     Classifier,
@@ -23,6 +23,7 @@ from flsuite.classifier import (
     State,
     Total,
 )
+from flsuite.learning.outcome_scale import OutcomeScale
 from flsuite.learning.private_steps import Adam, NoiseBoundMomentum
 from flsuite.learning.strategies import BY_NAME, strategy_of
 from flsuite.learning.strategies.fedavg import Correction, FedAvg
@@ -164,6 +165,14 @@ class GradientClassifier(Classifier[Options]):
     def prepared(self, model: Arrays, rows: Rows) -> Rows:
         """The rows as `train` and `clipped_sum` read them. No row may depend on another."""
         return rows
+
+    def labels(self, model: Arrays, y: Array) -> Array:
+        """For `prepared`: classes as they are, and a number or a count as `ScaledLoss` reads it."""
+        return y if self.schema.classes else OutcomeScale.of(self.schema, model).labels(y)
+
+    def predict_apart(self, model: Arrays, x: Features) -> Array:
+        """As `predict`, for a sum that noise covers: no row may change another's prediction."""
+        return self.predict(model, x)
 
     def start(self, rng: np.random.Generator) -> State:
         return State({"weights": self.initial_weights(rng)})

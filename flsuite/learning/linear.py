@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, on standardised or hashed features."""
+"""A linear model of classes, a number or a count, on standardised or hashed features."""
 
 import json
 from collections.abc import Sequence
@@ -11,14 +11,16 @@ from scipy import sparse
 from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flsuite.classifier import Classifier, Step
 from flsuite.learning.gradient import GradientClassifier, Options, clip_factors
-from flsuite.learning.losses import Multinomial
+from flsuite.learning.losses import Loss, Multinomial
+from flsuite.learning.outcome_scale import OutcomeScale, ScaledLoss, outputs_of
+from flsuite.learning.outcome_surveys import outcome_surveys
 from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.tfidf import WordFrequencies, weighted
 
 
 class LinearModel(Classifier[Options]):
-    """`weights` is a flattened (width + 1, classes) matrix, with the intercepts as its last row.
+    """`weights` is a flattened (width + 1, outputs) matrix, with the intercepts as its last row.
 
     With site intercepts, `sites` is their names as UTF-8 JSON, and `offsets` has a row for each.
     """
@@ -27,11 +29,14 @@ class LinearModel(Classifier[Options]):
     def surveys(self) -> Sequence[Step]:
         if self.settings.data.features == "tfidf":
             return [WordFrequencies(self.schema)]
-        return scaling_surveys(self.settings, self.schema)
+        features = scaling_surveys(self.settings, self.schema)
+        return [*features, *outcome_surveys(self.settings, self.schema)]
 
     def predict(self, model: Arrays, x: Features) -> Array:
         matrix = self._matrix(model["weights"])
         logits = (_inputs(model, x) @ matrix[:-1] + matrix[-1]).astype(np.float64)
+        if not self.schema.classes:
+            return OutcomeScale.of(self.schema, model).predicted(logits)
         return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
 
     def coefficients(self, model: Arrays) -> Array | None:
@@ -49,7 +54,7 @@ class LinearModel(Classifier[Options]):
         return model | {"weights": matrix.ravel()}
 
     def _matrix(self, weights: Array) -> Array:
-        return weights.reshape(-1, len(self.schema.classes))
+        return weights.reshape(-1, outputs_of(self.schema))
 
 
 class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
@@ -60,10 +65,10 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
         return 1.0 if self.schema.form == "sparse" else 0.1
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
-        return np.zeros((self.schema.width + 1) * len(self.schema.classes), np.float32)
+        return np.zeros((self.schema.width + 1) * outputs_of(self.schema), np.float32)
 
     def prepared(self, model: Arrays, rows: Rows) -> Rows:
-        return Rows(_inputs(model, rows.x), rows.y)
+        return Rows(_inputs(model, rows.x), self.labels(model, rows.y))
 
     def train(
         self, weights: Array, rows: Rows, rate: float, rng: np.random.Generator
@@ -73,10 +78,11 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
             shuffled = rows.take(rng.permutation(len(rows)))
             for start in range(0, len(rows), size):
                 x, y = shuffled.x[start : start + size], shuffled.y[start : start + size]
-                batch = Multinomial(x @ matrix[:-1] + matrix[-1], y)
-                errors = batch.gradient * (rate / len(y))
+                batch = self._loss(x @ matrix[:-1] + matrix[-1], y)
+                step = rate if self.schema.classes else _stable_rate(rate, batch, x)
+                errors = batch.gradient * (step / len(y))
                 if self.correction:
-                    matrix -= rate * self._matrix(self.correction(matrix.ravel()))
+                    matrix -= step * self._matrix(self.correction(matrix.ravel()))
                 matrix[:-1] -= x.T @ errors
                 matrix[-1] -= self._intercept_rate * errors.sum(axis=0)
                 loss += batch.value
@@ -86,7 +92,7 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
         """A row's gradient is its inputs times its errors, so their norms multiply."""
         x, one = rows.x.astype(np.float64), self._intercept_input
         matrix = self._matrix(weights).astype(np.float64)
-        errors = Multinomial(x @ matrix[:-1] + matrix[-1], rows.y).gradient
+        errors = self._loss(x @ matrix[:-1] + matrix[-1], rows.y).gradient
         norms = np.sqrt((_squared_norms(x) + one**2) * _squared_norms(errors))
         # Failing on a row that overflows would tell, without noise, of that one row.
         if not (finite := np.isfinite(norms)).all():
@@ -95,7 +101,7 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
         return np.vstack([x.T @ errors, one * errors.sum(axis=0)]).ravel()
 
     def private_rule(self) -> NoiseBoundMomentum:
-        width, classes = self.schema.width, len(self.schema.classes)
+        width, classes = self.schema.width, outputs_of(self.schema)
         norm, largest_rate = (
             (1.0, 75.0) if self.schema.form == "sparse" else (width**0.5, 3 / width**0.5)
         )
@@ -116,6 +122,10 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
         return matrix.ravel()
 
     @property
+    def _loss(self) -> type[Loss]:
+        return Multinomial if self.schema.classes else ScaledLoss
+
+    @property
     def _intercept_rate(self) -> float:
         """Its share of the learning rate. At the rate that rare words need, it would swing."""
         return 0.01 if self.settings.data.features == "tfidf" else 1.0
@@ -124,6 +134,16 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
     def _intercept_input(self) -> float:
         """Beside words with an L2 norm of 1, an input of 1 would take half of the clip."""
         return 0.1 if self.settings.privacy.summed and self.schema.form == "sparse" else 1.0
+
+
+def _stable_rate(rate: float, batch: Loss, x: Features) -> float:
+    """Unlike a class's, these gradients have no bound, so a step that overshoots would diverge.
+
+    The step stays below one over the trace of the batch's Hessian. A count far above its prediction
+    meets more curvature on the way, for which its gradient stands.
+    """
+    curvature = np.maximum(batch.curvature, -batch.gradient)[:, 0]
+    return rate / (1 + rate * float(np.mean(curvature * (_squared_norms(x) + 1))))
 
 
 def _squared_norms(x: Any) -> Array:

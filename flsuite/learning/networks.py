@@ -21,6 +21,7 @@ from flsuite.classifier import Answer, Part, Question, SiteContext, State, Total
 from flsuite.learning.buffers import LARGEST_CHANGE, Buffers, has_batch_norm, refuse_batch_norm
 from flsuite.learning.gpu_check import chosen_device
 from flsuite.learning.gradient import GradientClassifier, Options, clip_and_add
+from flsuite.learning.outcome_scale import LARGEST_LOG, OutcomeScale, ScaledLoss, outputs_of
 from flsuite.settings import Settings
 
 _PREDICTION_BATCH = 64
@@ -45,7 +46,7 @@ class NetworkClassifier(GradientClassifier[Options]):
 
     @abstractmethod
     def network(self) -> nn.Module:
-        """A new network that maps `inputs` to (rows, classes) logits."""
+        """A new network that maps `inputs` to (rows, classes) logits, or to (rows, 1) margins."""
 
     @abstractmethod
     def inputs(self, x: Features, index: Array) -> Sequence[Array]:
@@ -53,6 +54,9 @@ class NetworkClassifier(GradientClassifier[Options]):
 
     def optimiser(self, network: nn.Module, rate: float) -> torch.optim.Optimizer:
         return torch.optim.Adam(network.parameters(), rate, fused=True)
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return mean_loss(outputs, labels)
 
     def rows_at_once(self, weights: int) -> int:
         """How many rows `row_gradients` is given."""
@@ -129,13 +133,16 @@ class NetworkClassifier(GradientClassifier[Options]):
                     batches = [*batches[:-2], np.concatenate(batches[-2:])]
                 for index in batches:
                     logits = network(*self.tensors(rows.x, index))
-                    loss = nn.functional.cross_entropy(logits, labels[index])
+                    loss = self.loss(logits, labels[index])
                     optimiser.zero_grad()
                     (loss + self._correction_term(network)).backward()
                     self._note_gradient(network)
                     optimiser.step()
                     total += loss.detach() * len(index)
-            return total.item() / (len(rows) * self.options.epochs)
+            mean = total.item() / (len(rows) * self.options.epochs)
+        if not self.schema.classes:
+            mean += ScaledLoss(np.zeros((len(rows), 1)), rows.y).value / len(rows)
+        return mean
 
     def _correction_term(self, network: nn.Module) -> Tensor | float:
         """A term of the loss whose gradient is the correction."""
@@ -164,13 +171,13 @@ class NetworkClassifier(GradientClassifier[Options]):
         return total
 
     def predict(self, model: Arrays, x: Features) -> Array:
-        result = np.empty((x.shape[0], len(self.schema.classes)))
+        result, classes = np.empty((x.shape[0], outputs_of(self.schema))), self.schema.classes
         with one_thread(), torch.no_grad():
             network = self.load(model).eval()
             for index in self.batches(x, _PREDICTION_BATCH, None):
-                logits = network(*self.tensors(x, index))
-                result[index] = logits.double().log_softmax(dim=1).cpu().numpy()
-        return result
+                logits = network(*self.tensors(x, index)).double()
+                result[index] = (logits.log_softmax(dim=1) if classes else logits).cpu().numpy()
+        return result if classes else OutcomeScale.of(self.schema, model).predicted(result)
 
     def load(self, model: Arrays) -> nn.Module:
         """The network of a model, which may hold more than weights."""
@@ -192,6 +199,19 @@ class NetworkClassifier(GradientClassifier[Options]):
 
     def tensors(self, x: Features, index: Array) -> list[Tensor]:
         return [torch.from_numpy(array).to(self.device) for array in self.inputs(x, index)]
+
+
+def mean_loss(outputs: Tensor, labels: Tensor) -> Tensor:
+    """The cross-entropy of classes, or `ScaledLoss` less its value at a margin of 0."""
+    if labels.dim() == 1:
+        return nn.functional.cross_entropy(outputs, labels)
+    margins, (steps, bend, weight) = outputs[:, 0].double(), labels.unbind(dim=1)
+    is_count = bend > 0  # `vmap` cannot follow a branch on it
+    bend = torch.where(is_count, bend, 1)
+    logs = bend * margins
+    capped = logs.clamp(max=LARGEST_LOG)  # beyond, the loss goes on in a straight line
+    of_count = (capped.expm1() * (1 + logs - capped) - capped) / bend**2
+    return (weight * (torch.where(is_count, of_count, margins**2 / 2) - steps * margins)).mean()
 
 
 def flatten(network: nn.Module) -> Array:

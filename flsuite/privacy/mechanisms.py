@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flsuite.classifier import Classifier, Step
-from flsuite.learning.calibration import Calibration
+from flsuite.learning.calibration import calibration_of
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.privacy import accounting, categories
 from flsuite.privacy.accounting import Release, Target
@@ -85,8 +85,8 @@ def _record_level(classifier: Classifier[Any]) -> Wrapped:
     if not isinstance(classifier, GradientClassifier):
         step = noisy(classifier, left, rounds)
     elif privacy.summed:
-        if classifier.recalibrated and rounds >= _FEWEST_CALIBRATED_ROUNDS:
-            last, rounds = noisy(Calibration(classifier), _CALIBRATION_SHARE), rounds - 1
+        if (calibration := calibration_of(classifier)) and rounds >= _FEWEST_CALIBRATED_ROUNDS:
+            last, rounds = noisy(calibration, _CALIBRATION_SHARE), rounds - 1
         gradients = ClippedGradients(classifier, rounds)
         step = noise(gradients, sampled(gradients.sampling_rate, rounds), privacy)
     else:
