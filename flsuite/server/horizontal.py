@@ -13,7 +13,7 @@ from flsuite.learning.updates.quantised import GROWTH, outgrown_rounds
 from flsuite.outcomes.noisy_counts import intervals, noise_note
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
-from flsuite.server import clients
+from flsuite.server import clients, jackknife
 from flsuite.server.asking import Sites
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
@@ -70,6 +70,9 @@ def train(job: Job) -> None:
     if history.noisy:
         _note_noise(job, history.noisy)
     record.model_file = path.name
+    if jackknife.is_due(settings) and isinstance(data, Dataset) and not crowd:
+        scored = [site for site, own in record.rounds[-1].sites.items() if own.scores]
+        record.jackknife = jackknife.of_run(plan.classifier, state.model, data, scored)
     if settings.audit and isinstance(data, Dataset):
         from flsuite.audit.attack import audit
 

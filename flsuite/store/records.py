@@ -27,6 +27,9 @@ ALL_CLIENTS = "all clients"  # stands for clients that are too many to name, or 
 TUNED = "tuned"  # the folder of the sites' own models, with `personalise`
 
 Stored = TypeVar("Stored", bound=BaseModel)
+# By site, or `POOLED` for all, and by metric: the score without each block of the held-out rows.
+# It is None where the site has no row in the block, or the rest define no score.
+Jackknife: TypeAlias = dict[str, dict[str, list[float | None]]]
 Lack: TypeAlias = Literal["no bound", "no stated guarantee", "not private"]
 
 
@@ -289,6 +292,7 @@ class RunRecord(BaseModel):
     threshold: float | None = None
     threshold_rows: int | None = None
     intervals: dict[str, tuple[float, float]] = {}  # 95%, of the final scores if they are noisy
+    jackknife: Jackknife = {}  # of the final scores, where no seed changes the held-out rows
     fit: Fit | None = None
     absences: list[Absence] = []
     resumed: list[int] = []  # the rounds after which the run went on from its checkpoint
