@@ -93,6 +93,7 @@ FAMILY = Family(
     classifier="fl_boosting.strategies:build",
     strategies=("histogram",),
     rounds=1,
+    outcomes=("classes", "number", "count"),
     reads=("table",),
     features=("columns",),
     revision=2,

@@ -80,6 +80,7 @@ FAMILY = Family(
     classifier="fl_torch.model:OwnNetwork",
     strategies=STRATEGIES,
     rounds=30,
+    outcomes=("classes", "number", "count"),
     reads=("table", "mail", "image"),
     features=("hashed", "tfidf", "word2vec", "subwords"),
     pytorch=True,

@@ -9,6 +9,7 @@ from flclassificationdata.builtin.catalog import CREDIT_PARTIES, source_named
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import remote_columns
 from flclassificationdata.names import check_once, places_in, value_key
+from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.own.labels import relabel_readings
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source
@@ -31,6 +32,7 @@ def source_of(settings: DataSettings) -> Source:
     if settings.remote and isinstance(settings.encoding, list):
         raise InputError("data.encoding: a real site states its own encoding in its site.toml.")
     _check_period(settings)
+    _check_outcome(settings)
     if settings.name:
         refuse(settings, "encoding", f"applies to your own data, and '{settings.name}' is built in")
     if settings.id or settings.parties:
@@ -45,6 +47,19 @@ def source_of(settings: DataSettings) -> Source:
     return (
         _remote(settings) if settings.path is None else own.outline(Path(settings.path), settings)
     )
+
+
+def _check_outcome(settings: DataSettings) -> None:
+    kind = f'data.outcome = "{settings.outcome}"'
+    if settings.outcome != "survival":
+        refuse(settings, "duration", 'needs data.outcome = "survival"')
+    elif not settings.duration:
+        raise InputError(f"{kind} needs data.duration, the column of follow-up times.")
+    for key in ("classes", "positive", "relabel") if settings.outcome in QUANTITIES else ():
+        refuse(settings, key, f"cannot go with {kind}, which has no classes")
+    if settings.outcome in MEASURED:
+        refuse(settings, "text", f"makes a table mail, which cannot have {kind}")
+        refuse(settings, "name", f"cannot go with {kind}: the built-in data have classes")
 
 
 def _check_period(settings: DataSettings) -> None:
@@ -62,6 +77,8 @@ def _remote(settings: DataSettings) -> Source:
     if settings.remote == "table":
         needed |= {"label": "the column of labels", "columns": "the columns to learn from"}
         refuse(settings, "text", 'makes a table mail, so it needs data.remote = "mail"')
+    if settings.outcome in MEASURED:
+        del needed["classes"]
     if settings.outcome == "none":
         needed = {key: needed[key] for key in needed.keys() - {"classes", "label"}}
     for key, what in needed.items():

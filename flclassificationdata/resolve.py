@@ -13,6 +13,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.subword_files import model_files
 from flclassificationdata.names import check_once, listed, places_in
 from flclassificationdata.origins import PLACES, refuse, source_of
+from flclassificationdata.outcomes import MEASURED
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Kind, Source
@@ -48,7 +49,11 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
     for owner, keys in _OWN_KEYS.items():
         for key in keys if owner != source.kind else ():
             refuse(settings, key, f"applies to {_PLURALS[owner]} only, and {source.description}")
+    if settings.outcome in MEASURED and source.kind != "table":
+        refuse(settings, "outcome", f"applies to tables only, and {source.description}")
     defaults = _holdout(settings, source)
+    if settings.outcome == "classes":  # the same runs as without the key
+        defaults["outcome"] = None
     if source.kind == "mail":
         defaults |= _mail_defaults(settings, features)
     elif source.kind == "table":
@@ -127,6 +132,8 @@ def positive_class(
     settings: DataSettings, classes: Sequence[str], labels: Array | None
 ) -> str | None:
     """Of two classes: `data.positive`, or the rarer among the labels, or of equals the second."""
+    if settings.outcome in MEASURED:
+        return None
     if len(classes) != 2:
         refuse(settings, "positive", f"applies to two classes, and the data have {len(classes)}")
         return None

@@ -15,7 +15,7 @@ from flclassificationdata.features.encoders import Encoder, load_encoder
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.resolve import data_kind
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
-from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.tables import Fit
 from flsuite.settings import ModelSettings, Settings
@@ -208,7 +208,7 @@ class Classifier(Procedure[Options]):
 
     @property
     def outcome(self) -> Outcome:
-        return Classes(self.schema.classes)
+        return outcome_of(self.schema.outcome, self.schema.classes)
 
     @property
     def due_surveys(self) -> Sequence[Step]:
@@ -261,7 +261,10 @@ class Classifier(Procedure[Options]):
 
     @abstractmethod
     def predict(self, model: Arrays, x: Features) -> Array:
-        """(rows, classes) log-probabilities. A saved model has only `options` and `schema`."""
+        """(rows, classes) log-probabilities, or (rows, 1) numbers, mean counts or log hazards.
+
+        A saved model has only `options` and `schema`.
+        """
 
 
 @dataclass(frozen=True)
@@ -277,6 +280,7 @@ class Family:
     # It is part of each run's identity, so it rises whenever results or messages change.
     revision: int = field(default=1, kw_only=True)
     sequences: bool = False  # whether it reads mail word by word
+    outcomes: tuple[str, ...] = field(default=("classes",), kw_only=True)  # as in `data.outcome`
     pytorch: bool = field(default=False, kw_only=True)  # whether it needs PyTorch
     # The privacy mechanisms that it takes, each with its own `privacy` keys and their defaults.
     mechanisms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)

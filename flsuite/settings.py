@@ -202,7 +202,10 @@ class Settings(Defaultable):
     secagg: bool | Literal["pairwise"] = False  # `True` is Flower's SecAgg+
     max_rows: int = Field(1_000_000, ge=1)  # at one site; it scales the range of secure sums
     audit: bool = False
-    metric: Literal["auc", "f1", "f1_macro", "accuracy"] | None = None  # the report's headline
+    # The report's headline.
+    metric: Literal["auc", "f1", "f1_macro", "accuracy", "rmse", "mae", "r2", "c_index"] | None = (
+        None
+    )
     privacy: PrivacySettings = PrivacySettings()
     faults: FaultSettings = FaultSettings()
     compress: CompressSettings = CompressSettings()

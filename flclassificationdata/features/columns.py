@@ -13,6 +13,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.public_ranges import read_ranges
 from flclassificationdata.limits import MOST_FEATURES, MOST_VALUES, check_limit
 from flclassificationdata.names import check_once, header_key, listed, places_in, tidy_header
+from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.rows import Array, Range, Role, Schema
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Kind
@@ -196,8 +197,28 @@ def declared_columns(settings: DataSettings, names: Sequence[str]) -> dict[str, 
 
 
 def public_ranges(settings: DataSettings, names: Sequence[str]) -> dict[str, Range]:
-    """The ranges in `data.ranges`, by column."""
-    return read_ranges(_by_column("data.ranges", settings.ranges, names))
+    """The ranges in `data.ranges` of these columns. That of a number or a count may be there too."""
+    label = [settings.label] if settings.label and settings.outcome in QUANTITIES else []
+    found = read_ranges(_by_column("data.ranges", settings.ranges, [*label, *names]))
+    return {name: own for name, own in found.items() if name in names}
+
+
+def outcome_range(settings: DataSettings) -> Range | None:
+    """That of a number or a count, if `data.ranges` gives it."""
+    if not (label := settings.label) or settings.outcome not in QUANTITIES:
+        return None
+    own = _by_column("data.ranges", entries_for(settings.ranges, [label]), [label])
+    bounds = read_ranges(own).get(label)
+    if bounds and bounds[0] < 0 and settings.outcome == "count":
+        raise InputError(f"data.ranges: '{label}' is a count, so its range starts at 0 or above.")
+    return bounds
+
+
+def with_outcome(schema: Schema, settings: DataSettings) -> Schema:
+    if settings.outcome not in MEASURED:
+        return schema
+    bounds = outcome_range(settings)
+    return replace(schema, classes=(), outcome=str(settings.outcome), outcome_range=bounds)
 
 
 def remote_columns(settings: DataSettings) -> MixedColumns:
@@ -205,7 +226,8 @@ def remote_columns(settings: DataSettings) -> MixedColumns:
     names = settings.columns or []
     declared = declared_columns(settings, names)
     columns = tuple(declared.get(name, Column(name, fill=0.0, marks_gaps=True)) for name in names)
-    codes = missing_codes(settings, [*names, *filter(None, [settings.label, settings.person])])
+    others = filter(None, [settings.label, settings.duration, settings.person])
+    codes = missing_codes(settings, [*names, *others])
     columns = tuple(replace(column, missing=codes.get(column.name, [])) for column in columns)
     check_features(columns, 0)
     return MixedColumns(columns)

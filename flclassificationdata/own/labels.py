@@ -40,7 +40,7 @@ def numbered(
         raise InputError(f"{source} holds nothing with a label.")
     labels = relabelled(source, labels, settings)
     found = Findings()
-    is_settled, as_they_are = (bool(c and is_as_is(c, settings.as_is)) for c in columns)
+    is_settled = bool(columns[0] and is_as_is(columns[0], settings.as_is))
     classes = settings.classes or distinct(labels)
     if not (is_settled := is_settled or bool(settings.classes)):
         classes, found.notes = without_stray_marks(classes, "the labels")
@@ -55,18 +55,29 @@ def numbered(
         raise InputError(
             f"{source}: everything has the label '{classes[0]:.40}', and a classifier needs two."
         )
-    names = distinct(sites) if sites else []
-    if columns[1] and not as_they_are:
-        names, notes = without_stray_marks(names, "the sites")
-        found.notes += notes
-    check_limit(source, len(names), "sites", MOST_CLIENTS, "Group them into fewer.")
-    homes = places_in(names, sites) if sites else [0] * len(labels)
-    numbers = np.array(places, np.int64), np.array(homes, np.int64)
+    names, homes, notes = numbered_sites(source, len(labels), sites, settings, columns[1])
+    found.notes += notes
+    numbers = np.array(places, np.int64), homes
     if len(classes) <= MOST_VALUES and len(names) > 1:
         counts = count_by_site(*numbers, len(classes), len(names))
         found.doubts = [] if is_settled else label_doubts(counts, classes, names, columns[0])
         found.warnings = label_warnings(counts, classes, names)
     return {"classes": classes, "sites": names}, *numbers, found
+
+
+def numbered_sites(
+    source: str,
+    rows: int,
+    sites: Sequence[object] | None,
+    settings: DataSettings,
+    column: str | None,
+) -> tuple[list[str], Array, list[str]]:
+    """The sites' names, each row's position among them, and notes."""
+    names, notes = distinct(sites) if sites else [], list[str]()
+    if column and not is_as_is(column, settings.as_is):
+        names, notes = without_stray_marks(names, "the sites")
+    check_limit(source, len(names), "sites", MOST_CLIENTS, "Group them into fewer.")
+    return names, np.array(places_in(names, sites) if sites else [0] * rows, np.int64), notes
 
 
 def relabelled(source: str, labels: Sequence[Any], settings: DataSettings) -> Sequence[Any]:

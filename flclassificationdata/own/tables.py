@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from flclassificationdata.names import (
     suggestion,
     value_key,
 )
+from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.own.checks import Findings, is_as_is, stop_at
 from flclassificationdata.own.checks.copies import find_copies
 from flclassificationdata.own.checks.outcomes import numbers_as_labels
@@ -30,7 +32,8 @@ from flclassificationdata.own.column_types import infer_column
 from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
-from flclassificationdata.own.labels import numbered, relabel_readings, relabelled
+from flclassificationdata.own.labels import numbered, numbered_sites, relabel_readings, relabelled
+from flclassificationdata.own.outcomes import read_outcome, strata
 from flclassificationdata.own.persons import Persons, find_persons, person_columns
 from flclassificationdata.own.table_columns import ChosenColumns, choose_columns
 from flclassificationdata.own.table_files import read_tables
@@ -65,6 +68,7 @@ class _Sample:
     codes: dict[str, list[str]]  # of `data.missing`
     dropped: Counter[str]
     found: Findings
+    outcomes: Array | None  # as in `Rows.y`, if they are no classes
 
 
 def read_own_table(
@@ -107,12 +111,20 @@ def _sample(table: Table, site: str | None, settings: DataSettings) -> _Sample:
         raise InputError(f"data.label and data.site are both the column '{label}'.")
     if site:
         table = without_gaps(table, site, frozenset(), "no site", dropped)
+    duration = settings.duration and column_named(table, "data.duration", settings.duration)
+    if duration and duration in (label, site):
+        raise InputError(f"data.duration: the column '{duration}' holds the labels or the sites.")
+    outcomes = None
+    if settings.outcome in MEASURED:
+        table, outcomes, of_outcome = read_outcome(table, label, duration, settings, codes, dropped)
+        found += of_outcome
     person = columns_named(table, "data.person", person_columns(table, settings.person))
     days = column_days(table, time) if time else None
     excluded = columns_named(table, "data.exclude", settings.exclude)
-    others = [n for n in table.columns if n not in {label, site, time, *person[-1:], *excluded}]
+    taken = {label, duration, site, time, *person[-1:], *excluded}
+    others = [name for name in table.columns if name not in taken]
     found.notes[:0] = table.notes
-    return _Sample(table, label, site, days, others, codes, dropped, found)
+    return _Sample(table, label, site, days, others, codes, dropped, found, outcomes)
 
 
 def _as_mail(sample: _Sample, text: str, settings: DataSettings) -> Stored:
@@ -131,14 +143,8 @@ def _as_mail(sample: _Sample, text: str, settings: DataSettings) -> Stored:
 
 
 def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
-    table, label, site, found = sample.table, sample.label, sample.site, sample.found
-    meta, classes, homes, of_labels = numbered(
-        table.source,
-        table.column(label),
-        table.column(site) if site else None,
-        settings,
-        (label, site),
-    )
+    table, label, found, outcomes = sample.table, sample.label, sample.found, sample.outcomes
+    meta, classes, homes, of_labels = _numbered(sample, settings)
     choice, persons = _columns_and_persons(sample, settings, classes)
     values = np.array([_values(table, column) for column in choice.columns]).T
     gaps = empty_gap_codes(choice.columns, values, largest(homes, meta["sites"]), settings.as_is)
@@ -156,10 +162,12 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
         meta["sites"],
         as_is=settings.as_is,
         extremes=extremes,
+        outcomes=outcomes,
     )
     stop_at(found.doubts, table.source, settings)
 
     arrays = {"values": values, "labels": classes, "sites": homes} | persons.arrays
+    arrays |= {} if outcomes is None else {"outcomes": outcomes}
     arrays |= {} if sample.days is None else {"days": sample.days}
     meta |= {"kind": "table", "columns": list(map(asdict, gaps.columns)), "gap_codes": gaps.codes}
     meta["swamping"], swamped = swamping_cells(table, gaps.columns, values, extremes)
@@ -170,6 +178,18 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
         visits = pd.unique(arrays["persons"] * (sites := homes.max() + 1) + homes)
         meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits // sites).max())}
     return meta, arrays
+
+
+def _numbered(
+    sample: _Sample, settings: DataSettings
+) -> tuple[dict[str, Any], Array, Array, Findings]:
+    """As `numbered`, with `strata` in the place of classes where there are none."""
+    table, label, site = sample.table, sample.label, sample.site
+    sites = table.column(site) if site else None
+    if sample.outcomes is None:
+        return numbered(table.source, table.column(label), sites, settings, (label, site))
+    names, homes, notes = numbered_sites(table.source, len(table), sites, settings, site)
+    return {"classes": [], "sites": names}, strata(sample.outcomes), homes, Findings(notes=notes)
 
 
 def _columns_and_persons(
@@ -201,6 +221,8 @@ def labelled(
     gaps = NO_LABEL - set(map(value_key, words)) | set(map(value_key, codes.get(label, [])))
     table = without_gaps(table, label, gaps, "no label", dropped)
     found = Findings()
+    if settings.outcome in QUANTITIES:
+        return table, label, found
     is_open = not (settings.classes or is_as_is(label, settings.as_is))
     if is_open and (numbers := table.array(label)).dtype != object:
         rows, cells = coded(numbers)
@@ -293,7 +315,7 @@ def mail_column(table: Table, others: list[str], settings: DataSettings) -> str 
         if (text := column_named(table, "data.text", settings.text)) not in others:
             raise InputError(f"data.text: the column '{text}' holds the labels or the sites.")
         return text
-    if any(getattr(settings, key) for key in _FEATURE_KEYS):
+    if settings.outcome in MEASURED or any(getattr(settings, key) for key in _FEATURE_KEYS):
         return None
     found = text_column(table, others, any_content=False)
     if not found and any(holds_sentences(table.array(name)) for name in others):
@@ -324,7 +346,7 @@ def _features(
     if taken := sorted(set(names) - set(others)):
         raise InputError(
             f"data.columns: '{taken[0]}' holds the labels, the sites or the persons, or is in "
-            "data.exclude or data.time."
+            "data.exclude, data.time or data.duration."
         )
     if unread := sorted(set(retyped) - set(names)):
         raise InputError(f"data.categorical: '{unread[0]}' is not among the columns to learn from.")

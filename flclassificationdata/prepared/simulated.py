@@ -20,6 +20,7 @@ from flclassificationdata.features.cached import (
     without_swamping,
     word_vectors,
 )
+from flclassificationdata.features.columns import with_outcome
 from flclassificationdata.features.encoders import Encoder
 from flclassificationdata.features.frozen_encoder import encode_kept
 from flclassificationdata.features.private_columns import Chooser, encode_privately
@@ -92,9 +93,9 @@ def prepare(
     else:
         encoded = _of_values(content, rows, settings, choose)
 
-    labels = content.arrays["labels"]
+    labels, classes = content.arrays["labels"], content.meta["classes"]
     notes = [
-        *(unscored_notes(split, labels, content.meta["classes"]) if settings.hashed else []),
+        *(unscored_notes(split, labels, classes) if settings.hashed and classes else []),
         *encoded.notes,
         *(outside_notes(encoded.x, encoded.schema) if settings.ranges else []),
         *([] if unseen else [*split_notes(settings), *repeats, *unsplit_notes(split.unsplit)]),
@@ -105,7 +106,7 @@ def prepare(
         credit=source.credit,
         notes=[*remarks, *notes],
         dropped=dropped,
-        schema=encoded.schema,
+        schema=with_outcome(encoded.schema, settings),
         sites=list(split.test),
         trainers=[site for site, rows in split.train.items() if len(rows)],
         learned_from_rows=list(encoded.learned),
@@ -115,7 +116,9 @@ def prepare(
         positive=positive_class(settings, encoded.schema.classes, labels[sites >= 0]),
         stable_split=split.stable and splits_stably(settings),
         _persons=content.arrays.get("persons"),
-        _rows=Rows(encoded.x, labels, content.arrays.get("person_hashes")),
+        _rows=Rows(
+            encoded.x, content.arrays.get("outcomes", labels), content.arrays.get("person_hashes")
+        ),
         _split=split,
         _load_encoder=encoded.load_encoder,
     )

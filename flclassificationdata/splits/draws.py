@@ -79,6 +79,7 @@ def _repeats(content: Entry, features: Array) -> Array:
     ordered = np.sort(features[rows, 0])
     rows = rows[np.isin(features[rows, 0], ordered[1:][ordered[1:] == ordered[:-1]])]
     traits = [*features.T, *(arrays[key] for key in ("labels", "sites", "days") if key in arrays)]
+    traits += [*_outcomes(content).T]
     kinds = zip(*(own[rows].tolist() for own in traits), strict=True)
     counters = defaultdict[tuple[int, ...], Iterator[int]](count)
     repeats[rows] = [next(counters[kind]) for kind in kinds]
@@ -89,12 +90,21 @@ def _units(content: Entry, features: Array, repeats: Array) -> Iterator[bytes]:
     """A row's person; or else how many equal rows precede it, its features, class and day."""
     arrays, nothing = content.arrays, np.zeros(len(features), np.int64)
     classes = [value_key(name).encode(errors="replace") for name in content.meta["classes"]]
-    starts = _as_bytes(np.column_stack([repeats.astype(">u8").view("<u8"), features]))
+    classes = classes or [b"", b""]  # the outcomes hold the strata
+    counts = repeats.astype(">u8").view("<u8")
+    starts = _as_bytes(np.column_stack([counts, features, _outcomes(content)]))
     rest = arrays.get("person_hashes", nothing), arrays["labels"], arrays.get("days", nothing)
     return (
         person.to_bytes(8) if person else start + classes[label] + (day.to_bytes(4) if day else b"")
         for start, person, label, day in zip(starts, *(own.tolist() for own in rest), strict=True)
     )
+
+
+def _outcomes(content: Entry) -> Array:
+    """(rows, any) uint64: the bits of an outcome that is no class, and else no column."""
+    rows = len(content.arrays["labels"])
+    outcomes = content.arrays.get("outcomes", np.zeros((rows, 0))) + 0.0
+    return np.asarray(np.column_stack([outcomes]).astype("<f8").view("<u8"))
 
 
 def _uniform(units: Iterable[bytes], seed: int) -> Array:

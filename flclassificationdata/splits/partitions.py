@@ -58,7 +58,7 @@ def partition_by_draws(
     The arrays are (rows,), and rows with equal draws stay together. A site whose draws give it no
     row that `trains` takes one from the largest.
     """
-    clients, classes = settings.clients or 1, source_of(settings).classes
+    clients, classes = settings.clients or 1, source_of(settings).classes or 2  # or events
     sites = (draws * clients).astype(np.int64)
     if settings.partition in ("dirichlet", "quantity"):
         shares = _shares(settings.partition, classes, clients, settings.alpha, seed)

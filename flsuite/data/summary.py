@@ -26,7 +26,8 @@ def overview(settings: Settings, data: Description, greetings: Sequence[Greeting
         sites = [holding(settings, data, name, sent=False) for name in data.sites]
         if settings.privacy.noisy_scores:  # as between real sites
             sites, dropped = [withheld(settings, data, name) for name in data.sites], {}
-        if settings.privacy.mechanism is None and columns and len(columns) <= _MOST_BOXES:
+        is_narrow = columns and len(columns) <= _MOST_BOXES
+        if settings.privacy.mechanism is None and is_narrow and data.schema.classes:
             boxes = _boxes(data)
     else:
         told = {
@@ -53,6 +54,7 @@ def overview(settings: Settings, data: Description, greetings: Sequence[Greeting
         warnings=warnings,
         positive=data.positive,
         dropped=dropped,
+        kind=data.schema.outcome,
         classes=list(data.schema.classes),
         sites=sites,
         columns=None if columns is None else list(columns),
@@ -67,7 +69,8 @@ def holding(settings: Settings, dataset: Dataset, site: str, *, sent: bool) -> S
     """
 
     def by_class(rows: Rows) -> list[int]:
-        return [int(n) for n in np.bincount(rows.y, minlength=len(dataset.schema.classes))]
+        classes = len(dataset.schema.classes)
+        return np.bincount(rows.y, minlength=classes).tolist() if classes else []
 
     train, test = dataset.train(site), dataset.test(site)
     hidden = settings.privacy.mechanism is not None or (sent and settings.secagg)

@@ -85,8 +85,10 @@ def server_app(model_name: str) -> ServerApp:
                 vertical.predict(GridExchange(grid, settings), settings)
             elif is_done(folder):
                 _log.info("%s is complete already", folder)
-            elif scores := conduct(settings, train, exchange, folder, _log.info, shard).scores:
-                _log.info("F1 %.4f, accuracy %.4f, in %s", scores.f1, scores.accuracy, folder)
+            else:
+                record = conduct(settings, train, exchange, folder, _log.info, shard)
+                score = getattr(record.scores, (metric := record.headline).key)
+                _log.info("%s %s, in %s", metric.name, metric.stated(score), folder)
 
     return app
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from flclassificationdata.rows import Array
 from flsuite.outcomes import class_scores, quality
-from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.outcomes.metrics import OF_CLASSES, Metric
 from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.scores import Curves, Level, Scores
 from flsuite.outcomes.tally import Tally
 
 _MOST_POINTS = 200  # of a curve, along each axis
 # The Brier score of more than two classes is summed over them.
-_OF_MANY = {"f1_macro": METRICS["f1_macro"]} | METRICS
-_OF_MANY["brier"] = replace(METRICS["brier"], bounds=(0, 2))
+_OF_MANY = {"f1_macro": OF_CLASSES["f1_macro"]} | OF_CLASSES
+_OF_MANY["brier"] = replace(OF_CLASSES["brier"], bounds=(0, 2))
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Classes(Outcome):
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
-        return METRICS if len(self.names) == 2 else _OF_MANY
+        return OF_CLASSES if len(self.names) == 2 else _OF_MANY
 
     def tally_shapes(self, bins: int) -> dict[str, tuple[int, ...]]:
         return class_scores.tally_shapes(len(self.names), bins)
@@ -44,8 +44,12 @@ class Classes(Outcome):
     def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]:
         return list(map(Scores.model_validate, class_scores.scores_of_each(tallies)))
 
+    def hits(self, tally: Tally) -> tuple[int, int]:
+        rows = tally["confusion"].tolist()  # on so few values, NumPy takes longer
+        return sum(row[own] for own, row in enumerate(rows)), sum(map(sum, rows))
+
     def positive_in(self, scores: Scores) -> int | None:
-        """The position of the positive one of two classes. Where none is named, it is the rarer."""
+        """Where none is named, it is the rarer."""
         if len(self.names) != 2:
             return None
         if self.positive is not None:

@@ -1,8 +1,10 @@
 """The scores of a model: which way each is better, its bounds, and how it is written."""
 
+import math
 from dataclasses import dataclass
 
 UNMEASURED = "–"
+_DIGITS = 4  # of a score in the outcome's unit
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,11 @@ class Metric:
     bounds: tuple[float, float] = (0, 1)
     scale: int = 100  # it is written in percent, or with 1 as it is
     article: str = "a"
+    has_unit: bool = False  # whether it is in the outcome's unit, so that no size is large or small
+
+    def unit(self, score: float) -> float:
+        """What a gain is large or small against, at this score."""
+        return abs(score) or 1 if self.has_unit else 1
 
     def gain(self, new: float, old: float) -> float:
         """Positive where the new score is the better."""
@@ -32,6 +39,8 @@ class Metric:
     def number(self, value: float | None) -> str:
         if value is None:
             return UNMEASURED
+        if self.has_unit:
+            return in_any_unit(value)
         return f"{value:z.3f}" if self.scale == 1 else f"{100 * value:z.2f}"
 
     def stated(self, value: float | None) -> str:
@@ -42,7 +51,7 @@ class Metric:
         return f"{self.article} {self.name} of {self.stated(value)}"
 
     def span(self, ends: tuple[float, float]) -> str:
-        return "–".join(map(self.number, ends))
+        return (" to " if ends[0] < 0 else "–").join(map(self.number, ends))
 
     def signed(self, value: float) -> str:
         shown = self.number(value)  # which has no sign where it rounds to zero
@@ -52,7 +61,20 @@ class Metric:
         return " to ".join(map(self.signed, ends))
 
 
-_ALL = (
+def in_any_unit(value: float) -> str:
+    """To four digits, or to the whole number: 0.003142, 3.142, 31416."""
+    if not 1e-6 <= abs(value) < 1e12:
+        return f"{value:z.{_DIGITS}g}"
+    power = math.floor(math.log10(abs(float(f"{value:.{_DIGITS}g}"))))
+    return f"{value:.{max(_DIGITS - 1 - power, 0)}f}"
+
+
+def _by_key(*metrics: Metric) -> dict[str, Metric]:
+    return {metric.key: metric for metric in metrics}
+
+
+# The first of each is its outcome's headline.
+OF_CLASSES = _by_key(
     Metric("auc", "AUC", scale=1, article="an"),
     Metric("f1", "F1", article="an"),
     Metric("f1_macro", "macro F1"),
@@ -65,7 +87,14 @@ _ALL = (
     Metric("sensitivity", "sensitivity"),
     Metric("specificity", "specificity"),
     Metric("brier", "Brier score", sign=-1, scale=1),
-    Metric("loss", "log loss", sign=-1, bounds=(0, float("inf")), scale=1),
+    Metric("loss", "log loss", sign=-1, bounds=(0, math.inf), scale=1),
 )
-METRICS = {metric.key: metric for metric in _ALL}
-HEADLINES = _ALL[:4]  # those that `metric` may name
+OF_NUMBERS = _by_key(
+    Metric("rmse", "RMSE", sign=-1, bounds=(0, math.inf), scale=1, article="an", has_unit=True),
+    Metric("mae", "MAE", sign=-1, bounds=(0, math.inf), scale=1, article="an", has_unit=True),
+    Metric("r2", "R²", bounds=(-math.inf, 1), scale=1, article="an"),
+)
+OF_SURVIVAL = _by_key(Metric("c_index", "C-index", scale=1))
+METRICS = OF_CLASSES | OF_NUMBERS | OF_SURVIVAL
+# Those that `metric` may name.
+HEADLINES = (*list(OF_CLASSES.values())[:4], *OF_NUMBERS.values(), *OF_SURVIVAL.values())

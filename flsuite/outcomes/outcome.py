@@ -7,6 +7,7 @@ from typing import cast
 
 from flclassificationdata.rows import Array
 from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.quality import Fault
 from flsuite.outcomes.scores import Curves, Scores
 from flsuite.outcomes.tally import FINAL_BINS, Tally
 
@@ -57,6 +58,10 @@ class Outcome(ABC):
     def scores(self, tally: Tally) -> Scores:
         return self.scores_of_each([tally])[0]
 
+    def hits(self, tally: Tally) -> tuple[int, int]:
+        """The rows whose class is predicted rightly, and all of them."""
+        return 0, self.scores(tally).rows
+
     def value(self, scores: Scores, key: str) -> float | None:
         """One of the `metrics`, or None where these rows do not define it."""
         return cast(float | None, getattr(scores, key))
@@ -64,6 +69,14 @@ class Outcome(ABC):
     @abstractmethod
     def baseline(self, scores: Scores) -> dict[str, float]:
         """The metrics, on the same rows, of the best answer that ignores the features."""
+
+    @abstractmethod
+    def faults(self, scores: Scores) -> list[Fault]:
+        """What makes the model useless, or its scores misleading. A sound model has none."""
+
+    def positive_in(self, scores: Scores) -> int | None:
+        """The position of the positive one of two classes."""
+        return None
 
     def curves(self, tally: Tally, scores: Scores) -> Curves | None:
         """Of a tally with `FINAL_BINS`."""

@@ -13,7 +13,7 @@ _CLEAR = 0.4  # of the way from guessing to a perfect score: an AUC of 0.7
 _FEW_FOUND = 0.1  # of the rows of one of two classes
 _MOST_NAMED = 5  # classes
 FEWEST_ROWS = 10  # held out at a site, for a score of its own
-_FEWEST_EVENTS = 3  # of those, over all seeds: the rows of the rarer class that an AUC needs
+_FEWEST_EVENTS = 3  # of those, over all seeds: the `events` that a score of ranks needs
 TOO_FEW: Final = "too few rows"
 
 _FAULTS = {
@@ -22,17 +22,20 @@ _FAULTS = {
     "never": "the model never predicts the class {}",
     "few": "the model finds under a tenth of the held-out rows of the class {}",
     "absent": "no held-out row has the class {}, so no score covers it",
+    "mean": "the model is no better than always answering the mean",
+    "unranked": "the model ranks the rows by their risk no better than guessing",
+    "no pairs": "no site holds out an event and a row that outlasts it, so there is no C-index",
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["trivial", "unproven", "never", "few", "absent"]
+    kind: Literal["trivial", "unproven", "never", "few", "absent", "mean", "unranked", "no pairs"]
     classes: tuple[str, ...] = ()
 
     @property
     def is_guessing(self) -> bool:
-        return self.kind in ("trivial", "unproven")
+        return self.kind in ("trivial", "unproven", "mean", "unranked")
 
     def __str__(self) -> str:
         names = [repr(label) for label in self.classes]
@@ -80,11 +83,17 @@ def too_few(by_seed: Sequence[Scores], metric: str) -> bool:
     """Whether a site's held-out rows are too few for this score to mean anything."""
     if not by_seed or fmean(scores.rows for scores in by_seed) < FEWEST_ROWS:
         return True
-    if metric != "auc":
+    if metric not in ("auc", "c_index"):
         return False
-    defined = [scores for scores in by_seed if scores.auc is not None]
-    events = sum(scores.rows - max(map(sum, scores.confusion)) for scores in defined)
-    return 2 * len(defined) < len(by_seed) or events < _FEWEST_EVENTS
+    defined = [scores for scores in by_seed if getattr(scores, metric) is not None]
+    return 2 * len(defined) < len(by_seed) or sum(map(events, defined)) < _FEWEST_EVENTS
+
+
+def events(scores: Scores) -> int:
+    """Of survival, or else the rows outside the commonest class."""
+    if scores.events is not None:
+        return scores.events
+    return scores.rows - max(map(sum, scores.confusion), default=0)
 
 
 def diagnose(scores: Scores, classes: Sequence[str]) -> list[Fault]:
@@ -134,9 +143,9 @@ def _is_trivial(scores: Scores) -> bool:
     recalls = [row[k] / sum(row) for k, row in enumerate(scores.confusion) if any(row)]
     lift = chance * sum(recalls) - chance  # of the balanced accuracy
     weak = lift < _CLEAR * (1 - chance)
-    if weak and scores.f1 <= floor["f1"] + 1e-12:
+    if weak and (scores.f1 or 0) <= floor["f1"] + 1e-12:
         return True
     error = chance * math.sqrt(chance * (1 - chance) * sum(1 / count for count in rows))
     most = floor["accuracy"]
     by_luck = most + _SURE * math.sqrt(most * (1 - most) / scores.rows)
-    return weak and lift < _SURE * error and scores.accuracy <= by_luck
+    return weak and lift < _SURE * error and (scores.accuracy or 0) <= by_luck

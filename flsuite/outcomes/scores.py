@@ -1,24 +1,34 @@
 """Scores and curves, as a run's record stores them."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Scores(BaseModel):
-    """Fractions. Classes are weighted by their rows, or equally in the `_macro` figures."""
+    """A figure is None where the outcome has none such, or these rows do not define it."""
 
     rows: int
-    accuracy: float
-    precision: float
-    recall: float
-    f1: float
-    auc: float | None
-    precision_macro: float
-    recall_macro: float
-    f1_macro: float
-    auc_macro: float | None
-    loss: float | None  # mean cross-entropy, in nats; noisy scores have none
-    confusion: list[list[int]]  # [true class][predicted class]
+    # Of classes, as fractions. They are weighted by their rows, or equally in the `_macro` figures.
+    accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    auc: float | None = None
+    precision_macro: float | None = None
+    recall_macro: float | None = None
+    f1_macro: float | None = None
+    auc_macro: float | None = None
+    # The mean cross-entropy in nats, squared error or Poisson deviance. Noisy scores have none.
+    loss: float | None = None
+    confusion: list[list[int]] = Field(default_factory=list)  # [true class][predicted class]
     brier: float | None = None  # the mean squared error of the probabilities
+    # Of a number or a count.
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    spread: float | None = None  # the outcome's standard deviation: the RMSE of its mean
+    # Of survival.
+    c_index: float | None = None
+    events: int | None = None
 
 
 class Level(BaseModel):

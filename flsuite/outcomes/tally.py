@@ -29,12 +29,16 @@ def added(counts: Iterable[Tally]) -> Tally:
 
 def packed(tally: Tally) -> Arrays:
     """A compact form to send. Most bins are empty, so the histogram is compressed."""
+    if "odds" not in tally:
+        return tally
     packer = zlib.compressobj(1, wbits=12, memLevel=4)  # larger tables take long to set up
     odds = packer.compress(tally["odds"].astype(_word(tally)).tobytes()) + packer.flush()
     return tally | {"odds": np.frombuffer(odds, np.uint8)}
 
 
 def unpacked(arrays: Arrays) -> Tally:
+    if "odds" not in arrays:
+        return arrays
     odds = np.frombuffer(zlib.decompress(arrays["odds"].tobytes()), _word(arrays)).astype(np.int64)
     return arrays | {"odds": odds.reshape(len(arrays["confusion"]), 2, -1)}
 

@@ -1,6 +1,6 @@
 """Whether one model beats another: the one rule, for a report and for a real site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from flsuite.outcomes.metrics import Metric
@@ -8,7 +8,7 @@ from flsuite.outcomes.scores import Scores
 
 Verdict: TypeAlias = Literal["gains", "loses", "cannot tell"]
 
-DECIMALS = 3  # a gain that rounds to zero in so many has no verdict
+DECIMALS = 3  # a gain that rounds to zero in so many, of its unit, has no verdict
 _FEWEST = 6  # rows. Fewer all agree by luck more often than one time in twenty
 _ROUNDING = 1e-9
 _SLIGHT = 0.01  # of a score: no rows are asked for to find a smaller gain
@@ -22,6 +22,7 @@ class Estimate:
     # Shown in its place: the interval of one noisy score, or one that is cut to what is possible.
     bounds: tuple[float, float] | None = None
     error: float = 0  # the standard error
+    unit: float = 1  # of a gain: its `Metric.unit`
 
     @classmethod
     def around(
@@ -44,22 +45,30 @@ class Estimate:
 
 def telling_rows(scores: Scores, metric: Metric) -> int:
     """The rows on which a score rests. One that weighs classes equally rests on the rarest."""
+    if scores.events is not None:
+        return scores.events
     by_class = metric.key in ("auc", "f1_macro")
     return min(filter(None, map(sum, scores.confusion))) if by_class else scores.rows
 
 
-def gain_on_rows(metric: Metric, gain: float, error: float, freedom: int, rows: float) -> Estimate:
+def gain_on_rows(
+    metric: Metric, gain: float, error: float, freedom: int, rows: float, score: float = 1
+) -> Estimate:
     """However often they are resampled, the `telling_rows` show no more than their number can.
 
-    A score moves in steps of one row, so a handful of rows may show no error by luck.
+    A score moves in steps of one row, so a handful of rows may show no error by luck. A metric
+    in the outcome's unit needs the `score` from which it is gained, to tell how large a step is.
     """
-    if rows < _FEWEST or error < _ROUNDING:
-        error = max(error, 1 / rows)
-    return Estimate.around(gain, error, min(freedom, max(rows - 1, 1)), metric.gain_bounds)
+    unit = metric.unit(score)
+    if rows < _FEWEST or error < _ROUNDING * unit:
+        error = max(error, unit / rows)
+    found = Estimate.around(gain, error, min(freedom, max(rows - 1, 1)), metric.gain_bounds)
+    return replace(found, unit=unit)
 
 
 def verdict(gain: Estimate) -> Verdict:
-    if gain.margin is None or abs(gain.mean) <= gain.margin or not round(gain.mean, DECIMALS):
+    is_slight = not round(gain.mean / gain.unit, DECIMALS)
+    if gain.margin is None or abs(gain.mean) <= gain.margin or is_slight:
         return "cannot tell"
     return "gains" if gain.mean > 0 else "loses"
 

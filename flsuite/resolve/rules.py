@@ -6,15 +6,20 @@ A classifier adds rows in `ModelSettings.rules`. docs/combinations.md is generat
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
+from flclassificationdata.features.columns import outcome_range
+from flclassificationdata.outcomes import QUANTITIES
 from flsuite.classifier import family
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.resolve.traits import (
     AUDIT,
     LOCAL_STEPS,
+    NO_CLASSES,
     OTHER_MECHANISM,
     PRIVACY,
     REAL_SITES,
     SECAGG,
     SUMMED_STEPS,
+    SURVIVAL,
     in_a_round,
     key,
     too_few_sites,
@@ -61,6 +66,22 @@ def _takes_no_steps(settings: Settings) -> str | bool:
     return not model.takes_gradient_steps(settings) and f"{model.name} with strategy {name!r}"
 
 
+def _cannot_predict(settings: Settings) -> str | bool:
+    name = settings.model.name
+    return (settings.data.outcome or "classes") not in family(name).outcomes and name
+
+
+def _lacks_range(settings: Settings) -> str | bool:
+    data = settings.data
+    lacks = data.outcome in QUANTITIES and not outcome_range(data)
+    return lacks and f'data.ranges = ["{data.label or "LABEL"}=LOW..HIGH"]'
+
+
+def _foreign_metric(settings: Settings) -> str | bool:
+    metrics = outcome_of(settings.data.outcome, ()).metrics
+    return bool(settings.metric) and settings.metric not in metrics and str(settings.metric)
+
+
 def _pools_words(settings: Settings) -> bool:
     data = settings.data
     trains = data.features == "word2vec" and not (data.vectors or settings.start_from)
@@ -101,6 +122,35 @@ GOES_ON = key("start_from").excludes(
 )
 
 RULES = (
+    # What is predicted
+    NO_CLASSES.excludes(
+        Trait("a model that cannot predict it", _cannot_predict),
+        "'linear' takes a number, a count or survival, and 'boosting' and 'torch' the first two",
+        'Set model.name = "linear"',
+    ),
+    key("metric").excludes(
+        Trait("an outcome that has no such score", _foreign_metric),
+        "classes have auc, f1, f1_macro and accuracy, a number or a count has rmse, mae and r2, "
+        "and survival has c_index",
+    ),
+    NO_CLASSES.excludes(AUDIT, "its attack and its canaries are made for classes"),
+    NO_CLASSES.excludes(
+        key("data.partition", "label-pairs"), "it deals out classes", 'Choose "iid" or "quantity"'
+    ),
+    Trait("a number or a count", lambda s: s.data.outcome in QUANTITIES).excludes(
+        key("data.partition", "dirichlet"), "it skews classes", 'Choose "iid" or "quantity"'
+    ),
+    SURVIVAL.excludes(
+        PRIVACY,
+        "each patient is in the risk sets of others, so no clip bounds what one row does to Cox's "
+        "likelihood",
+        'Set secagg = "pairwise" to hide each site\'s sums',
+    ),
+    PRIVACY.excludes(
+        Trait("a number or a count that lacks its public range", _lacks_range),
+        "that range bounds what one row can do",
+        "Add that line, with ends that are known without the rows, and name the label in data.label",
+    ),
     # Where a study runs
     REAL_SITES.excludes(key("mode", "central"), "it pools the rows, which stay at the sites"),
     REAL_SITES.needs(

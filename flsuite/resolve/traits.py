@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from operator import attrgetter
 
+from flclassificationdata.outcomes import MEASURED
 from flsuite.settings import Settings, Trait
 
 
@@ -48,6 +49,10 @@ OTHER_MECHANISM = Trait(
     "a mechanism other than 'record'",
     lambda s: s.privacy.mechanism not in (None, "record") and repr(s.privacy.mechanism),
 )
+NO_CLASSES = Trait(
+    "an outcome other than classes", lambda s: s.data.outcome in MEASURED and s.data.outcome
+)
+SURVIVAL = key("data.outcome", "survival")
 SUMMED_STEPS = Trait("DP-SGD with one step for each sum", lambda s: s.privacy.summed)
 LOCAL_STEPS = Trait("local steps of DP-SGD", _has_local_steps)
 SECAGG, AUDIT = key("secagg"), Trait("an audit", lambda s: s.audit)

@@ -26,13 +26,14 @@ def summary(data: Data, hits: Mapping[str, tuple[int, int]]) -> Clients:
     right, scored = np.array([hits.get(site.name, (0, 0)) for site in data.sites]).T
     edges = np.unique(np.quantile(rows, np.arange(1, _GROUPS) / _GROUPS, method="lower"))
     places = np.searchsorted(edges, rows)
+    judged = scored * bool(data.classes)  # only classes have an accuracy
     groups = [
         ClientGroup(
             fewest_rows=rows[own].min(),
             most_rows=rows[own].max(),
             clients=own.sum(),
             rows_test=scored[own].sum(),
-            accuracy=right[own].sum() / scored[own].sum() if scored[own].any() else None,
+            accuracy=right[own].sum() / judged[own].sum() if judged[own].any() else None,
         )
         for own in (places == place for place in np.unique(places))
     ]
@@ -41,7 +42,7 @@ def summary(data: Data, hits: Mapping[str, tuple[int, int]]) -> Clients:
         scored=np.count_nonzero(scored),
         rows_train=_spread(rows),
         rows_test=_spread(scored),
-        accuracy=_spread(right[scored > 0] / scored[scored > 0]),
+        accuracy=_spread(right[judged > 0] / judged[judged > 0]),
         groups=groups,
     )
 

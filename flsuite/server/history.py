@@ -151,7 +151,7 @@ class History:
         by_site = dict(zip(named, self.outcome.scores_of_each([*named.values()]), strict=True))
         self.tally = added(filter(None, [self.tally, *tallies.values()]))
         latest.scores = self.outcome.scores(self.tally)
-        self.hits |= {name: _hits(counts["confusion"]) for name, counts in tallies.items()}
+        self.hits |= {name: self.outcome.hits(counts) for name, counts in tallies.items()}
         if self._crowd:
             self._add_crowd_scores([outcome.replies[name].meters for name in tallies])
             return
@@ -163,6 +163,7 @@ class History:
         latest.site_mean = {
             score: fmean(getattr(latest.sites[name].scores, score) for name in self.hits)
             for score in ("accuracy", "precision", "recall", "f1")
+            if score in self.outcome.metrics
         }
 
     def add_noisy_scores(self, total: Total) -> None:
@@ -228,11 +229,6 @@ class History:
                 self._last_counted[name] = site
             sender.bytes_sent = (sender.bytes_sent or 0) + sent
             site.bytes_received = (site.bytes_received or 0) + received
-
-
-def _hits(confusion: Array) -> tuple[int, int]:
-    rows = confusion.tolist()  # on so few values, NumPy takes longer
-    return sum(row[own] for own, row in enumerate(rows)), sum(map(sum, rows))
 
 
 def _visit(entry: Round, site: str) -> SiteRound:

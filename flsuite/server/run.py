@@ -12,7 +12,7 @@ from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Description
 from flsuite.classifier import family
 from flsuite.data.loading import at_server
-from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.protocol.messages import PROTOCOL, Exchange, Greeting
 from flsuite.protocol.releases import release_fault
 from flsuite.resolve.code import named_code
@@ -79,7 +79,8 @@ class Job:
                 shown = time.monotonic()
             self.log(f"round {number}{of_all} took {self.record.rounds[-1].wall_s:.2f} s")
 
-        return History(self.record, Classes(self.data.schema.classes), on_round, crowd=crowd)
+        outcome = outcome_of(self.data.schema.outcome, self.data.schema.classes)
+        return History(self.record, outcome, on_round, crowd=crowd)
 
 
 def new_record(settings: Settings, folder: Path) -> RunRecord:

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import write_file
-from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.scores import Curves as Curves
 from flsuite.outcomes.scores import Scores as Scores
 from flsuite.outcomes.tables import Fit
@@ -57,7 +58,7 @@ class Round(BaseModel):
     scores: Scores | None = None  # on the held-out rows of all sites that scored, together
     tuned: Scores | None = None  # likewise, with each site's tuned model on its own rows
     start: Scores | None = None  # likewise, of the model in `start_from`
-    site_mean: dict[str, float] | None = None  # accuracy, precision, recall, f1: mean over sites
+    site_mean: dict[str, float] | None = None  # of accuracy, precision, recall and f1, if any
     aggregate_cpu_s: float
     cpu_slowest_s: float  # the slowest site's training, plus aggregation
     cpu_sum_s: float  # all sites' training, plus aggregation
@@ -106,6 +107,7 @@ class Data(BaseModel):
     warnings: list[str] = []  # what the checks before training found
     positive: str | None = None  # of two classes: the one that sensitivity refers to
     dropped: dict[str, int]  # rows left out before the split, by reason
+    kind: str = "classes"  # of outcome, as in `data.outcome`. Any other has no classes
     classes: list[str]
     sites: list[SiteData]
     columns: list[str] | None = None  # of a table
@@ -113,8 +115,8 @@ class Data(BaseModel):
     parties: list[PartyData] = []  # of a vertical run, whose one site is the label holder
 
     @property
-    def outcome(self) -> Classes:
-        return Classes(tuple(self.classes), self.positive)
+    def outcome(self) -> Outcome:
+        return outcome_of(self.kind, self.classes, self.positive)
 
 
 class ClientGroup(BaseModel):

@@ -11,6 +11,8 @@ _FAR = 10  # times as far from the median as the next value
 _SWAMPING = 0.75
 _LEAST_ERRORS = 15  # of the trivial model, below which a perfect column may be luck
 _ERRORS_LEFT = 0.03
+_MOST_COMPARED = 2000  # rows, for the order of two columns
+_LEAST_LEVELS = 5  # different values in each
 
 
 def extreme_rows(values: Array) -> Array:
@@ -53,6 +55,22 @@ def restates_label(values: Array, labels: Array) -> bool:
         and np.unique(own, return_counts=True)[1].max() >= 0.97 * len(own)
         for label in np.unique(labels)
     )
+
+
+def keeps_order(values: Array, outcomes: Array) -> bool:
+    """Whether the column rises or falls with a number or a time, as only a copy of it would.
+
+    A copy may be in another unit or on another scale, and it may be rounded.
+    """
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[:: len(rows) // _MOST_COMPARED + 1]
+    own, others = values[rows], outcomes.reshape(len(outcomes), -1)[rows, 0]
+    if len(rows) < _LEAST_ROWS or min(len(np.unique(own)), len(np.unique(others))) < _LEAST_LEVELS:
+        return False
+    order = np.lexsort((own, others)), np.lexsort((-own, others))
+    against = np.mean(np.diff(own[order[0]]) < 0), np.mean(np.diff(own[order[1]]) > 0)
+    steps = (len(np.unique(others)) - 1) / (len(rows) - 1)  # ties among the outcomes prove nothing
+    return bool(min(against) <= _ERRORS_LEFT * steps and abs(np.corrcoef(own, others)[0, 1]) > 0.5)
 
 
 def gives_label_away(values: Array, labels: Array, *, ordered: bool) -> bool:

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from flclassificationdata.own.checks import Doubt, Findings, grouped, named
+from flclassificationdata.own.checks import Doubt, Findings, Keys, grouped, named
 from flclassificationdata.own.gaps import codes_among
-from flclassificationdata.rows import Array
+from flclassificationdata.rows import Array, Range
 
 _TIME = r"time|duration|length|len|days?|weeks?|months?|mos?|years?|yrs?|period|t"
 _FOLLOWING = (
@@ -56,8 +56,9 @@ def follow_up_doubt(name: str, label: str) -> Doubt:
         name,
         f"{named(name)} looks like follow-up time beside the event {named(label)}. Such data are "
         "censored: a row without the event may only have been watched for less time. A model that "
-        "reads the time learns the outcome from it, and these models do no survival analysis.",
+        "reads the time learns the outcome from it.",
         {
+            "To predict the risk of the event over time": {"outcome": "survival", "duration": name},
             "To predict whether the event was seen at all, ignoring censoring": {"exclude": [name]},
             "If it is known at the time of prediction": {"as_is": [name]},
         },
@@ -70,16 +71,35 @@ def numbers_as_labels(label: str, numbers: Array, as_written: Array) -> tuple[li
     codes = [code for code in codes_among(numbers) if code in own]
     plain = [code for code in codes if abs(code) >= _PLAIN_CODE]
     found.notes = grouped("Among the labels, {} means that there is none.", list(map(str, plain)))
-    for code in set(codes) - set(plain):
-        finding = f"The label {named(label)} is {code} in {np.sum(numbers == code):,} rows."
-        readings = {
-            "If that means that it is not known": {"missing": [f"{label}={code}"]},
-            "If it is a class": {"as_is": [label]},
-        }
-        found.doubts.append(Doubt(label, finding, readings))
+    found.doubts = [_code_doubt(label, numbers, code, "a class") for code in {*codes} - {*plain}]
     if as_written.all() and not found.doubts:
         found.doubts = count_doubts(label, numbers[~np.isin(numbers, plain)])
     return plain, found
+
+
+def codes_in_outcome(
+    name: str, values: Array, bounds: Range | None, *, is_time: bool
+) -> tuple[list[int], Findings]:
+    """As `numbers_as_labels`, for numbers, counts and follow-up times. A range vouches for a code.
+
+    Many rows may end their follow-up at one late time, so there only a negative code is plain.
+    """
+    low, high = bounds or (np.inf, -np.inf)
+    codes = [code for code in codes_among(values) if not low <= code <= high]
+    plain = [code for code in codes if abs(code) >= _PLAIN_CODE and not (is_time and code > 0)]
+    meaning = "means an empty cell. data.as_is would keep it."
+    found = Findings(notes=[f"In {named(name)}, {code} {meaning}" for code in plain])
+    found.doubts = [_code_doubt(name, values, code, "a value") for code in {*codes} - {*plain}]
+    return plain, found
+
+
+def _code_doubt(name: str, numbers: Array, code: int, otherwise: str) -> Doubt:
+    finding = f"The label {named(name)} is {code} in {np.sum(numbers == code):,} rows."
+    readings = {
+        "If that means that it is not known": {"missing": [f"{name}={code}"]},
+        f"If it is {otherwise}": {"as_is": [name]},
+    }
+    return Doubt(name, finding, readings)
 
 
 def count_doubts(label: str, numbers: Array) -> list[Doubt]:
@@ -102,7 +122,8 @@ def count_doubts(label: str, numbers: Array) -> list[Doubt]:
         f"The label {named(label)} looks like a count, from {values[0]:.0f} to {values[-1]:.0f}. "
         f"A classifier would take its {len(values)} values for classes that have no order."
     )
-    readings = {
+    readings: dict[str, Keys] = {
+        "To predict the count": {"outcome": "count"},
         f"To predict '{low}' or '{high}'": {"relabel": entries},
         "If the numbers name classes": {"as_is": [label]},
     }

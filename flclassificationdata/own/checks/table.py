@@ -14,10 +14,10 @@ from flclassificationdata.own.checks import (
     grouped,
     is_as_is,
     named,
-    outcomes,
     sites,
     some,
 )
+from flclassificationdata.own.checks.outcomes import follow_up_doubt, is_follow_up
 from flclassificationdata.own.conversions import recoding, scaling
 from flclassificationdata.own.gaps import doubtful_code
 from flclassificationdata.readers.tables import Table
@@ -45,10 +45,12 @@ def column_findings(
     *,
     as_is: Sequence[str] | None = None,
     extremes: Mapping[int, Array] | None = None,
+    outcomes: Array | None = None,
 ) -> Findings:
     """`values` is (rows, columns). `homes` has each row's position among the sites' `names`.
 
-    The `extremes` are those of these values, if the caller has found them.
+    The `extremes` are those of these values, if the caller has found them. `outcomes` are as in
+    `Rows.y` where they are no classes, and the `labels` then mark events, if there are any.
     """
     extremes = extreme_cells(columns, values, as_is) if extremes is None else extremes
     homes = np.zeros(len(values), np.int64) if homes is None else homes
@@ -58,7 +60,7 @@ def column_findings(
             continue
         checks = [_of_wording(column, own, homes, names)]
         if labels is not None and label is not None:
-            checks.append(_of_outcome(column, own, labels, label, alone=len(columns) == 1))
+            checks.append(_of_outcome(column, own, labels, label, outcomes, len(columns) == 1))
         if column.categories is None:
             checks.append(_of_numbers(table, column, own, rows, extremes[place]))
         for finding in (finding for check in checks for finding in check):
@@ -75,22 +77,30 @@ def column_findings(
 Found = Iterator[Doubt | tuple[str, str]]  # a warning comes with its kind
 
 
-def _of_outcome(column: Column, values: Array, labels: Array, label: str, *, alone: bool) -> Found:
+def _of_outcome(
+    column: Column, values: Array, labels: Array, label: str, outcomes: Array | None, alone: bool
+) -> Found:
     name, is_number = column.name, column.categories is None
-    if is_number and labels.max() < _MOST_EVENTS and outcomes.is_follow_up(name, values, label):
-        yield outcomes.follow_up_doubt(name, label)
+    leak = f"The label {named(label)} can be read from the column {named(name)} alone."
+    is_time = is_number and 0 < labels.max() < _MOST_EVENTS and is_follow_up(name, values, label)
+    if outcomes is None and is_time:
+        yield follow_up_doubt(name, label)
+    elif is_time:
+        yield _leak_doubt(name, f"{named(name)} looks like follow-up time, as data.duration is.")
+    elif outcomes is not None and is_number and cells.keeps_order(values, outcomes):
+        finding = leak if outcomes.ndim == 1 else f"{named(name)} restates the follow-up time."
+        yield ("leak", named(name)) if alone else _leak_doubt(name, finding)
     elif cells.gives_label_away(values, labels, ordered=is_number):
-        if alone or not cells.restates_label(values, labels):
-            yield "leak", named(name)
-            return
-        yield Doubt(
-            name,
-            f"The label {named(label)} can be read from the column {named(name)} alone.",
-            {
-                "If it follows from the outcome": {"exclude": [name]},
-                "If it is known at the time of prediction": {"as_is": [name]},
-            },
-        )
+        is_copy = not alone and cells.restates_label(values, labels)
+        yield _leak_doubt(name, leak) if is_copy else ("leak", named(name))
+
+
+def _leak_doubt(name: str, finding: str) -> Doubt:
+    readings = {
+        "If it follows from the outcome": {"exclude": [name]},
+        "If it is known at the time of prediction": {"as_is": [name]},
+    }
+    return Doubt(name, finding, readings)
 
 
 def _of_wording(column: Column, values: Array, homes: Array, names: Sequence[str]) -> Found:
