@@ -1,17 +1,18 @@
-"""Multinomial logistic regression, for tables, hashed mail and pixels."""
+"""Linear models: `logistic` for classes, and `linear` for a number, a count or survival."""
 
 import math
 from collections.abc import Sequence
-from typing import Literal, cast
+from typing import ClassVar, Literal, cast
 
 from pydantic import Field
 
+from flclassificationdata.outcomes import MEASURED
 from flclassificationdata.resolve import data_kind
 from flclassificationdata.settings import DataSettings
 from flsuite.classifier import Family, reads_hashed_words
 from flsuite.learning.gradient import STRATEGIES, GradientSettings, needs_gradient_steps
-from flsuite.resolve.traits import AUDIT, PRIVACY, strategy
-from flsuite.settings import CPU_ONLY, Settings, Trait
+from flsuite.resolve.traits import AUDIT, NO_CLASSES, PRIVACY, SURVIVAL, strategy
+from flsuite.settings import CPU_ONLY, Rule, Settings, Trait
 
 # The strategies that solve for the weights, with a limit on their rounds. Newton's method takes
 # under ten, and about twenty to prove separation. L-BFGS takes some dozens.
@@ -19,7 +20,57 @@ _SOLVERS = {"optimum": 100, "newton": 40}
 _TABLE = Trait("a table", lambda s: s.data.split is not None)
 
 
-class LogisticSettings(GradientSettings):
+class PenalisedSettings(GradientSettings):
+    """What the linear models share."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Trait(
+            "strategy 'optimum'", lambda s: s.strategy == "optimum" and not SURVIVAL.holds(s)
+        ).excludes(PRIVACY, "no noise covers its sums", "Use 'fedavg'"),
+    )
+
+    # By default it suits the features: see `Penalised.learning_rate`.
+    learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
+    # Times half the squared slopes, added to the mean loss. Only `Solved` has one by default.
+    penalty: float | None = Field(None, ge=0)
+
+    @property
+    def largest_rate(self) -> float:
+        """At which a step of the penalty pulls no slope past 0."""
+        return 0.5 / self.penalty if self.penalty else math.inf
+
+    def takes_gradient_steps(self, settings: Settings) -> bool:
+        return settings.strategy not in _SOLVERS
+
+    def cannot_go_on(self, settings: Settings) -> str | None:
+        solved = (
+            f"strategy {settings.strategy!r} fits one set of rows, and only gradient steps go on"
+        )
+        return solved if settings.strategy in _SOLVERS else None
+
+    def unused_keys(self, settings: Settings) -> dict[str, str]:
+        if settings.strategy not in _SOLVERS:
+            return super().unused_keys(settings) | CPU_ONLY
+        keys = [f"model.{key}" for key in GradientSettings.model_fields if key != "name"]
+        return CPU_ONLY | dict.fromkeys(keys, "Newton's method takes no gradient steps")
+
+
+class LinearSettings(PenalisedSettings):
+    rules = (
+        Trait("model 'linear'", lambda s: True).needs(
+            NO_CLASSES,
+            "it predicts a number, a count or survival",
+            'Set data.outcome, or for classes model.name = "logistic"',
+        ),
+        SURVIVAL.excludes(
+            Trait("gradient steps", lambda s: s.strategy != "optimum" and repr(s.strategy)),
+            "Cox's likelihood is of a whole site's rows, and of no batch of them",
+            "Remove strategy",
+        ),
+    )
+
+
+class LogisticSettings(PenalisedSettings):
     rules = (
         strategy("newton").excludes(
             PRIVACY,
@@ -27,7 +78,6 @@ class LogisticSettings(GradientSettings):
             "intervals too narrow",
             "Use secagg to hide each site's sums, or strategy 'fedavg' for a private model",
         ),
-        strategy("optimum").excludes(PRIVACY, "no noise covers its sums", "Use 'fedavg'"),
         *(
             strategy(name).needs(_TABLE, "mail and images have too many features", "Use 'fedavg'")
             for name in _SOLVERS
@@ -40,48 +90,28 @@ class LogisticSettings(GradientSettings):
         ),
     )
 
-    # By default it suits the features: see `Logistic.learning_rate`.
-    learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
-    # Times half the squared slopes, added to the mean loss. Only `Optimum` has one by default.
-    penalty: float | None = Field(None, ge=0)
     site_intercepts: bool = False
     complete_cases: bool = False  # whether rows with an empty cell stay out of the fit
     # Only in saved models of strategy 'newton' from before it took the form of the others.
     solver: Literal["newton"] | None = None
-
-    @property
-    def largest_rate(self) -> float:
-        """At which a step of the penalty pulls no slope past 0."""
-        return 0.5 / self.penalty if self.penalty else math.inf
 
     def with_intercepts(self, settings: Settings, sites: Sequence[str]) -> list[str]:
         """Those of the training sites that get an intercept of their own."""
         wanted = self.site_intercepts and settings.mode != "local" and len(sites) > 1
         return list(sites) if wanted else []
 
-    def takes_gradient_steps(self, settings: Settings) -> bool:
-        return settings.strategy not in _SOLVERS
-
     def has_analysis(self, settings: Settings) -> bool:
         return settings.strategy == "newton"
 
-    def cannot_go_on(self, settings: Settings) -> str | None:
-        solved = (
-            f"strategy {settings.strategy!r} fits one set of rows, and only gradient steps go on"
-        )
-        return solved if settings.strategy in _SOLVERS else None
-
     def unused_keys(self, settings: Settings) -> dict[str, str]:
-        unused = CPU_ONLY | {"model.solver": "strategy chooses the solver"}
+        unused = super().unused_keys(settings) | {"model.solver": "strategy chooses the solver"}
         if settings.strategy != "newton":
             unused["model.complete_cases"] = "only strategy 'newton' uses it"
         if settings.strategy not in _SOLVERS:
             unused["model.site_intercepts"] = "only strategies 'optimum' and 'newton' fit them"
-            return super().unused_keys(settings) | unused
-        if settings.mode == "local":
+        elif settings.mode == "local":
             unused["model.site_intercepts"] = "in local mode only one site trains"
-        keys = [f"model.{key}" for key in GradientSettings.model_fields if key != "name"]
-        return unused | dict.fromkeys(keys, "Newton's method takes no gradient steps")
+        return unused
 
 
 def _of(settings: Settings) -> LogisticSettings:
@@ -90,11 +120,13 @@ def _of(settings: Settings) -> LogisticSettings:
 
 def _adjust(settings: Settings) -> Settings:
     exact_table = data_kind(settings.data) == "table" and not settings.privacy.mechanism
-    if exact_table and not (settings.strategy or needs_gradient_steps(settings)):
+    has_no_steps = settings.data.outcome == "survival"  # so a rule names the key that needs them
+    if not settings.strategy and (
+        has_no_steps or (exact_table and not needs_gradient_steps(settings))
+    ):
         settings = settings.changed(strategy="optimum")
     if settings.strategy != "optimum":
         settings = settings.changed("model", penalty=_of(settings).penalty or 0.0)
-    settings = settings.changed("model", solver=None)
     if settings.strategy in _SOLVERS:
         return settings.changed(rounds=settings.rounds or _SOLVERS[settings.strategy])
     privacy, data = settings.privacy, settings.data
@@ -126,5 +158,18 @@ FAMILY = Family(
         "gaussian": _PUBLISHED_NOISE,
     },
     summed_rounds=lambda epsilon: 60,
+    adjust=lambda settings: _adjust(settings.changed("model", solver=None)),
+)
+
+LINEAR = Family(
+    options=LinearSettings,
+    classifier="fl_logreg.regression:build",
+    strategies=(*STRATEGIES, "optimum"),
+    rounds=60,
+    outcomes=MEASURED,
+    reads=("table",),
+    features=("hashed",),
+    mechanisms={"record": FAMILY.mechanisms["record"]},
+    summed_rounds=FAMILY.summed_rounds,
     adjust=_adjust,
 )

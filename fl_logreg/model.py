@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from flsuite.learning.outcome_scale import outputs_of
 
 from fl_logreg import LogisticSettings
 from fl_logreg.lockstep import Lockstep
 from fl_logreg.optimum import InOwnUnits, Optimum
-from flclassificationdata.rows import Array, Rows, Schema, pool
+from fl_logreg.solved import Options
+from flclassificationdata.rows import Array, Arrays, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.linear import LinearClassifier
@@ -23,7 +25,7 @@ _LAPLACE_TAIL = 40.0  # standard deviations: further than `Entropy` can draw
 _MOST_BATCHED_WEIGHTS = 2048
 
 
-class Logistic(LinearClassifier[LogisticSettings]):
+class Penalised(LinearClassifier[Options]):
     @property
     def learning_rate(self) -> float:
         return self.options.learning_rate or min(self._usual_rate, self.options.largest_rate)
@@ -46,13 +48,17 @@ class Logistic(LinearClassifier[LogisticSettings]):
         other = super().correction_at(question, site)
         if not self.options.penalty:
             return other
-        classes = len(self.schema.classes)
-        # Two classes share one vector of slopes, half each with opposite signs.
         decay = np.full(question.arrays["weights"].shape, self.options.penalty, np.float32)
-        decay *= 2 if classes == 2 else 1
-        decay[-classes:] = 0  # the intercepts
+        decay *= self.decay_at(question.arrays)
+        decay[-outputs_of(self.schema) :] = 0  # the intercepts
         return lambda weights: decay * weights + (other(weights) if other else 0)
 
+    def decay_at(self, model: Arrays) -> float:
+        """For a penalty of 1. Two classes share one vector of slopes, half each."""
+        return 2 if len(self.schema.classes) == 2 else 1
+
+
+class Logistic(Penalised[LogisticSettings]):
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
         """An update holds the site intercepts of its model as they are."""
         own = replace(question, arrays=self.at_site(question.arrays, site.name))

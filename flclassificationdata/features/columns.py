@@ -197,7 +197,7 @@ def declared_columns(settings: DataSettings, names: Sequence[str]) -> dict[str, 
 
 
 def public_ranges(settings: DataSettings, names: Sequence[str]) -> dict[str, Range]:
-    """The ranges in `data.ranges` of these columns. That of a number or a count may be there too."""
+    """The ranges in `data.ranges` of these columns. It may also have that of the outcome."""
     label = [settings.label] if settings.label and settings.outcome in QUANTITIES else []
     found = read_ranges(_by_column("data.ranges", settings.ranges, [*label, *names]))
     return {name: own for name, own in found.items() if name in names}

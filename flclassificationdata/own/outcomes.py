@@ -55,7 +55,7 @@ def strata(outcomes: Array) -> Array:
 
 
 def unfit(values: Array, outcome: str | None) -> tuple[Array, str]:
-    """Which of a label's numbers or follow-up times cannot be, and what is needed in their place."""
+    """Which of a label's numbers or follow-up times cannot be, and what is needed."""
     if outcome == "count":
         return (values < 0) | (values % 1 > 0), "a count: a whole number from 0"
     return (values < 0) & (outcome == "survival"), "a follow-up time from 0"

@@ -149,7 +149,7 @@ RULES = (
     PRIVACY.excludes(
         Trait("a number or a count that lacks its public range", _lacks_range),
         "that range bounds what one row can do",
-        "Add that line, with ends that are known without the rows, and name the label in data.label",
+        "Add that line, for the column in data.label, with ends that are known without the rows",
     ),
     # Where a study runs
     REAL_SITES.excludes(key("mode", "central"), "it pools the rows, which stay at the sites"),

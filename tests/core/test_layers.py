@@ -20,7 +20,7 @@ MODULES = {
 # A room imports only itself and the rooms before it.
 ROOMS = {
     "flclassificationdata": [
-        "errors limits settings rows seeds names source",
+        "errors limits settings rows seeds names outcomes source",
         *("storage", "readers", "features", "builtin", "own", "origins resolve"),
         *("splits", "prepared"),
     ],
