@@ -5,6 +5,7 @@
 """
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from pydantic import BaseModel
 from flclassificationdata.errors import InputError
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.storage.files import write_file
-from flsuite.outcomes.metrics import HEADLINES, METRICS
-from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
+from flsuite.outcomes.metrics import HEADLINES, METRICS, Metric
+from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, events, too_few
 from flsuite.outcomes.verdicts import DECIMALS, Verdict
 from flsuite.store.records import Scores, read_versioned
 from flsuite.store.saved_model import FILE_NAME
@@ -32,7 +33,7 @@ _VERDICTS = {
 
 
 class Gain(BaseModel):
-    """The joint model's score less that of the site's own, with its 95% interval."""
+    """How much better the joint model's score is than the site's own, with its 95% interval."""
 
     metric: str
     gain: float
@@ -68,17 +69,17 @@ class SiteRecord(BaseModel):
     def text(self) -> str:
         lines = [f"{self.site} received the model of {self.run} at {self.received}."]
         for title, scores in (("Joint model", self.joined), ("Alone", self.alone)):
-            if scores and (known := [m for m in HEADLINES if not too_few([scores], m.key)]):
-                said = ", ".join(f"{m.name} {getattr(scores, m.key):.3f}" for m in known)
+            if scores and (said := ", ".join(_headlines(scores))):
                 lines.append(f"{title}: {said}, on this site's {scores.rows:,} held-out rows.")
         if self.joined and too_few(
             [self.joined], self.comparison.metric if self.comparison else ""
         ):
             lines.append(f"There is no verdict: {too_few_for_a_verdict(self.joined)}")
         elif own := self.comparison:
-            gain, low, high = (f"{each:+.{DECIMALS}f}" for each in (own.gain, own.low, own.high))
+            metric = METRICS[own.metric]
+            gain, low, high = (_written(metric, x, "+") for x in (own.gain, own.low, own.high))
             lines.append(
-                f"{_VERDICTS[own.verdict]}: {METRICS[own.metric].name} {gain}, with a "
+                f"{_VERDICTS[own.verdict]}: {metric.name} {_better(metric)}{gain}, with a "
                 f"95% interval of {low} to {high}."
             )
             if own.verdict == "cannot tell":
@@ -100,12 +101,30 @@ class SiteRecord(BaseModel):
         return "\n".join(lines)
 
 
+def _headlines(scores: Scores) -> Iterator[str]:
+    for metric in HEADLINES:
+        if (value := getattr(scores, metric.key)) is not None and not too_few([scores], metric.key):
+            yield f"{metric.name} {_written(metric, value)}"
+
+
+def _written(metric: Metric, value: float, sign: str = "") -> str:
+    if metric.has_unit:
+        return sign * (value >= 0) + metric.number(value)
+    return f"{value:{sign}.{DECIMALS}f}"
+
+
+def _better(metric: Metric) -> str:
+    return "lower by " if metric.sign < 0 else ""
+
+
 def too_few_for_a_verdict(scores: Scores | None) -> str:
     if scores is None or scores.rows < FEWEST_ROWS:
         held = scores.rows if scores else "none"
         return f"{TOO_FEW}. This site holds out {held}, and a score needs {FEWEST_ROWS}."
-    others = scores.rows - max(map(sum, scores.confusion))
-    return f"{TOO_FEW} for an AUC. Of {scores.rows:,} held out, the rarer class has {others}."
+    held = f"Of {scores.rows:,} held out"
+    if scores.events is not None:
+        return f"{TOO_FEW} for a C-index. {held}, {scores.events} have the event."
+    return f"{TOO_FEW} for an AUC. {held}, the rarer class has {events(scores)}."
 
 
 class RunInputs(BaseModel):
