@@ -16,9 +16,8 @@ _HOSPITALS = {
 _TESTS = [f"test_{number + 1}" for number in range(30)]  # as standard scores
 
 STORY = """\
-Four made-up hospitals, with 1,500, 500, 250 and 150 patients of different ages
-and risks, predict who is readmitted. Each trains alone, and then with the
-others, without and with privacy noise. Should they join?"""
+Four made-up hospitals, of 150 to 1,500 patients, predict who is readmitted:
+alone, together, and together with privacy noise. Should they join?"""
 KEYS: dict[str, Any] = {
     "data.label": "readmitted",
     "data.site": "hospital",

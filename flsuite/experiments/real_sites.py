@@ -41,7 +41,8 @@ _ASK_FOR_RANGES = (
     "the rows, and remove the # before them."
 )
 # Each real site brings its own rows, the columns are stated in full, and masks come unasked.
-_NOT_THERE = {"seeds", "audit", "ray.address", "secagg", "evaluate_every", "privacy.scores"} | {
+_NOT_THERE = {"seeds", "audit", "ray.address", "secagg", "evaluate_every", "privacy.scores"}
+_NOT_THERE |= {"leave_site_out"} | {
     f"data.{key}"
     for key in (
         *("path", "files", "folders", "site", "clients", "partition", "partitioner", "alpha"),

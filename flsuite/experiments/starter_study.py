@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,8 +47,10 @@ Note = Callable[[str], None]
 
 _LEAST_ROWS_A_SITE = 20  # where rows are partitioned
 _FOLDS = 5
+_LEFT_OUT = range(3, 21)  # sites. Of more, leaving each out would cost as much as all other runs
 _OPTIONAL = (INTERCEPTS, SHARED)  # arms that are left out where they cannot run
 _CURVE_POINTS = 10  # on small data, scoring a round costs as much as training it
+_UNSEEN = "Each site is left out of one more run, and scores a model that never saw it."
 
 _FLAGS = {
     "model": "model.name",
@@ -132,6 +135,8 @@ def write_study(
         draft = draft.without(SHARED)
         note(printable(f"The arm {SHARED!r} is left out: {obstacle}"))
     load_dataset(plan[0].settings)
+    if not clients and sites >= _LEFT_OUT.start:
+        _leave_sites_out(draft, sites, note)
     if "evaluate_every" not in draft.top:
         _space_scores(draft, plan)
     draft.remarks[PRIVATE] = " ".join([draft.remarks.get(PRIVATE, ""), *privacy_advice(plan)])
@@ -159,6 +164,24 @@ def _cross_validate(draft: Draft, data: DataSettings) -> None:
         resolve_data(data.model_copy(update={"folds": _FOLDS}), features="hashed")
         draft.top["data.folds"] = _FOLDS
         draft.remarks["data.folds"] = "So many seeds in a row hold each row out once."
+
+
+def _leave_sites_out(draft: Draft, sites: int, note: Note) -> None:
+    """In the federated arm, unless the user has decided that, or it cannot be done."""
+    if any("leave_site_out" in arm for arm in draft.arms.values()):
+        return
+    if sites not in _LEFT_OUT:
+        draft.remarks["federated"] = "leave_site_out = true would add a run for each site."
+        return
+    arm = draft.arms["federated"] | {"leave_site_out": True}
+    try:
+        for run in replace(draft, arms={"federated": arm}).runs():
+            if run.settings.unseen_site:
+                load_dataset(run.settings)
+    except InputError as error:
+        note(printable(f"No site is left out of training: {error}"))
+    else:
+        draft.arms["federated"], draft.remarks["federated"] = arm, _UNSEEN
 
 
 def _fits_intercepts(draft: Draft) -> bool:

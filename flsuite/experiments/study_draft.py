@@ -45,6 +45,7 @@ _NOT_FOR_ALL = {
     "privacy": [PRIVATE, SHARED],
     "privacy.noise": [SHARED],
     "privacy.colluders": [SHARED],
+    "leave_site_out": ["federated"],
     "secagg": ["federated", INTERCEPTS, PRIVATE],
 }
 _RESERVED = (

@@ -53,8 +53,13 @@ class Results:
     left_out: list[LabelledRun] = field(default_factory=list)
 
     @property
+    def scored(self) -> list[LabelledRun]:
+        """All runs that are scored on rows which they did not train on."""
+        return [*self.entries, *self.left_out]
+
+    @property
     def complete(self) -> bool:
-        entries = [*self.entries, *self.final_fits, *self.left_out]
+        entries = [*self.scored, *self.final_fits]
         return not self.pending and all(e.record.status == "complete" for e in entries)
 
 

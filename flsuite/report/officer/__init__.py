@@ -21,7 +21,7 @@ def link(record: RunRecord) -> str:
 
 def officer_pages(results: Results) -> Iterator[tuple[Path, str]]:
     """The path and the text of a page for each run that has a guarantee, also if it failed."""
-    entries = {entry.record.run: entry for entry in results.entries if entry.record.privacy}
+    entries = {own.record.run: own for own in results.scored if own.record.privacy}
     if not entries:
         return
     template, spent = rendering.template("officer.html.j2"), budget.of(results)

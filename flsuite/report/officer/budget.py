@@ -21,7 +21,7 @@ class Spent:
 
 def of(results: Results) -> dict[str, Spent]:
     """By run: the sum over all the study's runs on its data. A run in two arms counts once."""
-    entries = {entry.record.run: entry for entry in results.entries}.values()
+    entries = {entry.record.run: entry for entry in results.scored}.values()
     digests = {_source(e.record): e.record.data.digest for e in entries if e.record.data}
 
     def rows(entry: LabelledRun) -> str:

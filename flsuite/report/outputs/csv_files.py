@@ -2,13 +2,15 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from flsuite.outcomes.quality import trivial
-from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.arms import Arm, arms_of
 from flsuite.report.statistics.comparisons import paired
-from flsuite.report.statistics.gains import decisions
+from flsuite.report.statistics.gains import Decision, SiteGain, decisions
+from flsuite.report.statistics.unseen import UnseenSite, unseen_of
 from flsuite.report.wording import absences, formatting
 from flsuite.resolve import flatten
 from flsuite.store.records import Guarantee, run_folder
@@ -41,6 +43,12 @@ ROUND_SCORES = (
     *("accuracy", "precision", "recall", "f1", "auc"),
     *("precision_macro", "recall_macro", "f1_macro", "auc_macro", "loss", "brier"),
 )
+# The swept keys stand between these two.
+_OF_SITES = (
+    *("arm", "site", "metric", "alone", "joined", "gain", "gain_low", "gain_high", "verdict"),
+    *("trivial", "seeds", "held_out", "local_arm", "personalised"),
+)
+_OF_SITES_LAST = ("rows_to_tell", "unseen", "unseen_low", "unseen_high", "unseen_rows")
 
 
 def summary_rows(results: Results) -> list[dict[str, Any]]:
@@ -61,34 +69,41 @@ def summary_csv(results: Results) -> str:
 
 
 def sites_csv(results: Results) -> str | None:
-    """None for a study that sets no federated arm beside a local one."""
-    swept, rows = _swept_columns(results), []
-    for decision in decisions(arms_of(results)):
-        arm = decision.arm
-        shared = {
-            "held_out": _held_out(arm.settings),
-            "local_arm": decision.local.title,
-            "personalised": decision.tuned,
-        }
-        point = {name: shown((arm.settings | arm.sweep).get(key)) for name, key in swept.items()}
+    """None for a study that sets no federated arm beside a local one, and leaves no site out."""
+    arms, swept = arms_of(results), _swept_columns(results)
+    found: defaultdict[tuple[Arm, str], dict[str, Any]] = defaultdict(dict)
+    for decision in decisions(arms):
         for site in decision.sites:
-            low, high = site.ends or (None, None)
-            row = {
-                "arm": arm.name,
-                "site": site.site,
-                "metric": site.metric.key,
-                "alone": site.alone,
-                "joined": site.joined,
-                "gain": site.gain.mean if site.gain else None,
-                "gain_low": low,
-                "gain_high": high,
-                "verdict": site.verdict,
-                "trivial": site.trivial,
-                "seeds": site.seeds,
-            } | shared
-            row |= {name: value for name, value in point.items() if name not in row}
-            rows.append(row | {"rows_to_tell": site.rows_to_tell})
-    return _csv(rows[0], rows) if rows else None
+            found[decision.arm, site.site] |= _verdict(decision, site)
+    for unseen in unseen_of(results, arms):
+        for own in unseen.sites:
+            found[unseen.arm, own.site] |= _unseen(own)
+    head, rows = dict.fromkeys((*_OF_SITES, *swept, *_OF_SITES_LAST)), []
+    for (arm, name), figures in found.items():
+        row = {column: shown((arm.settings | arm.sweep).get(key)) for column, key in swept.items()}
+        row |= {"arm": arm.name, "site": name, "metric": arm.metric.key} | figures
+        rows.append({column: row.get(column) for column in head})
+    return _csv(head, rows) if rows else None
+
+
+def _verdict(decision: Decision, site: SiteGain) -> dict[str, Any]:
+    low, high = site.ends or (None, None)
+    return vars(site) | {
+        "metric": site.metric.key,
+        "gain": site.gain.mean if site.gain else None,
+        "gain_low": low,
+        "gain_high": high,
+        "held_out": _held_out(decision.arm.settings),
+        "local_arm": decision.local.title,
+        "personalised": decision.tuned,
+    }
+
+
+def _unseen(own: UnseenSite) -> dict[str, Any]:
+    found: dict[str, Any] = {"unseen": own.score and own.score.mean, "unseen_rows": own.rows}
+    if own.score and own.score.margin is not None:
+        found["unseen_low"], found["unseen_high"] = own.score.ends
+    return found
 
 
 def comparisons_csv(results: Results) -> str | None:

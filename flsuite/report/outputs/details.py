@@ -9,7 +9,7 @@ from flsuite.report.outputs import plots, tables
 from flsuite.report.outputs.blocks import Block, Heading, Links, Plots, Table, Text
 from flsuite.report.outputs.coefficients import coefficients, odds_ratios
 from flsuite.report.outputs.plots import panels, sweeps_epsilon
-from flsuite.report.statistics.arms import Arm, grouped, rows_called
+from flsuite.report.statistics.arms import Arm, grouped, point_of, rows_called
 from flsuite.report.statistics.comparisons import against_best, paired
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
@@ -24,6 +24,7 @@ from flsuite.report.wording import (
 )
 from flsuite.report.wording.updates import updates
 from flsuite.store.records import ALL_CLIENTS, RunRecord
+from flsuite.store.results import Results
 
 _MOST_PAIRS = 15
 
@@ -53,14 +54,14 @@ def _sites(arms: list[Arm]) -> Iterator[Block]:
 
 def _scores(arms: list[Arm]) -> Iterator[Block]:
     note = f"The final models on all sites' {rows_called(arms)} rows."
-    if any(arm.bounds or len(arm.seeds) > 1 for arm in arms):
+    if any(arm.has_interval for arm in arms):
         note += f" Under the {arms[0].metric.name} is its 95% interval."
-    if any(len(arm.seeds) == 1 and not arm.bounds for arm in arms):
+    if not all(arm.has_interval for arm in arms):
         note += " One seed gives no interval."
     if any(arm.mode == "local" and not arm.vertical for arm in arms):
         note += " A local model is scored on other sites' rows too, so its gap is no site's gain."
     yield tables.scores_table(arms).noted(note, tables.terms_explained(arms[0]))
-    if len((chief := _chief(arms)).seeds) > 1:
+    if len((chief := _chief(arms)).seeds) > 1 or chief.resampled:
         yield Text(advice.method(chief))
 
 
@@ -117,19 +118,22 @@ def _privacy(arms: list[Arm]) -> Iterator[Block]:
         yield tables.audit_table(audited).noted(note)
 
 
-def officer_links(arms: list[Arm]) -> Iterator[Block]:
+def officer_links(results: Results, arms: list[Arm]) -> Iterator[Block]:
     """Failed runs have a page too, so this takes all arms."""
 
     def link(run: RunRecord) -> tuple[str, str]:
         site = f" at {run.settings['site']}" if run.settings["site"] else ""
+        site += f" without {unseen}" if (unseen := run.settings.get("leave_site_out")) else ""
         failed = " (failed)" * (run.status == "failed")
         return f"{run.settings['seed']}{site}{failed}", officer.link(run)
 
     if disclosing := [arm for arm in arms if arm.discloses]:
         yield Heading("For the data-protection officer")
         yield Text("Each private run has a page in plain words. By arm and seed:")
+    left_out = grouped(results.left_out, lambda own: point_of(own.label.arm, own.label.sweep))
     for arm in disclosing:
-        yield Links(tables.named(arm), [link(run) for run in arm.records if run.privacy])
+        more = (own.record for own in left_out.get(point_of(arm.name, arm.sweep), ()))
+        yield Links(tables.named(arm), [link(run) for run in (*arm.records, *more) if run.privacy])
 
 
 def absent_sites(arms: list[Arm]) -> Iterator[Block]:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -34,8 +34,14 @@ class Screen:
     plot: Plots
 
 
-def first_screen(arms: list[Arm], sentence: str) -> Screen:
-    scored, words = [arm for arm in arms if arm.runs], _WORDS - len(sentence.split())
+def first_screen(arms: list[Arm], sentence: str, aside: str = "") -> Screen:
+    """The `aside` stands under the table."""
+    screen = _screen(arms, _WORDS - len(f"{sentence} {aside}".split()))
+    return replace(screen, table=screen.table.noted(aside))
+
+
+def _screen(arms: list[Arm], words: int) -> Screen:
+    scored = [arm for arm in arms if arm.runs]
     if not scored:
         rows = [
             [textwrap.shorten(formatting.printable(text), 140) for text in pair]
@@ -159,7 +165,7 @@ def _explained(arm: Arm, rows: str) -> str:
 
 
 def _spread(arms: list[Arm]) -> str:
-    ranged = any(arm.bounds or len(arm.seeds) > 1 for arm in arms)
+    ranged = any(arm.has_interval for arm in arms)
     noisy = any(arm.noisy for arm in arms)
     return ("Ranges are 95% intervals." * ranged + " Private scores are noisy." * noisy).strip()
 

@@ -58,7 +58,9 @@ def _table(data: str, arms: list[Arm]) -> Iterator[str]:
 
 def _caption(data: str, arms: list[Arm]) -> str:
     said = [f"{data}: the final models on the {rows_called(arms)} rows of all sites."]
-    if any(len(arm.seeds) > 1 for arm in arms):
+    if any(arm.resampled for arm in arms):
+        said.append("± is the 95% interval over seeds and a jackknife of the rows.")
+    elif any(len(arm.seeds) > 1 for arm in arms):
         said.append("± is the 95% interval over seeds.")
     scores = (arm.score(arm.metric.key) for arm in arms)
     if any(score and score.margin and score.bounds for score in scores):

@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 
 from flsuite.report import rendering
 from flsuite.report.charts import canvas
-from flsuite.report.outputs import details
+from flsuite.report.outputs import details, unseen
 from flsuite.report.outputs.blocks import Block, Heading, Plots, Table, Text
 from flsuite.report.outputs.first_screen import first_screen
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
+from flsuite.report.statistics.unseen import Unseen, unseen_of
 from flsuite.report.wording import advice, faults, findings, formatting
+from flsuite.report.wording import unseen as unseen_text
 from flsuite.report.wording.updates import outcomes
 from flsuite.store.results import Results
 
@@ -25,11 +27,13 @@ def page_html(results: Results) -> str:
 
     with canvas.for_page():
         sentence = advice.headline(results, arms)
-        screen = first_screen(arms, sentence)
+        left_out = unseen_of(results, arms)
+        aside = unseen_text.sentence(unseen_text.chief(left_out, arms))
+        screen = first_screen(arms, sentence, aside or "")
         drawn = {description for description, _ in screen.plot.figures}
         sections = [
             (name, title, shown)
-            for name, title, blocks in _sections(results, arms)
+            for name, title, blocks in _sections(results, arms, left_out)
             if (shown := _filled(blocks, drawn))
         ]
         return rendering.template("report.html.j2").render(
@@ -51,7 +55,9 @@ def _about(results: Results, arms: list[Arm]) -> list[str]:
     return [part for part in (*parts, started[:10]) if part != results.title]
 
 
-def _sections(results: Results, arms: list[Arm]) -> Iterator[tuple[str, str, Iterable[Block]]]:
+def _sections(
+    results: Results, arms: list[Arm], left_out: list[Unseen]
+) -> Iterator[tuple[str, str, Iterable[Block]]]:
     """The id, the title and the blocks of each."""
     warnings = findings.caveats(results, arms)
     warnings += faults.model_warnings([arm for arm in arms if arm.mode == "local"])
@@ -61,10 +67,12 @@ def _sections(results: Results, arms: list[Arm]) -> Iterator[tuple[str, str, Ite
     yield "absences", "Absences", details.absent_sites(arms)
     of_the_study: dict[str, Iterable[Block]] = {
         "updates": [Text(line, "plain") for line in outcomes(results)],
-        "privacy": details.officer_links(arms),
+        "privacy": details.officer_links(results, arms),
     }
     for name, (title, blocks_of) in details.SECTIONS.items():
         yield name, title, [*_each_data_set(arms, blocks_of), *of_the_study.get(name, ())]
+        if name == "sites":
+            yield "unseen", "A site that the model never saw", unseen.blocks(left_out)
     yield "methods", "Methods", _methods(results, arms)
 
 

@@ -1,16 +1,18 @@
 """What `flsuite report --paper` adds: a LaTeX table and the report's plots as PDF files."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from matplotlib.figure import Figure
 
 from flsuite.report import figures
-from flsuite.report.outputs import plots
+from flsuite.report.outputs import plots, unseen
 from flsuite.report.outputs.latex import table_tex
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
 from flsuite.report.statistics.comparisons import against_best
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
+from flsuite.report.statistics.unseen import unseen_of
 from flsuite.store.results import Results
 
 TABLE, FIGURES = "table.tex", "figures"
@@ -22,11 +24,12 @@ def write_paper(results: Results) -> None:
     (results.folder / TABLE).write_text(table_tex(results), encoding="utf-8")
     folder, counts = results.folder / FIGURES, dict[str, int]()
     folder.mkdir(exist_ok=True)
-    for arms in by_data_set(arms_of(results)).values():
-        for name, figure in _figures(arms):
-            counts[name] = counts.get(name, 0) + 1
-            number = f"-{counts[name]}" if counts[name] > 1 else ""
-            figures.save(figure, folder / f"{name}{number}.pdf")
+    arms = arms_of(results)
+    left_out = (("unseen", unseen.figure(own)) for own in unseen_of(results, arms) if own.scored)
+    for name, figure in chain(*map(_figures, by_data_set(arms).values()), left_out):
+        counts[name] = counts.get(name, 0) + 1
+        number = f"-{counts[name]}" if counts[name] > 1 else ""
+        figures.save(figure, folder / f"{name}{number}.pdf")
 
 
 def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:

@@ -63,7 +63,7 @@ def gains(found: Sequence[Decision], sites: Iterable[str]) -> Figure:
 
 def gain_forest(marks: list[Mark], metric: Metric, old: str, new: str) -> Figure:
     sides = f"← better {old}", f"better {new} →"
-    return _forest(marks, f"Gain in {_unit(metric)}", sides, metric, null=0)
+    return forest(marks, f"Gain in {_unit(metric)}", sides, metric, null=0)
 
 
 def scores(arms: Sequence[Arm]) -> Figure:
@@ -73,7 +73,7 @@ def scores(arms: Sequence[Arm]) -> Figure:
         for arm in arms
         if (score := arm.score(metric.key))
     ]
-    return _forest(marks, f"On {rows_called(arms)} rows", metric.head, metric)
+    return forest(marks, f"On {rows_called(arms)} rows", metric.head, metric)
 
 
 def rivals(arms: list[Arm]) -> list[Arm]:
@@ -90,10 +90,10 @@ def differences(pairs: Sequence[Comparison]) -> Figure:
         marks.append(Mark.of(name, pair.difference, metric.scale, pair.arm.colour))
     whom = formatting.shorten(_tagged(pairs[0].other), 25)
     title = "Paired differences" if len(others) > 1 else f"Against {whom}"
-    return _forest(marks, title, _unit(metric), metric, null=0)
+    return forest(marks, title, _unit(metric), metric, null=0)
 
 
-def _forest(
+def forest(
     marks: list[Mark],
     title: str,
     x_name: str | tuple[str, str],

@@ -6,10 +6,20 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from flsuite.outcomes.quality import TOO_FEW
 from flsuite.report.statistics.arms import Arm, arms_of
 from flsuite.report.statistics.comparisons import against_best, ranked
 from flsuite.report.statistics.gains import Decision
-from flsuite.report.wording import absences, advice, epsilon_text, excerpts, formatting, joining
+from flsuite.report.statistics.unseen import Unseen, unseen_of
+from flsuite.report.wording import (
+    absences,
+    advice,
+    epsilon_text,
+    excerpts,
+    formatting,
+    joining,
+    unseen,
+)
 from flsuite.report.wording.findings import caveats, failures
 from flsuite.report.wording.next_step import COMMAND, recommendations
 from flsuite.report.wording.updates import outcomes, updates
@@ -32,9 +42,13 @@ def closing_table(results: Results) -> RenderableType:
     # Whoever sweeps a key or runs public data wants to see the arms side by side.
     if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
         blocks.append([_arms(scored)])
+    left_out = unseen.chief(unseen_of(results, arms), arms)
+    if left_out and left_out.scored and not (decision and decision.scored):
+        blocks.append([_unseen(left_out)])
     changes = [update.sentence for update in updates(arms)]
     changes += [arm.data.notes[0] for arm in scored if arm.vertical][:1]  # the ids in common
-    said = _said(*_first(changes), advice.privacy_cost(arms), joining.no_verdicts(arms))
+    said = _said(*_first(changes), unseen.sentence(left_out))
+    said += _said(advice.privacy_cost(arms), joining.no_verdicts(arms))
     blocks.append(said + _troubles(results, arms, opening[0]))
     if own_data:
         blocks.append(list(map(_unbroken, recommendations(results, arms))))
@@ -95,6 +109,24 @@ def _sites(decision: Decision) -> Table:
             metric.signed(site.gain.mean) if site.gain else formatting.UNMEASURED,
             joining.interval(site),
             Text(site.verdict, _STYLES.get(site.verdict, "")),
+        )
+    return table
+
+
+def _unseen(left_out: Unseen) -> Table:
+    metric = left_out.arm.metric
+    table = _table("Site left out", "Rows", metric.head, "95% interval")
+    sites = excerpts.extremes(
+        left_out.sites, lambda s: s.score.mean if s.score else None, _MOST_ROWS
+    )
+    if len(sites) < len(left_out.sites):
+        table.caption = "The lowest and highest. sites.csv has all."
+    for own in sites:
+        table.add_row(
+            Text(formatting.shorten(own.site, 41)),
+            formatting.count(own.rows),
+            metric.number(own.score.mean) if own.score else TOO_FEW,
+            formatting.span(own.score, metric),
         )
     return table
 

@@ -10,11 +10,19 @@ from typing import Any, TypeVar
 
 from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.report import palette
-from flsuite.report.statistics.estimates import Design, Estimate, mean, measured
+from flsuite.report.statistics.estimates import (
+    Design,
+    Estimate,
+    Jackknife,
+    jackknife,
+    mean,
+    measured,
+)
 from flsuite.report.wording import formatting
 from flsuite.resolve import flatten
+from flsuite.settings import POOLED
 from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
-from flsuite.store.results import LabelledRun, Results
+from flsuite.store.results import Results
 
 EPSILON = "privacy.epsilon"
 _ACCURACY = METRICS["accuracy"]
@@ -250,10 +258,27 @@ class Arm:
         """Several seeds show the noise by their spread. One run has an interval of its own."""
         if not self.runs:
             return None
-        found = self._estimate(self.scores(name), self.data.outcome.metrics[name].bounds)
-        if found and len(self.runs) == 1:
-            return replace(found, bounds=self.runs[0].intervals.get(name))
+        if not (by_seed := self.scores(name)):
+            return None
+        bounds = self.data.outcome.metrics[name].bounds
+        found = self.design.estimate(by_seed, bounds, self.blocks(name))
+        if len(self.runs) == 1 and (ends := self.runs[0].intervals.get(name)):
+            return replace(found, bounds=ends)
         return found
+
+    def blocks(self, name: str, site: str | None = None) -> Jackknife:
+        """Of the final score on all held-out rows, or on a site's own."""
+        runs = self.runs_at(site) if site else self.runs
+        return jackknife(runs, site or POOLED, name)
+
+    @property
+    def resampled(self) -> bool:
+        """Whether its one split has intervals from a jackknife of the held-out rows."""
+        return bool(self.runs) and all(run.jackknife for run in self.runs)
+
+    @property
+    def has_interval(self) -> bool:
+        return bool(self.bounds) or len(self.seeds) > 1 or self.resampled
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -277,12 +302,8 @@ class Arm:
 
     def attack(self, name: str) -> Estimate | None:
         """A field of `Audit`, over seeds."""
-        return self._estimate(self.by_seed(lambda run: getattr(run.audit, name, None)))
-
-    def _estimate(
-        self, by_seed: dict[int, float], bounds: tuple[float, float] = (0, 1)
-    ) -> Estimate | None:
-        return self.design.estimate(by_seed, bounds) if by_seed else None
+        by_seed = self.by_seed(lambda run: getattr(run.audit, name, None))
+        return self.design.estimate(by_seed, (0, 1)) if by_seed else None
 
     def total(self, name: str) -> float | None:
         """A field of `Totals`, as the mean over seeds. Local runs add up their times."""
@@ -341,15 +362,16 @@ def _point(sweep: dict[str, Any]) -> str:
     )
 
 
+def point_of(arm: str, sweep: dict[str, Any]) -> tuple[str, str]:
+    return arm, formatting.setting(sweep)
+
+
 def arms_of(results: Results) -> list[Arm]:
     """The study's arms and sweep points, in its own order."""
-
-    def point(entry: LabelledRun) -> tuple[str, str]:
-        return entry.label.arm, formatting.setting(entry.label.sweep)
-
+    points = grouped(results.entries, lambda entry: point_of(entry.label.arm, entry.label.sweep))
     arms = [
         Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
-        for entries in grouped(results.entries, point).values()
+        for entries in points.values()
     ]
     asked = next(filter(None, (entry.label.metric for entry in results.entries)), None)
     metric = _headline([arm for arm in arms if arm.runs], asked)

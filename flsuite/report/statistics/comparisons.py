@@ -7,7 +7,7 @@ from statistics import fmean
 
 from flsuite.outcomes.verdicts import verdict
 from flsuite.report.statistics.arms import EPSILON, Arm, grouped
-from flsuite.report.statistics.estimates import Estimate
+from flsuite.report.statistics.estimates import Estimate, less
 from flsuite.report.wording import formatting
 
 # By themselves, these change no model. Only records of release 0.2.0 have `defaults`.
@@ -69,7 +69,8 @@ def compared(pairs: Iterable[tuple[Arm, Arm]]) -> list[Comparison]:
         changes = {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
         if changes and not (arm.flattered or other.flattered):
             design = max(arm.design, other.design, key=lambda design: design.overlap)
-            difference = design.estimate(changes, arm.metric.gain_bounds)
+            blocks = less(arm.blocks(arm.metric.key), other.blocks(arm.metric.key))
+            difference = design.estimate(changes, arm.metric.gain_bounds, blocks)
             found.append(Comparison(arm, other, difference, len(changes)))
     return found
 

@@ -5,8 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeAlias
+
+import numpy as np
 
 from flsuite.outcomes.verdicts import Estimate as Estimate
+from flsuite.store.records import RunRecord
+
+# A figure without each block of the held-out rows, by block. It is empty where none was kept.
+Jackknife: TypeAlias = Mapping[int, float]
 
 
 @dataclass(frozen=True)
@@ -16,10 +23,26 @@ class Design:
     overlap: float = 0  # n_test / n_train if each seed splits the same rows anew, and else 0
     folds: int = 1  # so many seeds in a row are one cross-validation
 
-    def spread(self, by_seed: Mapping[int, float]) -> tuple[float, float, int]:
+    def spread(
+        self, by_seed: Mapping[int, float], blocks: Jackknife | None = None
+    ) -> tuple[float, float, int]:
         """The mean, its standard error, and the degrees of freedom of that.
 
-        The folds of one repeat score different rows, so their spread shows the luck of the rows.
+        Where the seeds share one split, they show the luck of training, and the `blocks` that of
+        the rows. The variances add up, with Satterthwaite's degrees of freedom.
+        """
+        centre, of_seeds, freedom = self._over_seeds(by_seed)
+        if not blocks or (count := len(blocks) - 1) < 1:
+            return centre, of_seeds, freedom
+        of_rows = math.sqrt(count) * float(np.std([*blocks.values()]))
+        if not (error := math.hypot(of_seeds, of_rows)):
+            return centre, 0, count
+        shares = (of_seeds / error) ** 4 / max(freedom, 1) + (of_rows / error) ** 4 / count
+        return centre, error, round(1 / shares)
+
+    def _over_seeds(self, by_seed: Mapping[int, float]) -> tuple[float, float, int]:
+        """The folds of one repeat score different rows, so their spread shows the luck of the rows.
+
         Further repeats score the same rows again: they measure that spread better, and do not
         shrink it. Random splits overlap, so the variance of their mean is s² (1/n + overlap):
         Nadeau and Bengio, "Inference for the Generalization Error", 2003.
@@ -35,12 +58,28 @@ class Design:
         freedom = n - len(groups)
         return fmean(by_seed.values()), math.sqrt(share * squares / max(freedom, 1)), freedom
 
-    def estimate(self, by_seed: Mapping[int, float], possible: tuple[float, float]) -> Estimate:
-        return Estimate.around(*self.spread(by_seed), possible)
+    def estimate(
+        self,
+        by_seed: Mapping[int, float],
+        possible: tuple[float, float],
+        blocks: Jackknife | None = None,
+    ) -> Estimate:
+        return Estimate.around(*self.spread(by_seed, blocks), possible)
 
     def reach(self, seeds: int) -> float:
         """The different rows that so many seeds hold out, as a multiple of one seed's."""
         return min(seeds, 1 + 1 / self.overlap) if self.overlap else 1
+
+
+def jackknife(runs: Iterable[RunRecord], site: str, metric: str) -> Jackknife:
+    """The mean over the runs, for each block without which they all have the score."""
+    each = [run.jackknife.get(site, {}).get(metric, []) for run in runs]
+    by_block = enumerate(zip(*each, strict=False))
+    return {block: fmean(values) for block, values in by_block if None not in values}
+
+
+def less(ours: Jackknife, theirs: Jackknife) -> Jackknife:
+    return {block: ours[block] - theirs[block] for block in ours if block in theirs}
 
 
 def measured(values: Iterable[float | None]) -> list[float]:

@@ -12,7 +12,7 @@ from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
 from flsuite.outcomes.verdicts import Verdict, gain_on_rows, rows_to_tell, telling_rows, verdict
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.comparisons import most_alike
-from flsuite.report.statistics.estimates import Design, Estimate
+from flsuite.report.statistics.estimates import Design, Estimate, Jackknife, less
 from flsuite.store.records import RunRecord, Scores
 
 Pair: TypeAlias = tuple[Scores, Scores]  # alone and joined, on the same rows
@@ -40,9 +40,14 @@ class SiteGain:
 
 
 def site_gain(
-    site: str, outcome: Outcome, metric: Metric, design: Design, pairs: Mapping[int, Pair]
+    site: str,
+    outcome: Outcome,
+    metric: Metric,
+    design: Design,
+    pairs: Mapping[int, Pair],
+    blocks: Jackknife | None = None,
 ) -> SiteGain:
-    """From the site's scores alone and joined, by seed."""
+    """From the site's scores alone and joined, by seed. The `blocks` are of their difference."""
     if too_few([scores for scores, _ in pairs.values()], metric.key):
         return SiteGain(site, metric, verdict=TOO_FEW)
     alone, joined, own = {}, {}, []
@@ -53,7 +58,7 @@ def site_gain(
             own.append(pair[0])
     telling = sum(telling_rows(scores, metric) for scores in own)
     distinct = telling * design.reach(len(pairs)) / len(pairs)
-    spread = design.spread({seed: metric.gain(joined[seed], alone[seed]) for seed in alone})
+    spread = design.spread({seed: metric.gain(joined[seed], alone[seed]) for seed in alone}, blocks)
     gain, rows = gain_on_rows(metric, *spread, distinct), fmean(scores.rows for scores in own)
     # Where the test rows are fixed, the interval knows nothing of the luck of rows.
     in_all = rows * (1 + 1 / design.overlap) if design.overlap else 0
@@ -103,7 +108,9 @@ class Decision:
         arm, pairs = self.arm, dict(self._pairs(site))
         if not pairs and self._was_absent(site):
             return SiteGain(site, arm.metric)
-        found = site_gain(site, arm.data.outcome, arm.metric, arm.design, pairs)
+        joined, alone = (own.blocks(arm.metric.key, site) for own in (arm, self.local))
+        blocks = None if self.tuned else less(joined, alone)  # none is kept of a tuned model
+        found = site_gain(site, arm.data.outcome, arm.metric, arm.design, pairs, blocks)
         # A site alone needs no noise, so to beat a noisy model of its own shows nothing.
         unfair = found.verdict == "gains" and self.local.privacy
         return replace(found, verdict="cannot tell") if unfair else found

@@ -106,7 +106,8 @@ def gap(pair: Comparison) -> str:
     said = f"is {_amount(size, pair.arm)} {'above' if change.mean >= 0 else 'below'} {whom}"
     if change.margin is None:
         return f"{said}, though one seed cannot tell that from noise"
-    return f"{said}, which is within seed noise" if pair.verdict == "cannot tell" else said
+    noise = "the luck of the rows" if pair.arm.resampled else "seed noise"
+    return f"{said}, which is within {noise}" if pair.verdict == "cannot tell" else said
 
 
 def _called(arm: Arm) -> str:
@@ -160,8 +161,13 @@ def _cost(pair: Comparison, arms: Sequence[Arm]) -> str:
 
 
 def method(arm: Arm) -> str:
-    """What the intervals of several seeds rest on."""
+    """What the intervals rest on."""
     seeds, folds = len(arm.seeds), arm.design.folds
+    if arm.resampled:
+        return (
+            "Every seed holds out the same rows. The interval is from a jackknife of those rows, "
+            "and covers their luck and that of the seeds, but not the luck of the training rows."
+        )
     if not arm.resplit:
         return (
             f"Scores are means over {seeds:,} seeds. The test rows are fixed, so the interval "

@@ -1,7 +1,7 @@
 """What is wrong with a study's data, models or runs, in plain words."""
 
 from flsuite.report.statistics.arms import Arm, grouped
-from flsuite.report.wording import absences, epsilon_text, faults, formatting
+from flsuite.report.wording import absences, epsilon_text, faults, formatting, unseen
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 
@@ -32,6 +32,7 @@ def caveats(results: Results, arms: list[Arm], models: list[Arm] | None = None) 
         notes.append(
             formatting.printable(f"The final fit of “{fit.label.arm}” failed: {fit.record.error}")
         )
+    notes += unseen.failures(results)
     if results.pending:
         notes.append(f"{results.pending:,} of {planned} did not finish. Run the study again.")
     if unscored := [f"“{arm.title}”" for arm in arms if not arm.runs]:

@@ -71,6 +71,11 @@ def interval(estimate: Estimate | None, show: Callable[[float], str] = percent) 
     return show(estimate.mean) + ("" if estimate.margin is None else f" ± {show(estimate.margin)}")
 
 
+def span(estimate: Estimate | None, metric: Metric) -> str:
+    known = estimate and (estimate.bounds or estimate.margin is not None)
+    return metric.span(estimate.ends) if estimate and known else UNMEASURED
+
+
 def change(estimate: Estimate, metric: Metric) -> str:
     if estimate.bounds:
         return f"{metric.signed(estimate.mean)} ({metric.signed_span(estimate.bounds)})"

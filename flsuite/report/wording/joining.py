@@ -24,7 +24,7 @@ def whether_to_join(decision: Decision) -> str:
         return "Undecided: every site has too few rows to score"
     if not decision.scored:
         return "Undecided: no site has a score both alone and joined"
-    if all(site.seeds == 1 for site in decision.scored):
+    if not any(site.ends for site in decision.scored):
         return "Undecided: one seed cannot tell who gains, so add seeds to the study"
     return "Undecided: the data cannot tell whether any site gains or loses"
 
@@ -61,7 +61,9 @@ def undecided(decision: Decision) -> str | None:
         ruled = formatting.listed(f"{signed(tops[n])} at {_who([n], decision)}" for n in tops)
         rows = [f"{needed[n]:,} rows at {_who([n], decision)}" for n in tops if n in needed]
     remedy = f" To tell would take about {formatting.listed(rows)}." * bool(rows)
-    if all(site.seeds < _ENOUGH_SEEDS for site in unclear):
+    if decision.arm.resampled:
+        remedy += " These rows are one fixed split, so more seeds would not tell."
+    elif all(site.seeds < _ENOUGH_SEEDS for site in unclear):
         remedy += " More seeds would narrow the intervals."
     return f"A gain is ruled out above {ruled}.{remedy}"
 
