@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from flsuite.learning.outcome_scale import outputs_of
 
 from fl_logreg import LogisticSettings
 from fl_logreg.lockstep import Lockstep
@@ -16,6 +15,7 @@ from flclassificationdata.rows import Array, Arrays, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.linear import LinearClassifier
+from flsuite.learning.outcome_scale import outputs_of
 from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.learning.strategies.fedavg import Correction
 from flsuite.privacy.entropy import Entropy

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from flsuite.learning.outcome_scale import LARGEST_LOG, OutcomeScale, ScaledLoss
 
 from fl_logreg import LinearSettings
 from fl_logreg.model import Penalised
@@ -12,6 +11,7 @@ from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Classifier, Question, SiteContext, Step
 from flsuite.learning.cox import Cox
 from flsuite.learning.losses import Gaussian
+from flsuite.learning.outcome_scale import LARGEST_LOG, OutcomeScale, ScaledLoss
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.summed_loss import per_row, summed
 from flsuite.settings import Settings
