@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Bad input. The message is short, and names the file, key or row and the remedy."""
 
 
+class NumberLabelError(InputError):
+    """A label that was to be read as classes is a number."""
+
+
 class UnknownError(InputError):
     """A key, a choice or an app that this release does not have, and a later one may."""
 

@@ -9,7 +9,7 @@ from flclassificationdata.builtin.catalog import CREDIT_PARTIES, source_named
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import remote_columns
 from flclassificationdata.names import check_once, places_in, value_key
-from flclassificationdata.outcomes import MEASURED, QUANTITIES
+from flclassificationdata.outcomes import MEASURED, QUANTITIES, event_levels
 from flclassificationdata.own.labels import relabel_readings
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source
@@ -44,9 +44,13 @@ def source_of(settings: DataSettings) -> Source:
         return source
     check_once("data.classes", settings.classes or [])
     check_once("data.columns", settings.columns or [])
-    return (
-        _remote(settings) if settings.path is None else own.outline(Path(settings.path), settings)
-    )
+    if settings.path is None:
+        return _remote(settings)
+    source = own.outline(Path(settings.path), settings)
+    draws = settings.test_fraction or settings.folds or settings.test_since or settings.hashed
+    if draws and source.kind == "table":  # in the place of any split that the table has
+        return replace(source, test_fraction=Source.test_fraction)
+    return source
 
 
 def _check_outcome(settings: DataSettings) -> None:
@@ -96,6 +100,11 @@ def _remote(settings: DataSettings) -> Source:
         refuse(settings, "categorical", "cannot go with data.remote: list data.categories instead")
         if settings.person and places_in(settings.columns or [], [settings.person]) != [-1]:
             raise InputError(f"data.columns: '{settings.person}' is data.person, so no feature.")
+        for key in ("label", "duration") if settings.outcome in MEASURED else ():
+            if places_in(settings.columns or [], [name := getattr(settings, key)]) != [-1]:
+                raise InputError(f"data.columns: '{name}' is data.{key}, so no feature.")
+        if settings.outcome == "survival":
+            event_levels(settings, str(settings.label))
         remote_columns(settings)
     return Source(
         "the sites' mail" if settings.remote == "mail" else "the sites' tables",

@@ -1,7 +1,8 @@
 """A user's mail, tables and images, read through the cache. Readers are imported only if they run.
 
 An entry's meta holds `kind`, `classes`, `sites` (none where the data have none), `dropped`,
-`notes` and `digest`. Its arrays are `labels` and `sites`, and tokens or `values`.
+`notes` and `digest`. Its arrays are `labels` and `sites`, and tokens or `values`. With no classes,
+`outcomes` are what is predicted, and `labels` only what a split spreads evenly.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, NumberLabelError
 from flclassificationdata.names import check_once, suggestion
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source
@@ -83,6 +84,15 @@ def outline(path: Path, settings: DataSettings) -> Source:
     if (glance := _glance(path, settings)) not in _outlines:
         read(path, settings)
     return _outlines[glance]
+
+
+def label_is_number(path: Path, settings: DataSettings) -> bool:
+    """Whether a table's label, with no `data.outcome`, has too many numbers to be classes."""
+    try:
+        outline(path, settings)
+    except InputError as error:  # whoever goes on to read the path hears of any other
+        return isinstance(error, NumberLabelError)
+    return False
 
 
 def digest(path: Path, files: Sequence[str] | None = None) -> str:

@@ -54,7 +54,7 @@ def strata(outcomes: Array) -> Array:
     return np.asarray(outcomes[:, 1] if outcomes.ndim == 2 else 0 * outcomes, np.int64)
 
 
-def unfit(values: Array, outcome: str | None) -> tuple[Array, str]:
+def unfit_outcomes(values: Array, outcome: str | None) -> tuple[Array, str]:
     """Which of a label's numbers or follow-up times cannot be, and what is needed."""
     if outcome == "count":
         return (values < 0) | (values % 1 > 0), "a count: a whole number from 0"
@@ -62,7 +62,7 @@ def unfit(values: Array, outcome: str | None) -> tuple[Array, str]:
 
 
 def _check(table: Table, name: str, values: Array, settings: DataSettings) -> None:
-    wrong, needed = unfit(values, settings.outcome)
+    wrong, needed = unfit_outcomes(values, settings.outcome)
     if wrong.any():
         row = int(wrong.argmax())
         other = ' Any number goes with data.outcome = "number".' * (settings.outcome == "count")

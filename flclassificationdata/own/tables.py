@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, NumberLabelError
 from flclassificationdata.features.cells import without_codes
 from flclassificationdata.features.columns import Column, missing_codes
 from flclassificationdata.features.table_text import holds_sentences, rows_as_mail, text_column
@@ -34,6 +34,7 @@ from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered, numbered_sites, relabel_readings, relabelled
 from flclassificationdata.own.outcomes import read_outcome, strata
+from flclassificationdata.own.own_split import crossing_warnings, split_columns
 from flclassificationdata.own.persons import Persons, find_persons, person_columns
 from flclassificationdata.own.table_columns import ChosenColumns, choose_columns
 from flclassificationdata.own.table_files import read_tables
@@ -145,6 +146,8 @@ def _as_mail(sample: _Sample, text: str, settings: DataSettings) -> Stored:
 def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
     table, label, found, outcomes = sample.table, sample.label, sample.found, sample.outcomes
     meta, classes, homes, of_labels = _numbered(sample, settings)
+    splits = split_columns(table, sample.others, settings)
+    sample = replace(sample, others=[name for name in sample.others if name not in splits])
     choice, persons = _columns_and_persons(sample, settings, classes)
     values = np.array([_values(table, column) for column in choice.columns]).T
     gaps = empty_gap_codes(choice.columns, values, largest(homes, meta["sites"]), settings.as_is)
@@ -174,6 +177,9 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
     copies = find_copies(values, arrays.get("persons"))
     meta |= {"notes": found.notes + swamped + copies, "warnings": found.warnings}
     meta |= {"dropped": dict(+sample.dropped), "has_copies": bool(copies)}
+    if splits:  # the first counts, and none is a feature
+        meta["split_column"], arrays["official_test"] = column, test = next(iter(splits.items()))
+        meta["split_warnings"] = crossing_warnings(column, test, arrays.get("persons"))
     if persons.key:
         visits = pd.unique(arrays["persons"] * (sites := homes.max() + 1) + homes)
         meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits // sites).max())}
@@ -288,11 +294,24 @@ def _check_labels(table: Table, label: str, settings: DataSettings) -> None:
     numbers = {cell for cell in cells if isinstance(cell, int | float)}
     most = _MOST_WHOLE_NUMBERS if all(isinstance(n, int) for n in numbers) else _MOST_FRACTIONS
     if len(numbers) > most or values > max(len(table) / 2, _MOST_FRACTIONS):
-        what = "a count or a continuous quantity" if numbers else "ids or free text"
-        raise InputError(
+        found = (
             f"{table.source}: the label column '{label}' has {values:,} different values in "
-            f"{len(table):,} rows, which looks like {what} and not like classes. Name another "
-            "column, group the values into classes, or list them all in data.classes."
+            f"{len(table):,} rows, which looks like"
+        )
+        others = "another column, group the values into classes, or list them all in data.classes."
+        if settings.outcome == "survival":
+            raise InputError(
+                f"{found} no mark of an event. data.label names the column that says whether the "
+                "event happened, and data.duration that of the times."
+            )
+        if not numbers:
+            raise InputError(f"{found} ids or free text and not like classes. Name {others}")
+        are_counts = most == _MOST_WHOLE_NUMBERS and min(numbers) >= 0
+        count = ', or data.outcome = "count" if it counts events' * are_counts
+        raise NumberLabelError(
+            f"{found} a count or a continuous quantity and not like classes. To predict it, set "
+            f'data.outcome = "number"{count}, and model.name = "linear" or "boosting". Otherwise '
+            f"name {others}"
         )
 
 

@@ -15,7 +15,7 @@ from flclassificationdata.features.cached import (
     vector_encoder,
     without_swamping,
 )
-from flclassificationdata.features.columns import MixedColumns, remote_columns
+from flclassificationdata.features.columns import MixedColumns, remote_columns, with_outcome
 from flclassificationdata.features.encoders import HASHED, Encoder, MailEncoder
 from flclassificationdata.features.public_ranges import outside_notes
 from flclassificationdata.features.tokens import EVERY_WORD, unpack_words
@@ -31,6 +31,7 @@ from flclassificationdata.prepared.simulated import (
     split_draws,
     split_groups,
     splits_stably,
+    y_of,
 )
 from flclassificationdata.resolve import data_digest, positive_class
 from flclassificationdata.rows import Rows
@@ -64,7 +65,7 @@ def describe(settings: DataSettings, *, sequences: bool) -> Description:
         credit=source.credit,
         notes=notes,
         dropped={},
-        schema=encoder.schema(tuple(settings.classes or ())),
+        schema=with_outcome(encoder.schema(tuple(settings.classes or ())), settings),
         sites=list(source.sites),
         trainers=list(source.sites),
         learned_from_rows=[],
@@ -122,11 +123,11 @@ def prepare_site(
             *unsplit_notes(split.unsplit),
         ],
         dropped=content.meta["dropped"],
-        schema=encoded.schema,
+        schema=with_outcome(encoded.schema, settings),
         sites=list(source.sites),
         trainers=list(source.sites),
         learned_from_rows=[],
-        _rows=Rows(encoded.x, content.arrays["labels"], content.arrays.get("person_hashes")),
+        _rows=Rows(encoded.x, y_of(content), content.arrays.get("person_hashes")),
         _split=split,
         stable_split=splits_stably(settings),
         _persons=content.arrays.get("persons"),
@@ -155,7 +156,7 @@ def held_out_as(
     check_site(settings, site)
     content, split = _read_and_split(settings, seed, site, path, reading, private)
     rows = split.test[site]
-    return Rows(encoded_as(encoder, content, rows), content.arrays["labels"][rows])
+    return Rows(encoded_as(encoder, content, rows), y_of(content)[rows])
 
 
 def undated(settings: DataSettings) -> DataSettings:
@@ -228,7 +229,7 @@ def _rows_digest(content: Entry) -> str:
         arrays["ids"] = arrays["ids"][: arrays["offsets"][-1]]
     parts = [
         arrays[key].tobytes()
-        for key in ("ids", "offsets", "values", "labels", "persons", "days")
+        for key in ("ids", "offsets", "values", "labels", "persons", "days", "outcomes")
         if key in arrays
     ]
     if "words" in arrays:  # unpacked, since builds of zlib pack differently

@@ -18,7 +18,7 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Classifier, family
 from flsuite.flower.config import study_keys, to_run_config
 from flsuite.learning.threshold import cut_of
-from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.quality import too_few
 from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Plan
@@ -84,7 +84,8 @@ def _compare(entry: models.ReceivedModel, record: models.SiteRecord) -> None:
         predictions = predicted(classifier, model, site, rows)
         return predictions, outcome.scores(outcome.tally(predictions, rows.y, cut=cut_of(model)))
 
-    kind, outcome = family(settings.model.name), Classes(dataset.schema.classes)
+    kind = family(settings.model.name)
+    outcome = outcome_of(dataset.schema.outcome, dataset.schema.classes)
     joint = ModelFile.read(entry.model).section("model/")
     joined, record.joined = scored(kind.build(settings, dataset.schema, dataset.trainers), joint)
     record.warnings = list(map(str, outcome.faults(record.joined)))

@@ -7,12 +7,8 @@ from flsuite.outcomes.numbers import Count, Number
 from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.survival import Survival
 
-MEASURED: dict[str, Number | Survival] = {
-    "number": Number(),
-    "count": Count(),
-    "survival": Survival(),
-}
+_MEASURED = {"number": Number(), "count": Count(), "survival": Survival()}
 
 
 def outcome_of(kind: str | None, classes: Sequence[str], positive: str | None = None) -> Outcome:
-    return MEASURED.get(kind or "") or Classes(tuple(classes), positive)
+    return _MEASURED.get(kind or "") or Classes(tuple(classes), positive)

@@ -55,10 +55,6 @@ class Number(Outcome):
     def faults(self, scores: Scores) -> list[quality.Fault]:
         return [quality.Fault("mean")] if scores.r2 is not None and scores.r2 <= 0 else []
 
-    def columns(self, predicted: Array) -> dict[str, Array]:
-        """What `predict` gives of each row."""
-        return {"prediction": predicted[:, 0]}
-
 
 @dataclass(frozen=True)
 class Count(Number):

@@ -53,10 +53,6 @@ class Survival(Outcome):
             return [quality.Fault("no pairs")]
         return [quality.Fault("unranked")] if scores.c_index <= 0.5 else []
 
-    def columns(self, predicted: Array) -> dict[str, Array]:
-        """What `predict` gives of each row."""
-        return {"risk": predicted[:, 0]}
-
 
 def _pairs(risks: Array, times: Array, events: Array) -> Array:
     """An event is compared with each row that outlasts it, as one censored at that time does.

@@ -1,6 +1,6 @@
-"""From a model's probabilities to the columns that `predict` gives."""
+"""From a model's predictions to the columns that `predict` gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,6 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, header_key, listed
 from flsuite.learning.threshold import cut_of
-from flsuite.outcomes import quality
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
 from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
@@ -72,6 +71,22 @@ def answer(
     model = (Vertical if file.vertical else Horizontal)(file, keep, encoding, note, as_is)
     _place_at(model, site, note)
     record = _record_of(file, model.classes, note)
+    faults = (
+        record.data.outcome.faults(record.scores)
+        if record and record.data and record.scores
+        else []
+    )
+
+    def answers(columns: Callable[[Batch], dict[str, Any]]) -> Iterator[tuple[dict[str, Any], Any]]:
+        for batch in model.batches(inputs):
+            yield _with_kept({"source": batch.sources} | columns(batch), batch), batch.index
+        if faults:
+            note(f"Warning: when this model was scored, {'; '.join(map(str, faults))}.")
+
+    if isinstance(model, Horizontal) and not model.classes:
+        flags = {"--probabilities": probabilities, "--unsure": unsure, "--positive": positive}
+        given = [*wishes.given, *(flag for flag, own in flags.items() if own not in (None, False))]
+        return Answers(answers(_numbers(model.model.classifier.schema.outcome, given)))
     if positive is not None and not wishes.given:
         raise InputError("--positive names the class for --threshold, which is missing")
     own = _positive(positive or file.header.get("positive"), model.classes, record)
@@ -84,18 +99,18 @@ def answer(
     place, cut = spam if wishes.given else None, cut_of(file.section("model/"))
     rule = rule_for(file.path, file.header, model.classes, place, wishes, note, cut)
     unsure = unsure or wishes.unsure_from is not None
-    faults = quality.diagnose(record.scores, model.classes) if record and record.scores else []
+    return Answers(
+        answers(lambda batch: _labels(_with_covers(batch, rule, spam), rule, unsure, probabilities))
+    )
 
-    def parts() -> Iterator[tuple[dict[str, Any], Any]]:
-        for batch in model.batches(inputs):
-            yield (
-                _columns(_with_covers(batch, rule, spam), rule, unsure, probabilities),
-                batch.index,
-            )
-        if faults:
-            note(f"Warning: when this model was scored, {'; '.join(map(str, faults))}.")
 
-    return Answers(parts())
+def _numbers(outcome: str, flags: list[str]) -> Callable[[Batch], dict[str, Any]]:
+    """The one column of a model that has no classes. The `flags` are those for classes."""
+    column = "risk" if outcome == "survival" else "prediction"
+    if flags:
+        what = "each row's risk of the event" if outcome == "survival" else f"a {outcome}"
+        raise InputError(f"{flags[0]} is for a model of classes, and this one predicts {what}")
+    return lambda batch: {column: batch.predictions[:, 0].tolist()}
 
 
 def _check_paths(model: str | PathLike[str], paths: list[Path]) -> None:
@@ -148,27 +163,30 @@ def _with_covers(batch: Batch, rule: DecisionRule, spam: int | None) -> Batch:
     if not batch.covers:
         return batch
     rows, covers = np.array(list(batch.covers)), np.array(list(batch.covers.values()))
-    chances = batch.log_probabilities.copy()
+    chances = batch.predictions.copy()
     graver = outweighs(covers, chances[rows], rule, spam, ~np.isin(rows, batch.wordless))
     chances[rows[graver]] = covers[graver]
     wordless = sorted(set(batch.wordless) - set(rows[graver].tolist()))
-    return replace(batch, log_probabilities=chances, wordless=wordless)
+    return replace(batch, predictions=chances, wordless=wordless)
 
 
-def _columns(batch: Batch, rule: DecisionRule, unsure: bool, probabilities: bool) -> dict[str, Any]:
+def _labels(batch: Batch, rule: DecisionRule, unsure: bool, probabilities: bool) -> dict[str, Any]:
     """The confidence of an unsure row is that of the class which it would else have."""
-    chances, classes = np.exp(batch.log_probabilities).astype(np.float64), rule.classes
-    chosen, doubts = rule.choose(batch.log_probabilities)
+    chances, classes = np.exp(batch.predictions).astype(np.float64), rule.classes
+    chosen, doubts = rule.choose(batch.predictions)
     doubts[batch.unread] = True
     if unsure:
         doubts[batch.wordless] = True
     columns: dict[str, Any] = {
-        "source": batch.sources,
         "label": np.array([*classes, UNSURE], object)[np.where(doubts, -1, chosen)].tolist(),
         "confidence": chances[np.arange(len(chosen)), chosen].tolist(),
     }
     if probabilities:
         columns |= {f"p_{label}": chances[:, k].tolist() for k, label in enumerate(classes)}
+    return columns
+
+
+def _with_kept(columns: dict[str, Any], batch: Batch) -> dict[str, Any]:
     for name, cells in batch.kept.items():
         taken, free = set(map(header_key, columns)), name
         while header_key(free) in taken:

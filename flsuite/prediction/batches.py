@@ -1,4 +1,4 @@
-"""A model's probabilities for each input, with the cells that the user keeps."""
+"""A model's predictions for each input, with the cells that the user keeps."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -48,7 +48,7 @@ _POSITION = "position in the frame"
 @dataclass(frozen=True)
 class Batch:
     sources: list[str]
-    log_probabilities: Array  # (rows, classes)
+    predictions: Array  # as `Classifier.predict` gives them
     kept: dict[str, Any]  # by name: a file's cells as text, or a frame's column
     index: Any = None  # of a frame
     wordless: list[int] = field(default_factory=list)  # the mails with no known word

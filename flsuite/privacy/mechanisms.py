@@ -10,7 +10,7 @@ from flsuite.learning.gradient import GradientClassifier
 from flsuite.privacy import accounting, categories
 from flsuite.privacy.accounting import Release, Target
 from flsuite.privacy.client_level import ClientLevel
-from flsuite.privacy.noisy_scores import HeldOutCounts
+from flsuite.privacy.noisy_scores import held_out_sums
 from flsuite.privacy.noisy_steps import DpSgd, NoisySums, NoisyUpdate
 from flsuite.privacy.shared_noise import SharedNoise
 from flsuite.privacy.summed_sgd import ClippedGradients
@@ -79,9 +79,9 @@ def _record_level(classifier: Classifier[Any]) -> Wrapped:
     surveys = [noisy(survey, survey.budget_share * cut) for survey in classifier.due_surveys]
     rounds, last, scoring, left = classifier.rounds, None, None, left - wanted * cut
     if privacy.noisy_scores and privacy.sites_per_row > 1:
-        scoring, left = noisy(HeldOutCounts(classifier), _SCORING_SHARE), left - _SCORING_SHARE
+        scoring, left = noisy(held_out_sums(classifier), _SCORING_SHARE), left - _SCORING_SHARE
     elif privacy.noisy_scores:  # no row both trains and is scored, so it needs no share
-        scoring = noise(HeldOutCounts(classifier), whole, privacy)
+        scoring = noise(held_out_sums(classifier), whole, privacy)
     if not isinstance(classifier, GradientClassifier):
         step = noisy(classifier, left, rounds)
     elif privacy.summed:

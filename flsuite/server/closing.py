@@ -7,6 +7,7 @@ from flclassificationdata.rows import Arrays
 from flsuite.classifier import Question
 from flsuite.outcomes.scores import Scores
 from flsuite.outcomes.tally import Tally, added
+from flsuite.privacy.noisy_scores import NoisyScores
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Replies, StepName
 from flsuite.server.asking import Sites
@@ -38,7 +39,7 @@ class Closing:
         close(outcome, False)
         if total is None:
             raise sites.no_sum(planned, outcome)
-        self.history.add_noisy_scores(total)
+        self.history.add_noisy_scores(NoisyScores.of(sites.plan.classifier.schema, model, total))
 
     def hand_out(self, model: Arrays, everyone: Sequence[str]) -> None:
         known = {absence.site for absence in self.record.absences if absence.final}

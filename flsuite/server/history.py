@@ -9,10 +9,9 @@ from statistics import fmean, median
 from pydantic import BaseModel
 
 from flclassificationdata.rows import Array
-from flsuite.classifier import Total
-from flsuite.outcomes.noisy_counts import estimated_scores
 from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.tally import Tally, added
+from flsuite.privacy.noisy_scores import NoisyScores
 from flsuite.protocol.messages import Meters, Replies
 from flsuite.server.clients import as_one_reply
 from flsuite.store.records import (
@@ -60,7 +59,7 @@ class History:
         self._networked = record.settings["mode"] == "federated"  # the others have no traffic
         self._on_round = on_round
         self.tally: Tally | None = None  # the latest, over all sites
-        self.noisy: Total | None = None  # in its place, if scores are noisy
+        self.noisy: NoisyScores | None = None  # in its place, if scores are noisy
         self._metered = record.settings["privacy"].get("scores") != "noisy"
         self._open = _new_round()
         self._peaks: dict[str, float] = {}
@@ -166,9 +165,9 @@ class History:
             if score in self.outcome.metrics
         }
 
-    def add_noisy_scores(self, total: Total) -> None:
+    def add_noisy_scores(self, noisy: NoisyScores) -> None:
         """Of the final model. No site has any of its own."""
-        self.noisy, self.rounds[-1].scores = total, estimated_scores(total["counts"])
+        self.noisy, self.rounds[-1].scores = noisy, noisy.scores
 
     def _add_crowd_scores(self, meters: list[Meters]) -> None:
         """Its inference time is the mean over the clients that scored last."""

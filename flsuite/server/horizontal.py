@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import State, Total, family
+from flsuite.classifier import State, family
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
 from flsuite.learning.threshold import Threshold, unsurveyed
 from flsuite.learning.updates.quantised import GROWTH, outgrown_rounds
-from flsuite.outcomes.noisy_counts import intervals, noise_note
 from flsuite.privacy.guarantee import guarantee
+from flsuite.privacy.noisy_scores import NoisyScores
 from flsuite.privacy.plan import Plan
 from flsuite.server import clients, jackknife
 from flsuite.server.asking import Sites
@@ -59,7 +59,7 @@ def train(job: Job) -> None:
     record.data.notes += zero_notes(data.schema, state.model)
     record.findings = [*_of_rounds(plan, record, state), *descent.findings()]
     _read_coefficients(job, plan, state, analysed)
-    noisy = history.noisy["counts"] if history.noisy else None
+    noisy = history.noisy.counts if history.noisy else None
     assess(record, history.tally, noisy, Threshold.of(state.model))
     path, carried = job.folder / saved_model.FILE_NAME, plan.classifier.carried(state)
     positive, tally = record.data.positive, history.tally
@@ -127,12 +127,12 @@ def _of_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFindi
         yield RunFinding(kind="outgrown", count=count, of=GROWTH)
 
 
-def _note_noise(job: Job, total: Total) -> None:
-    record, counts, noise = job.record, total["counts"], total.noise["counts"]
+def _note_noise(job: Job, noisy: NoisyScores) -> None:
+    record = job.record
     assert record.data
     assert record.totals
-    record.intervals = intervals(counts, noise)
-    record.data.notes.append(noise_note(noise))
+    record.intervals = noisy.intervals
+    record.data.notes.append(noisy.note)
     record.totals.rows_train = estimated_training_rows(
         job.settings, record.data, record.totals.rows_test
     )

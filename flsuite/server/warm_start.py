@@ -35,6 +35,8 @@ def first_state(
     if start is None:
         return fresh
     try:
+        if (before := start.file.header["schema"].get("outcome", "classes")) != data.schema.outcome:
+            raise InputError(f'it is for data.outcome = "{before}", not "{data.schema.outcome}"')
         if start.classes != data.schema.classes:
             raise InputError(
                 f"its classes are {listed(start.classes)}, and the data's are "

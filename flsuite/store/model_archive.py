@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flclassificationdata.rows import Arrays
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "model.npz"
 
 

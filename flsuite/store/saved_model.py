@@ -4,6 +4,7 @@ The archive's `header` is JSON: the format's version, the `[model]` settings, th
 encoder's settings. Arrays named `model/...` are the parameters, and `encoder/...` the encoder's.
 `carried/...` and the header's `lineage` serve only a run that goes on from the model.
 Format 2 adds `reading`, a site's mends, without which its files would be misread.
+Format 3 adds outcomes other than classes. A file has the lowest format that holds it.
 """
 
 from dataclasses import asdict, dataclass
@@ -32,6 +33,7 @@ from flsuite.system.files.npz import read_archive, reading, write_archive
 from flsuite.system.user_code import Code, hold
 
 PLAIN_FORMAT = 1  # with no mends and no `fill`, which an earlier flsuite reads rightly
+_CLASSES_FORMAT = 2
 PART_FORMAT = 1  # of one party's part of a vertical model
 
 
@@ -69,7 +71,9 @@ def save(
     reading = reading and reading.as_mends()
     is_plain = not ((reading and reading.columns) or parameters.keys() & {"fill", "decision"})
     header = {
-        "format": PLAIN_FORMAT if is_plain else FORMAT,
+        "format": (PLAIN_FORMAT if is_plain else _CLASSES_FORMAT)
+        if data.schema.classes
+        else FORMAT,
         "model": settings.model.model_dump(),
         "schema": asdict(data.schema),
         "encoder": encoder_settings,
@@ -79,6 +83,8 @@ def save(
         "ranges": _training_ranges(settings, data),
         "lineage": lineage,
     }
+    if settings.data.duration:  # a site replaces its model only by one for the same event
+        header["survival"] = [settings.data.duration, settings.data.positive]
     if data.written:
         header["written"] = data.written
     if reading and (reading.columns or reading.encoding):

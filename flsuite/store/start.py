@@ -131,6 +131,8 @@ def _data_keys(header: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
         keys["domains"] = meta.get("domains")
         if "buckets" not in meta and (meta["kind"] == "subwords" or not data.vectors):
             keys["dimensions"] = schema["width"]
+    if not schema["classes"]:
+        keys["outcome"] = schema["outcome"]
     if data.path:
         keys["classes"] = schema["classes"]
     if data.path and meta["kind"] == "mixed":

@@ -13,6 +13,7 @@ _MANY_GOOD_MAILS = 50
 # What a model may lose. One row more is allowed for chance, or few sound updates would pass.
 _UNNOTICED, _NOTICED = 0.001, 0.005  # of a score: the second bounds it on few rows
 _MOST_LOST, _MOST_GOOD_MAIL_LOST = 0.05, 0.01  # of the rows of one class
+_TO_SHOW = "to show that the new model is no worse"
 _OF_MAIL = ("hashed", "tfidf", "word2vec", "subwords")
 
 
@@ -48,11 +49,15 @@ def objection(
     does not, or a small site could never replace its own.
     """
     scarce = too_few(new, classes, good) if is_update else None
-    return scarce or _worse(new, old) or _lost(new, old, classes, good)
+    return scarce or _worse(new, old) or (_lost(new, old, classes, good) if classes else None)
 
 
 def too_few(scores: Scores, classes: Sequence[str], good: int | None = None) -> str | None:
     """Why these rows cannot compare two models, if they cannot."""
+    if not classes:
+        has, what = (scores.rows, "rows") if scores.events is None else (scores.events, "events")
+        scarce = f"{has or 'no'} {what} are held out, and it takes {FEWEST_ROWS} {_TO_SHOW}"
+        return scarce if has < FEWEST_ROWS else None
     held = [sum(row) for row in scores.confusion]
     needed = [_FEWEST_GOOD_MAILS if k == good else FEWEST_ROWS for k in range(len(held))]
     scarcest = min(range(len(held)), key=lambda k: held[k] / needed[k])
@@ -60,7 +65,7 @@ def too_few(scores: Scores, classes: Sequence[str], good: int | None = None) -> 
         return None
     return (
         f"the held-out rows have {held[scarcest] or 'none'} of the class {classes[scarcest]!r}, "
-        f"and it takes {needed[scarcest]} to show that the new model is no worse"
+        f"and it takes {needed[scarcest]} {_TO_SHOW}"
     )
 
 
@@ -68,12 +73,13 @@ def _worse(new: Scores, old: Scores) -> str | None:
     """A model can rank as well as another, and be too unsure to use. The Brier score shows that."""
     headline = "auc" if len(new.confusion) == 2 and new.auc is not None else "f1_macro"
     allowed = min(_UNNOTICED + 1 / new.rows, _NOTICED)
-    for metric in (METRICS[headline], METRICS["brier"]):
-        name, now, before = metric.name, getattr(new, metric.key), getattr(old, metric.key)
-        if None not in (now, before) and metric.gain(now, before) < -allowed:
+    for metric in map(METRICS.__getitem__, (headline, "brier", "rmse", "c_index")):
+        now, before = getattr(new, metric.key), getattr(old, metric.key)
+        if None not in (now, before) and metric.gain(now, before) < -allowed * metric.unit(before):
+            now, before = map(metric.number if metric.has_unit else "{:.3f}".format, (now, before))
             return (
-                f"the new model does worse on {new.rows:,} held-out rows, with {name} {now:.3f} "
-                f"against {before:.3f}"
+                f"the new model does worse on {new.rows:,} held-out rows, with {metric.name} {now} "
+                f"against {before}"
             )
     return None
 

@@ -58,7 +58,10 @@ def follow_up_doubt(name: str, label: str) -> Doubt:
         "censored: a row without the event may only have been watched for less time. A model that "
         "reads the time learns the outcome from it.",
         {
-            "To predict the risk of the event over time": {"outcome": "survival", "duration": name},
+            'To predict the risk over time, with model.name = "linear"': {
+                "outcome": "survival",
+                "duration": name,
+            },
             "To predict whether the event was seen at all, ignoring censoring": {"exclude": [name]},
             "If it is known at the time of prediction": {"as_is": [name]},
         },
@@ -123,7 +126,7 @@ def count_doubts(label: str, numbers: Array) -> list[Doubt]:
         f"A classifier would take its {len(values)} values for classes that have no order."
     )
     readings: dict[str, Keys] = {
-        "To predict the count": {"outcome": "count"},
+        'To predict the count, with model.name = "linear" or "boosting"': {"outcome": "count"},
         f"To predict '{low}' or '{high}'": {"relabel": entries},
         "If the numbers name classes": {"as_is": [label]},
     }

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import FLOAT32_MAX
 from flclassificationdata.names import bare_key, header_key, places_in, value_key
+from flclassificationdata.outcomes import event_levels
 from flclassificationdata.own.dates import day_of
 from flclassificationdata.own.labels import relabel_readings
 from flclassificationdata.own.mends import Mend
@@ -179,9 +180,16 @@ class Levels:
         return any(isinstance(self(cell, own), int) for own in [*notations, Notation(words=True)])
 
 
+def label_names(settings: DataSettings) -> list[str]:
+    """The study's classes, or the labels that say whether there was an event."""
+    if settings.outcome == "survival":
+        return list(event_levels(settings, str(settings.label)))
+    return settings.classes or []
+
+
 def label_levels(settings: DataSettings, reader: CellReader) -> Levels:
     """The classes, and the labels that `data.relabel` turns into them."""
-    classes, renamed = settings.classes or [], dict[str, int]()
+    classes, renamed = label_names(settings), dict[str, int]()
     for entry in settings.relabel or []:
         readings = [(old, places_in(classes, [new])[0]) for old, new in relabel_readings(entry)]
         for old, place in [pair for pair in readings if pair[1] >= 0] or readings:

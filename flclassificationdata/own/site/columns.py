@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from flclassificationdata.features.cells import LIMIT
-from flclassificationdata.features.columns import Column, missing_codes
+from flclassificationdata.features.columns import Column, missing_codes, outcome_range
 from flclassificationdata.names import counted, header_key, listed
+from flclassificationdata.outcomes import event_levels
 from flclassificationdata.own.checks import is_as_is, some
 from flclassificationdata.own.gaps import codes_beside_range
 from flclassificationdata.own.mends import Mend, Reading
+from flclassificationdata.own.outcomes import unfit_outcomes
 from flclassificationdata.own.site import guesses
-from flclassificationdata.own.site.cells import CellReader, Levels, Unfit, label_levels
+from flclassificationdata.own.site.cells import CellReader, Levels, Unfit, label_levels, label_names
 from flclassificationdata.own.site.files import Cells, Files
 from flclassificationdata.own.site.misfits import (
     DATE,
@@ -29,7 +32,7 @@ from flclassificationdata.own.site.misfits import (
     filled,
 )
 from flclassificationdata.readers.tables import Cell
-from flclassificationdata.readers.tables.numbers import is_missing
+from flclassificationdata.readers.tables.numbers import is_missing, is_number
 from flclassificationdata.readers.tables.table import number, quoted
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -78,10 +81,8 @@ class SiteColumns:
 
     def labels(self, name: str, settings: DataSettings, names: Sequence[str]) -> Array:
         """Leaves out the rows that have none. `names` are as for `label_reader`."""
-        levels, classes = (
-            label_reader(settings, self.mend(name), name, names),
-            settings.classes or [],
-        )
+        levels = label_reader(settings, self.mend(name), name, names)
+        classes = label_names(settings)
         if (cells := self._cells(name, levels.reader, classes)) is None:
             return self._empty()
         if (rows := cells.read(levels)[1].get(Unfit.UNLISTED)) is not None:
@@ -91,6 +92,30 @@ class SiteColumns:
         what = f"The column '{name}' has labels outside the study's classes"
         values, unlisted = self._levels(name, cells, levels, classes, what)
         self.leave_out(np.isnan(values) & ~unlisted, "no label")
+        return values
+
+    def outcomes(self, label: str, settings: DataSettings, names: Sequence[str]) -> Array:
+        """As in `Rows.y`, where that is no class. Leaves out the rows that lack a part of it."""
+        if not (duration := settings.duration):
+            bounds = outcome_range(settings)
+            return self._measured(Column(label, bounds=bounds and [*bounds]), settings, names)
+        places = np.nan_to_num(self.labels(label, settings, names)).astype(np.int64)
+        events = np.array([*event_levels(settings, label).values()])[places]
+        return np.column_stack([self._measured(Column(duration), settings, names), events])
+
+    def _measured(self, column: Column, settings: DataSettings, names: Sequence[str]) -> Array:
+        name = column.name
+        values = self.numbers(replace(column, missing=missing_codes(settings, names).get(name, [])))
+        self.leave_out(np.isnan(values), "no follow-up time" if settings.duration else "no label")
+        wrong, needed = unfit_outcomes(values, settings.outcome)
+        if (wrong := wrong & self.kept).any():
+            found = _numbers_among(self.unconverted[name], wrong)
+            self.misfits.add(
+                name,
+                f"The column '{name}' needs {needed}, and has {counted(found.total(), 'value')} "
+                f"of another kind: {examples(found, self.files.first(wrong))}.",
+                **_recoding(found, lambda cell: None, NUMBER),
+            )
         return values
 
     def categories(self, column: Column) -> Array:
@@ -297,9 +322,13 @@ def label_reader(settings: DataSettings, mend: Mend, label: str, names: Sequence
     return label_levels(settings, CellReader(mend, codes))
 
 
-def has_label(levels: Levels, names: Sequence[str]) -> Callable[[dict[str, Cell]], bool]:
-    """A test of whether a line would count as a row. Its label is under one of the `names`."""
-    return lambda cells: any(levels.may_count(cells.get(header_key(name))) for name in names)
+def has_label(levels: Levels | None, names: Sequence[str]) -> Callable[[dict[str, Cell]], bool]:
+    """A test of whether a line would count as a row. Its label is under one of the `names`.
+
+    With no `levels`, a label is any number.
+    """
+    counts = levels.may_count if levels else is_number
+    return lambda cells: any(counts(cells.get(header_key(name))) for name in names)
 
 
 def _numbers_among(values: Array, rows: Array) -> Counter[str]:

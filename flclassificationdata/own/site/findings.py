@@ -22,7 +22,7 @@ from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.site.columns import AS_IS, SiteColumns
 from flclassificationdata.own.table_columns import MOST_BESIDE
 from flclassificationdata.readers.tables.numbers import is_missing
-from flclassificationdata.rows import Array
+from flclassificationdata.rows import Array, Arrays
 
 _REVIEW_AGAIN = "That was not so when the study was approved."
 
@@ -86,10 +86,11 @@ def has_copies(columns: SiteColumns, values: Array) -> bool:
 
 
 def of_columns(
-    columns: SiteColumns, declared: Sequence[Column], values: Array, labels: Array, label: str
+    columns: SiteColumns, declared: Sequence[Column], arrays: Arrays, label: str
 ) -> dict[str, Any]:
     """The `warnings`, and the cells that are `swamping`. Each doubt becomes a misfit."""
     names, rows = [column.name for column in declared], np.flatnonzero(columns.kept)
+    values, labels, outcomes = arrays["values"], arrays["labels"], arrays.get("outcomes")
     table = columns.files.as_written(list(map(columns.own_name, names)))
     own = [
         columns.unconverted[name][rows] if name in columns.unconverted else cells
@@ -97,7 +98,9 @@ def of_columns(
     ]
     as_is = [name for name in names if columns.mend(name).as_is]
     table = replace(table, columns=names).take(rows)
-    found = column_findings(table, declared, np.column_stack(own), labels, label, as_is=as_is)
+    found = column_findings(
+        table, declared, np.column_stack(own), labels, label, as_is=as_is, outcomes=outcomes
+    )
     for doubt in found.doubts:
         _add(columns, doubt)
     swamping, notes = swamping_cells(
@@ -108,7 +111,7 @@ def of_columns(
 
 
 def _add(columns: SiteColumns, doubt: Doubt) -> None:
-    name, (condition, keys), (other, _) = doubt.column, *doubt.readings.items()
+    name, *_, (condition, keys), (other, _) = doubt.column, *doubt.readings.items()
     if codes := [entry[len(name) + 1 :] for entry in keys.get("missing", ())]:
         advice = f"The lines below empty {some(codes)}. {AS_IS}"
         columns.misfits.add(name, f"{doubt.finding} {advice}", recode=dict.fromkeys(codes, ""))

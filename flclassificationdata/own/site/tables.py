@@ -10,8 +10,10 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.columns import missing_codes, remote_columns
 from flclassificationdata.features.table_text import rows_as_mail, text_column
 from flclassificationdata.names import header_key
+from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.own.dates import in_period
 from flclassificationdata.own.mends import Mend, PinnedForm, Reading
+from flclassificationdata.own.outcomes import strata
 from flclassificationdata.own.persons import numbered_persons
 from flclassificationdata.own.site import LABEL, findings
 from flclassificationdata.own.site.cells import CellReader
@@ -32,8 +34,9 @@ from flclassificationdata.storage.cache import Stored
 
 def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> Stored:
     label = settings.label or LABEL
-    named = [*(settings.columns or []), label, *filter(None, [settings.person])]
-    levels = label_reader(settings, reading.mend(label), label, named)
+    named = [*(settings.columns or []), label, *filter(None, [settings.duration, settings.person])]
+    is_number = settings.outcome in QUANTITIES
+    levels = None if is_number else label_reader(settings, reading.mend(label), label, named)
     own = reading.mend(label).name or settings.label
     usual = [name for names in LABEL_NAMES for name in names]
     files = Files(path, settings, reading, has_label(levels, [own] if own else usual))
@@ -43,10 +46,16 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
     wanted = [*named, *filter(None, [settings.time, settings.text])]
     columns = SiteColumns(files, reading, wanted, Misfits(reading), settings.as_is)
     arrays = {"days": _days(columns, settings)} if settings.time else {}
-    arrays["labels"] = columns.labels(label, settings, named)
+    if settings.outcome in MEASURED:
+        arrays["outcomes"] = columns.outcomes(label, settings, named)
+    else:
+        arrays["labels"] = columns.labels(label, settings, named)
     if not columns.kept.any() and not columns.misfits:
         columns.misfits.add(label, f"No row has a label in the column '{label}'.")
-    meta: dict[str, Any] = {"classes": settings.classes, "warnings": []}
+    meta: dict[str, Any] = {
+        "classes": settings.classes if "labels" in arrays else [],
+        "warnings": [],
+    }
     if settings.remote == "mail":
         meta, arrays = _mail(columns, settings, meta, arrays)
     else:
@@ -97,13 +106,15 @@ def _features(
         )[0]
     if columns.misfits:
         return meta, {}
+    outcomes = arrays.pop("outcomes")[kept] if "outcomes" in arrays else None
     arrays = {name: array[kept].astype(np.int64) for name, array in arrays.items()}
+    arrays |= {} if outcomes is None else {"outcomes": outcomes, "labels": strata(outcomes)}
     arrays |= {"values": values, "sites": np.zeros(kept.sum(), np.int64)}
     if person and not settings.test_since:
         arrays |= numbered_persons(ids[kept])
     elif not (person or settings.test_since) and settings.split != "grouped":
         meta["copies"] = findings.has_copies(columns, values)
-    meta |= findings.of_columns(columns, declared, values, arrays["labels"], str(settings.label))
+    meta |= findings.of_columns(columns, declared, arrays, str(settings.label))
     columns_read = list(map(asdict, declared))
     return meta | {"kind": "table", "columns": columns_read}, arrays
 

@@ -10,7 +10,7 @@ from flsuite.report.wording import formatting
 from flsuite.store.records import ALL_CLIENTS, Asked, SiteData
 
 _EXACT = "Exact: no noise, no mask"
-_SCORING = "HeldOutCounts"
+_SCORING, _OF_ERRORS = "HeldOutCounts", "HeldOutErrors"
 # A plug-in's steps and arrays go by their own names.
 STEPS = {
     "RangeSurvey": "How large the values of each column are",
@@ -22,6 +22,7 @@ STEPS = {
     "WordFrequencies": "How common each word is",
     "Calibration": "How often the model is right at each level of confidence",
     _SCORING: "Counts of the held-out rows, by class and by the final model's prediction",
+    _OF_ERRORS: "Sums of the final model's errors on the held-out rows, and of their outcomes",
     "RowCount": "How many rows there are",
 } | dict.fromkeys(("Moments", "ClippedMoments", "ColumnMoments"), "Each column's mean and spread")
 _ARRAYS = {
@@ -63,7 +64,8 @@ def _messages(case: Case) -> Iterator[list[str]]:
     if case.mode == "central":
         yield ["Training rows", "Every one, in full, to be pooled.", "Once", _EXACT]
     elif case.given.questions:
-        yield from (_answer(case, each) for each in case.given.questions if each.step != _SCORING)
+        asked = (each for each in case.given.questions if each.step not in (_SCORING, _OF_ERRORS))
+        yield from (_answer(case, each) for each in asked)
     else:
         yield from _unlisted_answers(case)
     yield from _exact_scores(case) if case.exact_figures else [_noisy_scores(case)]
@@ -89,8 +91,9 @@ def _greeting(case: Case) -> list[str]:
 def _noisy_scores(case: Case) -> list[str]:
     if not case.current:
         return ["Scores", f"{STEPS[_SCORING]}.", "Once at most", "All of the noise, no mask"]
-    sizes = [n for own in case.given.questions if own.step == _SCORING for n in own.arrays.values()]
-    held = STEPS[_SCORING] + "".join(f" ({_size(size)})" for size in sizes)
+    step = _OF_ERRORS if case.record.data and not case.record.data.classes else _SCORING
+    sizes = [n for own in case.given.questions if own.step == step for n in own.arrays.values()]
+    held = STEPS[step] + "".join(f" ({_size(size)})" for size in sizes)
     return ["Scores", f"{held}.", _times(1, case, "At most"), _protection(case, survey=False)]
 
 

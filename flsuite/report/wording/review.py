@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from flclassificationdata.features.columns import Column, remote_columns
+from flclassificationdata.prepared.dataset import Dataset
+from flclassificationdata.rows import Array
 from flsuite.classifier import family
 from flsuite.protocol.messages import StepName
 from flsuite.protocol.roster import digest_of, least_sites
@@ -255,10 +257,16 @@ def _file(run: Examined, policy: Policy) -> Iterator[str]:
     if run.account:
         dataset, site = run.account.dataset, str(policy.site)
         labels = every_row(run.settings, dataset, site).y
-        counts = np.bincount(labels, minlength=len(dataset.schema.classes))
-        by_class = listed(map("{:,} {}".format, counts, dataset.schema.classes), 10)
-        yield f"The study uses {counted(len(labels), 'row')} of it: {by_class}."
+        yield f"The study uses {counted(len(labels), 'row')} of it: {_outcomes(labels, dataset)}."
     yield from run.notes
+
+
+def _outcomes(y: Array, dataset: Dataset) -> str:
+    if classes := dataset.schema.classes:
+        return listed(map("{:,} {}".format, np.bincount(y, minlength=len(classes)), classes), 10)
+    if y.ndim == 2:
+        return f"{int(y[:, 1].sum()):,} with the event"
+    return f"the outcome runs from {y.min():g} to {y.max():g}" if len(y) else "none"
 
 
 def _each(by_run: Iterable[Iterable[str]]) -> list[str]:

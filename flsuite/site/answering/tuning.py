@@ -18,6 +18,7 @@ from flsuite.classifier import Classifier, SiteContext, State, family
 from flsuite.learning.column_survey import filled
 from flsuite.learning.gradient import GradientSettings
 from flsuite.learning.preliminaries import of_gaps
+from flsuite.outcomes.tally import Tally
 from flsuite.privacy.in_place import fit_in_place
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Meters, Reply, Request, StepName
@@ -56,11 +57,18 @@ class Tuner:
             return self._scored(request, bins)
         try:
             if tally := self._scored(request, bins).tally:
-                right, rows = tally["confusion"].trace(), tally["confusion"].sum()
-                _log.info("the tuned model is right for %d of %d held-out rows", right, rows)
+                _log.info("the tuned model %s held-out rows", self._said(tally))
         except Exception:
             _log.exception("the model could not be tuned")
         return Reply(None, None, Meters())
+
+    def _said(self, tally: Tally) -> str:
+        outcome = self.classifier.outcome
+        right, rows = outcome.hits(tally)
+        if self.dataset.schema.classes:
+            return f"is right for {right} of {rows}"
+        score = outcome.value(outcome.scores(tally), outcome.headline.key)
+        return f"has {outcome.headline.amount(score or 0)} on {rows}"
 
     def _scored(self, request: Request, bins: int) -> Reply:
         site, meters = request.site, Meters()

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flsuite.learning.column_survey import filled
@@ -43,6 +44,10 @@ def count_obstacles(
     few = []
     if spared is not None and 0 < (apart := len(np.unique(persons[: len(train)][spared]))) < least:
         few.append(f"the validation rows are of {apart}")
+    if dataset.schema.outcome in QUANTITIES:  # whose scores hold the sum of the outcome
+        tested = dataset.test_persons(site)
+        scored = len(dataset.test(site)) if tested is None else len(np.unique(tested))
+        few += [f"the held-out rows are of {scored}"] * (0 < scored < least / 2)
     for name, members in groups:
         held = len(np.unique(persons[members]))
         trained = len(np.unique(persons[fitted][members[fitted]]))
@@ -70,11 +75,24 @@ def training_counts(settings: Settings, dataset: Dataset, site: str) -> dict[str
 
 def _groups(settings: Settings, schema: Schema, rows: Rows) -> list[tuple[str, Array]]:
     groups = [(f"the class '{name}'", rows.y == k) for k, name in enumerate(schema.classes)]
+    if not schema.classes:
+        groups += _of_outcome(rows.y)
     if schema.roles:
         groups += _levels(schema, rows.x)
     if schema.roles and settings.strategy in ("optimum", "newton"):  # whose sums single them out
         groups += _gaps(schema, rows.x)
     return groups
+
+
+def _of_outcome(y: Array) -> list[tuple[str, Array]]:
+    """A sum weighs each row by its event or its number, so a few that stand out would show."""
+    groups = [("the file", np.ones(len(y), bool))]
+    if y.ndim == 2:
+        return [*groups, ("the event", y[:, 1] > 0)]
+    values, counts = np.unique(y, return_counts=True)
+    usual = values[counts.argmax()] if len(y) else 0
+    is_usual = 2 * counts.max(initial=0) > len(y)
+    return [*groups, *[(f"an outcome other than {usual:g}", y != usual)] * bool(is_usual)]
 
 
 def few_obstacles(few: list[str], least: int) -> list[str]:
@@ -111,7 +129,8 @@ def _gaps(schema: Schema, x: Array) -> Iterator[tuple[str, Array]]:
 
 
 def _term_obstacles(settings: Settings, dataset: Dataset, x: Array, policy: Policy) -> list[str]:
-    if settings.model.name != "logistic" or not dataset.schema.roles or not x.shape[0]:
+    is_regression = settings.model.name in ("logistic", "linear")
+    if not is_regression or not dataset.schema.roles or not x.shape[0]:
         return []
     # The intercept stands for each column's first category.
     varying = np.count_nonzero(

@@ -21,7 +21,7 @@ def gain_of(
     metric: str,
     cuts: tuple[float, float] = (0, 0),
 ) -> Gain:
-    """From both models' log-probabilities and `cuts`, with a paired bootstrap by person.
+    """From both models' predictions and `cuts`, with a paired bootstrap by person.
 
     The interval covers the draw of the held-out rows, and not of the training rows or any noise.
     """
@@ -43,15 +43,14 @@ def gain_of(
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
     )
     error = float(np.nanstd([gain_on(rows.repeat(draw[units])) for draw in draws]))
-    own = scores_on(rows)[1]
-    gain = gain_on_rows(
-        measure, gain_on(rows), error, count, min(count, telling_rows(own, measure))
-    )
+    score = outcome.value(own := scores_on(rows)[1], metric) or 0
+    telling = min(count, telling_rows(own, measure))
+    gain = gain_on_rows(measure, gain_on(rows), error, count, telling, score)
     return Gain(
         metric=metric,
         gain=gain.mean,
         low=gain.ends[0],
         high=gain.ends[1],
         verdict=verdict(gain),
-        rows_to_tell=rows_to_tell(gain, len(rows), outcome.value(own, metric) or 0),
+        rows_to_tell=rows_to_tell(gain, len(rows), score),
     )

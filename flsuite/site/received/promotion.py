@@ -12,7 +12,7 @@ from flclassificationdata.prepared.remote import held_out_as
 from flclassificationdata.rows import Arrays, Rows
 from flsuite.classifier import Classifier
 from flsuite.learning.threshold import cut_of
-from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Request
 from flsuite.resolve.code import named_code
@@ -50,7 +50,8 @@ class _Arrival:
             request.question.arrays,
             self.policy.state / saved_model.FILE_NAME,
         )
-        self.outcome = Classes(self.dataset.schema.classes, self.dataset.positive)
+        schema = self.dataset.schema
+        self.outcome = outcome_of(schema.outcome, schema.classes, self.dataset.positive)
 
     def keep(self) -> None:
         settings, dataset, policy = self.settings, self.dataset, self.policy
@@ -169,6 +170,7 @@ def _task(file: ModelFile) -> dict[str, object]:
     columns = [header_key(column["name"]) for column in header["encoder"].get("columns", [])]
     return {
         "labels": header_key(header.get("label") or ""),
+        "outcomes": (header["schema"].get("outcome", "classes"), header.get("survival")),
         "classes": list(header["schema"]["classes"]),
         "columns": sorted(columns),
     }

@@ -15,7 +15,7 @@ INCOMPLETE = '\n"INCOMPLETE: flsuite stopped before the end of its input\n'
 
 
 def write_predictions(blocks: Iterable[Mapping[str, Sequence[Any]]], file: TextIO) -> None:
-    """As they come. Each block has the same columns: probabilities as floats, and all else as text.
+    """As they come. Each block has the same columns: the model's as floats, and others as text.
 
     Until the last has come, the file ends within a row: even a process that is killed leaves
     nothing that looks complete.
@@ -24,7 +24,7 @@ def write_predictions(blocks: Iterable[Mapping[str, Sequence[Any]]], file: TextI
     try:
         for columns in blocks:
             held += _lines([[name] for name in columns]) if not held else ""
-            held += _lines(columns.values())
+            held += _lines(_numbers(name, cells) for name, cells in columns.items())
             if len(held) > _HELD:
                 cut, has_begun = held.rfind("\n", 0, -1) + 2, True
                 file.write(held[:cut])
@@ -34,6 +34,12 @@ def write_predictions(blocks: Iterable[Mapping[str, Sequence[Any]]], file: TextI
         file.write(INCOMPLETE * has_begun)
         raise
     file.write(held)
+
+
+def _numbers(name: str, cells: Sequence[Any]) -> Sequence[Any]:
+    """A predicted number may be in any unit, so it keeps its digits and not its decimals."""
+    is_number = name == "prediction" and cells and isinstance(cells[0], float)
+    return [f"{cell:z.10g}" for cell in cells] if is_number else cells
 
 
 def _lines(columns: Iterable[Sequence[Any]]) -> str:
