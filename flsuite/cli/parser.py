@@ -106,10 +106,12 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument(
         "--model",
         metavar="M",
-        help="logistic, forest, boosting, naive-bayes, or for mail lstm "
+        help="logistic, forest, boosting, naive-bayes, for mail lstm, or for a number linear "
         "(default: chosen on validation rows)",
     )
-    compare.add_argument("--label", metavar="COL", help="a table's column of labels")
+    compare.add_argument(
+        "--label", metavar="COL", help="a table's column to predict: classes, or a number"
+    )
     compare.add_argument(
         "--site", metavar="COL", help="a table's column that names each row's site"
     )

@@ -28,6 +28,7 @@ _HEAD = (
     "Written by `flsuite compare`. Copy it into the server's folder from `flsuite deploy init`, "
     "and run it there with `flsuite run`. Every site and the model will see all that it names."
 )
+_NO_NOISE = "It has masks but no privacy noise, so its model and figures can give rows away."
 _REMARKS = {
     "data.sites": "These must be the names given to `deploy init`.",
     "privacy.epsilon": (
@@ -52,12 +53,12 @@ _NOT_THERE |= {"leave_site_out"} | {
 
 
 def study_text(draft: Draft, data: DataSettings, content: Entry) -> str:
-    """The private arm. An InputError says why real sites could not run it."""
+    """The private arm, or else the federated one. An InputError says why sites could not run it."""
     meta = content.meta
     if meta["kind"] not in ("mail", "table"):
         raise InputError("real sites hold mail or tables")
     sites = data.sites or site_names(data)
-    given = draft.top | draft.arms[PRIVATE]
+    given = draft.top | draft.arms.get(PRIVATE, draft.arms["federated"])
     if len(sites) >= LEAST_SHARING:
         shared = draft.arms.get(SHARED, {})
         given |= {
@@ -66,7 +67,7 @@ def study_text(draft: Draft, data: DataSettings, content: Entry) -> str:
     keys = {key: value for key, value in given.items() if key not in _NOT_THERE}
     keys |= {"engine": "deployment", "superlink.address": f"127.0.0.1:{LINK_PORT}"}
     keys |= {"superlink.ca": "ca.crt", "data.remote": meta["kind"], "data.sites": sites}
-    keys["data.classes"] = meta["classes"]
+    keys |= {"data.classes": meta["classes"]} if meta["classes"] else {}
     if positive := positive_class(data, meta["classes"], content.arrays["labels"]):
         keys["data.positive"] = positive
     real = Draft(keys, {}, dict(_REMARKS))
@@ -76,7 +77,8 @@ def study_text(draft: Draft, data: DataSettings, content: Entry) -> str:
         _state_persons(real, data, content)
         _state_columns(real, data, content)
     real.runs()
-    return real.text(_HEAD) + _for_site_files(real, data, meta.get("label"))
+    head = _HEAD if PRIVATE in draft.arms else f"{_HEAD} {_NO_NOISE}"
+    return real.text(head) + _for_site_files(real, data, meta.get("label"))
 
 
 def _state_persons(real: Draft, data: DataSettings, content: Entry) -> None:
@@ -122,7 +124,7 @@ def _state_columns(real: Draft, data: DataSettings, content: Entry) -> None:
     kept = [c for c in columns if not (c.has_other or c.reads_limits or c.categories == [])]
     if not kept:
         raise InputError("no column has plain numbers, or a few common categories")
-    others = [content.meta["label"], real.top.get("data.person")]
+    others = [content.meta["label"], data.duration, real.top.get("data.person")]
     real.top |= _keys_of(kept, data, list(filter(None, others)), content.meta["gap_codes"])
     if left_out := [column.name for column in columns if column not in kept]:
         real.remarks["data.columns"] = (
@@ -133,7 +135,8 @@ def _state_columns(real: Draft, data: DataSettings, content: Entry) -> None:
             f"Categories of fewer than {_LEAST_PERSONS} persons are left out, in {listed(cut)}. "
             "Add them from the code book, or have each site map them in its own configuration."
         )
-    if unbounded := [c.name for c in kept if c.categories is None and not c.bounds]:
+    unbounded = [c.name for c in kept if c.categories is None and not c.bounds]
+    if unbounded and "privacy.epsilon" in real.top:
         real.blanks["data.ranges"] = [f"{name}=LOW..HIGH" for name in unbounded]
         real.remarks["data.ranges"] = _ASK_FOR_RANGES
 

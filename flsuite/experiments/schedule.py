@@ -207,8 +207,12 @@ def _score_said(record: records.RunRecord, settings: Settings) -> str:
         return "not shown to be as good as the old model"
     metric = settings.metric or record.headline.key
     if getattr(record.scores, metric) is None:
+        if getattr(record.scores, "accuracy", None) is None:
+            return f"no {METRICS[metric].name} on these rows"
         metric = "accuracy"
     rows = " on validation rows" if settings.data.validation else ""
+    own, score = METRICS[metric], getattr(record.scores, metric)
     if bounds := record.intervals.get(metric):
-        rows += ", by noisy counts (95% interval {:.3f} to {:.3f})".format(*bounds)
-    return f"{METRICS[metric].name} {getattr(record.scores, metric):.4f}{rows}"
+        ends = (own.number(end) if own.has_unit else f"{end:.3f}" for end in bounds)
+        rows += f", by noisy counts (95% interval {' to '.join(ends)})"
+    return f"{own.name} {own.number(score) if own.has_unit else f'{score:.4f}'}{rows}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from flclassificationdata.errors import InputError
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.runner import run_plan
 from flsuite.experiments.study import StudyRun, expand
-from flsuite.outcomes.metrics import METRICS
+from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.report.wording.faults import faults_in
 from flsuite.settings import MOST_ROUNDS
 from flsuite.store.records import RunRecord
@@ -29,14 +29,16 @@ CANDIDATES: dict[str, dict[str, Keys]] = {
         "boosting": {"model.name": "boosting"},
         "naive-bayes": {"model.name": "naive-bayes"},
     },
+    # Of a number, a count or survival. A model that cannot predict it is passed over.
+    "measured": {"linear": {"model.name": "linear"}, "boosting": {"model.name": "boosting"}},
     "mail": {"logistic": {"model.name": "logistic"}, "naive-bayes": {"model.name": "naive-bayes"}},
     # The pretrained networks need a download, so they run only where they are named.
     "image": {"logistic": {"model.name": "logistic"}, "naive-bayes": {"model.name": "naive-bayes"}},
 }
 # No epsilon would cover a choice by scores, so the private arms take the first of these that their
 # keys allow. `benchmarks/private_choice.py` measures the order.
-PRIVATE_ORDER = ("logistic", "boosting", "forest", "naive-bayes")
-_MARGIN = 0.005
+PRIVATE_ORDER = ("logistic", "linear", "boosting", "forest", "naive-bayes")
+_MARGIN = 0.005  # of a metric's unit
 _MOST_LOCAL_RUNS = 20  # of one candidate
 _FIRST_SEEDS = 3  # after which a candidate that trails is tried no further
 _TITLE = "Choice of the model"
@@ -102,7 +104,7 @@ def private_model(kind: str, fitting: Mapping[str, Keys]) -> Choice:
     """From the kind of data and the study's keys alone."""
     order = ", ".join(private_candidates(kind))
     rule = f"By rule, not by scores: the first that takes these settings, of {order}."
-    if next(iter(fitting)) == "logistic" and "boosting" in fitting:
+    if "boosting" in list(fitting)[1:]:
         rule += " On tens of thousands of rows, try: --set 'private*:model.name=boosting'"
     return _first(fitting, rule)
 
@@ -117,7 +119,7 @@ class _Field:
     def __init__(self, runs: Mapping[str, list[RunRecord]], metric: str | None) -> None:
         self._runs = {name: own for name, own in runs.items() if all(run.scores for run in own)}
         first = next(iter(self._runs.values()), None)
-        self._metric = metric or (first[0].headline.key if first else "")
+        self._metric = METRICS[metric or (first[0].headline.key if first else "f1")]
         scores = {name: _on_own_rows(own, self._metric) for name, own in self._runs.items()}
         most = max(map(len, self._runs.values()), default=0)
         self._stopped = [name for name, own in self._runs.items() if len(own) < most]
@@ -128,10 +130,11 @@ class _Field:
     def trailing(self, *, doubting: bool = True) -> list[str]:
         """Those behind the best by over the margin and, if `doubting`, a standard error."""
         best = max(self._sound, key=self._scores.__getitem__, default="")
+        margin = _MARGIN * self._metric.unit(self._scores.get(best, 0))
         return [
             name
             for name, score in self._scores.items()
-            if self._scores[best] - score > _MARGIN + doubting * self._error(best, name)
+            if self._scores[best] - score > margin + doubting * self._error(best, name)
         ]
 
     def choice(self, candidates: Mapping[str, Keys], *, doubting: bool) -> Choice:
@@ -142,11 +145,12 @@ class _Field:
         if scores[chosen] < max(scores[name] for name in self._sound):
             why = "It is simpler than the best, and about as good."
         elif scores[chosen] < scores[ranked[0]]:
-            why = "Those that score higher miss a class, or do no better than guessing."
+            why = "Those that score better miss a class, or do no better than guessing."
         else:
             why = "It scores best."
-        figures = ", ".join(f"{name} {scores[name]:.3f}" for name in ranked)
-        reason = f"{why} Validation {METRICS[self._metric].name}: {figures}."
+        metric = replace(self._metric, scale=1)
+        figures = ", ".join(f"{n} {metric.number(metric.sign * scores[n])}" for n in ranked)
+        reason = f"{why} Validation {metric.name}: {figures}."
         if self._stopped:
             reason += f" Behind after {_FIRST_SEEDS} splits: {', '.join(self._stopped)}."
         if unscored := [name for name in candidates if name not in (*scores, *self._stopped)]:
@@ -164,15 +168,18 @@ class _Field:
         return stdev(gaps) / len(gaps) ** 0.5 if len(gaps) >= _FIRST_SEEDS else 0
 
 
-def _on_own_rows(runs: list[RunRecord], metric: str) -> float | None:
-    """The mean over sites, by their rows. A pooled score would reward telling sites alone."""
+def _on_own_rows(runs: list[RunRecord], metric: Metric) -> float | None:
+    """The mean over sites, by their rows, with higher better.
+
+    A pooled score would reward telling sites alone.
+    """
     pairs = [
-        (value, scores.rows)
+        (metric.sign * value, scores.rows)
         for run in runs
         for site, entry in run.rounds[-1].sites.items()
         if run.settings["site"] in (None, site)
         and (scores := entry.scores)
-        and (value := getattr(scores, metric)) is not None
+        and (value := getattr(scores, metric.key)) is not None
     ]
     return fmean(*zip(*pairs, strict=True)) if pairs else None
 

@@ -1,5 +1,6 @@
 """`flsuite compare`: the standard study of a user's own data, as a file that they can edit."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,10 @@ import numpy as np
 
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
+from flclassificationdata.features.columns import outcome_range
 from flclassificationdata.names import listed
+from flclassificationdata.origins import source_of
+from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.resolve import DEFAULT_CLIENTS, resolve_data
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
@@ -36,9 +40,11 @@ from flsuite.experiments.selection import (
 from flsuite.experiments.study import StudyRun, is_sweep
 from flsuite.experiments.study_draft import INTERCEPTS, PRIVATE, SHARED, Draft
 from flsuite.report.wording.formatting import counted, printable
-from flsuite.resolve import parse, unused_keys
+from flsuite.report.wording.outcome_text import WORDS
+from flsuite.resolve import flatten, parse, unused_keys
 from flsuite.settings import MOST_ROUNDS
 from flsuite.store.results import STUDY, Results
+from flsuite.system.shell import quoted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -47,6 +53,7 @@ Note = Callable[[str], None]
 
 _LEAST_ROWS_A_SITE = 20  # where rows are partitioned
 _FOLDS = 5
+_FIXED_SEEDS = 5  # on one split, where seeds differ only in the luck of training
 _LEFT_OUT = range(3, 21)  # sites. Of more, leaving each out would cost as much as all other runs
 _OPTIONAL = (INTERCEPTS, SHARED)  # arms that are left out where they cannot run
 _CURVE_POINTS = 10  # on small data, scoring a round costs as much as training it
@@ -115,23 +122,30 @@ def write_study(
         draft.remarks["data.path"] = (
             f'The first-level folders are taken for {guess}. If not, add: data.folders = "{other}"'
         )
-    for finding in _findings(content, clients):
+    for finding in _findings(content, settings, clients):
         note(printable(finding))
+    if settings.outcome in MEASURED:
+        draft = draft.without(INTERCEPTS)
+        if why := _against_privacy(keys, settings, meta["label"]):
+            draft = draft.without(PRIVATE, SHARED)
+            note(printable(why))
 
     sites = clients or len(meta["sites"])
     if "evaluate_every" not in top:  # its rounds say nothing of the federation's
         draft.arms["local"].setdefault("evaluate_every", MOST_ROUNDS)
     if "seeds" not in top:
-        top["seeds"] = list(range(_splits(rows, sites)))
+        is_fixed = settings.test_since or source_of(settings).test_fraction is None
+        top["seeds"] = list(range(_FIXED_SEEDS if is_fixed else _splits(rows, sites)))
         _cross_validate(draft, settings)
     if "model.name" not in top:
-        draft = _with_chosen_models(draft, content, out, cores, note)
+        kind = "measured" if settings.outcome in MEASURED else meta["kind"]
+        draft = _with_chosen_models(draft, content, kind, out, cores, note)
         if meta["kind"] == "image":
             note("No network was tried. --model resnet18 downloads a pretrained one, of 47 MB.")
     plan = draft.without(*_OPTIONAL).runs()
     if clients or sites < 2 or not _fits_intercepts(draft.without(SHARED)):
         draft = draft.without(INTERCEPTS)
-    if obstacle := _against_shared_noise(draft):
+    if SHARED in draft.arms and (obstacle := _against_shared_noise(draft)):
         draft = draft.without(SHARED)
         note(printable(f"The arm {SHARED!r} is left out: {obstacle}"))
     load_dataset(plan[0].settings)
@@ -197,7 +211,9 @@ def _fits_intercepts(draft: Draft) -> bool:
 
 def _checked_keys(draft: Draft) -> DataSettings:
     """Refuse a key or a value that no model takes, before the data are read."""
-    named = draft.top.get("model.name", [own["model.name"] for own in CANDIDATES["table"].values()])
+    named = draft.top.get(
+        "model.name", [own["model.name"] for kind in CANDIDATES.values() for own in kind.values()]
+    )
     models = named if isinstance(named, list) else [named]
     usable = [name for name in registered() if not family(name).vertical]
     if unknown := [name for name in models if name not in usable]:
@@ -226,6 +242,18 @@ def _first_point(keys: Keys) -> Iterator[tuple[str, Any]]:
         yield key, value[0] if value and is_sweep(key, value, keys) else value
 
 
+def _against_privacy(keys: Keys, data: DataSettings, label: str) -> str | None:
+    """Why there is no private arm. Where the user asks for one, a rule refuses it instead."""
+    if any(key.startswith("priva") or ":privacy." in key for key in flatten(keys)):
+        return None
+    if data.outcome not in QUANTITIES:
+        return "There is no private arm, since no noise can cover a model of survival."
+    if outcome_range(data.model_copy(update={"label": label})):
+        return None
+    line = quoted(f"data.ranges={json.dumps([f'{label}=LOW..HIGH'], ensure_ascii=False)}")
+    return f"For private arms, give the outcome's public range: --set {line}"
+
+
 def _against_shared_noise(draft: Draft) -> str | None:
     """Why its arm cannot run, in a study whose other arms can."""
     try:
@@ -239,7 +267,7 @@ def _against_shared_noise(draft: Draft) -> str | None:
 def _space_scores(draft: Draft, plan: list[StudyRun]) -> None:
     """The private arms go by their own rounds, which no choice on exact scores has touched."""
     every, private = (
-        max(max(run.settings.rounds or 1 for run in plan if run.arm == arm) // _CURVE_POINTS, 1)
+        max([1, *((run.settings.rounds or 1) // _CURVE_POINTS for run in plan if run.arm == arm)])
         for arm in ("federated", PRIVATE)
     )
     if every > 1:
@@ -250,11 +278,13 @@ def _space_scores(draft: Draft, plan: list[StudyRun]) -> None:
 
 
 def _with_chosen_models(
-    draft: Draft, content: Entry, out: Path, cores: int | None, note: Note
+    draft: Draft, content: Entry, kind: str, out: Path, cores: int | None, note: Note
 ) -> Draft:
-    candidates = _fitting(draft.without(PRIVATE, *_OPTIONAL), CANDIDATES[content.meta["kind"]])
-    first, private = next(iter(candidates.values())), _private_model(draft, content.meta["kind"])
-    plan = draft.without(*_OPTIONAL).with_models(first, first, private.keys).runs(seeds=[0])
+    candidates = _fitting(draft.without(PRIVATE, *_OPTIONAL), CANDIDATES[kind])
+    first = next(iter(candidates.values()))
+    private = _private_model(draft, kind) if PRIVATE in draft.arms else None
+    trial = draft.without(*_OPTIONAL).with_models(first, first, private.keys if private else first)
+    plan = trial.runs(seeds=[0])
     load_dataset(plan[0].settings)  # or what is wrong with the data would pass for a lack of rows
     names, homes = content.meta["sites"], content.arrays["sites"]
     sizes = dict(zip(names, np.bincount(homes, minlength=len(names)), strict=True)) if names else {}
@@ -264,11 +294,13 @@ def _with_chosen_models(
     largest_first = sorted(sites, key=lambda site: -sizes.get(site, 0))
     joined, alone = choose_models(candidates, draft.top, largest_first, seeds or 1, out, cores)
 
+    private = private or joined
     chosen = draft.with_models(joined.keys, alone.keys, private.keys)
     said = {"model.name": f"Model: {joined.name}. {joined.reason}"}
     if alone is not joined and "model.name" not in draft.arms["local"]:
         said["local"] = f"Model of a site alone: {alone.name}. {alone.reason}"
-    if ruled := [arm for arm in (PRIVATE, SHARED) if "model.name" not in draft.arms[arm]]:
+    unruled = (arm for arm, keys in draft.arms.items() if "model.name" not in keys)
+    if ruled := [arm for arm in unruled if arm in (PRIVATE, SHARED)]:
         said[ruled[0]] = f"Model with privacy noise: {private.name}. {private.reason}"
     chosen.remarks |= said
     others = {"alone": alone, "with privacy noise": private}
@@ -322,7 +354,7 @@ def _location(paths: Sequence[Path], out: Path) -> Keys:
     return {"data.path": str(folder), "data.files": files}
 
 
-def _findings(content: Entry, clients: int | None) -> Iterator[str]:
+def _findings(content: Entry, data: DataSettings, clients: int | None) -> Iterator[str]:
     meta, arrays = content.meta, content.arrays
 
     def sizes(names: list[str], key: str) -> str:
@@ -331,7 +363,10 @@ def _findings(content: Entry, clients: int | None) -> Iterator[str]:
 
     rows = counted(len(arrays["labels"]), "row" if meta["kind"] == "table" else meta["kind"])
     column = f", from the column '{meta['label']}'" if "label" in meta else ""
-    yield f"Found {rows}. Labels{column}: {sizes(meta['classes'], 'labels')}"
+    if data.outcome in MEASURED:
+        yield f"Found {rows}. {_outcome(content, data)}"
+    else:
+        yield f"Found {rows}. Labels{column}: {sizes(meta['classes'], 'labels')}"
     if clients:
         hint = " (--site names a column of real ones)"
         if meta["kind"] == "image":
@@ -347,6 +382,13 @@ def _findings(content: Entry, clients: int | None) -> Iterator[str]:
         yield f"{said}, and of categories: {listed(words, 6)}" if words else said
     yield from (f"Skipped {n:,}: {reason}" for reason, n in meta["dropped"].items())
     yield from meta["notes"]
+
+
+def _outcome(content: Entry, data: DataSettings) -> str:
+    values = content.arrays["outcomes"].reshape(len(content.arrays["labels"]), -1)[:, 0]
+    name, what = data.duration or content.meta["label"], WORDS[str(data.outcome)].what
+    low, middle, high = np.percentile(values, [0, 50, 100])
+    return f"'{name}' is predicted as {what}: {low:,.6g} to {high:,.6g}, median {middle:,.6g}"
 
 
 def _save(file: Path, content: bytes, note: Note) -> None:

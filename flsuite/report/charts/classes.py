@@ -25,6 +25,7 @@ def confusion_figure(arm: Arm, *, first: bool = False) -> Figure:
 
     Of more than `MOST_CONFUSED` classes, those with the most errors are shown, and the rest as one.
     """
+    _check_classes(arm.data)
     scored = (run.rounds[0 if first else -1].scores for run in arm.runs)
     counts = np.sum([scores.confusion for scores in scored if scores], axis=0)
     names = [formatting.shorten(name, 19) for name in arm.data.classes]
@@ -61,6 +62,7 @@ def split_figure(data: Data) -> Figure:
 
     Of very many sites, a sample from the largest to the smallest is shown.
     """
+    _check_classes(data)
     if not any(site.rows_train or site.rows_test for site in data.sites):
         raise InputError("a run with noisy scores has no counts by site to draw")
     known = all(site.train_by_class is not None for site in data.sites)
@@ -105,6 +107,11 @@ def box_figure(box: Box, classes: Sequence[str]) -> Figure:
     axes.xaxis.grid(visible=True)
     title, left = formatting.shorten(box.column, 41), name_rows(axes, dict(enumerate(names)))
     return laid_out(axes, title, "", height=0.15 + 0.25 * len(names), left=left, below=0.3)
+
+
+def _check_classes(data: Data) -> None:
+    if not data.classes:
+        raise InputError(f'this plot is of classes, and data.outcome is "{data.kind}"')
 
 
 def _with_others(counts: Array, shown: list[int]) -> Array:

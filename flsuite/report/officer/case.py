@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from flsuite.report.wording.outcome_text import WORDS, Words
 from flsuite.store.records import Guarantee, RunRecord
 
 
@@ -36,6 +37,10 @@ class Case:
             exact_figures=privacy.get("scores") != "noisy",
             current=int(record.versions.get("protocol", 0)) >= 3,
         )
+
+    @property
+    def words(self) -> Words:
+        return WORDS[self.record.settings["data"].get("outcome") or "classes"]
 
     @property
     def shared(self) -> bool:

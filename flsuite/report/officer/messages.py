@@ -98,10 +98,7 @@ def _noisy_scores(case: Case) -> list[str]:
 
 
 def _exact_scores(case: Case) -> Iterator[list[str]]:
-    held = (
-        "On the rows held out from training: counts of right and wrong predictions by class, the "
-        "summed error, and counts by the model's confidence."
-    )
+    held = f"On the rows held out from training: {case.words.tally}."
     scorings = sum(entry.scores is not None for entry in case.record.rounds)
     yield ["Scores", held, _times(scorings, case, "At least"), _EXACT]
     if case.record.rounds and case.record.rounds[-1].tuned:

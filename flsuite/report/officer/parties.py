@@ -15,7 +15,7 @@ def who_learns(case: Case, spent: Spent) -> dict[str, str]:
     found["Sites that side with the server"] = _colluders(case)
     found["Whoever gets the model"] = (
         "Patterns that many rows share, and how the data were encoded, such as the names of "
-        f"columns and classes. {_limit(case, ', apart from what is not covered')}"
+        f"columns and categories. {_limit(case, ', apart from what is not covered')}"
     )
     found["Whoever has this results folder"] = _folder(case, spent)
     return found

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from flsuite.outcomes.quality import trivial
 from flsuite.report.statistics.arms import Arm, arms_of
 from flsuite.report.statistics.comparisons import paired
 from flsuite.report.statistics.gains import Decision, SiteGain, decisions
@@ -19,6 +18,7 @@ from flsuite.store.succession import kept_aside
 from flsuite.system.files.csv_output import as_text
 from flsuite.system.user_code import shown
 
+_OF_OTHER_OUTCOMES = ("rmse", "mae", "r2", "c_index")
 IDENTITY = ("run", "arm", "seed", "site", "model", "mode", "engine")
 FIGURES = (
     *("status", "rows_train", "rows_test", "rounds"),
@@ -38,11 +38,13 @@ EXTRAS = (
     *("accuracy_start", "f1_start", "auc_start", "epsilon_run"),
     *("score_low", "score_high"),
     *("threshold", "threshold_rows", "kept_aside"),
+    *_OF_OTHER_OUTCOMES,
 )
-ROUND_SCORES = (
+_OF_CLASSES = (
     *("accuracy", "precision", "recall", "f1", "auc"),
     *("precision_macro", "recall_macro", "f1_macro", "auc_macro", "loss", "brier"),
 )
+ROUND_SCORES = (*_OF_CLASSES, *_OF_OTHER_OUTCOMES)
 # The swept keys stand between these two.
 _OF_SITES = (
     *("arm", "site", "metric", "alone", "joined", "gain", "gain_low", "gain_high", "verdict"),
@@ -119,8 +121,8 @@ def comparisons_csv(results: Results) -> str | None:
 
 def rounds_csv(results: Results) -> str:
     swept, rows = _swept_columns(results), []
-    own = ("run", "arm", "seed", "round", *ROUND_SCORES, "rows_test", "held_out", "site", "status")
-    head = dict.fromkeys((*own, *swept))
+    own = ("run", "arm", "seed", "round", *_OF_CLASSES, "rows_test", "held_out", "site", "status")
+    head = dict.fromkeys((*own, *swept, *_OF_OTHER_OUTCOMES))
     for entry in results.entries:
         run = _values(entry, results, swept)
         for each in entry.record.rounds:
@@ -191,12 +193,10 @@ def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict
             values |= {f"{name}_tuned": score for name, score in tuned}
         if start := record.rounds[-1].start:
             values |= {f"{name}_start": score for name, score in start}
-        values["f1_majority"] = trivial(record.scores)["f1"]
         if record.data:
-            values |= {
-                rate: record.data.outcome.value(record.scores, rate)
-                for rate in ("sensitivity", "specificity")
-            }
+            outcome = record.data.outcome
+            values["f1_majority"] = outcome.baseline(record.scores).get("f1")
+            values |= {key: outcome.value(record.scores, key) for key in outcome.metrics}
         for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
             if (median := values[name]) is not None:
                 values[name] = round(median)

@@ -84,6 +84,8 @@ def _updates(arms: list[Arm]) -> Iterator[Block]:
 
 def _errors(arms: list[Arm]) -> Iterator[Block]:
     chief, curved = _chief(arms), with_curves(arms)
+    if not chief.data.classes:
+        return
     drawn = []
     for panel in panels(curved):
         drawn += [("ROC curve", roc_figure(panel)), ("Calibration", calibration_figure(panel))]
@@ -99,6 +101,14 @@ def _errors(arms: list[Arm]) -> Iterator[Block]:
         yield Heading(chief.title, chief.colour)
         yield tables.thresholds_table(chief).noted(note)
     yield Text(advice.thresholds(arms) or "")
+
+
+def _errors_by_site(arms: list[Arm]) -> Iterator[Block]:
+    """In place of thresholds and a confusion matrix, for an outcome that has no classes."""
+    if not (chief := _chief(arms)).data.classes and chief.sound_scores():
+        yield Heading(chief.title, chief.colour)
+        yield tables.site_errors_table(chief)
+        yield Plots([("Score at each site", plot) for plot in plots.by_site(chief)])
 
 
 def _privacy(arms: list[Arm]) -> Iterator[Block]:
@@ -156,6 +166,7 @@ def _rounds(arms: list[Arm]) -> Iterator[Block]:
     drawn = [
         (f"{metrics[key].head} by round", plot)
         for key in (arms[0].metric.key, "loss")
+        if key in metrics
         for plot in plots.by_round(arms, key)
     ]
     yield Plots(drawn)
@@ -206,7 +217,8 @@ def _holdings(arm: Arm) -> str:
         for kind, count in (("training", train), ("held-out", test))
         if count
     )
-    return f"{data.name}: {rows}, in {len(data.classes):,} classes at {sites_counted(arm)}"
+    of = f"in {len(data.classes):,} classes" if data.classes else f"which predict {arm.words.what},"
+    return f"{data.name}: {rows}, {of} at {sites_counted(arm)}"
 
 
 def sites_counted(arm: Arm) -> str:
@@ -232,6 +244,7 @@ SECTIONS: dict[str, tuple[str, Callable[[list[Arm]], Iterator[Block]]]] = {
     "odds": ("Odds ratios", odds_ratios),
     "coefficients": ("Coefficients", _weights),
     "thresholds": ("Errors and thresholds", _errors),
+    "errors": ("Errors by site", _errors_by_site),
     "clients": ("Clients", _clients),
     "rounds": ("Rounds", _rounds),
     "costs": ("Costs", _costs),

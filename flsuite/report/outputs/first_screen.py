@@ -18,6 +18,7 @@ from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, decisions
 from flsuite.report.wording import advice, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.findings import failures
+from flsuite.report.wording.outcome_text import OF_RANKS
 from flsuite.report.wording.updates import Update, updates
 
 _MOST_ROWS, _MOST_FAILURES = 10, 3  # of the table
@@ -52,7 +53,11 @@ def _screen(arms: list[Arm], words: int) -> Screen:
         return _updated(update, words)
     if (decision := advice.answer(arms)) and decision.scored:
         return _sites(decision, scored, words)
-    return _several(scored, words) if scored[1:] else _single(scored[0], words)
+    chief = advice.favourite(scored) or scored[0]
+    alike = [arm for arm in scored if arm.target == chief.target]
+    screen = _several(alike, words) if alike[1:] and chief.headlines else _single(chief, words)
+    others = "The arms that predict something else follow below." * (len(alike) < len(scored))
+    return replace(screen, table=screen.table.noted(others))
 
 
 def _sites(decision: Decision, arms: list[Arm], words: int) -> Screen:
@@ -78,7 +83,7 @@ def _sites(decision: Decision, arms: list[Arm], words: int) -> Screen:
 
 def _several(scored: list[Arm], words: int) -> Screen:
     metric, one_set = scored[0].metric, len(by_data_set(scored)) == 1
-    means = {arm: mean(arm.headlines.values()) for arm in scored}
+    means = {arm: mean(metric.gain(own, 0) for own in arm.headlines.values()) for arm in scored}
     means[advice.favourite(scored) or scored[0]] = math.inf  # so that it is among those shown
     arms = _fitting(scored, lambda arm: arm.title, means.get, words)
     floors = [
@@ -108,14 +113,19 @@ def _single(arm: Arm, words: int) -> Screen:
             "Trivial model": lambda metric: metric.number(arm.trivial(metric.key)),
         },
     ).noted(_explained(arm, f"{arm.held_out} rows"), _spread([arm]), tables.terms_explained(arm))
-    many = len(arm.data.classes) > _MOST_CLASSES
-    plot = (
-        ("Recall by class", _recalls(arm, words))
-        if many
-        else (plots.CONFUSION, confusion_figure(arm))
-    )
     tag = f", at {epsilon_text.tag(arm)}" if arm.privacy else ""
-    return Screen(f"How good {_quoted(arm)} is{tag}", table, Plots([plot]))
+    return Screen(f"How good {_quoted(arm)} is{tag}", table, Plots(_errors(arm, words)))
+
+
+def _errors(arm: Arm, words: int) -> list[tuple[str, Figure]]:
+    if len(arm.data.classes) > _MOST_CLASSES:
+        return [("Recall by class", _recalls(arm, words))]
+    if arm.data.classes:
+        return [(plots.CONFUSION, confusion_figure(arm))]
+    most = len(_fitting(list(arm.sound_scores()), str, lambda _: 0, words))
+    if drawn := plots.by_site(arm, most):
+        return [("Score at each site", drawn[0])]
+    return [("Score by arm", plots.scores([arm]))] if arm.headlines else []
 
 
 def _recalls(arm: Arm, words: int) -> Figure:
@@ -160,7 +170,7 @@ def _left_out(shown: Sequence[object], whole: Sequence[object], kind: str) -> st
 def _explained(arm: Arm, rows: str) -> str:
     metric = arm.metric
     way = "higher is better" if metric.sign > 0 else "lower is better"
-    way = "0.5 is guessing, 1 is perfect" if metric.key == "auc" else way
+    way = "0.5 is guessing, 1 is perfect" if metric.key in OF_RANKS else way
     return f"{metric.head} on {rows}: {way}."
 
 

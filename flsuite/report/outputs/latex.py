@@ -15,7 +15,7 @@ _ESCAPES = str.maketrans(
     | {sign: f"{{{sign}}}" for sign in "[]*"}  # after a line break they would be its argument
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"ε": r"$\varepsilon$", "δ": r"$\delta$", "α": r"$\alpha$", "µ": r"$\mu$"}
-    | {"±": r"$\pm$", "−": "$-$", "–": "--", "“": "``", "”": "''", "…": r"\dots{}"}
+    | {"±": r"$\pm$", "²": "$^2$", "−": "$-$", "–": "--", "“": "``", "”": "''", "…": r"\dots{}"}
 )
 # With booktabs loaded, its rules are used.
 _RULES = [rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")]
@@ -77,7 +77,8 @@ def _caption(data: str, arms: list[Arm]) -> str:
     said.append("Sent is by one site in one round.")
     caption = _escaped(" ".join(said))
     if faults.model_warnings(arms):
-        caption += r" $\dagger$: in some run the model misses a class or is no better than trivial."
+        misses = "misses a class or " * bool(arms[0].data.classes)
+        caption += rf" $\dagger$: in some run the model {misses}is no better than trivial."
     return caption
 
 

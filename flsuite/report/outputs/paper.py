@@ -34,14 +34,15 @@ def write_paper(results: Results) -> None:
 
 def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
     headline = arms[0].metric.key
-    yield "scores", plots.scores(arms)
+    if any(arm.headlines for arm in arms):
+        yield "scores", plots.scores(arms)
     found = [decision for decision in decisions(arms) if decision.scored]
     if found and len(found) * len(found[0].scored) <= _MOST_MARKS:
         yield "gains", plots.gains(found, [site.site for site in found[0].scored])
     if pairs := against_best(plots.rivals(arms)):
         yield "differences", plots.differences(pairs)
     for score in dict.fromkeys((headline, "accuracy", "loss")):
-        for figure in plots.by_round(arms, score):
+        for figure in plots.by_round(arms, score) if score in arms[0].data.outcome.metrics else ():
             yield f"{score.replace('_', '-')}-by-round", figure
     for figure in plots.by_epsilon(arms, headline):
         yield f"{headline.replace('_', '-')}-by-epsilon", figure
@@ -50,6 +51,9 @@ def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
         yield "precision-recall", figures.precision_recall_figure(panel)
         yield "calibration", figures.calibration_figure(panel)
     first = min(arms, key=lambda arm: arm.mode != "federated")
+    if not first.data.classes:
+        yield from (("sites", figure) for figure in plots.by_site(first))
+        return
     yield "confusion", figures.confusion_figure(first)
     if not first.pooled_only:
         yield "partition", figures.split_figure(first.data)

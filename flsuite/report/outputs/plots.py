@@ -11,12 +11,16 @@ from flsuite.report.charts.canvas import alike
 from flsuite.report.charts.epsilons import epsilon_figure
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.charts.rounds import curve_figure
+from flsuite.report.palette import MUTED
 from flsuite.report.statistics.arms import Arm, Item, rows_called
 from flsuite.report.statistics.comparisons import Comparison, families
+from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.gains import Decision
-from flsuite.report.wording import epsilon_text, formatting
+from flsuite.report.statistics.units import size_of
+from flsuite.report.wording import epsilon_text, excerpts, formatting
 
 MOST_LINES = 6
+MOST_SITES = 24
 BY_EPSILON, CONFUSION = "Score against epsilon", "Confusion matrix"
 _LEAST_SPAN = 0.01  # a point: in less, differences of no account would look large
 
@@ -76,6 +80,23 @@ def scores(arms: Sequence[Arm]) -> Figure:
     return forest(marks, f"On {rows_called(arms)} rows", metric.head, metric)
 
 
+def by_site(arm: Arm, most: int = MOST_SITES) -> list[Figure]:
+    """The headline beside the trivial model's, if any site has one."""
+    metric, found = arm.metric, {site: arm.score_at(site) for site in arm.sound_scores()}
+    marks = []
+    for site in excerpts.extremes(list(found), lambda site: found[site].mean, most):
+        marks.append(Mark.of(site, found[site], metric.scale, arm.colour, _tagged(arm)))
+        marks += beside(site, arm.trivial_at(site), metric, "trivial model")
+    return [forest(marks, "At each site", metric.head, metric)] if marks else []
+
+
+def beside(row: str, value: float | None, metric: Metric, series: str) -> list[Mark]:
+    """A grey dot to compare with."""
+    return (
+        [] if value is None else [Mark.of(row, Estimate(value, None), metric.scale, MUTED, series)]
+    )
+
+
 def rivals(arms: list[Arm]) -> list[Arm]:
     """A local arm is set against a joint one site by site, and not on other sites' rows."""
     return [arm for arm in arms if arm.mode != "local" or arm.vertical] or arms
@@ -102,7 +123,7 @@ def forest(
 ) -> Figure:
     if any(mark.ends[0] < mark.ends[1] for mark in marks):
         title += ", with 95% intervals"
-    least = _LEAST_SPAN * metric.scale * math.isfinite(metric.bounds[1])
+    least = _LEAST_SPAN * metric.scale * size_of(metric)
     return forest_figure(marks, title, x_name, null=null, least_span=least)
 
 

@@ -15,6 +15,7 @@ from flsuite.report.statistics.arms import Arm, Combine, grouped
 from flsuite.report.statistics.comparisons import Comparison, differing
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, SiteGain
+from flsuite.report.statistics.units import in_unit
 from flsuite.report.wording import absences, epsilon_text, excerpts, formatting, joining
 from flsuite.report.wording.formatting import UNMEASURED, Show
 from flsuite.report.wording.updates import Change
@@ -45,14 +46,17 @@ def metrics_shown(arm: Arm) -> list[Metric]:
     """The headline first. summary.csv has all."""
     rates = ("sensitivity", "specificity") if arm.shows_rates else ("precision", "recall")
     known = arm.data.outcome.metrics
-    keys = dict.fromkeys((arm.metric.key, *rates, "accuracy", "f1", "auc", "brier"))
-    return [known[key] for key in keys if key in known]
+    usual = (*rates, "accuracy", "f1", "auc", "brier") if arm.data.classes else known
+    typical = mean(arm.scores(arm.data.outcome.headline.key).values())
+    others = (known[key] for key in usual if key in known and key != arm.metric.key)
+    return [arm.metric, *(in_unit(metric, typical) for metric in others)]
 
 
 def terms_explained(arm: Arm) -> str:
     positive = formatting.shorten(arm.positive or "", 41)
     rates = f"Sensitivity is the share of “{positive}” caught, specificity of the rest cleared. "
-    return rates * arm.shows_rates + "The trivial model names the commonest class."
+    terms = rates if arm.shows_rates else f"{arm.words.terms} "
+    return f"{terms}The trivial model {arm.words.trivial}.".lstrip()
 
 
 def scores_table(arms: Sequence[Arm]) -> Table:
@@ -221,6 +225,23 @@ def site_scores_table(arms: Sequence[Arm]) -> Table:
     table = Table.of_sites(sites, columns, lambda s: mean(score(arm, s) for arm in arms), "score")
     means = (mean(score(arm, site) for site in sites) for arm in arms if named(arm) in table.head)
     return replace(table, foot=[["Mean over sites", *map(metric.number, means)]])
+
+
+def site_errors_table(arm: Arm) -> Table:
+    """Of an outcome without classes: every score at each site that has enough rows for one."""
+    found = arm.sound_scores()
+
+    def cell(show: Show, key: str) -> Callable[[str], str]:
+        return lambda site: show(mean(getattr(scores, key) for scores in found[site]))
+
+    columns: Columns = {
+        "Site": lambda site: formatting.shorten(site, 51),
+        "Rows per split": cell(formatting.count, "rows"),
+        "Events": cell(formatting.count, "events"),
+        **{metric.head: cell(metric.number, metric.key) for metric in metrics_shown(arm)},
+        f"Trivial {arm.metric.name}": lambda site: arm.metric.number(arm.trivial_at(site)),
+    }
+    return Table.of_sites(list(found), columns, lambda site: arm.score_at(site).mean, "score")
 
 
 def site_costs_table(arm: Arm) -> Table:

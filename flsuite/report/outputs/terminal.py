@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flsuite.outcomes.quality import TOO_FEW
-from flsuite.report.statistics.arms import Arm, arms_of
+from flsuite.report.statistics.arms import Arm, arms_of, grouped
 from flsuite.report.statistics.comparisons import against_best, ranked
 from flsuite.report.statistics.gains import Decision
 from flsuite.report.statistics.unseen import Unseen, unseen_of
@@ -41,7 +41,7 @@ def closing_table(results: Results) -> RenderableType:
         blocks.append([_sites(decision), *_said(joining.undecided(decision))])
     # Whoever sweeps a key or runs public data wants to see the arms side by side.
     if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
-        blocks.append([_arms(scored)])
+        blocks += ([_arms(alike)] for alike in grouped(scored, lambda arm: arm.target).values())
     left_out = unseen.chief(unseen_of(results, arms), arms)
     if left_out and left_out.scored and not (decision and decision.scored):
         blocks.append([_unseen(left_out)])

@@ -8,13 +8,9 @@ from flsuite.outcomes.quality import TOO_FEW
 from flsuite.report.charts.forest import Mark
 from flsuite.report.outputs import plots
 from flsuite.report.outputs.blocks import Block, Columns, Heading, Plots, Table, Text
-from flsuite.report.palette import MUTED
-from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.unseen import Unseen, UnseenSite
 from flsuite.report.wording import epsilon_text, excerpts, formatting
 from flsuite.report.wording.unseen import notes, sentence
-
-_MOST_DRAWN = 24  # sites
 
 
 def blocks(found: Sequence[Unseen]) -> Iterator[Block]:
@@ -46,8 +42,8 @@ def _table(unseen: Unseen) -> Table:
 
 def figure(unseen: Unseen) -> Figure:
     arm, scale, marks = unseen.arm, unseen.arm.metric.scale, []
-    for own in excerpts.extremes([own for own in unseen.sites if own.score], _mean, _MOST_DRAWN):
+    scored = [own for own in unseen.sites if own.score]
+    for own in excerpts.extremes(scored, _mean, plots.MOST_SITES):
         marks.append(Mark.of(own.site, unseen.scored[own.site], scale, arm.colour, "left out"))
-        if own.seen is not None:
-            marks.append(Mark.of(own.site, Estimate(own.seen, None), scale, MUTED, "taking part"))
+        marks += plots.beside(own.site, own.seen, arm.metric, "taking part")
     return plots.forest(marks, "At a site that is left out", arm.metric.head, arm.metric)

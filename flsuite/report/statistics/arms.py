@@ -8,7 +8,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, TypeVar
 
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.outcomes.quality import too_few
 from flsuite.report import palette
 from flsuite.report.statistics.estimates import (
     Design,
@@ -18,7 +20,9 @@ from flsuite.report.statistics.estimates import (
     mean,
     measured,
 )
+from flsuite.report.statistics.units import in_unit
 from flsuite.report.wording import formatting
+from flsuite.report.wording.outcome_text import WORDS, Words
 from flsuite.resolve import flatten
 from flsuite.settings import POOLED
 from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
@@ -47,7 +51,7 @@ class Arm:
     name: str
     sweep: dict[str, Any]
     records: list[RunRecord]  # failed ones too
-    metric: Metric  # the headline, which all arms of a study share
+    metric: Metric  # the headline, which all arms with one `target` share
     colour: str = palette.INK  # in every table and plot
 
     @cached_property
@@ -78,6 +82,23 @@ class Arm:
     @property
     def mode(self) -> str:
         return str(self.settings["mode"])
+
+    @property
+    def kind(self) -> str:
+        """Of its outcome."""
+        return str(self.settings.get("data.outcome") or "classes")
+
+    @property
+    def words(self) -> Words:
+        return WORDS[self.kind]
+
+    @cached_property
+    def target(self) -> tuple[str, ...]:
+        """What it predicts, where scores are on a scale of their own. All classes share one."""
+        if self.kind == "classes":
+            return ()
+        headline = outcome_of(self.kind, ()).headline
+        return str(self.settings.get("data.label") or ""), headline.name
 
     @property
     def validation(self) -> bool:
@@ -240,6 +261,29 @@ class Arm:
         visits = (run.rounds[-1].sites.get(site) for run in self.runs_at(site))
         return [visit.scores for visit in visits if visit and visit.scores]
 
+    def sound_scores(self) -> dict[str, list[Scores]]:
+        """Those, at each site that has enough rows for the headline."""
+        key, found = self.metric.key, {}
+        for site in self.data.sites:
+            own = self.scores_at(site.name)
+            if not too_few(own, key) and any(getattr(scores, key) is not None for scores in own):
+                found[site.name] = own
+        return found
+
+    def score_at(self, site: str) -> Estimate:
+        """The headline at one of the sites with `sound_scores`."""
+        visits = {
+            run.settings["seed"]: run.rounds[-1].sites.get(site) for run in self.runs_at(site)
+        }
+        key = self.metric.key
+        values = {seed: getattr(own and own.scores, key, None) for seed, own in visits.items()}
+        known = {seed: value for seed, value in values.items() if value is not None}
+        return self.design.estimate(known, self.metric.bounds, self.blocks(key, site))
+
+    def trivial_at(self, site: str) -> float | None:
+        floors = map(self.data.outcome.baseline, self.scores_at(site))
+        return mean(floor.get(self.metric.key) for floor in floors)
+
     def by_seed(self, read: Reading, over_sites: Combine = fmean) -> dict[int, float]:
         """A figure for each seed in which all runs measured it."""
         values = {seed: measured(map(read, runs)) for seed, runs in self.seeds.items()}
@@ -292,7 +336,7 @@ class Arm:
         return measured(run.threshold for run in self.runs)
 
     def trivial(self, name: str) -> float | None:
-        """The same score for always answering the commonest class, as the mean over seeds."""
+        """The same score for the best answer that ignores the features, as the mean over seeds."""
         firsts = (runs[0] for runs in self.seeds.values())
         return mean(
             run.data.outcome.baseline(run.scores).get(name)
@@ -373,17 +417,28 @@ def arms_of(results: Results) -> list[Arm]:
         Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
         for entries in points.values()
     ]
-    asked = next(filter(None, (entry.label.metric for entry in results.entries)), None)
-    metric = _headline([arm for arm in arms if arm.runs], asked)
+    asked = list(filter(None, (entry.label.metric for entry in results.entries)))
+    alike = grouped(arms, lambda arm: arm.target)
+    metrics = {target: _headline(some, asked) for target, some in alike.items()}
     colours = palette.colours((arm.mode, arm.stem, arm.sweep.get(EPSILON) or 0) for arm in arms)
-    return [replace(arm, metric=metric, colour=c) for arm, c in zip(arms, colours, strict=True)]
+    pairs = zip(arms, colours, strict=True)
+    return [replace(arm, metric=metrics[arm.target], colour=colour) for arm, colour in pairs]
 
 
-def _headline(arms: list[Arm], asked: str | None) -> Metric:
-    """One for the whole study, since its arms share the columns of tables and CSV files.
+def _headline(alike: list[Arm], asked: list[str]) -> Metric:
+    """One for all arms with one `target`, since they share the columns of tables and CSV files."""
+    outcome, arms = outcome_of(alike[0].kind, ()), [arm for arm in alike if arm.runs]
+    key = next((own for own in asked if own in outcome.metrics), None)
+    if not alike[0].target:
+        return _of_classes(arms, key)
+    metric = outcome.metrics[key] if key else outcome.headline
+    # The least, since a model that has gone astray would leave the others no digit.
+    means = measured(mean(arm.scores(metric.key).values()) for arm in arms)
+    return in_unit(metric, min(filter(None, means), default=None))
 
-    Where one class alone is held out, AUC is undefined. If that is usual, accuracy stands in.
-    """
+
+def _of_classes(arms: list[Arm], asked: str | None) -> Metric:
+    """Where one class alone is held out, AUC is undefined. If that is usual, accuracy stands in."""
     usual = {arm.runs[0].headline.key for arm in arms}
     key = asked or (usual.pop() if len(usual) == 1 else "f1_macro")
     scored = [set(arm.scores(key)) for arm in arms]
@@ -401,9 +456,13 @@ def rows_called(arms: Iterable[Arm]) -> str:
 
 def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
     """The arms that have a score, by the name of their data. Hashes tell namesakes apart."""
-    sets = grouped((arm for arm in arms if arm.runs), lambda arm: (arm.data.name, arm.data.digest))
-    names = [name for name, _ in sets]
-    return {
-        name if names.count(name) == 1 else f"{name} ({digest[:12]})": group
-        for (name, digest), group in sets.items()
-    }
+    scored = (arm for arm in arms if arm.runs)
+    sets = grouped(scored, lambda arm: (arm.data.name, arm.data.digest, arm.target))
+
+    def called(name: str, digest: str, target: tuple[str, ...]) -> str:
+        namesakes = [own for own in sets if own[0] == name]
+        marks = [digest[:12]] * any(own[1] != digest for own in namesakes)
+        marks += target * any(own[2] != target for own in namesakes)
+        return f"{name} ({', '.join(filter(None, marks))})" if marks else name
+
+    return {called(*key): group for key, group in sets.items()}

@@ -8,6 +8,7 @@ from statistics import fmean
 from flsuite.outcomes.verdicts import verdict
 from flsuite.report.statistics.arms import EPSILON, Arm, grouped
 from flsuite.report.statistics.estimates import Estimate, less
+from flsuite.report.statistics.units import size_of
 from flsuite.report.wording import formatting
 
 # By themselves, these change no model. Only records of release 0.2.0 have `defaults`.
@@ -17,7 +18,7 @@ _SAME_SITES = {
     f"data.{key}"
     for key in (
         *("sites", "features", "buckets", "dimensions", "vectors", "subword_model", "domains"),
-        *("ranges", "fill", "categories", "positive"),
+        *("ranges", "fill", "categories", "positive", "outcome"),
     )
 }
 # These deal the rows out anew, but hold out the same ones.
@@ -40,10 +41,11 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        if not any(round(end, _DECIMALS) for end in self.difference.ends):
+        unit = size_of(self.arm.metric)
+        if not any(round(end / unit, _DECIMALS) for end in self.difference.ends):
             return "same"
         gain = self.arm.metric.gain(self.difference.mean, 0)
-        return _VERDICTS[verdict(replace(self.difference, mean=gain))]
+        return _VERDICTS[verdict(replace(self.difference, mean=gain, unit=unit))]
 
 
 def paired(arms: Iterable[Arm]) -> list[Comparison]:
@@ -94,7 +96,7 @@ def _by_split(arms: Iterable[Arm]) -> Iterable[list[Arm]]:
 def _splits(arm: Arm, ignored: set[str] = _SAME_ROWS) -> str:
     keys = sorted(key for key in arm.settings.keys() - ignored if key.startswith("data."))
     stated = {key: value for key in keys if (value := arm.settings[key])}
-    return formatting.setting([arm.data.digest, stated])
+    return formatting.setting([arm.data.digest, arm.target, stated])
 
 
 def most_alike(arm: Arm, mode: str, arms: Iterable[Arm]) -> Arm | None:

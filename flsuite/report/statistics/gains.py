@@ -12,7 +12,7 @@ from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, too_few
 from flsuite.outcomes.verdicts import Verdict, gain_on_rows, rows_to_tell, telling_rows, verdict
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.comparisons import most_alike
-from flsuite.report.statistics.estimates import Design, Estimate, Jackknife, less
+from flsuite.report.statistics.estimates import Design, Estimate, Jackknife, less, mean
 from flsuite.store.records import RunRecord, Scores
 
 Pair: TypeAlias = tuple[Scores, Scores]  # alone and joined, on the same rows
@@ -56,10 +56,13 @@ def site_gain(
         if before is not None and after is not None:
             alone[seed], joined[seed] = before, after
             own.append(pair[0])
+    if not own:  # an R² needs an outcome that varies
+        return SiteGain(site, metric, verdict=TOO_FEW)
     telling = sum(telling_rows(scores, metric) for scores in own)
     distinct = telling * design.reach(len(pairs)) / len(pairs)
     spread = design.spread({seed: metric.gain(joined[seed], alone[seed]) for seed in alone}, blocks)
-    gain, rows = gain_on_rows(metric, *spread, distinct), fmean(scores.rows for scores in own)
+    usual, rows = fmean(alone.values()), fmean(scores.rows for scores in own)
+    gain = gain_on_rows(metric, *spread, distinct, usual)
     # Where the test rows are fixed, the interval knows nothing of the luck of rows.
     in_all = rows * (1 + 1 / design.overlap) if design.overlap else 0
     return SiteGain(
@@ -68,12 +71,12 @@ def site_gain(
         seeds=len(own),
         rows=rows,
         telling=distinct,
-        trivial=fmean(outcome.baseline(scores)[metric.key] for scores in own),
-        alone=fmean(alone.values()),
+        trivial=mean(outcome.baseline(scores).get(metric.key) for scores in own),
+        alone=usual,
         joined=fmean(joined.values()),
         gain=gain,
         verdict=verdict(gain),
-        rows_to_tell=rows_to_tell(gain, in_all, fmean(alone.values())),
+        rows_to_tell=rows_to_tell(gain, in_all, usual),
     )
 
 

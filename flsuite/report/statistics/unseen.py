@@ -1,12 +1,12 @@
 """How an arm's model does at each site, if that site is left out of its training."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from flsuite.outcomes.quality import too_few
 from flsuite.outcomes.verdicts import gain_on_rows, telling_rows
 from flsuite.report.statistics.arms import Arm, grouped, point_of
-from flsuite.report.statistics.estimates import Design, Estimate, jackknife, mean
+from flsuite.report.statistics.estimates import Design, Estimate, jackknife
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 
@@ -32,16 +32,17 @@ class Unseen:
 
 def unseen_of(results: Results, arms: Sequence[Arm]) -> list[Unseen]:
     """For each arm that has such runs. One from `flwr run` belongs to none, and stands alone."""
-    usual, found = {point_of(arm.name, arm.sweep): arm for arm in arms if arm.runs}, []
+    known, found = {point_of(arm.name, arm.sweep): arm for arm in arms if arm.runs}, []
     complete = (entry for entry in results.left_out if entry.record.status == "complete")
     for point, entries in grouped(complete, lambda e: point_of(e.label.arm, e.label.sweep)).items():
         label, first = entries[0].label, entries[0].record
-        arm = usual.get(point) or Arm(label.arm, label.sweep, [first], first.headline)
-        found.append(Unseen(arm, [_site(arm, entry.record) for entry in entries]))
+        arm = known.get(point) or Arm(label.arm, label.sweep, [first], first.headline)
+        usual = arm.sound_scores() if point in known else ()
+        found.append(Unseen(arm, [_site(arm, entry.record, usual) for entry in entries]))
     return found
 
 
-def _site(arm: Arm, run: RunRecord) -> UnseenSite:
+def _site(arm: Arm, run: RunRecord, usual: Container[str]) -> UnseenSite:
     site, metric, scores = run.settings["leave_site_out"], arm.metric, run.scores
     assert scores
     assert run.data
@@ -49,11 +50,10 @@ def _site(arm: Arm, run: RunRecord) -> UnseenSite:
     if too_few([scores], metric.key) or (value := outcome.value(scores, metric.key)) is None:
         return UnseenSite(site, scores.rows)
     spread = Design().spread({0: value}, jackknife([run], site, metric.key))
-    score = gain_on_rows(metric, *spread, telling_rows(scores, metric))
+    score = gain_on_rows(metric, *spread, telling_rows(scores, metric), value)
     if score.margin is not None:  # which is cut to what a gain can be, and a score has less room
         whole = value - score.margin, value + score.margin
         cut = max(whole[0], metric.bounds[0]), min(whole[1], metric.bounds[1])
         score = replace(score, bounds=None if cut == whole else cut)
-    usual = [] if run in arm.runs else arm.scores_at(site)
-    seen = None if too_few(usual, metric.key) else mean(getattr(s, metric.key) for s in usual)
+    seen = arm.score_at(site).mean if site in usual else None
     return UnseenSite(site, scores.rows, score, outcome.baseline(scores).get(metric.key), seen)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from flsuite.outcomes.metrics import Metric
 from flsuite.report.statistics import comparisons
 from flsuite.report.statistics.arms import EPSILON, Arm
 from flsuite.report.statistics.comparisons import Comparison, compared
@@ -15,7 +16,8 @@ from flsuite.store.results import Results
 from flsuite.store.succession import kept_aside
 
 _TRIED = 10  # arms of a sweep, in the search for one that is sound
-_WORSE = -0.01  # a mean gain below which a model needs a site that gains, to be recommended
+# A mean gain, in its `Estimate.unit`, below which a model needs a site that gains to be advised.
+_WORSE = -0.01
 
 
 def headline(results: Results, arms: Sequence[Arm]) -> str:
@@ -70,9 +72,9 @@ def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
         return None
     if worse := joining.losers(decision):
         return worse
-    gains = [site.gain.mean for site in decision.sites if site.gain]
+    gains = [site.gain.mean / site.gain.unit for site in decision.sites if site.gain]
     if gains and fmean(gains) < _WORSE:
-        return "no site is shown to gain, and on average sites score higher alone"
+        return "no site is shown to gain, and on average sites do better alone"
     return None
 
 
@@ -94,7 +96,11 @@ def _standing(arm: Arm, arms: Sequence[Arm]) -> str:
     rival = next(iter(comparisons.ranked(kin)), comparisons.most_alike(arm, "central", arms))
     if rival and (pairs := compared([(arm, rival)])):
         return f"{said}, and {gap(pairs[0])}"
-    return f"{said}, where the trivial model has {metric.stated(arm.trivial(metric.key))}"
+    return said + beside_trivial(metric, arm.trivial(metric.key))
+
+
+def beside_trivial(metric: Metric, trivial: float | None) -> str:
+    return "" if trivial is None else f", where the trivial model has {metric.stated(trivial)}"
 
 
 def gap(pair: Comparison) -> str:
@@ -139,6 +145,7 @@ def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:
 def privacy_cost(arms: Sequence[Arm]) -> str | None:
     """Of a sweep, the two ends are said."""
     private = [arm for arm in arms if arm.privacy and arm.headlines and arm.mode != "local"]
+    private = [arm for arm in private if arm.target == private[0].target]
     private.sort(key=lambda arm: arm.settings.get(EPSILON) or 0)
     ends = ((arm, comparisons.without_privacy(arm, arms)) for arm in private[:1] + private[1:][-1:])
     if not (pairs := compared((arm, plain) for arm, plain in ends if plain)):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, diagnose, too_few
+from flsuite.outcomes.quality import FEWEST_ROWS, Fault, beats_guessing, too_few
 from flsuite.report.statistics.arms import Arm, grouped
 from flsuite.report.wording import formatting
 from flsuite.store.records import RunRecord, SiteRound
@@ -74,11 +74,11 @@ def faults_in(run: RunRecord) -> list[Fault]:
     if not (run.scores and run.data):
         return []
     if (site := run.settings["site"]) is None or run.data.parties:
-        return diagnose(run.scores, run.data.classes)
+        return run.data.outcome.faults(run.scores)
     own = run.rounds[-1].sites.get(site, SiteRound()).scores
-    if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) < 2:
+    if own is None or own.rows < FEWEST_ROWS or sum(map(any, own.confusion)) == 1:
         return []
-    return [fault for fault in diagnose(own, run.data.classes) if fault.is_guessing]
+    return [fault for fault in run.data.outcome.faults(own) if fault.is_guessing]
 
 
 def data_warnings(arms: Sequence[Arm]) -> list[str]:

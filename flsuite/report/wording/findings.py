@@ -46,7 +46,8 @@ def caveats(results: Results, arms: list[Arm], models: list[Arm] | None = None) 
         if unscored_seeds := len(arm.seeds) - len(arm.headlines):
             notes.append(
                 f"The {arm.metric.name} of “{arm.title}” leaves out "
-                f"{formatting.counted(unscored_seeds, 'seed')} whose held-out rows have one class."
+                f"{formatting.counted(unscored_seeds, 'seed')} whose held-out rows have "
+                f"{arm.words.undefined}."
             )
         if arm.mode == "local" and arm.runs:
             listed = None if arm.vertical else arm.settings.get("data.sites")

@@ -7,10 +7,11 @@ from flsuite.outcomes.quality import FEWEST_ROWS
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.statistics.gains import Decision, SiteGain
 from flsuite.report.wording import formatting
+from flsuite.report.wording.outcome_text import OF_RANKS
 
 _MOST_NAMED = 4  # sites; more are counted
 _MANY_SITES = 20  # from here on, chance alone is expected to give some a verdict
-_FEW_ROWS = 25  # of one class, at a site
+_FEW_ROWS = 25  # of those on which a score of ranks rests, at a site
 _ENOUGH_SEEDS = 10  # more would narrow an interval only a little
 
 
@@ -111,20 +112,22 @@ def _remarks(decision: Decision) -> Iterator[str]:
     if _model(arm) != _model(local):
         yield f"Alone, the model is {_model(local)}. In “{arm.stem}”, it is {_model(arm)}."
     if small := [site.site for site in decision.small]:
-        of_classes = ", and some of each class" if arm.metric.key == "auc" else ""
+        more = f", and {arm.words.needed}" if arm.metric.key in OF_RANKS else ""
         yield (
             f"Too few rows to score {_who(small, decision)}: a site must hold out at least "
-            f"{FEWEST_ROWS}{of_classes}."
+            f"{FEWEST_ROWS}{more}."
         )
     if arm.metric.key != "auc" and (arm.thresholds or local.thresholds):
         yield (
             f"A model of a rare outcome gives up {arm.metric.name} to catch it. To compare such "
             'models whatever their thresholds, set metric = "auc".'
         )
-    if useless := [s.site for s in scored if s.metric.gain(s.joined or 0, s.trivial or 0) <= 0]:
+    floors = {s.site: (s.joined or 0, s.trivial) for s in scored if s.trivial is not None}
+    if useless := [site for site, pair in floors.items() if arm.metric.gain(*pair) <= 0]:
         yield f"For {_who(useless, decision)}, “{arm.title}” does not beat the trivial model."
-    if few := [s.site for s in scored if s.metric.key == "auc" and (s.telling or 0) < _FEW_ROWS]:
-        yield f"For {_who(few, decision)}, the AUC rests on under {_FEW_ROWS} rows of one class."
+    few = [site.site for site in scored if (site.telling or 0) < _FEW_ROWS]
+    if few and (rows := OF_RANKS.get(arm.metric.key)):
+        yield f"For {_who(few, decision)}, the {arm.metric.name} rests on under {_FEW_ROWS} {rows}."
     if lacking := [
         site.site for site in decision.sites if site.verdict == "cannot tell" and not site.gain
     ]:

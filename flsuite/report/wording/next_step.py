@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from flsuite.outcomes.quality import recall
 from flsuite.report.statistics.arms import Arm
@@ -9,7 +10,7 @@ from flsuite.report.statistics.comparisons import on_same_splits
 from flsuite.report.statistics.gains import decision_of
 from flsuite.report.wording import advice, epsilon_text, formatting, joining
 from flsuite.store import latest
-from flsuite.store.records import TUNED, RunRecord, run_folder
+from flsuite.store.records import TUNED, run_folder
 from flsuite.store.results import Results
 from flsuite.system.shell import quoted
 
@@ -31,7 +32,7 @@ def recommendations(results: Results, arms: Sequence[Arm]) -> Iterator[str]:
         but = f", though {worse}" if decision and (worse := joining.losers(decision)) else ""
         how = " Pipe each mail through:" if arm.settings.get("data.features") else ""
         tag = f" ({epsilon_text.tag(arm)})" if arm.privacy else ""
-        yield f"Use the {arm.title} model{tag}{but}. {basis} it {_deeds(arm.runs[0])}.{how}"
+        yield f"Use the {arm.title} model{tag}{but}. {basis} it {_deeds(arm)}.{how}"
         yield _command(results, arm)
     private = [own for own in on_same_splits(arm, arms) if own.mode == "federated" and own.epsilon]
     if private and not arm.privacy:
@@ -59,10 +60,12 @@ def _command(results: Results, arm: Arm) -> str:
     return f"{COMMAND}predict {quoted(model)} INPUT{site if intercepts else ''}"
 
 
-def _deeds(run: RunRecord) -> str:
-    scores, data = run.scores, run.data
+def _deeds(arm: Arm) -> str:
+    scores, data, metric = arm.runs[0].scores, arm.data, arm.metric
     assert scores is not None
-    assert data is not None
+    if not data.classes:
+        amount = metric.amount(fmean(arm.headlines.values()))
+        return f"has {amount}{advice.beside_trivial(metric, arm.trivial(metric.key))}"
     held = [sum(row) for row in scores.confusion]
     names = [f"“{formatting.shorten(name, 41)}”" for name in data.classes]
     if (k := data.outcome.positive_in(scores)) is not None:

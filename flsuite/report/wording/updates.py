@@ -34,12 +34,14 @@ class Update:
         if (change := self.overall) is None:
             why = "noisy scores are given once" if arm.noisy else "not all sites scored both"
             if any(run.rounds[-1].start for run in arm.runs):
-                why = f"some class has too few {arm.held_out} rows"
+                who = "some class has" if arm.data.classes else "there are"
+                why = f"{who} too few {arm.held_out} rows"
             return f"“{arm.title}” is not compared with its starting model, since {why}."
+        gained = "a gain of " * (metric.sign < 0)
         return (
             f"On the same {change.rows:,.0f} {arm.held_out} rows, the starting model of "
             f"“{arm.title}” has {metric.amount(change.before)}, and the updated one "
-            f"{metric.stated(change.after)} ({formatting.change(change.gain, metric)})."
+            f"{metric.stated(change.after)} ({gained}{formatting.change(change.gain, metric)})."
         )
 
     @property
@@ -96,7 +98,7 @@ def _change(arm: Arm, site: str | None) -> Change | None:
             pairs[seed] = before, after
     if not pairs:
         return None
-    changes = {seed: after - before for seed, (before, after) in pairs.items()}
+    changes = {seed: arm.metric.gain(after, before) for seed, (before, after) in pairs.items()}
     gain = arm.design.estimate(changes, arm.metric.gain_bounds)
     before, after = map(fmean, zip(*pairs.values(), strict=True))
     return Change(fmean(rows), before, after, gain)
