@@ -107,7 +107,7 @@ _COLUMNS: Columns = {
 
 def coefficients(arm: Arm) -> Iterator[Block]:
     """The largest of the final model's, as means over the arm's runs, shaded by their size."""
-    columns, classes = arm.data.columns, arm.data.classes
+    columns, classes = arm.data.columns, arm.data.classes or [arm.settings.get("data.label") or ""]
     alike = (run.rounds[-1] for run in arm.runs if run.data and run.data.columns == columns)
     found = [last.coefficients for last in alike if last.coefficients]
     if not (columns and found):
@@ -120,7 +120,7 @@ def coefficients(arm: Arm) -> Iterator[Block]:
     shown = np.argsort(-abs(means[kept]).max(axis=0), kind="stable")[:_MOST_COLUMNS]
     largest = abs(means).max() or 1
     rows = [[columns[c], *(_shaded(means[k, c], largest) for k in kept)] for c in shown]
-    note = "The change in the logit when a column rises by one standard deviation."
+    note = f"The change in {arm.words.margin} when a column rises by one standard deviation."
     for some, whole, kind in ((shown, columns, "columns"), (kept, classes, "classes")):
         if len(some) < len(whole):
             note += f" Of {len(whole):,} {kind}, the {len(some)} with the largest are shown."

@@ -12,6 +12,7 @@ class Words:
     trivial: str  # what the trivial model does
     terms: str  # its scores, explained
     tally: str  # what a site tells of its held-out rows, where no noise is added
+    margin: str  # what a linear model's coefficients change
     undefined: str  # held-out rows without a headline have this
     needed: str = ""  # beside enough rows, for a score of ranks
 
@@ -22,6 +23,7 @@ _NUMBER = Words(
     "RMSE and MAE are the root mean square and the mean size of the errors, in the outcome's unit. "
     "R² is the share of its variance that the model explains.",
     "sums of the outcome, of the errors, and of the squares of both",
+    "the outcome, in its own standard deviations,",
     "one value",
 )
 WORDS = {
@@ -31,11 +33,14 @@ WORDS = {
         "",
         "counts of right and wrong predictions by class, the summed error, and counts by the "
         "model's confidence",
+        "the logit",
         "one class",
         "some of each class",
     ),
     "number": _NUMBER,
-    "count": replace(_NUMBER, what="a count"),
+    "count": replace(
+        _NUMBER, what="a count", margin="the logarithm of the count, up to one factor,"
+    ),
     "survival": Words(
         "the time to an event",
         "gives all rows one risk",
@@ -43,6 +48,7 @@ WORDS = {
         "the share in which that row has the higher risk.",
         "counts of the events, of the pairs of rows that can be compared, and of those that the "
         "model ranks rightly",
+        "the logarithm of the hazard",
         "no event that another row outlasts",
         "some with the event",
     ),
