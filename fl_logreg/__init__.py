@@ -9,6 +9,7 @@ from pydantic import Field
 from flclassificationdata.outcomes import MEASURED
 from flclassificationdata.resolve import data_kind
 from flclassificationdata.settings import DataSettings
+from flsuite import analyses
 from flsuite.classifier import Family, reads_hashed_words
 from flsuite.learning.gradient import STRATEGIES, GradientSettings, needs_gradient_steps
 from flsuite.resolve.traits import AUDIT, NO_CLASSES, PRIVACY, SURVIVAL, strategy
@@ -173,3 +174,5 @@ LINEAR = Family(
     summed_rounds=FAMILY.summed_rounds,
     adjust=_adjust,
 )
+
+ANALYSES = analyses.FAMILY  # this Flower project runs them too

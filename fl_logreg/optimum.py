@@ -1,15 +1,15 @@
 """Logistic regression on a table, fitted to the optimum of the pooled rows' penalised loss."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from fl_logreg import LogisticSettings
-from fl_logreg.newton.model import OddsRatios
 from fl_logreg.solved import CONVERGED, Solved, by_site
 from flclassificationdata.rows import Array, Arrays, Features, Rows
-from flsuite.classifier import Question, SiteContext, State
+from flsuite.classifier import Analysis, Question, SiteContext, State
 from flsuite.learning.losses import log_loss, log_probabilities
 from flsuite.learning.solver import advance, inverse
 from flsuite.learning.summed_loss import per_row, summed
@@ -34,8 +34,13 @@ class Optimum(Solved[LogisticSettings]):
     def is_as_analysed(self) -> bool:
         return self.options.has_analysis(self.settings) and not self.options.complete_cases
 
-    def analysis(self) -> OddsRatios:
-        return OddsRatios(self.settings, self.schema, self.sites)
+    @cached_property
+    def analyses(self) -> Mapping[str, Analysis]:
+        if not self.options.has_analysis(self.settings):
+            return {}
+        from fl_logreg.odds_ratios import OddsRatios
+
+        return {"odds ratios": OddsRatios(self.settings, self.options, self.schema, self.sites)}
 
     def start(self, rng: np.random.Generator) -> State:
         if not self._homes:

@@ -2,9 +2,9 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -17,12 +17,13 @@ from flclassificationdata.resolve import data_kind
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.outcomes.kinds import outcome_of
 from flsuite.outcomes.outcome import Outcome
-from flsuite.outcomes.tables import Fit
+from flsuite.outcomes.tables import Table
 from flsuite.settings import ModelSettings, Settings
 from flsuite.system.pytorch import require_pytorch
 
 # In `State.memory`, where a private run's answers tell it: the training rows, counted with noise.
 NOISY_ROWS = "noisy rows"
+ANALYSES = "analyses"  # the `model.name` that a study of `[[analyses]]` gets
 
 Options = TypeVar("Options", bound=ModelSettings, covariant=True)
 
@@ -71,6 +72,7 @@ class SiteContext:
     # several. The others then stand for none. A real site stands for itself.
     stands_for: int = 1
     holds: int = 1  # there it may also answer from the rows of so many, with the noise of each
+    tells_own: bool = True  # whether an analysis may show results under its name
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,41 @@ class Step(ABC):
         return self
 
 
-class Procedure(Step, Generic[Options]):
-    """What a classifier and an analysis share: surveys, and then rounds of its own step."""
+@dataclass(frozen=True)
+class Reach:
+    """The rows that an analysis can tell apart at one site, by their positions."""
+
+    summed: dict[str, Array]  # those whose values go into one sum: by the column, or all as ""
+    groups: dict[str, Array]  # those of a level, by its name
+    terms: int = 0  # of a regression
+
+
+class Analysis(ABC):
+    """Its steps read all of a site's rows, and end in a table. It has no split, seed or model."""
+
+    @property
+    @abstractmethod
+    def steps(self) -> Sequence[Step]:
+        """In order, and asked until it has `finished`. With noise, each has a `budget_share`."""
+
+    def finished(self, state: State) -> bool:
+        return False
+
+    @abstractmethod
+    def table(self, state: State) -> Table:
+        """From the final state."""
+
+    @abstractmethod
+    def faults(self, rows: Rows, site: SiteContext) -> Iterator[str]:
+        """A sentence for each kind of value that it cannot take. These stay with the rows."""
+
+    @abstractmethod
+    def reach(self, rows: Rows, site: SiteContext) -> Reach:
+        """For a real site's least counts."""
+
+
+class Method(Generic[Options]):
+    """What a run's `model.name` stands for: a classifier, or a study's analyses."""
 
     sites: Sequence[str] = ()  # all that train in the study; a saved model knows none
 
@@ -176,28 +211,20 @@ class Procedure(Step, Generic[Options]):
         self.schema = schema
 
     @property
-    def surveys(self) -> Sequence[Step]:
-        """What the server must ask before the first round, such as the range of the features."""
-        return ()
-
-    @property
     def rounds(self) -> int:
         return cast(int, self.settings.rounds)
 
-    def finished(self, state: State) -> bool:
-        """Whether the state is final before the last of `rounds`, so that none more is asked."""
-        return False
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    @cached_property
+    def analyses(self) -> Mapping[str, Analysis]:
+        """By name. A classifier has one if its settings say `has_analysis`."""
+        return {}
 
 
-class Analysis(Procedure[Options]):
-    """Its steps read all of a site's rows, and end in a table. It has no split, seed or model."""
-
-    @abstractmethod
-    def table(self, state: State, positive: int | None) -> Fit:
-        """From the final state. `positive` is the class of interest, if there are two."""
-
-
-class Classifier(Procedure[Options]):
+class Classifier(Method[Options], Step):
     """The mathematics of one model: the step of its rounds, its start and its prediction.
 
     One that `responds_together` also predicts the held-out rows of many sites in one call.
@@ -211,13 +238,18 @@ class Classifier(Procedure[Options]):
         return outcome_of(self.schema.outcome, self.schema.classes)
 
     @property
+    def surveys(self) -> Sequence[Step]:
+        """What the server must ask before the first round, such as the range of the features."""
+        return ()
+
+    @property
     def due_surveys(self) -> Sequence[Step]:
         """A run that goes on from a saved model keeps what that model's surveys found."""
         return () if self.settings.start_from else self.surveys
 
-    @property
-    def device(self) -> str:
-        return "cpu"
+    def finished(self, state: State) -> bool:
+        """Whether the state is final before the last of `rounds`, so that none more is asked."""
+        return False
 
     def start(self, rng: np.random.Generator) -> State:
         return State({})
@@ -246,10 +278,6 @@ class Classifier(Procedure[Options]):
     def coefficients(self, model: Arrays) -> Array | None:
         """(classes, columns + 1) for the report, if the model is linear in a table's columns."""
         return None
-
-    def analysis(self) -> Analysis[Any]:
-        """What is asked after the training, where the settings say `has_analysis`."""
-        raise NotImplementedError
 
     def sites_in(self, model: Arrays) -> list[str]:
         """The sites for which `at_site` gives a model of their own."""
@@ -303,17 +331,25 @@ class Family:
     def build(
         self, settings: Settings, schema: Schema, sites: Sequence[str] = ()
     ) -> Classifier[ModelSettings]:
+        return cast(Classifier[ModelSettings], self.method(settings, schema, sites))
+
+    def method(self, settings: Settings, schema: Schema, sites: Sequence[str]) -> Method[Any]:
         if not settings.clips_to_ranges:  # rows may lie outside, so a secure sum cannot use them
             schema = replace(schema, ranges=())
-        classifier = pkgutil.resolve_name(self.classifier)(settings, schema)
-        classifier.sites = sites
-        return cast(Classifier[ModelSettings], classifier)
+        method: Method[Any] = pkgutil.resolve_name(self.classifier)(settings, schema)
+        method.sites = sites
+        return method
 
 
 @cache
 def registered() -> dict[str, EntryPoint]:
     """The installed classifiers by `model.name`. Entry points keep imports running one way."""
     return {point.name: point for point in entry_points(group="flsuite.classifiers")}
+
+
+def models() -> list[str]:
+    """Those that a study can name."""
+    return [name for name in registered() if name != ANALYSES]
 
 
 def family(name: str) -> Family:

@@ -76,7 +76,7 @@ class ModelSettings(Defaultable):
         return False
 
     def has_analysis(self, settings: "Settings") -> bool:
-        """If so, it overrides `Classifier.analysis` too."""
+        """If so, it overrides `Classifier.analyses` too."""
         return False
 
     def cannot_go_on(self, settings: "Settings") -> str | None:
@@ -227,6 +227,11 @@ class Settings(Defaultable):
     @property
     def unseen_site(self) -> str | None:
         return self.leave_site_out if isinstance(self.leave_site_out, str) else None
+
+    @property
+    def analyses_only(self) -> bool:
+        """Whether it is a study of `[[analyses]]`, which has no model."""
+        return self.data.outcome == "none"
 
     @property
     def deployed(self) -> bool:

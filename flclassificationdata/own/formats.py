@@ -8,6 +8,7 @@ from flclassificationdata.own.mailboxes import read_mailboxes
 from flclassificationdata.own.saved_datasets import is_saved_dataset, read_saved_dataset
 from flclassificationdata.own.table_files import holds_tables
 from flclassificationdata.own.tables import read_own_table
+from flclassificationdata.own.variables import read_variables
 from flclassificationdata.readers.arrays import holds_image_arrays, is_array_file, read_labelled
 from flclassificationdata.readers.images.folders import is_image_folder
 from flclassificationdata.readers.tables.recognition import is_table_folder, tables_in
@@ -16,6 +17,8 @@ from flclassificationdata.storage.cache import Stored
 
 
 def read_any(path: Path, settings: DataSettings, trained: Trained | None = None) -> Stored:
+    if settings.outcome == "none":
+        return read_variables(path, settings)
     if is_saved_dataset(path):
         return read_saved_dataset(path, settings)
     if files := _array_files(path, settings):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def read_variables(path: Path, settings: DataSettings) -> Stored:
     swamped = {place for _, place in swamping_cells(table, gaps.columns, values, extremes)[0]}
     found.warnings += grouped(SWAMPED, [named(names[place]) for place in sorted(swamped)])
 
-    meta = {"kind": "table", "label": None, "classes": [], "sites": sites}
+    meta: dict[str, Any] = {"kind": "table", "label": None, "classes": [], "sites": sites}
     meta |= {"columns": list(map(asdict, gaps.columns)), "gap_codes": gaps.codes}
     meta |= {"notes": found.notes, "warnings": found.warnings, "dropped": dict(+dropped)}
     if persons.key:

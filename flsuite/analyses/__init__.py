@@ -158,5 +158,6 @@ FAMILY = Family(
     reads=("table",),
     features=("",),
     mechanisms={"record": {}},
+    outcomes=("none",),
     adjust=_adjust,
 )

@@ -41,7 +41,9 @@ class Cases:
 
     def every_row(self, rows: Rows, site: SiteContext, some: slice = slice(None)) -> Array:
         """(variables, rows), with their gaps."""
-        x, homes = np.ascontiguousarray(rows.x[some].T, np.float64), self._homes(rows, site, some)
+        homes = self._homes(rows, site, some)
+        x = np.empty((rows.x.shape[1] + 1, len(homes)))
+        x[:-1], x[-1] = rows.x[some].T, rows.y[some]
         return np.array([own.values(x, homes) for own in self.variables], np.float64)
 
     def complete(
@@ -62,7 +64,9 @@ class Cases:
         counts = np.zeros(len(demands), np.int64)
         places = [self.variables.index(own.variable) for own in demands]
         for values, _ in self.complete(rows, site):
-            counts += [np.sum(~own.holds(values[k])) for own, k in zip(demands, places, strict=True)]
+            counts += [
+                np.sum(~own.holds(values[k])) for own, k in zip(demands, places, strict=True)
+            ]
         for own, count in zip(demands, counts.tolist(), strict=True):
             if count:
                 yield f"'{own.variable.name}' is {own.what} in {counted(count, 'row')}.{own.remedy}"

@@ -40,8 +40,11 @@ class Contents:
         pairs = zip(formula.factors, found, strict=True)
         variables = [columns.groups(own) if bound.is_flag else bound for own, bound in pairs]
         for own in variables:
-            check_limit(f"'{own.name}'", len(own.levels or ()), "levels", _MOST_LEVELS, "Merge some.")
-        if (by := formula.by and columns.groups(formula.by)) and not by.is_site:
+            check_limit(
+                f"'{own.name}'", len(own.levels or ()), "levels", _MOST_LEVELS, "Merge some."
+            )
+        by = columns.groups(formula.by) if formula.by else None
+        if by and not by.is_site:
             check_limit(f"'{by.name}'", len(by.levels or ()), "groups", MOST_STRATA, "Merge some.")
         return cls(variables, None if by is None or by.is_site else by, columns.sites)
 
@@ -120,7 +123,9 @@ class Describe(Analysis):
                 found |= {f"'{own.term(k)}'": places[kinds == k] for k in range(len(own.levels))}
             elif _OTHER not in kinds:
                 found |= {f"'{own.name}' = {k}": places[kinds == k] for k in (0, 1)}
-        summed = {contents.variables[k].name: places[~np.isnan(values[k])] for k in contents.numbers}
+        summed = {
+            contents.variables[k].name: places[~np.isnan(values[k])] for k in contents.numbers
+        }
         return Reach(summed, found)
 
 
@@ -168,7 +173,7 @@ def _numbered(persons: Array, joined: Array, first: int) -> Array:
     alone = (persons > 0) & ~joined
     if alone.sum() + joined.any() < 2:
         return np.zeros(len(persons), np.int64)
-    return np.asarray(first + np.where(alone, alone.cumsum() - 1, alone.sum())) * (persons > 0)
+    return np.where(persons > 0, first + np.where(alone, alone.cumsum() - 1, alone.sum()), 0)
 
 
 def _strata(asked: Arrays) -> int:
@@ -228,7 +233,10 @@ class QuartileCounts(_OfContents):
         return COUNTS if name == "below" else self.room
 
     def shapes(self, asked: Arrays) -> Shapes:
-        return {"squares": (asked["means"].size,), "below": quartiles.edges(asked["intervals"]).shape}
+        return {
+            "squares": (asked["means"].size,),
+            "below": quartiles.edges(asked["intervals"]).shape,
+        }
 
     def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
         squares, below = np.zeros(asked["means"].shape), np.zeros(self.shapes(asked)["below"])

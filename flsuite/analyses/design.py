@@ -129,7 +129,9 @@ class Design:
                 if len(term) > 1 or present[term[0]][1:] or not self.name(column).strip():
                     continue
             elif contrasted:
-                references[column] = ":".join(self.factors[k].term(present[k][0]) for k in contrasted)
+                references[column] = ":".join(
+                    self.factors[k].term(present[k][0]) for k in contrasted
+                )
             columns.append(column)
         return np.array(columns, np.int64), references
 

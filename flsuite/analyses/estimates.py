@@ -87,7 +87,7 @@ class Estimates:
         """As in statsmodels. For Cox's model, as in R, there is none."""
         if self.design.model == "cox":
             return 1
-        return self.persons / (self.persons - 1) * (self.rows - 1) / self._residual_freedom
+        return float(self.persons / (self.persons - 1) * (self.rows - 1) / self._residual_freedom)
 
     @cached_property
     def _own_units(self) -> Array:

@@ -100,7 +100,9 @@ def _warnings(found: Estimates) -> Iterator[str]:
             f"singled out {alike}. The other estimates hold. Merge rare levels, or leave it out"
         )
     if found.collinear:
-        pairs = [f"{named([own])} (with {named(others)})" for own, others in found.collinear.items()]
+        pairs = [
+            f"{named([own])} (with {named(others)})" for own, others in found.collinear.items()
+        ]
         effect = "only the penalty tells them apart" if memory["ridge"].any() else None
         yield f"collinear, so {effect or 'left out of the fit'}: {listed(pairs, _MOST_NAMED)}"
     if found.constant:

@@ -70,7 +70,7 @@ def _parse(names: Names, model: str) -> Formula:
         for kind in ("offset", "strata")
     }
     terms = [term for term in terms if len(term) > 1 or term[0].kind not in inside]
-    outcome = (names.expression(left),) if left.strip() else ()
+    outcome = [names.expression(left)] if left.strip() else []
     if (model in _SURVIVAL) != ([own.kind for own in outcome] == ["Surv"]):
         raise InputError(
             f"{model} begins with Surv(TIME, EVENT)"
@@ -78,7 +78,7 @@ def _parse(names: Names, model: str) -> Formula:
             else f"Surv() is for {' and '.join(_SURVIVAL)}"
         )
     return Formula(
-        outcome[0].parts if model in _SURVIVAL else outcome,
+        outcome[0].parts if model in _SURVIVAL else tuple(outcome),
         tuple(sorted(terms, key=len)),
         intercept=["1"] in expanded,
         offsets=inside["offset"],
@@ -102,7 +102,7 @@ def _most_terms(node: Any) -> float:
     symbol, sizes = node.operator.symbol, list(map(_most_terms, node.args))
     if symbol == "**":
         return float(min(sizes[0], 1e6) ** min(int(node.args[1].token), 40))
-    return sum(sizes) * (symbol != ":") + sizes[0] * sizes[-1] * (symbol in "*:")
+    return (0 if symbol == ":" else sum(sizes)) + (sizes[0] * sizes[-1] if symbol in "*:" else 0)
 
 
 def _checked(formula: Formula, model: str) -> Formula:

@@ -17,6 +17,7 @@ from flsuite.analyses.describe import MOST_STRATA
 from flsuite.analyses.findings import dependence
 from flsuite.analyses.formula import Formula
 from flsuite.analyses.sums import COUNTS, LEAST, ExactSums, Shapes
+from flsuite.analyses.suppression import is_small
 from flsuite.analyses.variables import Columns, Variable
 from flsuite.classifier import Analysis, Reach, SiteContext, State, Step, only
 from flsuite.outcomes.tables import ChiSquare, Curve, Curves, Point
@@ -41,7 +42,7 @@ class FollowUp:
 
     @classmethod
     def of(cls, formula: Formula, columns: Columns, times: Sequence[float] | None) -> Self:
-        if by := formula.by and columns.groups(formula.by):
+        if by := columns.groups(formula.by) if formula.by else None:
             check_limit(f"'{by.name}'", len(by.levels or ()), "groups", MOST_STRATA, "Merge some.")
         time, event = columns.number(formula.outcome[0]), columns.event(formula.outcome[1])
         return cls(time, event, by, list(map(columns.groups, formula.strata)), columns.sites, times)
@@ -88,13 +89,13 @@ class KaplanMeier(Analysis):
     def table(self, state: State) -> Curves:
         own, memory = self.follow_up, state.memory
         counts, grid, persons = memory["counts"], memory["grid"], memory["persons"]
-        if not len(shown := np.flatnonzero(persons >= LEAST)):
+        if not (shown := np.flatnonzero(persons >= LEAST).tolist()):
             raise RunError(f"no group has {LEAST} persons with a time and an event")
         dependent = dependence(self.settings)
         if persons.sum() < counts.sum():
             dependent = f"a person ('{self.settings.data.person}') has several rows"
         warnings = [f"{dependent}, so there are no bands and no test"] if dependent else []
-        if few := [f"'{own.groups[k]}'" for k in np.flatnonzero((persons > 0) & (persons < LEAST))]:
+        if few := [f"'{own.groups[k]}'" for k in np.flatnonzero(is_small(persons)).tolist()]:
             warnings.append(f"no curve is drawn for fewer than {LEAST} persons: {listed(few)}")
         if own.strata:
             excess, variance = memory["excess"], memory["variance"]
@@ -103,7 +104,7 @@ class KaplanMeier(Analysis):
         return Curves(
             own.time.name,
             own.event.name,
-            own.by and own.by.name,
+            own.by.name if own.by else None,
             [_curve(own.groups[k], grid, counts[k], bands=not dependent) for k in shown],
             None if dependent or not own.by else _tested(own.by.name, excess, variance),
             bool(own.strata),
@@ -156,14 +157,18 @@ class GridCounts(_OfFollowUp):
     def shapes(self, asked: Arrays) -> Shapes:
         groups = len(self.follow_up.groups)
         shapes = {"counts": (groups, len(asked["grid"]) + 1, 2, 2), "persons": (groups,)}
-        tested = {"excess": (groups,), "variance": (groups, groups)} if self.follow_up.strata else {}
+        tested = (
+            {"excess": (groups,), "variance": (groups, groups)} if self.follow_up.strata else {}
+        )
         return shapes | {"dropped": (1,)} | tested
 
     def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
         times, events, groups, strata, places = self.follow_up.values(rows, site)
         sums = {name: np.zeros(shape) for name, shape in self.shapes(asked).items()}
         at_end = np.isin(times, asked["grid"]).astype(np.int64)
-        np.add.at(sums["counts"], (groups, np.searchsorted(asked["grid"], times), events, at_end), 1)
+        np.add.at(
+            sums["counts"], (groups, np.searchsorted(asked["grid"], times), events, at_end), 1
+        )
         sums["persons"] += persons_by(groups, person_numbers(rows)[places], len(sums["persons"]))
         sums["dropped"] += len(rows) - len(places)
         for stratum in np.unique(strata) if self.follow_up.strata else ():

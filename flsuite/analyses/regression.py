@@ -53,7 +53,7 @@ class Regression(Analysis):
     def reach(self, rows: Rows, site: SiteContext) -> Reach:
         design = self.design
         values, places = next(design.cases.complete(rows, site, whole=True))
-        groups = {}
+        groups: Arrays = {}
         for own, cells in zip(design.cases.variables, values, strict=True):
             if own.levels is None and len(kinds := np.unique(cells)) <= 2:
                 groups |= {f"'{own.name}' = {kind:g}": places[cells == kind] for kind in kinds}

@@ -51,12 +51,14 @@ def summary_of(
         )
     if len(sites) > 1 and "site" not in kinds:
         notes.append("The sites are too many or too small for a column each.")
-    return Summary(by and by.name, strata, described, round(memory["dropped"][0]), notes, [])
+    return Summary(
+        by.name if by else None, strata, described, round(memory["dropped"][0]), notes, []
+    )
 
 
 def _joined(names: Sequence[str], strata: Array) -> Iterator[tuple[int, str]]:
     for stratum in sorted(set(strata.tolist()) - {0}):
-        yield stratum, " + ".join(names[k] for k in np.flatnonzero(strata == stratum))
+        yield stratum, " + ".join(names[k] for k in np.flatnonzero(strata == stratum).tolist())
 
 
 @dataclass(frozen=True)
@@ -100,10 +102,14 @@ class _Table:
     def _counted(self, levels: Sequence[str], counts: Array, persons: Array) -> list[Line]:
         """A line for each level that has rows, and then one for the gaps if there are any."""
         lines = []
-        for k, (own, hidden) in enumerate(zip(counts, hidden_counts(persons, self.families), strict=True)):
+        for k, (own, hidden) in enumerate(
+            zip(counts, hidden_counts(persons, self.families), strict=True)
+        ):
             cells = [
                 Cell() if is_hidden else Cell(count, count / rows)
-                for count, rows, is_hidden in zip(own.tolist(), self.rows.tolist(), hidden, strict=True)
+                for count, rows, is_hidden in zip(
+                    own.tolist(), self.rows.tolist(), hidden, strict=True
+                )
             ]
             if own[0]:
                 is_gap = k == len(levels)
@@ -128,7 +134,9 @@ class _Table:
         return Cell(counted.count, counted.share, moments[0], moments[1], found)
 
 
-def mean_over_pairs(difference: Callable[[T, T], float | None], strata: Sequence[T]) -> float | None:
+def mean_over_pairs(
+    difference: Callable[[T, T], float | None], strata: Sequence[T]
+) -> float | None:
     found = [difference(*pair) for pair in combinations(strata, 2)]
     return fmean(own or 0 for own in found) if found and None not in found else None
 

@@ -27,6 +27,9 @@ class ExactSums(Step):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    def room_for(self, name: str) -> tuple[float, int]:
+        return self.room
+
     def asked(self, memory: Arrays) -> Arrays:
         return {}
 
@@ -55,8 +58,9 @@ class ExactSums(Step):
         return State(state.model, self.learned(state.memory, self._code(question).joined(total)))
 
     def _code(self, question: Question) -> PreciseSums:
-        (most, words), shapes = self.room, self.shapes(question.arrays)
-        bounds = {name: np.broadcast_to(most, shape) for name, shape in shapes.items()}
+        shapes = self.shapes(question.arrays)
+        bounds = {name: np.broadcast_to(self.room_for(name)[0], s) for name, s in shapes.items()}
+        words = {name: self.room_for(name)[1] for name in shapes}
         return PreciseSums(bounds, masked=bool(self.settings.secagg), words=words)
 
 

@@ -39,7 +39,7 @@ def hidden_counts(persons: Array, families: Sequence[Array]) -> Array:
 
 def _rectangle(counts: Array) -> tuple[Array, Array]:
     small = is_small(counts)
-    sides, grown = (small.any(axis=1), small.any(axis=0)), True
+    sides, grown = (np.asarray(small.any(axis=1)), np.asarray(small.any(axis=0))), True
     while grown:
         grown = _widened(counts, *sides) | _widened(counts.T, *sides[::-1])
     return sides

@@ -20,7 +20,8 @@ _NO = re.compile(r"(\d+[\W_]+)?(0|no|n|false|f|nein|non|alive|living|censored|co
 @dataclass(frozen=True)
 class Variable:
     name: str
-    # From (columns, rows) cells and each row's position among the sites. An undefined value is inf.
+    # From (columns, rows) cells, with any label last, and each row's position among the sites.
+    # An undefined value is inf.
     values: Callable[[Array, Array], Array]
     levels: tuple[str, ...] | None = None  # its values are then positions among these
     bounds: Range | None = None  # public ones, of a column or a comparison
@@ -107,8 +108,8 @@ class Columns:
             return Variable(name, lambda x, sites: sites, tuple(self.sites), is_site=True)
         names = self.schema.columns or ()
         place = list(map(header_key, names)).index(key)
-        levels, bounds = self.schema.levels[place], self.schema.ranges[place]
-        return Variable(name, lambda x, sites: x[place], levels, bounds)
+        bounds = self.schema.ranges[place] if self.schema.ranges else None
+        return Variable(name, lambda x, sites: x[place], self.schema.levels[place], bounds)
 
     def _numbers(self, column: Variable) -> Variable:
         if column.levels is None:

@@ -12,7 +12,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.private_columns import Candidates, Chooser
 from flclassificationdata.features.written import Written
 from flclassificationdata.names import listed
-from flclassificationdata.prepared import shards, vertical
+from flclassificationdata.prepared import shards, variables, vertical
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.settings import DataSettings
@@ -45,6 +45,8 @@ def load_dataset(
 
     All parties of a run must name the same `results` folder, which keeps what noise has chosen.
     """
+    if settings.analyses_only:
+        return _without_quotes(settings, variables.prepare(settings.data, progress))
     kind = family(settings.model.name)
     kept, trained = None, None
     if start := read_start(settings):
@@ -95,6 +97,8 @@ def at_server(
         return shards.read_for_server(shard, kind.load_encoder)
     if kind.vertical:
         return vertical.describe(settings.data)
+    if settings.data.remote and settings.analyses_only:
+        return variables.describe(settings.data)
     if settings.data.remote:
         from flclassificationdata.prepared.remote import describe
 

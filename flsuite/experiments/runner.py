@@ -19,7 +19,9 @@ from flsuite.experiments.progress import progress_bars
 from flsuite.experiments.proposals import proposed
 from flsuite.experiments.schedule import schedule
 from flsuite.experiments.study import StudyRun
+from flsuite.privacy.plan import Plan
 from flsuite.protocol.proposals import edition_of
+from flsuite.server.analysing import check_rows
 from flsuite.server.warm_start import first_state
 from flsuite.settings import Settings
 from flsuite.store import latest, records
@@ -122,13 +124,15 @@ def _index(title: str, names: list[str], plan: list[StudyRun]) -> Index:
 
 def _prepare(runs: list[Settings], cores: int, progress: Progress) -> None:
     """Fill the cache first, so that bad data stops the study early and no run pays for it."""
-    runs = [run for run in runs if run.start_from or not run.data.remote]
+    runs = [run for run in runs if run.start_from or run.analyses_only or not run.data.remote]
     distinct = {_rows_of(run): run for run in runs}
     task = progress.add_task("Preparing the data", total=len(distinct))
 
     def prepare(settings: Settings) -> None:
         data = at_server(settings, None, lambda step: progress.update(task, description=step))
-        if start := read_start(settings):
+        if settings.analyses_only:
+            check_rows(Plan.of(settings, data), data)
+        elif start := read_start(settings):
             kind = family(settings.model.name)
             first_state(kind.build(settings, data.schema, data.trainers), data, start)
         progress.advance(task)

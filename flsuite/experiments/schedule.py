@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 from rich.progress import Progress, TaskID
 
+from flclassificationdata.names import counted
 from flclassificationdata.resolve import site_names
 from flsuite.classifier import family
 from flsuite.experiments.pool import LOG_FILE, Pool, Worker
@@ -101,7 +102,7 @@ class _Turn:
             log.unlink()
         if quietly and not status and self.run.settings.engine == "inprocess":
             return  # its record is read with all others
-        if not self.record.scores:
+        if self.record.status != "complete":
             self.say(f"FAILED: {self.record.error} (see {log})")
         elif not quietly:
             self.say(_score_said(self.record, self.run.settings))
@@ -201,6 +202,8 @@ def _gains_nothing_from_cores(settings: Settings, record: records.RunRecord) -> 
 
 
 def _score_said(record: records.RunRecord, settings: Settings) -> str:
+    if record.analyses:
+        return counted(sum(own.exchanges for own in record.analyses), "exchange")
     if settings.final_fit:
         return "fitted on all rows"
     if kept_aside(record):

@@ -21,7 +21,8 @@ from flclassificationdata.resolve import DEFAULT_CLIENTS, resolve_data
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.storage.cache import Entry
 from flclassificationdata.storage.files import printable_name, write_file
-from flsuite.classifier import check_installed, family, registered
+from flsuite.classifier import check_installed, family
+from flsuite.classifier import models as installed
 from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
 from flsuite.experiments.data_checks import only_warnings, privacy_advice
@@ -215,7 +216,7 @@ def _checked_keys(draft: Draft) -> DataSettings:
         "model.name", [own["model.name"] for kind in CANDIDATES.values() for own in kind.values()]
     )
     models = named if isinstance(named, list) else [named]
-    usable = [name for name in registered() if not family(name).vertical]
+    usable = [name for name in installed() if not family(name).vertical]
     if unknown := [name for name in models if name not in usable]:
         raise InputError(f"--model cannot be {unknown[0]!r}: choose from {', '.join(usable)}")
     for name in [*models, *(arm.get("model.name") for arm in draft.arms.values())]:

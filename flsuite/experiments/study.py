@@ -12,7 +12,8 @@ from typing import Any, get_args, get_origin
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import site_names
-from flsuite.classifier import family, registered
+from flsuite.analyses import AnalysisSettings
+from flsuite.classifier import ANALYSES, family, registered
 from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
 from flsuite.resolve import FEDERATED_KEYS, flatten, known_keys, parse, resolve, runs_of, validated
@@ -65,7 +66,10 @@ def parse_override(text: str) -> tuple[str, Any]:
 def expand(
     tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool = False
 ) -> list[StudyRun]:
-    top = flatten(tree)
+    if ANALYSES in (top := flatten(tree)) or ANALYSES in overrides:
+        return [
+            _of_analyses(_layer(folder, _part_quick(top)[0]) | _layer(Path(), flatten(overrides)))
+        ]
     arms = top.pop("arms", None)
     if arms in (None, []):
         arms = [{}]
@@ -107,6 +111,29 @@ def expand(
     if privacy_keys and not privacy_keys & {"privacy.epsilon", "privacy.mechanism"}:
         raise InputError(f"{min(privacy_keys)} has no effect without privacy.epsilon")
     return runs
+
+
+def _of_analyses(keys: dict[str, Any]) -> StudyRun:
+    """Its one run, so that each analysis has one answer."""
+    analyses = keys.pop(ANALYSES)
+    if not isinstance(analyses, list) or not all(isinstance(own, dict) for own in analyses):
+        raise InputError("each analysis must be a table under [[analyses]], in double brackets")
+    for key in keys:
+        if key == "arms" or key.startswith("model."):
+            raise InputError(f"[[analyses]] stands in place of arms and a model: remove {key}")
+    if isinstance(seeds := keys.get("seed"), list) and len(seeds) == 1:
+        keys["seed"] = seeds[0]
+    given, keys = frozenset(keys), keys | {"model.name": ANALYSES}
+    for key in (key for key, value in keys.items() if is_sweep(key, value, keys)):
+        raise InputError(f"[[analyses]] has one answer, from all rows: give {key} no list")
+    if "privacy.epsilon" not in keys:
+        for key in (key for key in keys if key.startswith("privacy.")):
+            raise InputError(f"{key} has no effect without privacy.epsilon")
+    checked = [
+        validated(AnalysisSettings, own, f"in analysis {own.get('name', number)!r}, ")
+        for number, own in enumerate(analyses, 1)
+    ]
+    return StudyRun(ANALYSES, {}, resolve(parse(keys | {"model.analyses": checked})), given)
 
 
 def _scoped(overrides: Mapping[str, Any], arm: str, matched: set[str]) -> list[dict[str, Any]]:

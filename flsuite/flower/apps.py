@@ -31,7 +31,7 @@ from flsuite.protocol.messages import Greeting
 from flsuite.protocol.proposals import Marks, edition_of
 from flsuite.protocol.releases import protocol_fault
 from flsuite.resolve import runs_of
-from flsuite.server import horizontal
+from flsuite.server import analysing, horizontal
 from flsuite.server.run import conduct
 from flsuite.settings import Settings
 from flsuite.site.answering.masking import MaskingSite
@@ -75,6 +75,7 @@ def server_app(model_name: str) -> ServerApp:
         out, marks = results_folder(context.run_config), _marks(grid, wanted, own)
         edition = edition_of(marks or {})
         train = vertical.train if family(model_name).vertical else horizontal.train
+        train = analysing.analyse if wanted.analyses_only else train
         for settings in runs_of(wanted):
             name = own.get("run") or run_name(settings, data_digest(settings.data) + edition)
             folder = run_folder(out, str(name))
@@ -85,8 +86,11 @@ def server_app(model_name: str) -> ServerApp:
                 vertical.predict(GridExchange(grid, settings), settings)
             elif is_done(folder):
                 _log.info("%s is complete already", folder)
+            elif not (
+                record := conduct(settings, train, exchange, folder, _log.info, shard)
+            ).scores:
+                _log.info("the analyses are in %s", folder)
             else:
-                record = conduct(settings, train, exchange, folder, _log.info, shard)
                 score = getattr(record.scores, (metric := record.headline).key)
                 _log.info("%s %s, in %s", metric.name, metric.stated(score), folder)
 

@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections.abc import Mapping
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,9 @@ def shortest_run_config(settings: Settings, out: Path) -> dict[str, str]:
 
 
 def _as_config(flat: Mapping[str, Any], out: Path) -> dict[str, str]:
-    # JSON's strings, numbers and lists of them are also TOML.
-    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flat.items())
+    # JSON is also TOML, if its tables have "=" for ":".
+    written = partial(json.dumps, ensure_ascii=False, separators=(", ", "="))
+    pairs = (f"{key}={written(value)}" for key, value in flat.items())
     return {"out": str(out.absolute()), "set": ", ".join(pairs)}
 
 

@@ -4,10 +4,10 @@ A secure sum rounds a value to about 2**-24 of what one row can add, too coarse 
 column or a separated class. So a value travels as two: its nearest multiple of a grid, which the
 sum keeps exactly, and the remainder, whose range is 2**-20 as large. If one row adds at most b,
 the grid is at most 2**-19 b, and the remainder's step at most 2**-23 of the grid. A sum over
-n sites is therefore off by at most n * `ROUNDING` * b.
+n sites is therefore off by at most n * `ROUNDING` * b. Each further word holds 19 more bits.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -50,26 +50,34 @@ class PreciseSums:
     A matrix among them is symmetric, and only its upper triangle travels.
     """
 
-    def __init__(self, per_row: Arrays, *, masked: bool) -> None:
+    def __init__(self, per_row: Arrays, *, masked: bool, words: Mapping[str, int] = {}) -> None:
         """`per_row` has each array's shape, and is read only if the sum is `masked`."""
         self.shapes, self.masked = {name: own.shape for name, own in per_row.items()}, masked
-        self.per_row = _flat(per_row)
+        self.per_row, self.words = _flat(per_row), words
 
     def layout(self) -> dict[str, Part]:
         if not self.masked:
             return {name: Part(bound.shape) for name, bound in self.per_row.items()}
-        return {
-            name: Part((2, *bound.shape), np.stack([bound + _grid(bound), _grid(bound)]))
-            for name, bound in self.per_row.items()
-        }
+        parts = {}
+        for name, bound in self.per_row.items():
+            grids = self._grids(name)
+            bounds = np.stack([bound + sum(grids[:1]), *grids])
+            parts[name] = Part(bounds.shape, bounds)
+        return parts
 
     def split(self, arrays: Arrays) -> Arrays:
         arrays = _flat(arrays)
-        if not self.masked:
-            return arrays
-        grids = {name: _grid(bound) for name, bound in self.per_row.items()}
-        coarse = {name: np.rint(arrays[name] / grid) * grid for name, grid in grids.items()}
-        return {name: np.stack([own, arrays[name] - own]) for name, own in coarse.items()}
+        for name, rest in arrays.items() if self.masked else ():
+            words = []
+            for grid in self._grids(name):
+                words.append(np.rint(rest / grid) * grid)
+                rest = rest - words[-1]
+            arrays[name] = np.stack([*words, rest])
+        return arrays
+
+    def _grids(self, name: str) -> list[Array]:
+        first = np.frexp(self.per_row[name])[1] - 20
+        return [np.ldexp(1.0, first - 19 * word) for word in range(self.words.get(name, 2) - 1)]
 
     def joined(self, total: Total) -> Arrays:
         sums = {k: total[k].sum(axis=0) if self.masked else total[k] for k in self.per_row}
@@ -88,7 +96,3 @@ def _flat(arrays: Arrays) -> Arrays:
 @lru_cache(maxsize=4)
 def _upper(size: int) -> Array:
     return np.triu(np.ones((size, size), bool))
-
-
-def _grid(bound: Array) -> Array:
-    return np.asarray(np.ldexp(1.0, np.frexp(bound)[1] - 20))

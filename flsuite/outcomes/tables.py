@@ -1,7 +1,7 @@
 """What an `Analysis` gives, as a run's record stores it."""
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
 
 Regressions: TypeAlias = Literal["linear", "logistic", "poisson", "cox"]
 Models: TypeAlias = Literal["describe", "kaplan-meier", Regressions]
@@ -59,7 +59,7 @@ class Term:
     def i_squared(self) -> float | None:
         """The share of the sites' spread that chance does not explain (Higgins and Thompson)."""
         q = self.heterogeneity
-        return q and max(0.0, 1 - q.freedom / q.statistic if q.statistic else 0.0)
+        return None if q is None else 1 - q.freedom / max(q.statistic, q.freedom)
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,11 @@ class Fit:
     dispersion: float | None = None  # of counts; in a linear model, the residual variance
     # Of a Cox model: whether each term of the formula changes with time, and last whether any does.
     proportionality: list[ChiSquare] = field(default_factory=list)
+
+    def of_the_other(self, name: str) -> Self:
+        """A logistic fit as the odds of its other class."""
+        terms = [replace(own, estimate=own.estimate and -own.estimate) for own in self.terms]
+        return replace(self, positive=name, events=self.rows - self.events, terms=terms)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _OPENINGS = {
 
 
 def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
-    settings, privacy = plan.classifier.settings, plan.privacy
+    settings, privacy = plan.settings, plan.privacy
     if privacy.mechanism is None:
         return None
     mechanism = plan.mechanism
@@ -54,7 +54,7 @@ def guarantee(plan: Plan, dataset: Description) -> Guarantee | None:
 
 
 def _excluded(plan: Plan, dataset: Description) -> dict[str, Exclusion | None]:
-    settings, exact = plan.classifier.settings, not plan.privacy.noisy_scores
+    settings, exact = plan.settings, not plan.privacy.noisy_scores
     central = plan.central.excludes if plan.central else []
     of_data = [*dataset.learned_from_rows, *uncovered_by_data_keys(settings, dataset)]
     found: dict[str, Exclusion | None] = dict.fromkeys([*of_data, *central])
@@ -77,7 +77,7 @@ def _excluded(plan: Plan, dataset: Description) -> dict[str, Exclusion | None]:
 def _noise(plan: Plan) -> list[dict[str, float]]:
     """The choice of categories comes first, with the part of delta that its threshold takes."""
     noise = [asdict(release) for release in (plan.central or plan).releases]
-    if threshold := CategoryThreshold.of_run(plan.classifier.settings, plan.classifier.schema):
+    if threshold := CategoryThreshold.of_run(plan.settings, plan.method.schema):
         noise[0] |= {"threshold": threshold.rows, "threshold_delta": threshold.delta}
     return noise
 

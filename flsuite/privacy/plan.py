@@ -1,17 +1,21 @@
 """The steps of a run in order, each with its privacy mechanism around it."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from itertools import chain, count
+from typing import Any, NamedTuple, Self
 
 from flclassificationdata.errors import RefusalError
-from flsuite.classifier import Classifier, Step
+from flclassificationdata.prepared.dataset import Description
+from flsuite.classifier import Classifier, Method, Step, family
 from flsuite.learning.preliminaries import filling, pools_sizes, with_preliminaries
 from flsuite.learning.threshold import validates, with_threshold
 from flsuite.learning.updates import as_sent
 from flsuite.outcomes.tally import CURVE_BINS, FINAL_BINS
 from flsuite.privacy.mechanisms import MECHANISMS, Mechanism, Wrapped
+from flsuite.privacy.noisy_analyses import noisy_analyses
 from flsuite.protocol.messages import Request, StepName
+from flsuite.settings import Settings
 
 
 class Planned(NamedTuple):
@@ -26,26 +30,49 @@ class Planned(NamedTuple):
 class Plan:
     """The server and each site derive this for themselves, from the settings and the schema."""
 
-    def __init__(self, classifier: Classifier[Any]) -> None:
-        self.classifier, self.settings = classifier, classifier.settings
+    def __init__(self, method: Method[Any]) -> None:
+        self.method, self.settings = method, method.settings
         self.privacy = self.settings.privacy
         # Nothing is promised for a mechanism that only a plug-in knows.
         self.mechanism = MECHANISMS.get(str(self.privacy.mechanism), Mechanism())
-        wrapped = self.mechanism.wrap(classifier)
-        self.releases, self.central = wrapped.releases, wrapped.central
-        self.epsilon = None if self.privacy.repeatable else wrapped.epsilon
-        self.fitting = self._fitting(wrapped)
-        analyses = self.settings.model.has_analysis(self.settings)
-        self.analysis = classifier.analysis() if analyses else None
-        self.sequence = [*self.fitting, *self._analysing(), *self._closing(wrapped)]
+        self.fitting, closing, self.central = list[Planned](), list[Planned](), None
+        steps = {name: own.steps for name, own in method.analyses.items()}
+        if isinstance(method, Classifier):
+            wrapped = self.mechanism.wrap(method)
+            self.releases, self.central, epsilon = (
+                wrapped.releases,
+                wrapped.central,
+                wrapped.epsilon,
+            )
+            self.fitting, closing = self._fitting(wrapped), list(self._closing(wrapped))
+            steps = {k: filling([*own], self.settings, method.schema) for k, own in steps.items()}
+        else:
+            (steps, self.releases), epsilon = noisy_analyses(method, steps), self.privacy.epsilon
+        self.epsilon = None if self.privacy.repeatable else epsilon
+        numbers = count(method.rounds + 2)
+        self.analysing = {
+            name: [Planned(StepName.ANALYSIS, next(numbers), step) for step in own]
+            for name, own in steps.items()
+        }
+        self.sequence = [*self.fitting, *chain(*self.analysing.values()), *closing]
         self.steps = {own.number: own.step for own in self.sequence if own.step}  # the sums
         self._known = {(own.name, own.number): own for own in [*self.sequence, *self._asides()]}
         self._found = cache(self._find)
 
+    @classmethod
+    def of(cls, settings: Settings, data: Description) -> Self:
+        return cls(family(settings.model.name).method(settings, data.schema, data.trainers))
+
+    @cached_property
+    def classifier(self) -> Classifier[Any]:
+        """Of a plan that has `fitting`."""
+        assert isinstance(self.method, Classifier)
+        return self.method
+
     @property
     def binds_sites(self) -> bool:
         """Whether a question changes what a site stores, so that the server may never fall back."""
-        return bool(self.releases) or self.classifier.remembers
+        return bool(self.releases or (self.fitting and self.classifier.remembers))
 
     def named(self, *names: StepName) -> list[Planned]:
         return [own for own in self.sequence if own.name in names]
@@ -87,15 +114,6 @@ class Plan:
         if pools_sizes(steps[0]):
             planned.insert(1, Planned(StepName.UNITS, planned[1].number))
         return planned
-
-    def _analysing(self) -> list[Planned]:
-        if (analysis := self.analysis) is None:
-            return []
-        steps = [*analysis.surveys, *[analysis] * analysis.rounds]
-        numbered = enumerate(
-            filling(steps, self.settings, analysis.schema), self.classifier.rounds + 2
-        )
-        return [Planned(StepName.ANALYSIS, number, step) for number, step in numbered]
 
     def _closing(self, wrapped: Wrapped) -> Iterator[Planned]:
         settings, after = self.settings, self.classifier.rounds + 1

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from flclassificationdata.errors import InputError, UnknownError
 from flclassificationdata.origins import source_of
 from flclassificationdata.resolve import resolve_data, site_names
-from flsuite.classifier import Family, check_installed, family, registered
+from flsuite.classifier import ANALYSES, Family, check_installed, family, models
 from flsuite.resolve import rules
 from flsuite.resolve.code import with_pinned_strategy
 from flsuite.resolve.defaults import for_mode_and_engine, for_real_sites
@@ -60,12 +60,14 @@ def parse(flat: Mapping[str, Any]) -> Settings:
     if "model.name" not in flat:
         near = difflib.get_close_matches("model.name", flat, n=1, cutoff=0.8)
         hint = f" (is {near[0]!r} a slip?)" if near else ""
-        raise InputError(f"model.name is missing{hint}: choose from {', '.join(registered())}")
+        raise InputError(f"model.name is missing{hint}: choose from {', '.join(models())}")
     known = known_keys(flat["model.name"])
     tree: dict[str, Any] = {}
     for key, value in flat.items():
         if key not in known:
-            raise UnknownError(_unknown_key(key, [*known, "seeds", "arms"], flat["model.name"]))
+            raise UnknownError(
+                _unknown_key(key, [*known, "seeds", "arms", ANALYSES], flat["model.name"])
+            )
         table, _, name = key.rpartition(".")
         (tree.setdefault(table, {}) if table else tree)[name] = value
     tree["model"] = validated(_options(flat["model.name"]), tree["model"], "model.")
@@ -156,7 +158,8 @@ def runs_of(settings: Settings) -> list[Settings]:
 
 
 def _options(model_name: object) -> type[ModelSettings]:
-    _choose("model.name", model_name, registered())
+    if model_name != ANALYSES:
+        _choose("model.name", model_name, models())
     return family(str(model_name)).options
 
 
@@ -189,6 +192,11 @@ def validated(table: type[BaseModel], values: dict[str, Any], prefix: str) -> An
     except ValidationError as error:
         first = error.errors()[0]
         key = prefix + ".".join(part for part in first["loc"] if isinstance(part, str))
+        if first["type"] in ("missing", "extra_forbidden"):
+            what = "is missing" if first["type"] == "missing" else "is no key"
+            raise InputError(
+                f"{key} {what}: the keys are {', '.join(table.model_fields)}"
+            ) from None
         rule = first["msg"].replace("Input should", "it must").removeprefix("Value error, ")
         if first["type"] == "less_than_equal" and isinstance(most := first["ctx"]["le"], int):
             rule = f"the limit is {most:,}" if most > 1 else rule

@@ -228,7 +228,10 @@ RULES = (
         f"the limit on rounds times privacy.steps is {MOST_STEPS:,}",
     ),
     PRIVACY.excludes(
-        Trait("an analysis", lambda s: s.model.has_analysis(s)), "no noise covers its sums"
+        Trait(
+            "an analysis beside a model", lambda s: s.model.has_analysis(s) and not s.analyses_only
+        ),
+        "no noise covers its sums",
     ),
     SUMMED_STEPS.excludes(
         Trait("privacy.steps above 1", lambda s: (s.privacy.steps or 1) > 1),

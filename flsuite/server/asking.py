@@ -158,7 +158,7 @@ class Sites:
 
     def _returns(self, outcome: Replies, last_call: float) -> bool:
         """Whether a site that is gone has come back in time."""
-        waits = self.plan.releases or self.plan.analysis or self.settings.secagg == "pairwise"
+        waits = self.plan.releases or self.plan.analysing or self.settings.secagg == "pairwise"
         if not (waits and self.settings.data.remote and outcome.gone):
             return False
         self.on_wait(outcome.gone)

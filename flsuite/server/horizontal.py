@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flsuite.classifier import State, family
+from flsuite.classifier import State
 from flsuite.data.loading import contributors
 from flsuite.data.summary import count_held_out, estimated_training_rows, overview
 from flsuite.learning.preliminaries import zero_notes
 from flsuite.learning.threshold import Threshold, unsurveyed
 from flsuite.learning.updates.quantised import GROWTH, outgrown_rounds
+from flsuite.outcomes.classes import Classes
+from flsuite.outcomes.tables import Fit
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.noisy_scores import NoisyScores
 from flsuite.privacy.plan import Plan
@@ -31,7 +33,7 @@ from flsuite.store.records import ALL_CLIENTS, Data, RunRecord
 
 def train(job: Job) -> None:
     settings, data, record = job.settings, job.data, job.record
-    plan = Plan(family(settings.model.name).build(settings, data.schema, data.trainers))
+    plan = Plan.of(settings, data)
     first = first_state(plan.classifier, data, job.start)
     descent = Descent(plan.classifier, job.start, record)
     record.privacy = descent.guarantee(guarantee(plan, data))
@@ -48,7 +50,7 @@ def train(job: Job) -> None:
     with _checkpoint(job, plan, record.data, crowd=crowd) as saved:
         state = descent.weighed(federation.fit(saved, first))
         state = federation.validated(unsurveyed(plan.classifier, state, earlier))
-        analysed = federation.analysed(state.model)
+        analysed = {name: federation.analysed(name, state.model)[0] for name in plan.analysing}
         closing.score(state.model, travelled=plan.classifier.rounds > 1 or bool(first.model))
         closing.hand_out(state.model, data.sites)
         before = closing.score_start(earlier)
@@ -107,12 +109,16 @@ def _sum_up_sites(job: Job, met: Data, history: History, *, crowd: bool) -> None
     count_held_out(met, job.record.rounds)
 
 
-def _read_coefficients(job: Job, plan: Plan, state: State, analysed: State) -> None:
+def _read_coefficients(job: Job, plan: Plan, state: State, analysed: dict[str, State]) -> None:
     record, last = job.record, job.record.rounds[-1]
     if (weights := plan.classifier.coefficients(state.model)) is not None:
         last.coefficients = weights.tolist()
-    if plan.analysis and record.data and last.scores:
-        record.fit = plan.analysis.table(analysed, record.data.outcome.positive_in(last.scores))
+    for name, final in analysed.items():  # of the second class
+        fit = plan.method.analyses[name].table(final)
+        assert isinstance(fit, Fit)
+        outcome = Classes(job.data.schema.classes, job.data.positive)
+        is_first = last.scores and outcome.positive_in(last.scores) == 0
+        record.fit = fit.of_the_other(outcome.names[0]) if is_first else fit
         coefficients.write(job.folder, record.fit)
 
 
@@ -121,7 +127,7 @@ def _of_rounds(plan: Plan, record: RunRecord, state: State) -> Iterator[RunFindi
     asked = record.rounds[-1].round if classifier.finished(state) else classifier.rounds
     if count := asked - len(record.rounds):
         yield RunFinding(kind="skipped", count=count, of=asked, spent=bool(plan.releases))
-    if classifier.converges and not (classifier.finished(state) or plan.analysis):
+    if classifier.converges and not (classifier.finished(state) or plan.analysing):
         yield RunFinding(kind="unconverged", of=asked)
     if count := outgrown_rounds(state):
         yield RunFinding(kind="outgrown", count=count, of=GROWTH)

@@ -6,6 +6,7 @@ from itertools import islice
 
 from flclassificationdata.rows import Arrays
 from flsuite.classifier import Part, Step
+from flsuite.outcomes.kinds import outcome_of
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import RunningSum, fault_in
@@ -20,8 +21,8 @@ class Intake:
 
     def __init__(self, plan: Plan, step: Step | None, layout: Mapping[str, Part]) -> None:
         self._plan, self._step, self._layout = plan, step, layout
-        self._settings = plan.classifier.settings
-        self._outcome = plan.classifier.outcome
+        self._settings = plan.settings
+        self._outcome = outcome_of(plan.method.schema.outcome, plan.method.schema.classes)
         self._sum = RunningSum(layout)
         self.answered = 0  # the sites that are in the sum
 

@@ -55,13 +55,13 @@ class Federation:
             state = self._advance(planned, state)[0] or state
         return state
 
-    def analysed(self, model: Arrays) -> State:
-        """The final state of the plan's analysis. A run that is resumed begins it anew."""
-        plan, state = self.sites.plan, State(of_gaps(model))
-        for planned in plan.named(StepName.ANALYSIS):
-            if plan.analysis and not plan.analysis.finished(state):
-                state = self._advance(planned, state)[0] or state
-        return state
+    def analysed(self, name: str, model: Arrays) -> tuple[State, int]:
+        """An analysis's final state, and its exchanges. A run that is resumed begins it anew."""
+        plan, state, exchanges = self.sites.plan, State(of_gaps(model)), 0
+        for planned in plan.analysing[name]:
+            if not plan.method.analyses[name].finished(state):
+                state, exchanges = self._advance(planned, state)[0] or state, exchanges + 1
+        return state, exchanges
 
     def _advance(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
         """One sum, and the state after it: none if the run may go on without it."""
@@ -81,7 +81,7 @@ class Federation:
         with CpuTimer() as aggregation:
             advanced = None if total is None else step.update(state, question, total)
         cpu_s, wall_s = aggregation.seconds + outcome.server_cpu_s, time.perf_counter() - start
-        if name in (StepName.SURVEY, StepName.TRAINING):
+        if name in (StepName.SURVEY, StepName.TRAINING) or not sites.plan.fitting:
             history.add_exchange(number, outcome, cpu_s, wall_s, skipped=advanced is None)
         else:  # it comes after the last round, which has neither its traffic nor its absences
             history.add_exchange(number, replace(outcome, failures={}), cpu_s, wall_s, skipped=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.own.mends import Reading
-from flclassificationdata.prepared import shards
+from flclassificationdata.prepared import shards, variables
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.prepared.remote import prepare_site
 from flclassificationdata.resolve import data_digest
@@ -35,6 +35,13 @@ def own_rows(settings: Settings, policy: Policy, reading: Reading) -> tuple[Data
     No path in the settings is opened: whoever starts the run wrote them.
     """
     data = with_own_vectors(settings, policy)
+    if settings.analyses_only:
+        site, path, private = (
+            str(policy.site),
+            Path(str(policy.path)),
+            settings.privacy.record_level,
+        )
+        return variables.prepare_site(data, site, path, reading, private=private), data_digest(data)
     dataset = prepare_site(
         settings.data,
         settings.seed,

@@ -65,7 +65,7 @@ def _first(
 ) -> dict[str, RunRecord]:
     chosen: dict[str, RunRecord] = {}
     for entry in entries:
-        if entry.record.status == "complete":
+        if entry.record.model_file and entry.record.status == "complete":
             chosen.setdefault(names[_words(entry)], entry.record)
     return chosen
 

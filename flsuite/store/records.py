@@ -15,7 +15,7 @@ from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.scores import Curves as Curves
 from flsuite.outcomes.scores import Scores as Scores
-from flsuite.outcomes.tables import Fit
+from flsuite.outcomes.tables import Analysed, Fit
 from flsuite.store import saved_model
 from flsuite.store.findings import RunFinding, migrated
 from flsuite.store.lineage import SourceFiles
@@ -296,6 +296,7 @@ class RunRecord(BaseModel):
     intervals: dict[str, tuple[float, float]] = {}  # 95%, of the final scores if they are noisy
     jackknife: Jackknife = {}  # of the final scores, where no seed changes the held-out rows
     fit: Fit | None = None
+    analyses: list[Analysed] = []  # of a study that has these in place of a model
     absences: list[Absence] = []
     resumed: list[int] = []  # the rounds after which the run went on from its checkpoint
     encrypted: bool = False
@@ -325,7 +326,13 @@ class RunRecord(BaseModel):
             return []
         scores = self.rounds[-1].scores if self.rounds else None
         faults = map(str, self.data.outcome.faults(scores)) if scores else ()
-        return [*self.data.warnings, *faults, *(self.fit.warnings if self.fit else ())]
+        of_analyses = [f"{a.name}: {text}" for a in self.analyses for text in a.table.warnings]
+        return [
+            *self.data.warnings,
+            *faults,
+            *of_analyses,
+            *(self.fit.warnings if self.fit else ()),
+        ]
 
     @model_validator(mode="after")
     def _from_earlier_releases(self) -> Self:
@@ -356,6 +363,8 @@ def is_done(folder: Path, note: Callable[[str], None] = lambda _: None) -> bool:
         record = RunRecord.load(folder)
         if record.status != "complete":
             return False
+        if record.analyses:
+            return True
         header = _read_whole(folder / str(record.model_file), saved_model.FORMAT)
         if not header.get("at_sites"):
             for number, _ in enumerate(header.get("parties", [])):

@@ -30,6 +30,7 @@ ROOMS = {
             "outcomes",
             "settings classifier resolve",
             "learning plugins",
+            "analyses",
             "store",
             "protocol",
             "privacy",

@@ -29,11 +29,14 @@ def read(
     def build() -> Stored:
         from flclassificationdata.own.site.mail import read_folders
         from flclassificationdata.own.site.tables import read_site_tables
+        from flclassificationdata.own.site.variables import read_site_variables
         from flclassificationdata.own.table_files import holds_tables
 
         progress(f"Reading {printable_name(path.name)}")
         tabular = bool(reading.form.files) if reading.form else holds_tables(path, settings)
-        meta, arrays = (read_site_tables if tabular else read_folders)(path, settings, reading)
+        reader = read_site_tables if tabular else read_folders
+        reader = read_site_variables if settings.outcome == "none" else reader
+        meta, arrays = reader(path, settings, reading)
         return meta | {"digest": with_mends(content, reading)}, arrays
 
     content, keys = own.digest(path, settings.files), settings.model_dump(include=own.READING_KEYS)

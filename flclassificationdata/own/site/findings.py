@@ -90,7 +90,7 @@ def of_columns(
 ) -> dict[str, Any]:
     """The `warnings`, and the cells that are `swamping`. Each doubt becomes a misfit."""
     names, rows = [column.name for column in declared], np.flatnonzero(columns.kept)
-    values, labels, outcomes = arrays["values"], arrays["labels"], arrays.get("outcomes")
+    values, labels, outcomes = arrays["values"], arrays.get("labels"), arrays.get("outcomes")
     table = columns.files.as_written(list(map(columns.own_name, names)))
     own = [
         columns.unconverted[name][rows] if name in columns.unconverted else cells

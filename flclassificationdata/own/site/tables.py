@@ -45,7 +45,7 @@ def read_site_tables(path: Path, settings: DataSettings, reading: Reading) -> St
         reading = reading.model_copy(update={"columns": {label: mend} | _others(reading, label)})
     wanted = [*named, *filter(None, [settings.time, settings.text])]
     columns = SiteColumns(files, reading, wanted, Misfits(reading), settings.as_is)
-    arrays = {"days": _days(columns, settings)} if settings.time else {}
+    arrays = {"days": days_in_period(columns, settings)} if settings.time else {}
     if settings.outcome in MEASURED:
         arrays["outcomes"] = columns.outcomes(label, settings, named)
     else:
@@ -72,7 +72,7 @@ def _others(reading: Reading, name: str) -> dict[str, Any]:
     return {k: mend for k, mend in reading.columns.items() if header_key(k) != header_key(name)}
 
 
-def _days(columns: SiteColumns, settings: DataSettings) -> Array:
+def days_in_period(columns: SiteColumns, settings: DataSettings) -> Array:
     """Keeps only the rows of the study's period."""
     if (days := columns.days(str(settings.time))) is None:
         return np.zeros(len(columns.kept), np.int64)

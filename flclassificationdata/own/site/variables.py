@@ -75,6 +75,6 @@ def _values(columns: SiteColumns, column: Column) -> Array:
 def _warnings(columns: SiteColumns, declared: list[Column], values: Array) -> list[str]:
     """A model takes a swamping cell for empty, and its note says so. An analysis keeps it."""
     notes = list(columns.notes)
-    found = findings.of_columns(columns, declared, values, None, None)
+    found = findings.of_columns(columns, declared, {"values": values}, "")
     columns.notes, places = notes, sorted({place for _, place in found["swamping"]})
     return [*found["warnings"], *grouped(SWAMPED, [named(declared[k].name) for k in places])]

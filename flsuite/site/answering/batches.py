@@ -42,8 +42,7 @@ NOTHING = Ready()
 
 class Batches:
     def __init__(self, plan: Plan, dataset: Dataset) -> None:
-        self._plan, self._classifier, self._dataset = plan, plan.classifier, dataset
-        self._settings = plan.classifier.settings
+        self._plan, self._dataset, self._settings = plan, dataset, plan.settings
         self._rows = dataset.training_rows_by_site
         self._is_small = dataset.training_rows * dataset.schema.width <= _MOST_VALUES
         # A batch copies these rows, so they can serve again. Only noise has a round pick others.
@@ -60,7 +59,7 @@ class Batches:
 
     def together(self, requests: Sequence[Request]) -> bool:
         """Whether one thread does best. Threads share out much arithmetic better."""
-        if not self._classifier.responds_together or requests[0].site == POOLED:
+        if not self._plan.classifier.responds_together or requests[0].site == POOLED:
             return False
         if (step := self._step(requests)) is None or self._in_lockstep(step):
             return True
@@ -132,12 +131,14 @@ class Batches:
 
     def _score(self, question: Question, bins: int, sites: dict[str, Ready]) -> None:
         held = {site: rows for site in sites if len(rows := self._held_out(site))}
-        if not held or self._classifier.sites_in(model := question.arrays):
+        if not held or self._plan.classifier.sites_in(model := question.arrays):
             return
         rows, sizes = pool([*held.values()]), [len(own) for own in held.values()]
-        predictions = self._classifier.predict(model, rows.x)
+        predictions = self._plan.classifier.predict(model, rows.x)
         if np.isnan(predictions).any():  # each site finds out for itself whether it is the one
             return
-        counts = self._classifier.outcome.tallies(predictions, rows.y, sizes, bins, cut_of(model))
+        counts = self._plan.classifier.outcome.tallies(
+            predictions, rows.y, sizes, bins, cut_of(model)
+        )
         for site, tally in zip(held, counts, strict=True):
             sites[site].tally = tally

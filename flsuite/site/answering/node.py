@@ -9,7 +9,7 @@ from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Arrays
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Question, Step, family
+from flsuite.classifier import Answer, Question, Step
 from flsuite.data.summary import holding, withheld
 from flsuite.learning.column_survey import filled
 from flsuite.learning.threshold import is_validation, spares, sparing_none
@@ -73,7 +73,6 @@ class Node:
         else:
             self.account = _of_experiment(settings, policy, results, sibling)
         self.dataset, self.plan = self.account.dataset, self.account.plan
-        self.classifier = self.plan.classifier
         self.sites = self.dataset.held[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
@@ -84,7 +83,7 @@ class Node:
             limit_libraries_to_one()
 
     def greet(self) -> Greeting:
-        digest, device = self.account.shared_digest, self.classifier.device
+        digest, device = self.account.shared_digest, self.plan.method.device
         greeting = Greeting.of(
             self.settings.model.name, self.sites, data_digest=digest, device=device
         )
@@ -114,13 +113,13 @@ class Node:
             keep(self.clearance, request)
         meters, counts, answer = Meters(), ready.tally, None
         if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
-            model = request.question.arrays
-            counts = exact_tally(self.classifier, model, request.site, rows, planned.bins, meters)
+            model, classifier = request.question.arrays, self.plan.classifier
+            counts = exact_tally(classifier, model, request.site, rows, planned.bins, meters)
         if ready.answer and (self.plan.releases or not masked):  # zeros, or the server checks it
             answer, meters.train_loss = ready.answer.arrays, self._told_loss(ready.answer)
         elif planned.step:
             answer = self._answer(request, planned.step, meters, masked, ready)
-        if self.policy.path or planned.number >= self.classifier.rounds:
+        if self.policy.path or planned.number >= self.plan.method.rounds:
             self._footprint.fill(meters)  # where sites share a process, its peak can wait
         return Reply(answer, counts, meters)
 
@@ -181,7 +180,7 @@ class Node:
             question = self._as_policy_allows(request)
         dataset = self._unsplit if request.step == StepName.ANALYSIS else self.dataset
         rows = rows_for(self.settings, dataset, request) if ready.rows is None else ready.rows
-        if not (len(rows) or self.settings.privacy.record_level):
+        if not (len(rows) or self.settings.privacy.record_level or not self.plan.fitting):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
         enters = self.plan.releases and ready.rows is None and not (masked and masked.entered_whole)
@@ -197,6 +196,8 @@ class Node:
                     context = replace(context, pooled=dataset.training_rows_by_site)
                 elif ready.rows is not None:
                     context = replace(context, holds=ready.stands_for)
+                if not self.policy.own_results:
+                    context = replace(context, tells_own=False)
                 answer = step.respond(question, rows, context)
             meters.train_loss = self._told_loss(answer)
             return answer.arrays
@@ -239,6 +240,6 @@ def _of_experiment(
     else:
         dataset = experiment_rows(settings, policy, results)
         rules.check(settings, settings.data.sites or dataset.sites)  # whatever the server says
-    plan = Plan(family(settings.model.name).build(settings, dataset.schema, dataset.trainers))
+    plan = Plan.of(settings, dataset)
     policy.check(settings, dataset, plan.epsilon)
     return Account(settings, plan, dataset, dataset.digest, policy, results)

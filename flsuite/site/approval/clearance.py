@@ -7,6 +7,7 @@ from flclassificationdata.errors import RefusalError
 from flsuite.protocol.proposals import WAITING
 from flsuite.settings import Settings
 from flsuite.site.approval import records
+from flsuite.site.approval.analysed_rows import AnalysedRows
 from flsuite.site.approval.examination import Examined, examine
 from flsuite.site.approval.least_counts import training_counts
 from flsuite.site.approval.policy import Policy
@@ -67,6 +68,9 @@ def rows_read(found: Examined) -> LastRead | None:
     if found.hides_rows or not found.account:
         return None
     dataset, site = found.account.dataset, str(found.account.policy.site)
+    if not (plan := found.account.plan).fitting:
+        counts = AnalysedRows(plan, dataset, found.account.policy).counts()
+        return LastRead(str(dataset.rows_digest), counts)
     return LastRead(str(dataset.rows_digest), training_counts(found.settings, dataset, site))
 
 

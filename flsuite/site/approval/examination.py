@@ -9,11 +9,13 @@ from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.own.site.misfits import person_misfit
 from flclassificationdata.prepared.fit import fit_of
-from flclassificationdata.prepared.remote import describe, undated
+from flclassificationdata.prepared.remote import undated
 from flclassificationdata.prepared.vertical import PartyTable, read_party
 from flsuite.classifier import family
+from flsuite.data.loading import at_server
 from flsuite.privacy.plan import Plan
 from flsuite.settings import Settings
+from flsuite.site.approval.analysed_rows import AnalysedRows
 from flsuite.site.approval.least_counts import count_obstacles, few_obstacles
 from flsuite.site.approval.policy import Policy
 from flsuite.site.ledger.account import Account
@@ -73,7 +75,7 @@ def _needs_persons(settings: Settings) -> str | None:
     """Why a site cannot take an id for the person by itself: all sites must then agree on it."""
     if settings.privacy.record_level:
         return "the study's epsilon covers only a single row"
-    if settings.strategy == "newton":
+    if settings.model.has_analysis(settings):
         return "the study's standard errors take each row for another person"
     return None
 
@@ -85,14 +87,18 @@ def as_sentence(error: Exception) -> str:
 
 def _read_rows(found: Examined, policy: Policy) -> None:
     settings = found.settings
-    kind = family(settings.model.name)
-    known = describe(with_own_vectors(settings, policy), sequences=kind.sequences)
-    found.plan = plan = Plan(kind.build(settings, known.schema, known.trainers))
+    known = at_server(
+        settings.changed(data=with_own_vectors(settings, policy)), None, lambda _: None
+    )
+    found.plan = plan = Plan.of(settings, known)
     if found.obstacles:
         return
     dataset, shared = own_rows(settings, policy, found.reading)
     found.account = Account(settings, plan, dataset, shared, policy)
-    if not found.hides_rows:
+    if not plan.fitting:
+        rows = AnalysedRows(plan, dataset, policy)
+        found.obstacles += list(rows.faults()) or ([] if found.hides_rows else rows.obstacles())
+    elif not found.hides_rows:
         found.obstacles += count_obstacles(settings, dataset, policy)
 
 

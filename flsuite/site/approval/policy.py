@@ -42,6 +42,7 @@ class Policy(Section):
     # Without noise: the persons in a class or level that has any, and a regression's rows.
     least_count: int = Field(5, ge=1)
     rows_per_term: float = Field(3, ge=0)
+    own_results: bool = True  # whether an analysis may show its own estimates and Table 1 column
 
     ledger_dir: str | None = None
     train_alone: bool = True  # after each run, for its own verdict

@@ -26,7 +26,7 @@ class Paid:
 
 
 def paid_earlier(plan: Plan, dataset: Dataset, shared: str, policy: Policy) -> Paid | None:
-    settings, entries = plan.classifier.settings, earlier_runs(policy.ledger())
+    settings, entries = plan.settings, earlier_runs(policy.ledger())
     hashed = {entry.digest: entry for entry in entries if entry.hashed}
     for then in _as_resolved_then(settings) if hashed else ():
         if entry := hashed.get(run_digest(then, f"{dataset.digest} {shared}", read_files=False)):
