@@ -92,8 +92,10 @@ class Design:
         ]
 
     def name(self, column: int) -> str:
-        pairs = zip(*self.candidates[column], strict=True)
-        return ":".join(self.factors[k].term(level) for k, level in pairs) or INTERCEPT
+        names = [
+            self.factors[k].term(level) for k, level in zip(*self.candidates[column], strict=True)
+        ]
+        return ":".join(names) if names else INTERCEPT
 
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[k].name for k in term)
@@ -126,7 +128,7 @@ class Design:
             contrasted = [k for k in term if self._has_contrasts(term, k)]
             if any(own[k] == present[k][0] for k in contrasted):
                 # The only level of a factor stays, so that it is named as constant.
-                if len(term) > 1 or present[term[0]][1:] or not self.name(column).strip():
+                if len(term) > 1 or present[term[0]][1:] or not self.name(column):
                     continue
             elif contrasted:
                 references[column] = ":".join(

@@ -261,10 +261,9 @@ def test_standard_errors_allow_for_a_persons_several_rows(tmp_path, secagg):
     record, folder = run(tmp_path, study, secagg=secagg)
     data, rows, found = load_dataset(settings_of(study)), pooled(study), table(folder)
     persons = np.concatenate([data.with_all_rows().persons(site) for site in data.trainers])
-    robust = {"groups": persons, "use_correction": False}
+    robust = {"groups": persons}
     oracle = Logit(rows.y, rows[found.index]).fit(disp=0, cov_type="cluster", cov_kwds=robust)
-    count = len(set(persons))
-    np.testing.assert_allclose(found.std_error, oracle.bse * (count / (count - 1)) ** 0.5, 1e-5)
+    np.testing.assert_allclose(found.std_error, oracle.bse, 1e-5)
     assert "cluster-robust" in " ".join(record.fit.notes)
 
 
