@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -34,11 +34,13 @@ def run(
 
     In a mapping, the arrays `data.x`, `data.y` and `data.site` may stand for `data.path`.
     Returns the rows of `summary.csv`, failed runs included: a list of dicts, or a pandas frame.
+    A study of `[[analyses]]` returns those of each analysis by its name, and raises if it fails.
     """
     from flsuite.experiments.given_arrays import without_arrays
     from flsuite.experiments.planning import plan_study
     from flsuite.experiments.runner import run_plan
     from flsuite.report import summary_rows
+    from flsuite.report.analyses import record_of, rows
 
     with ExitStack() as stack:
 
@@ -48,7 +50,12 @@ def run(
         source = plain(study) if isinstance(study, Mapping) else Path(study)
         plan = plan_study(source, plain(overrides or {}), _note)
     title = source.stem if isinstance(source, Path) else Path(out).resolve().name
-    return _rows(summary_rows(run_plan(plan, title, Path(out), None)), as_frame)
+    results = run_plan(plan, title, Path(out), None)
+    if (record := record_of(results)) is None:
+        return _rows(summary_rows(results), as_frame)
+    if record.error:
+        raise RunError(record.error)
+    return {own.name: _rows(rows.estimates(own.table), as_frame) for own in record.analyses}
 
 
 def compare(

@@ -4,8 +4,14 @@ import gc
 from collections.abc import Iterator
 from pathlib import Path
 
+from rich.console import RenderableType
+
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import write_file
+from flsuite.report.analyses import record_of
+from flsuite.report.analyses.files import write_analyses
+from flsuite.report.analyses.terminal import closing
+from flsuite.report.outputs import terminal
 from flsuite.report.outputs.csv_files import (
     comparisons_csv,
     rounds_csv,
@@ -13,7 +19,6 @@ from flsuite.report.outputs.csv_files import (
     summary_csv,
     summary_rows,
 )
-from flsuite.report.outputs.terminal import closing_table
 from flsuite.report.statistics.arms import arms_of
 from flsuite.store.results import Results, load_results
 
@@ -26,11 +31,17 @@ __all__ = [
 ]
 
 
+def closing_table(results: Results) -> RenderableType:
+    record = record_of(results)
+    return closing(record) if record else terminal.closing_table(results)
+
+
 def write_report(results: Results) -> None:
     """Write the files into the results folder, each whole or not at all. A stale one is removed."""
     collecting = gc.isenabled()
     gc.disable()  # each collection would walk all records: a quarter of the time
     try:
+        write_analyses(results)
         for path, text in _files(results):
             _write(path, text)
     finally:
@@ -40,14 +51,17 @@ def write_report(results: Results) -> None:
 
 def _files(results: Results) -> Iterator[tuple[Path, str | None]]:
     yield results.folder / "summary.csv", summary_csv(results)
-    yield results.folder / "sites.csv", sites_csv(results)
-    yield results.folder / "comparisons.csv", comparisons_csv(results)
-    yield results.folder / "rounds.csv", rounds_csv(results)
+    record = record_of(results)
+    of_scores = {"sites": sites_csv, "comparisons": comparisons_csv, "rounds": rounds_csv}
+    for name, text_of in of_scores.items():
+        yield results.folder / f"{name}.csv", None if record else text_of(results)
     # Here, so that only a command that draws pays for matplotlib and its font cache.
+    from flsuite.report.analyses import page
     from flsuite.report.officer import officer_pages
     from flsuite.report.outputs.page import page_html
 
-    yield results.folder / "report.html", page_html(results)
+    html = page.page_html(results, record) if record else page_html(results)
+    yield results.folder / "report.html", html
     yield from officer_pages(results)
 
 

@@ -308,6 +308,11 @@ class RunRecord(BaseModel):
     model_file: str | None = None  # in the run's folder
 
     @property
+    def analyses_only(self) -> bool:
+        """As `Settings.analyses_only`."""
+        return bool(self.settings["data"].get("outcome") == "none")
+
+    @property
     def scores(self) -> Scores | None:
         """The final round's scores, for a complete run."""
         return self.rounds[-1].scores if self.status == "complete" else None

@@ -115,4 +115,10 @@ class Links:
     links: Sequence[tuple[str, str]]  # the text and the address
 
 
-Block: TypeAlias = Table | Text | Heading | Plots | Links
+@dataclass(frozen=True)
+class Folded:
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block: TypeAlias = Table | Text | Heading | Plots | Links | Folded

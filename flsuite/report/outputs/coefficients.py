@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from flsuite.outcomes.tables import Fit
+from flsuite.report.analyses import regression
 from flsuite.report.charts.forest import Mark, forest_figure
-from flsuite.report.outputs.blocks import Block, Cell, Columns, Heading, Plots, Table, Text
+from flsuite.report.outputs.blocks import Block, Cell, Heading, Plots, Table, Text
 from flsuite.report.palette import paler
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import excerpts
-from flsuite.report.wording.formatting import UNMEASURED
 from flsuite.store.coefficients import Row, rows_of
 
 _MOST_COLUMNS, _MOST_DRAWN, _MOST_FITS = 12, 30, 3
@@ -39,7 +39,7 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
             f"{fit.deviance:,.2f}. {' '.join(fit.notes)}"
         )
         note = f"`runs/{run.run}/coefficients.csv` has the intercept and the standard errors."
-        yield Table.of(rows_of(fit)[1:], _COLUMNS).noted(note)
+        yield regression.estimates(fit).noted(note)
 
 
 def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:
@@ -52,7 +52,7 @@ def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:
     )
     terms = list(dict.fromkeys(row.term for _, row in clearest))
     marks = [
-        Mark(row.term, row.odds_ratio, _ends(row), arm.colour, arm.title * (len(fitted) > 1))
+        Mark(row.term, row.ratios[0], _ends(row), arm.colour, arm.title * (len(fitted) > 1))
         for arm, row in found
         if row.term in terms[:_MOST_DRAWN]
     ]
@@ -65,44 +65,11 @@ def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:
 
 
 def _is_finite(row: Row) -> bool:
-    return 0 < row.odds_ratio < math.inf and row.note != "separated"
+    return 0 < row.ratios[0] < math.inf
 
 
 def _ends(row: Row) -> tuple[float, float]:
-    return (row.low, row.high) if row.low <= row.high else (row.odds_ratio, row.odds_ratio)
-
-
-def _against(row: Row) -> str:
-    """The reference level, without the column's name that both share."""
-    return row.reference.removeprefix(f"{row.term.partition(' = ')[0]} = ") or UNMEASURED
-
-
-def _ratio(value: float) -> str:
-    """Near 1, as for a year of age, with two digits of its distance from 1."""
-    if 0 < abs(value - 1) < 0.1:
-        return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), 8)}f}"
-    return "∞" if math.isinf(value) else f"{value:#.3g}".rstrip(".")
-
-
-def _interval(row: Row) -> str:
-    known = _is_finite(row) and row.low <= row.high
-    return f"{_ratio(row.low)} to {_ratio(row.high)}" if known else UNMEASURED
-
-
-def _p_value(row: Row) -> str:
-    if math.isnan(row.p_value):
-        return UNMEASURED
-    return "< 0.001" if row.p_value < 0.001 else f"{row.p_value:.3f}"
-
-
-_COLUMNS: Columns = {
-    "Term": lambda row: row.term,
-    "Against": _against,
-    "Odds ratio": lambda row: _ratio(row.odds_ratio) if _is_finite(row) else UNMEASURED,
-    "95% interval": _interval,
-    "p": _p_value,
-    "Note": lambda row: row.note or UNMEASURED,
-}
+    return row.ratios[1:] if row.low <= row.high else (row.ratios[0], row.ratios[0])
 
 
 def coefficients(arm: Arm) -> Iterator[Block]:

@@ -67,7 +67,7 @@ def summary_rows(results: Results) -> list[dict[str, Any]]:
 
 def summary_csv(results: Results) -> str:
     rows = summary_rows(results)
-    return _csv(rows[0] if rows else (*IDENTITY, *FIGURES, *EXTRAS), rows)
+    return csv_text(rows[0] if rows else (*IDENTITY, *FIGURES, *EXTRAS), rows)
 
 
 def sites_csv(results: Results) -> str | None:
@@ -85,7 +85,7 @@ def sites_csv(results: Results) -> str | None:
         row = {column: shown((arm.settings | arm.sweep).get(key)) for column, key in swept.items()}
         row |= {"arm": arm.name, "site": name, "metric": arm.metric.key} | figures
         rows.append({column: row.get(column) for column in head})
-    return _csv(head, rows) if rows else None
+    return csv_text(head, rows) if rows else None
 
 
 def _verdict(decision: Decision, site: SiteGain) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def comparisons_csv(results: Results) -> str | None:
         row = {"arm": pair.arm.title, "other": pair.other.title, "metric": pair.arm.metric.key}
         figures = {"difference": pair.difference.mean, "low": low, "high": high}
         rows.append({**row, **figures, "verdict": pair.verdict, "seeds": pair.seeds})
-    return _csv(rows[0], rows) if rows else None
+    return csv_text(rows[0], rows) if rows else None
 
 
 def rounds_csv(results: Results) -> str:
@@ -129,10 +129,10 @@ def rounds_csv(results: Results) -> str:
             if each.scores:
                 row = run | dict(each.scores) | {"round": each.round, "rows_test": each.scores.rows}
                 rows.append({column: row[column] for column in head})
-    return _csv(head, rows)
+    return csv_text(head, rows)
 
 
-def _csv(head: Iterable[str], rows: list[dict[str, Any]]) -> str:
+def csv_text(head: Iterable[str], rows: list[dict[str, Any]]) -> str:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(head)
@@ -185,10 +185,17 @@ def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict
         values |= _guarantee(record.privacy)
     if record.audit:
         values |= dict(record.audit)
+    if record.totals and record.status == "complete":
+        values |= dict(record.totals)
+        values["rows_train"] = record.totals.rows_train or None  # withheld, and with no estimate
+        for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
+            if (median := values[name]) is not None:
+                values[name] = round(median)
+    if record.analyses_only:  # which holds no row out
+        values |= dict.fromkeys(("rows_test", "held_out"))
     if record.scores and record.totals and record.model_file:
         model = run_folder(results.folder, record.run) / record.model_file
-        values |= dict(record.scores) | dict(record.totals)
-        values["rows_train"] = record.totals.rows_train or None  # withheld, and with no estimate
+        values |= dict(record.scores)
         if tuned := record.rounds[-1].tuned:
             values |= {f"{name}_tuned": score for name, score in tuned}
         if start := record.rounds[-1].start:
@@ -197,9 +204,6 @@ def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict
             outcome = record.data.outcome
             values["f1_majority"] = outcome.baseline(record.scores).get("f1")
             values |= {key: outcome.value(record.scores, key) for key in outcome.metrics}
-        for name in ("bytes_sent", "bytes_received"):  # a median of counts may end in a half
-            if (median := values[name]) is not None:
-                values[name] = round(median)
         values["model_path"] = model.relative_to(results.folder).as_posix()
     return values
 

@@ -412,7 +412,8 @@ def point_of(arm: str, sweep: dict[str, Any]) -> tuple[str, str]:
 
 def arms_of(results: Results) -> list[Arm]:
     """The study's arms and sweep points, in its own order."""
-    points = grouped(results.entries, lambda entry: point_of(entry.label.arm, entry.label.sweep))
+    scored = (entry for entry in results.entries if not entry.record.analyses_only)
+    points = grouped(scored, lambda entry: point_of(entry.label.arm, entry.label.sweep))
     arms = [
         Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
         for entries in points.values()
