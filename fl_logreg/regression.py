@@ -1,6 +1,7 @@
 """Least squares, Poisson and Cox regression: the model `linear`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from flsuite.classifier import Classifier, Question, SiteContext, Step
 from flsuite.learning.cox import Cox
 from flsuite.learning.losses import Gaussian
 from flsuite.learning.outcome_scale import LARGEST_LOG, OutcomeScale, ScaledLoss
+from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.summed_loss import per_row, summed
 from flsuite.settings import Settings
 
 _COX_RIDGE = 5.0  # as for the odds of a class
+_MARGIN_NOISE = 0.3  # standard deviations of the outcome, from validation rows of seven tables
 
 
 class Regression(Solved[LinearSettings]):
@@ -102,6 +105,9 @@ class Hazards(Solved[LinearSettings]):
 
 class Descent(Penalised[LinearSettings]):
     """Gradient steps, for an epsilon and for the strategies that combine updates."""
+
+    def private_rule(self) -> NoiseBoundMomentum:
+        return replace(super().private_rule(), logit_noise=_MARGIN_NOISE)
 
     def decay_at(self, model: Arrays) -> float:
         return loss_scale(OutcomeScale.of(self.schema, model))

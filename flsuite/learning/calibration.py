@@ -29,6 +29,7 @@ _MOST_DOUBT = 0.15  # how far the other knots, with their noise, may move the me
 _MARGIN_KNOTS = _KNOTS / 2  # of a number or a count, in steps of its scale
 _SLOPES, _SHIFTS = np.geomspace(0.1, 3, 69), np.sinh(np.linspace(-4, 4, 161)) / 8
 _SHIFT_STD = 0.25
+_CLEAR = 12.0  # chi-squared of two parameters, which noise alone reaches once in 400 runs
 
 
 def calibration_of(classifier: GradientClassifier[Any]) -> Step | None:
@@ -97,6 +98,9 @@ class ScaleCalibration(Step):
         variance = noise**2 * (means**2 + (1 - means) ** 2) + np.maximum(rows, 1) * spread**2
         surprise = ((high - rows * means) ** 2 / variance).sum(axis=1, keepdims=True)
         surprise += (np.log(slope) / _LOG_SLOPE_STD) ** 2 + (shift / _SHIFT_STD) ** 2
+        as_it_is = np.argmin(np.log(slope) ** 2 + shift**2)
+        if surprise[as_it_is, 0] - surprise.min() < _CLEAR:  # noise would spoil a sound model
+            return state
         weights = np.exp(np.maximum(surprise.min() - surprise, -400) / 2) * np.hypot(1, 8 * shift)
         found = (float(np.average(own, weights=weights)) for own in (slope, shift))
         return State(state.model | scale.recalibrated(*found).arrays, state.memory)
