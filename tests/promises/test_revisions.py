@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 from data_fixtures import write_tiny_mnist
 from mailbox_fixtures import HAM_WORDS, SPAM_WORDS, write_tiny_enron
+from outcome_fixtures import KEYS, RANGES
+from outcome_fixtures import study as study_of
 from promises.made_up import write_word_pieces
 from record_fixtures import tally_of
 from runs import TORCH, run
@@ -43,10 +45,18 @@ SMALL = {"model": {"trees": 4, "depth": 4}}
 NEWTON = {"data": {"name": "breast-cancer", "clients": 2}, "strategy": "newton", "rounds": 4}
 FEDAVG = DIGITS | {"strategy": "fedavg"}
 BOOSTED = {"model": {"trees": 6, "batch": 2, "depth": 2}}
+NUMBER, COUNT, SURVIVAL = (
+    {
+        "data": {"path": f"{kind}.csv", "site": "site", "ranges": [RANGES.get(kind, "age=0..99")]}
+        | keys
+    }
+    for kind, keys in KEYS.items()
+)
 STUDIES = {
     "lstm": [MAIL, MAIL | VECTORS | LOCAL_STEPS],
     "naive-bayes": [DIGITS, MAIL, DIGITS | PRIVATE, DIGITS | {"strategy": "fedbayes-average"}],
     "logistic": [FEDAVG, MAIL, DIGITS | LOCAL_STEPS, DIGITS | {"strategy": "fedavgm"}],
+    "linear": [NUMBER, NUMBER | SUMMED, COUNT | {"secagg": "pairwise"}, SURVIVAL],
     "boosting": [DIGITS | BOOSTED, DIGITS | BOOSTED | PRIVATE, DIGITS | BOOSTED | SHARED],
     "forest": [DIGITS | {"model": SMALL["model"] | {"shrinkage": 0}}, DIGITS | SMALL | PRIVATE],
     "resnet18": [IMAGES, IMAGES | {"strategy": "exact"}],
@@ -91,6 +101,8 @@ def data(tmp_path_factory):
     write_tiny_enron(folder)
     write_tiny_mnist(folder)
     write_word_pieces(folder / PIECES["vectors"], [*HAM_WORDS, *SPAM_WORDS])
+    for outcome in KEYS:
+        study_of(folder, outcome)
     a, b = rng.normal(size=(2, 120)).round(2)
     holder = [f"{i},{a[i]},{int(a[i] > b[i])}" for i in range(120)]
     (folder / "holder.csv").write_text("\n".join(["id,a,label", *holder]))
@@ -123,10 +135,10 @@ def test_a_classifier_that_has_changed_has_a_new_revision(tmp_path, monkeypatch,
 
     monkeypatch.setattr(Node, "serve", overheard)
     parties = {"data": {"parties": [str(data / "holder.csv"), str(data / "partner.csv")]}}
-    losses = [
-        run(tmp_path, parties | study, model={"name": name}, device="cpu")[0].scores.loss
-        for study in STUDIES[subject]
-    ]
+    runs = (
+        run(tmp_path, parties | own, model={"name": name}, device="cpu") for own in STUDIES[subject]
+    )
+    losses = [record.scores.c_index or record.scores.loss for record, _ in runs]
     now = {"losses": losses, "arrays": ", ".join(sorted(arrays))}
     then = recorded(subject, family(name).revision, now)
     assert now["arrays"] == then["arrays"], "its messages have changed: raise its revision"
