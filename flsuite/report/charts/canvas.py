@@ -85,6 +85,7 @@ def laid_out(
     *,
     height: float = 2.3,
     left: float = 0.5,
+    right: float = 0.2,
     width: float = WIDTH,
     below: float = 0.5,
 ) -> Figure:
@@ -94,8 +95,8 @@ def laid_out(
     bottom = below + (_add_legend(figure, legend, width) if legend else 0)
     whole = bottom + height + 0.33
     figure.set_size_inches(width, whole)
-    axes.set_position((left / width, bottom / whole, 1 - (left + 0.2) / width, height / whole))
-    edge = (0.03 - left) / (width - left - 0.2)
+    axes.set_position((left / width, bottom / whole, 1 - (left + right) / width, height / whole))
+    edge = (0.03 - left) / (width - left - right)
     axes.set_title(title, loc="left", x=edge, y=1, pad=10, fontsize=10.5, fontweight="bold")
     axes.set_xlabel(x_name)
     axes.xaxis.set_label_coords(0.5, (0.22 - below) / height)

@@ -7,8 +7,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory
 
 from flsuite.report.charts.canvas import (
+    CHARACTER,
+    WIDTH,
     laid_out,
     logarithmic,
     name_rows,
@@ -31,6 +34,8 @@ class Mark:
     ends: tuple[float, float]  # both at the value, where it has no interval
     colour: str
     series: str = ""  # its entry in the legend
+    label: str = ""  # its figures, which stand down the right edge
+    marker: str = "o"
 
     @classmethod
     def of(cls, row: str, found: Estimate, scale: float, colour: str, series: str = "") -> "Mark":
@@ -76,7 +81,17 @@ def forest_figure(
     axes.xaxis.grid(visible=True)
     entries = [(line, series) for series, line in legend.items() if series]
     left, height = name_rows(axes, names), max(height, min(2 * height, _USUAL_HEIGHT))
-    return laid_out(axes, title, x_name, entries, height=height, left=left)
+    room = _label_rows(axes, {places[id(mark)]: mark.label for mark in marks if mark.label})
+    size = {"height": height, "left": left, "right": 0.2 + room, "width": WIDTH + room}
+    return laid_out(axes, title, x_name, entries, **size)
+
+
+def _label_rows(axes: Axes, labels: dict[float, str]) -> float:
+    """Returns the room that they need."""
+    edge = blended_transform_factory(axes.figure.transFigure, axes.transData)
+    for y, label in labels.items():
+        axes.text(0.995, y, label, transform=edge, ha="right", va="center")
+    return CHARACTER * max(map(len, labels.values()), default=0)
 
 
 def _rows(marks: Sequence[Mark]) -> tuple[dict[float, str], dict[int, float], float]:
@@ -111,5 +126,5 @@ def _draw(axes: Axes, marks: Sequence[Mark], ys: list[float], null: float | None
     for some, face in ((~unsure, colour), (unsure, "white")):
         if some.any():
             dots = values[some], np.array(ys)[some]
-            axes.plot(*dots, "o", color=colour, mfc=face, ms=6, mew=1.4, zorder=3)
+            axes.plot(*dots, marks[0].marker, color=colour, mfc=face, ms=6, mew=1.4, zorder=3)
     return line

@@ -44,6 +44,7 @@ class Table:
     rows: Sequence[Row]
     foot: Sequence[Row] = ()
     note: str = ""
+    scrolls: bool = False  # in too little room, where the rows of others become cards
 
     @classmethod
     def of(cls, items: Iterable[object], columns: Columns, foot: Sequence[Row] = ()) -> Self:

@@ -15,10 +15,11 @@ _ESCAPES = str.maketrans(
     | {sign: f"{{{sign}}}" for sign in "[]*"}  # after a line break they would be its argument
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"ε": r"$\varepsilon$", "δ": r"$\delta$", "α": r"$\alpha$", "µ": r"$\mu$"}
+    | {"χ": r"$\chi$", "∞": r"$\infty$"}
     | {"±": r"$\pm$", "²": "$^2$", "−": "$-$", "–": "--", "“": "``", "”": "''", "…": r"\dots{}"}
 )
 # With booktabs loaded, its rules are used.
-_RULES = [rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")]
+RULES = [rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")]
 _COSTS = {
     "Training CPU": ("train_cpu_s", formatting.seconds),
     "Sent": ("bytes_sent", formatting.size),
@@ -28,7 +29,7 @@ _COSTS = {
 def table_tex(results: Results) -> str:
     """A table for each data set. What the report warns of stands above them, as comments."""
     arms = arms_of(results)
-    lines = [f"% {formatting.printable(caveat)}" for caveat in caveats(results, arms)] + _RULES
+    lines = [f"% {formatting.printable(caveat)}" for caveat in caveats(results, arms)] + RULES
     for name, group in by_data_set(arms).items():
         lines += _table(name, group)
     return "\n".join([*lines, ""])
@@ -75,7 +76,7 @@ def _caption(data: str, arms: list[Arm]) -> str:
     if deltas := {arm.privacy.delta for arm in arms if arm.privacy and arm.privacy.delta}:
         said.append(f"ε holds for one whole run, with δ at most {max(deltas):g}.")
     said.append("Sent is by one site in one round.")
-    caption = _escaped(" ".join(said))
+    caption = escaped(" ".join(said))
     if faults.model_warnings(arms):
         misses = "misses a class or " * bool(arms[0].data.classes)
         caption += rf" $\dagger$: in some run the model {misses}is no better than trivial."
@@ -83,9 +84,9 @@ def _caption(data: str, arms: list[Arm]) -> str:
 
 
 def _row(cells: Sequence[str], mark: str = "") -> str:
-    first, *others = map(_escaped, cells)
+    first, *others = map(escaped, cells)
     return " & ".join([first + mark, *others]) + r" \\"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return formatting.printable(text).translate(_ESCAPES)
