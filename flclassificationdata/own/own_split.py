@@ -1,11 +1,11 @@
 """A table's own split: a column that says of each row whether it is for training or for testing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from flclassificationdata.names import header_key, value_key
-from flclassificationdata.own.checks import named
+from flclassificationdata.own.checks import Findings, grouped, named
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.table import coded
 from flclassificationdata.rows import Array
@@ -30,13 +30,22 @@ def split_columns(table: Table, names: Sequence[str], settings: DataSettings) ->
     return found
 
 
-def crossing_warnings(column: str, is_test: Array, persons: Array | None) -> list[str]:
+def split_findings(splits: Mapping[str, Array], persons: Array | None) -> Findings:
+    """The first of these columns counts, and none is a feature."""
+    if not splits:
+        return Findings()
+    (name, is_test), *others = ((named(name), rows) for name, rows in splits.items())
+    note = (
+        f"The column {name} is the table's own split, and no feature. Its {is_test.sum():,} test "
+        "rows are held out, unless data.test_fraction or data.folds draws others."
+    )
+    unused = grouped("Further splits are left out: {}.", [other for other, _ in others])
     count = 0 if persons is None else len(np.intersect1d(persons[is_test], persons[~is_test]))
     warning = (
-        f"The split in {named(column)} has {count:,} persons on both sides, which flatters the "
-        "scores. Under data.test_fraction a person's rows stay together."
+        f"The split in {name} has {count:,} persons on both sides, which flatters the scores on "
+        "it. With that column in data.exclude, a split is drawn that keeps each person on one side."
     )
-    return [warning] if count else []
+    return Findings(notes=[note, *unused], warnings=[warning] * bool(count))
 
 
 def _word(cell: object) -> str:

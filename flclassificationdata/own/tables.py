@@ -34,7 +34,7 @@ from flclassificationdata.own.dates import column_days, in_period
 from flclassificationdata.own.gaps import empty_gap_codes
 from flclassificationdata.own.labels import numbered, numbered_sites, relabel_readings, relabelled
 from flclassificationdata.own.outcomes import read_outcome, strata
-from flclassificationdata.own.own_split import crossing_warnings, split_columns
+from flclassificationdata.own.own_split import split_columns, split_findings
 from flclassificationdata.own.persons import Persons, find_persons, person_columns
 from flclassificationdata.own.table_columns import ChosenColumns, choose_columns
 from flclassificationdata.own.table_files import read_tables
@@ -155,6 +155,7 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
     found += of_labels
     found += Findings(notes=[*choice.notes, *gaps.notes])
     found += persons.findings
+    found += split_findings(splits, persons.arrays.get("persons"))
     found += column_findings(
         table,
         gaps.columns,
@@ -171,15 +172,13 @@ def _as_features(sample: _Sample, settings: DataSettings) -> Stored:
 
     arrays = {"values": values, "labels": classes, "sites": homes} | persons.arrays
     arrays |= {} if outcomes is None else {"outcomes": outcomes}
+    arrays |= {"official_test": next(iter(splits.values()))} if splits else {}
     arrays |= {} if sample.days is None else {"days": sample.days}
     meta |= {"kind": "table", "columns": list(map(asdict, gaps.columns)), "gap_codes": gaps.codes}
     meta["swamping"], swamped = swamping_cells(table, gaps.columns, values, extremes)
     copies = find_copies(values, arrays.get("persons"))
     meta |= {"notes": found.notes + swamped + copies, "warnings": found.warnings}
     meta |= {"dropped": dict(+sample.dropped), "has_copies": bool(copies)}
-    if splits:  # the first counts, and none is a feature
-        meta["split_column"], arrays["official_test"] = column, test = next(iter(splits.items()))
-        meta["split_warnings"] = crossing_warnings(column, test, arrays.get("persons"))
     if persons.key:
         visits = pd.unique(arrays["persons"] * (sites := homes.max() + 1) + homes)
         meta |= {"person": persons.key, "sites_per_person": int(np.bincount(visits // sites).max())}

@@ -80,8 +80,6 @@ def prepare(
         split, repeats = _split(content, sites, settings, seed)
     else:
         split, repeats = _split_off(unseen, content, sites, settings, seed), []
-    of_split, crossings = _of_own_split(content, settings, is_used=unseen is None)
-    remarks = [*remarks, *of_split]
     if split.left_out:
         dropped["given to no site by data.partitioner"] = split.left_out
 
@@ -112,7 +110,7 @@ def prepare(
         sites=list(split.test),
         trainers=[site for site, rows in split.train.items() if len(rows)],
         learned_from_rows=list(encoded.learned),
-        warnings=[*content.meta.get("warnings", []), *crossings],
+        warnings=content.meta.get("warnings", []),
         remarks=remarks,
         written=content.meta.get("written", {}),
         positive=positive_class(settings, encoded.schema.classes, labels[sites >= 0]),
@@ -170,23 +168,6 @@ def _split_off(site: str, content: Entry, sites: Array, settings: DataSettings, 
     # One more copy at the site would take the others out of training.
     by_persons = groups is None or groups is content.arrays.get("persons")
     return replace(split, stable=split.stable and by_persons)
-
-
-def _of_own_split(
-    content: Entry, settings: DataSettings, *, is_used: bool
-) -> tuple[list[str], list[str]]:
-    """The note and the warnings on a table's own column of training and test rows."""
-    if not (is_used and (column := content.meta.get("split_column"))):
-        return [], []
-    start = f"The column '{column}' is the table's own split, and no feature"
-    if settings.test_fraction:
-        return [f"{start}. It is not used, since the study says which rows to hold out."], []
-    test = content.arrays["official_test"]
-    note = (
-        f"{start}: its {test.sum():,} test rows of {len(test):,} are held out. "
-        "data.test_fraction or data.folds would draw others."
-    )
-    return [note], content.meta["split_warnings"]
 
 
 def _of_values(
@@ -262,7 +243,7 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
         return content.arrays["groups"], []
     persons = content.arrays.get("persons")
     may_have_copies = persons is None and content.meta.get("has_copies", True)
-    if "split_column" in content.meta and not settings.test_fraction:
+    if "official_test" in content.arrays and not settings.test_fraction:
         return persons, []
     if not settings.split or (settings.split == "random" and not may_have_copies):
         return persons, []

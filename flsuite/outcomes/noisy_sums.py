@@ -17,7 +17,7 @@ _TIERS = (3.0, 10.0, np.inf)  # where each ends, in standard deviations of the o
 _SHARES = np.array([[0.08, 0.35, 0.04, 0.18], [0.02, 0.12, 0.01, 0.05], [0.01, 0.05, 0.01, 0.03]])
 _WEIGHTS = np.sqrt(np.append(_SHARES, 1 - _SHARES.sum()))  # the last counts the rows
 _POWERS = np.array([1, 2, 1, 2])
-_SURE = 2.5  # standard deviations of the noise
+_SURE = 3.0  # standard deviations of the noise
 _RESAMPLES = 2000
 SIZE = len(_WEIGHTS)
 
@@ -58,6 +58,7 @@ class Tiers:
         rng = np.random.default_rng(0)
         draws = means[:, None] + errors[:, None] * rng.normal(size=(len(means), _RESAMPLES))
         draws /= np.maximum(1 + rng.normal(size=_RESAMPLES) * noise / _WEIGHTS[-1] / rows, 0.1)
+        draws[3] = np.maximum(draws[3], errors[3] / 10)  # or R² would have no lower end
         figures = _figures(draws)
         return {
             key: tuple(np.quantile(figures[key], [0.025, 0.975]).tolist()) for key in OF_NUMBERS
