@@ -4,6 +4,8 @@ Where every seed holds out the same rows, their spread says nothing of the luck 
 this does. It needs each row's prediction, so it runs on the experiment's copy of the rows.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from flclassificationdata.prepared.dataset import Dataset
@@ -12,6 +14,7 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import Classifier
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes.metrics import HEADLINES
+from flsuite.outcomes.outcome import Outcome
 from flsuite.outcomes.tally import CURVE_BINS, added
 from flsuite.settings import POOLED, ModelSettings, Settings
 from flsuite.site.answering.scoring import predicted
@@ -33,34 +36,39 @@ def of_run(
 ) -> Jackknife:
     """On the held-out rows of the sites that have `scored` the model."""
     sites = [site for site in dataset.sites if site in scored]  # in an order that no run changes
-    predictions, ys, persons = [], [], []
+    predictions, ys = {}, []
     for site in sites:
         rows = dataset.test(site)
-        predictions.append(predicted(classifier, model, site, rows))
+        predictions[site] = predicted(classifier, model, site, rows)
         ys.append(rows.y)
-        persons.append(dataset.test_persons(site))
-    homes = np.repeat(np.arange(len(sites)), list(map(len, ys)))
+    y, persons = np.concatenate(ys), [dataset.test_persons(site) for site in sites]
     known = [own for own in persons if own is not None]
-    blocks = blocks_of(np.concatenate(known) if known else np.arange(len(homes)))
-    everything, y, outcome = np.concatenate(predictions), np.concatenate(ys), classifier.outcome
+    units = np.concatenate(known) if known else np.arange(len(y))
+    return of_rows(classifier.outcome, predictions, y, units, cut_of(model))
 
+
+def of_rows(
+    outcome: Outcome, by_site: Mapping[str, Array], y: Array, units: Array, cut: float = 0
+) -> Jackknife:
+    """From each site's predictions. Rows with one number in `units` are in one block.
+
+    No seed has a say in the blocks, so any two runs on these rows can be paired.
+    """
+    distinct, places = np.unique(units, return_inverse=True)
+    blocks = stream(0, "jackknife").permutation(len(distinct))[places] % BLOCKS
+    sites, predictions = list(by_site), np.concatenate([*by_site.values()])
+    homes = np.repeat(np.arange(len(sites)), list(map(len, by_site.values())))
     keys = [metric.key for metric in HEADLINES if metric.key in outcome.metrics]
     found: Jackknife = {site: {key: [None] * BLOCKS for key in keys} for site in (*sites, POOLED)}
-    for block in np.unique(blocks) if np.ptp(blocks) else ():
+    for block in np.unique(blocks) if len(distinct) > 1 else ():
         kept = blocks != block
         sizes = np.bincount(homes[kept], minlength=len(sites))
-        rest = everything[kept], y[kept], sizes[sizes > 0].tolist()
-        tallies = outcome.tallies(*rest, CURVE_BINS, cut_of(model))
-        by_site = dict(zip(np.flatnonzero(sizes).tolist(), tallies, strict=True))
-        changed = {sites[k]: by_site[k] for k in np.unique(homes[~kept]) if k in by_site}
+        rest = predictions[kept], y[kept], sizes[sizes > 0].tolist()
+        tallies = outcome.tallies(*rest, CURVE_BINS, cut)
+        left = dict(zip(np.flatnonzero(sizes).tolist(), tallies, strict=True))
+        changed = {sites[k]: left[k] for k in np.unique(homes[~kept]) if k in left}
         changed[POOLED] = added(tallies)
         for site, scores in zip(changed, outcome.scores_of_each([*changed.values()]), strict=True):
             for key in keys:
                 found[site][key][block] = outcome.value(scores, key)
     return found
-
-
-def blocks_of(units: Array) -> Array:
-    """For each row, that of its person. No seed has a say, so any two runs can be paired."""
-    distinct, places = np.unique(units, return_inverse=True)
-    return np.asarray(stream(0, "jackknife").permutation(len(distinct))[places] % BLOCKS)
