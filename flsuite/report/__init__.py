@@ -33,7 +33,7 @@ __all__ = [
 
 def closing_table(results: Results) -> RenderableType:
     record = record_of(results)
-    return closing(record) if record else terminal.closing_table(results)
+    return closing(record, results.folder) if record else terminal.closing_table(results)
 
 
 def write_report(results: Results) -> None:

@@ -61,7 +61,8 @@ def write(folder: Path, fit: Fit) -> None:
         if term.fault == _SEPARATED:  # its sign says which way it runs off, and nothing bounds it
             last, error = (math.nan if v is None else v for v in (term.estimate, term.std_error))
             figures = last, error, _exp(last), 0.0, math.inf
-        writer.writerow(map(_cell, (row.term, *figures, row.p_value, row.reference, row.note)))
+        cells: list[str | float] = [row.term, *figures, row.p_value, row.reference, row.note]
+        writer.writerow(map(_cell, cells))
     write_file(folder / FILE_NAME, text.getvalue().encode(errors="backslashreplace"))
 
 

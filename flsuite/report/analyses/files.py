@@ -59,7 +59,8 @@ def _remove(folder: Path, path: Path, digest: str) -> None:
     is_inside = path.resolve().is_relative_to(folder.resolve())
     if is_inside and path.is_file() and _digest(path.read_bytes()) == digest:
         path.unlink()
-        _remove_if_empty(path.parent)
+        for parent in path.relative_to(folder).parents[:-1]:
+            _remove_if_empty(folder / parent)
 
 
 def _remove_if_empty(folder: Path) -> None:

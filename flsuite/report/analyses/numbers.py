@@ -7,11 +7,12 @@ from flsuite.report.wording.formatting import UNMEASURED
 MINUS = "\N{MINUS SIGN}"
 
 
-def ratio(value: float) -> str:
-    """Near 1, as for a year of age, with two digits of its distance from 1."""
-    if 0 < abs(value - 1) < 0.1:
-        return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), 8)}f}"
-    return number(value)
+def ratio(value: float, spread: float) -> str:
+    """With two decimals, or two digits of a smaller `spread`, as for a year of age."""
+    if not 1e-4 <= value < 10:
+        return number(value)
+    least = min(value, spread) if spread > 0 else value
+    return f"{value:.{min(max(1 - _place(least), 2), 12)}f}"
 
 
 def number(value: float, scale: float | None = None) -> str:

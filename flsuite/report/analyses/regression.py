@@ -1,13 +1,16 @@
 """A regression in tables and sentences."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import TypeAlias
 
 from flsuite.outcomes.tables import ChiSquare, Fit, Term
 from flsuite.report.analyses import numbers
 from flsuite.report.outputs.blocks import Columns, Table
 from flsuite.report.wording.formatting import UNMEASURED, counted
 from flsuite.store.coefficients import Row, rows_of
+
+Effect: TypeAlias = tuple[Term, Row]
 
 MEASURES = {
     "linear": "Difference",
@@ -21,7 +24,7 @@ def has_intercept(fit: Fit) -> bool:
     return fit.model != "cox" and any(term.name == "intercept" for term in fit.terms[:1])
 
 
-def effects(fit: Fit) -> list[tuple[Term, Row]]:
+def effects(fit: Fit) -> list[Effect]:
     """Without the intercept, unless that is all."""
     pairs = list(zip(fit.terms, rows_of(fit), strict=True))
     return pairs[has_intercept(fit) :] or pairs
@@ -35,19 +38,20 @@ def on_its_scale(fit: Fit, row: Row) -> tuple[float, float, float]:
 def printed(fit: Fit, row: Row) -> tuple[str, str]:
     """Those, as the estimate and the interval. A difference has the digits that it is known to."""
     value, low, high = on_its_scale(fit, row)
-    show: Callable[[float], str] = numbers.ratio
-    if fit.model == "linear":
-        scale = high - low if high > low else value
-
-        def show(figure: float) -> str:
-            return numbers.number(figure, scale)
-
-    return show(value), UNMEASURED if math.isnan(low) else f"{show(low)} to {show(high)}"
+    spread = high - low if high > low else abs(value - (fit.model != "linear"))
+    shown = [
+        numbers.number(figure, spread / 2)
+        if fit.model == "linear"
+        else numbers.ratio(figure, spread)
+        for figure in (value, low, high)
+    ]
+    return shown[0], UNMEASURED if math.isnan(low) else " to ".join(shown[1:])
 
 
 def against(term: Term) -> str:
     """The reference level, without the column's name that both share."""
-    return (term.reference or "").removeprefix(f"{term.name.partition(' = ')[0]} = ")
+    shared = "" if ":" in term.name else f"{term.name.partition(' = ')[0]} = "
+    return (term.reference or "").removeprefix(shared)
 
 
 def i_squared(term: Term) -> str:
@@ -74,6 +78,13 @@ def estimates(fit: Fit) -> Table:
     return Table.of(pairs, columns)
 
 
+def footnotes(fit: Fit) -> Iterator[str]:
+    if any(" = " not in term.name for term, _ in effects(fit)):
+        yield f"For a number, the {MEASURES[fit.model].lower()} is for one unit more."
+    if any(term.heterogeneity for term in fit.terms):
+        yield "I² is the share of the spread of the sites' own estimates that exceeds chance."
+
+
 def proportionality(fit: Fit) -> Table:
     columns: Columns = {
         "Term": lambda test: test.of,
@@ -86,6 +97,39 @@ def proportionality(fit: Fit) -> Table:
 
 def chi_square(test: ChiSquare, symbol: str = "χ²") -> str:
     return f"{symbol} = {test.statistic:,.2f} on {test.freedom} df, {numbers.p_is(test.p_value)}"
+
+
+def heterogeneity(fit: Fit) -> Table:
+    found = [(term, q) for term in fit.terms if (q := term.heterogeneity)]
+    rows = [
+        [
+            term.name,
+            str(q.freedom + 1),
+            f"{q.statistic:,.2f}",
+            numbers.p_value(q.p_value),
+            i_squared(term),
+        ]
+        for term, q in found
+    ]
+    return Table(["Term", "Sites", "Cochran's Q", "p", "I²"], rows)
+
+
+def finding(fit: Fit) -> str | None:
+    """Of the first term, which is where a formula puts what the study is about.
+
+    Beside an interaction, it would hold only where the other column is 0.
+    """
+    if any(":" in term.name for term in fit.terms):
+        return None
+    term, row = next(iter(effects(fit)), (None, None))
+    if not (term and row) or math.isnan(row.low) or term.name == "intercept":
+        return None
+    value, interval = printed(fit, row)
+    versus = f" against {against(term)}" if term.reference else ""
+    return (
+        f"{MEASURES[fit.model]} of {value} for {term.name}{versus} (95% interval {interval}, "
+        f"{numbers.p_is(row.p_value)})."
+    )
 
 
 def basis(fit: Fit) -> str:

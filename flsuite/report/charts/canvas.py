@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import matplotlib
 import numpy as np
@@ -140,10 +140,10 @@ def alike(figures: list[Figure]) -> list[Figure]:
     return figures
 
 
-def save(figure: Figure, path: str | Path) -> None:
+def save(figure: Figure, path: str | Path | BinaryIO, kind: str | None = None) -> None:
     """As `savefig`, but with TrueType fonts embedded: publishers refuse matplotlib's Type 3."""
     with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
-        figure.savefig(path)
+        figure.savefig(path, format=kind)
 
 
 @contextmanager

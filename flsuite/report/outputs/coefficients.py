@@ -1,22 +1,16 @@
 """What a linear model has learned: its odds ratios, or else its coefficients."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from flsuite.outcomes.tables import Fit
-from flsuite.report.analyses import regression
-from flsuite.report.charts.forest import Mark, forest_figure
+from flsuite.report.analyses import plots, regression
 from flsuite.report.outputs.blocks import Block, Cell, Heading, Plots, Table, Text
 from flsuite.report.palette import paler
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import excerpts
-from flsuite.store.coefficients import Row, rows_of
 
-_MOST_COLUMNS, _MOST_DRAWN, _MOST_FITS = 12, 30, 3
-_WHOLE = 0.9  # the share of the intervals that the axis holds
+_MOST_COLUMNS, _MOST_FITS = 12, 3
 
 
 def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
@@ -26,7 +20,8 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
     """
     fitted = [(arm, fit) for arm in arms if (fit := arm.runs[0].fit)]
     fitted = [pair for pair in fitted if pair[0].mode == "federated"] or fitted[:1]
-    if plot := _forest(fitted[:_MOST_FITS]):
+    drawn = [(fit, arm.colour, arm.title * (len(fitted) > 1)) for arm, fit in fitted[:_MOST_FITS]]
+    if plot := plots.of_terms(drawn):
         yield Plots([("Odds ratios", plot)])
     for arm, fit in fitted:
         run = arm.runs[0]
@@ -40,36 +35,6 @@ def odds_ratios(arms: list[Arm]) -> Iterator[Block]:
         )
         note = f"`runs/{run.run}/coefficients.csv` has the intercept and the standard errors."
         yield regression.estimates(fit).noted(note)
-
-
-def _forest(fitted: Sequence[tuple[Arm, Fit]]) -> Figure | None:
-    """Its axis holds each ratio and most intervals: one rare level must not squeeze the rest."""
-    found = [(arm, row) for arm, fit in fitted for row in rows_of(fit)[1:] if _is_finite(row)]
-    if not found:
-        return None
-    clearest = sorted(
-        found, key=lambda pair: -np.nan_to_num(abs(pair[1].estimate / pair[1].std_error))
-    )
-    terms = list(dict.fromkeys(row.term for _, row in clearest))
-    marks = [
-        Mark(row.term, row.ratios[0], _ends(row), arm.colour, arm.title * (len(fitted) > 1))
-        for arm, row in found
-        if row.term in terms[:_MOST_DRAWN]
-    ]
-    ends = sorted(max(mark.ends[1], 1 / max(mark.ends[0], 1e-9)) for mark in marks)
-    ratios = (max(mark.value, 1 / mark.value) for mark in marks)
-    reach = max(1.05, *ends[: math.ceil(_WHOLE * len(ends))], *ratios)
-    title = f"The {_MOST_DRAWN} clearest odds ratios" if terms[_MOST_DRAWN:] else "Odds ratios"
-    limit = min(reach, 100) ** 1.08
-    return forest_figure(marks, f"{title}, with 95% intervals", "", null=1, ratio_limit=limit)
-
-
-def _is_finite(row: Row) -> bool:
-    return 0 < row.ratios[0] < math.inf
-
-
-def _ends(row: Row) -> tuple[float, float]:
-    return row.ratios[1:] if row.low <= row.high else (row.ratios[0], row.ratios[0])
 
 
 def coefficients(arm: Arm) -> Iterator[Block]:

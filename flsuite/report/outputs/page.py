@@ -20,11 +20,7 @@ from flsuite.store.results import Results
 
 
 def page_html(results: Results) -> str:
-    arms, numbers = arms_of(results), itertools.count()
-
-    def svg(figure: Figure) -> Markup:
-        return Markup(canvas.svg(figure, salt=str(next(numbers))))
-
+    arms = arms_of(results)
     with canvas.for_page():
         sentence = advice.headline(results, arms)
         left_out = unseen_of(results, arms)
@@ -34,16 +30,24 @@ def page_html(results: Results) -> str:
         sections = [
             (name, title, shown)
             for name, title, blocks in _sections(results, arms, left_out)
-            if (shown := _filled(blocks, drawn))
+            if (shown := filled(blocks, drawn))
         ]
-        return rendering.template("report.html.j2").render(
+        return rendered(
             title=results.title,
             about=_about(results, arms),
             advice=sentence,
             screen=screen,
             sections=sections,
-            svg=svg,
         )
+
+
+def rendered(**parts: object) -> str:
+    numbers = itertools.count()
+
+    def svg(figure: Figure) -> Markup:
+        return Markup(canvas.svg(figure, salt=str(next(numbers))))
+
+    return rendering.template("report.html.j2").render(svg=svg, **parts)
 
 
 def _about(results: Results, arms: list[Arm]) -> list[str]:
@@ -81,12 +85,12 @@ def _each_data_set(
 ) -> Iterator[Block]:
     data_sets = by_data_set(arms)
     for name, group in data_sets.items():
-        if (blocks := _filled(blocks_of(group))) and len(data_sets) > 1:
+        if (blocks := filled(blocks_of(group))) and len(data_sets) > 1:
             yield Heading(name, major=True)
         yield from blocks
 
 
-def _filled(blocks: Iterable[Block], drawn: Container[str] = ()) -> list[Block]:
+def filled(blocks: Iterable[Block], drawn: Container[str] = ()) -> list[Block]:
     """Without what is empty, the plots that are `drawn` already, and a heading over nothing."""
     kept: list[Block] = []
     for block in blocks:

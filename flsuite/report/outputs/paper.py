@@ -6,6 +6,9 @@ from itertools import chain
 from matplotlib.figure import Figure
 
 from flsuite.report import figures
+from flsuite.report.analyses import paper as of_analyses
+from flsuite.report.analyses import record_of
+from flsuite.report.analyses.files import replace_files
 from flsuite.report.outputs import plots, unseen
 from flsuite.report.outputs.latex import table_tex
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
@@ -21,8 +24,10 @@ _MOST_MARKS = 60  # of a forest plot that fits a page
 
 def write_paper(results: Results) -> None:
     """A plot that the study has several of is numbered from the second on."""
-    (results.folder / TABLE).write_text(table_tex(results), encoding="utf-8")
-    folder, counts = results.folder / FIGURES, dict[str, int]()
+    record, folder, counts = record_of(results), results.folder / FIGURES, dict[str, int]()
+    text = of_analyses.table_tex(record) if record else table_tex(results)
+    (results.folder / TABLE).write_text(text, encoding="utf-8")
+    replace_files(folder, of_analyses.figure_files(record) if record else {})
     folder.mkdir(exist_ok=True)
     arms = arms_of(results)
     left_out = (("unseen", unseen.figure(own)) for own in unseen_of(results, arms) if own.scored)
