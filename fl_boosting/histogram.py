@@ -19,13 +19,11 @@ from fl_boosting.surveys import surveys
 from fl_boosting.trees import BY_TREE, Boosting, joined, margins, on_grid, some_trees
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Earlier, Part, Question, SiteContext, State, Step, Total
-from flsuite.learning.losses import log_probabilities
-from flsuite.learning.newton_trees import PRECISION, gradient_pairs
+from flsuite.classifier import Answer, Earlier, Part, Question, SiteContext, State, Step, Total, only
+from flsuite.learning.outcome_scale import LIMITS, SCALE
 from flsuite.settings import Settings
 
 _LARGEST_STEP = 4.0  # Newton's overshoots where the model is sure, and wrong
-_LARGEST_LOSS = 8  # of one validation row, so that masked sums of them stay exact
 _LEAST_GAIN = 1e-3  # in validation loss, as a share of it
 _FEWEST_CANDIDATES = 2  # with one column, a split would have no choice
 _ANSWER_SIZE = 2**20  # the most sums that a round asks for, if the roots need no more
@@ -57,14 +55,15 @@ class HistogramBoosting(Boosting):
 
     @property
     def surveys(self) -> Sequence[Step]:
-        return surveys(self.columns, len(self.schema.classes))
+        return surveys(self.settings, self.schema, self.columns)
 
     @property
     def rounds(self) -> int:
         return self.size.batches * self.size.depth + self.validates
 
     def start(self, rng: np.random.Generator) -> State:
-        return State(self.blank(0) | {"edges": np.zeros((0, self.columns.bins - 1), np.float32)})
+        edges = {"edges": np.zeros((0, self.columns.bins - 1), np.float32)}
+        return State(self.blank(0) | edges | ({} if self.schema.classes else self.no_prior))
 
     def go_on(self, fresh: State, earlier: Earlier) -> State:
         """Early stopping takes back none of the earlier trees."""
@@ -95,9 +94,10 @@ class HistogramBoosting(Boosting):
     def layout(self, question: Question) -> dict[str, Part]:
         asked, candidates = len(question.arrays["open"]), question.arrays["drawn"].shape[1]
         shape = (asked, candidates, self.columns.bins + 1, 2 * self.outputs)
-        parts = {"sums": Part(shape, per_row=2**PRECISION)}
+        own = self.objective
+        parts = {"sums": Part(shape, per_row=own.largest_pair * own.unit)}
         if self._judges(self._stage(question.arrays), question.arrays):
-            parts["losses"] = Part((2,), per_row=_LARGEST_LOSS * 2**PRECISION)
+            parts["losses"] = Part((2,), per_row=own.largest_loss * own.unit)
         return parts
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
@@ -116,7 +116,7 @@ class HistogramBoosting(Boosting):
         values = growing["value"][:, :: 2 ** (self.size.depth - stage.level)]
         by_growing = values.reshape(-1, self.outputs).take(known.nodes, axis=0)
         now = asked["prior"] + known.by_grown + by_growing.sum(axis=0, dtype=float)
-        pairs = gradient_pairs(now, rows.y).astype(float)  # sums stay exact up to 2**33 rows
+        pairs = self.objective.pairs(asked, now, rows.y)  # sums stay exact up to 2**29 rows
         held = np.flatnonzero(known.lots < self.options.validation * stage.validating)
         pairs[held] = 0
         places = np.full(batch << stage.level, len(asked["open"]))
@@ -127,12 +127,14 @@ class HistogramBoosting(Boosting):
         }
         if self._judges(stage, asked):
             best = margins(some_trees(asked, slice(stage.best)), known.bins.take(held, axis=1))
-            answer["losses"] = np.array([_loss(m, rows.y[held]) for m in (best, now[held])])
+            losses = [self.objective.loss(asked, m, rows.y[held]) for m in (best, now[held])]
+            answer["losses"] = np.array(losses)
         return Answer(answer)
 
     def update(self, state: State, question: Question, total: Total) -> State:
         asked, stage, batch = question.arrays, self._stage(question.arrays), self.size.batch
         model = {name: asked[name].copy() for name in (*BY_TREE, "edges", "prior")}
+        model |= only(asked, SCALE, LIMITS)
         if self._judges(stage, asked):
             (before, now), trees = total["losses"], len(model["value"]) - batch
             if now <= before * (1 - _LEAST_GAIN):
@@ -151,7 +153,7 @@ class HistogramBoosting(Boosting):
     def _deepen(self, growing: Arrays, level: int, asked: Arrays, total: Total) -> Array:
         """Split the open nodes and add their children's steps, in place. Gives the new weights."""
         tree, node = np.divmod(asked["open"], 2**level)
-        sums = np.ascontiguousarray(np.moveaxis(total["sums"], -1, 0)) / 2**PRECISION
+        sums = np.ascontiguousarray(np.moveaxis(total["sums"], -1, 0)) / self.objective.unit
         sums = sums.reshape(2, self.outputs, *sums.shape[1:])
         splits = best_splits(sums, asked["drawn"][tree], self.columns, self.options)
         growing["column"][tree, 2**level - 1 + node] = splits.column
@@ -198,8 +200,3 @@ def _histograms(
                 np.add.at(histogram, cells, own)
     by_node = sums.reshape(candidates, -1, asked + 1, width).transpose(2, 0, 3, 1)
     return by_node[:asked].copy().view(float)
-
-
-def _loss(margins: Array, labels: Array) -> float:
-    own = -log_probabilities(margins)[np.arange(len(labels)), labels]
-    return float(np.rint(np.minimum(own, _LARGEST_LOSS) * 2**PRECISION).sum())

@@ -42,7 +42,7 @@ class PrivateBoosting(Boosting):
         return self.size.batches
 
     def start(self, rng: np.random.Generator) -> State:
-        return State(self.blank(0) | {"prior": np.zeros(self.outputs, np.float32)})
+        return State(self.blank(0) | self.no_prior)
 
     def question(self, state: State, number: int) -> Question:
         model = state.model

@@ -1,21 +1,25 @@
-"""What the server asks before the first tree: the bins' edges, and the rows of each class."""
+"""What the server asks before the first tree: the bins' edges, and how the labels lie."""
 
 import numpy as np
 
 from fl_boosting.columns import BinnedColumns
 from fl_boosting.trees import on_grid
-from flclassificationdata.rows import Array, Rows
+from flclassificationdata.rows import Array, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, State, Step, Total
 from flsuite.learning.bins import edge_surveys
 from flsuite.learning.newton_trees import prior_margins
+from flsuite.learning.outcome_surveys import outcome_surveys
+from flsuite.settings import Settings
 
 
-def surveys(columns: BinnedColumns, classes: int) -> list[Step]:
-    """They put `prior` into the model, and the `edges` of any numbers into the server's memory."""
+def surveys(settings: Settings, schema: Schema, columns: BinnedColumns) -> list[Step]:
+    """They put `prior` or the outcome's scale into the model, and any `edges` into the memory."""
+    labels = outcome_surveys(settings, schema) or [_Classes(len(schema.classes))]
     if not len(columns.numbers):
-        return [_Classes(classes)]
-    steps = edge_surveys(len(columns.numbers), columns.bins)
-    return [_ClassesAndEdges(classes, step, columns.numbers) for step in steps]
+        return labels
+    edges = edge_surveys(len(columns.numbers), columns.bins)
+    labels += labels[-1:] * (len(edges) - len(labels))
+    return [_Both(*pair, columns.numbers) for pair in zip(labels, edges, strict=True)]
 
 
 class _Classes(Step):
@@ -33,22 +37,22 @@ class _Classes(Step):
         return State(state.model | {"prior": prior}, state.memory)
 
 
-class _ClassesAndEdges(_Classes):
-    """Both in one exchange."""
+class _Both(Step):
+    """In one exchange."""
 
-    def __init__(self, classes: int, edges: Step, numbers: Array) -> None:
-        super().__init__(classes)
-        self.edges, self.numbers = edges, numbers
+    def __init__(self, labels: Step, edges: Step, numbers: Array) -> None:
+        self.labels, self.edges, self.numbers = labels, edges, numbers
 
     def question(self, state: State, number: int) -> Question:
-        return self.edges.question(state, number)
+        one, other = (step.question(state, number) for step in (self.labels, self.edges))
+        return Question(number, one.arrays | other.arrays)
 
     def layout(self, question: Question) -> dict[str, Part]:
-        return super().layout(question) | self.edges.layout(question)
+        return self.labels.layout(question) | self.edges.layout(question)
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         cells = self.edges.answer(question, Rows(rows.x[:, self.numbers], rows.y), rng)
-        return Answer(super().answer(question, rows, rng).arrays | cells.arrays)
+        return Answer(self.labels.answer(question, rows, rng).arrays | cells.arrays)
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        return super().update(self.edges.update(state, question, total), question, total)
+        return self.labels.update(self.edges.update(state, question, total), question, total)

@@ -9,17 +9,17 @@ Node i has the children 2i + 1 and 2i + 2. A model holds:
     value   (trees, 2**depth, outputs) float32  what a leaf adds to the margins
 
 A node without a split sends all rows left. Values are multiples of 2**-16, so margins are exact in
-whatever order the trees are added.
+whatever order the trees are added. For a number or a count, a model also has an `OutcomeScale`.
 """
 
 import numpy as np
 
 from fl_boosting import BoostingSettings
 from fl_boosting.columns import BinnedColumns
+from fl_boosting.objectives import Deviance, LogLoss
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Schema
 from flsuite.classifier import Classifier, Earlier, State
-from flsuite.learning.losses import log_probabilities
 from flsuite.settings import Settings
 
 BY_TREE = ("column", "right", "value")
@@ -33,7 +33,8 @@ class Boosting(Classifier[BoostingSettings]):
         super().__init__(settings, schema)
         self.size = self.options.size(private=settings.privacy.record_level)
         self.columns = BinnedColumns(schema, self.options.bins)
-        self.outputs = 1 if len(schema.classes) == 2 else len(schema.classes)
+        self.objective = (LogLoss if schema.classes else Deviance)(schema)
+        self.outputs = self.objective.outputs
 
     def go_on(self, fresh: State, earlier: Earlier) -> State:
         """Further trees, on the same bins, correct what the earlier ones get wrong."""
@@ -51,7 +52,8 @@ class Boosting(Classifier[BoostingSettings]):
 
     def predict(self, model: Arrays, x: Features) -> Array:
         self.check(model)
-        return log_probabilities(margins(model, self.columns.binned(x, model["edges"])))
+        bins = self.columns.binned(x, model["edges"])
+        return self.objective.predicted(model, margins(model, bins))
 
     def check(self, model: Arrays) -> None:
         """An array of another shape could line up with the rows, and treat each by its position."""
@@ -67,6 +69,11 @@ class Boosting(Classifier[BoostingSettings]):
             raise RefusalError("the trees do not have the shape that the data and the study give")
         if ((model["column"] < 0) | (model["column"] >= len(columns))).any():
             raise RefusalError("the trees split on a column that the data lacks")
+
+    @property
+    def no_prior(self) -> Arrays:
+        """Even odds, or the mean of a number or a count."""
+        return {"prior": np.zeros(self.outputs, np.float32)}
 
     def blank(self, trees: int) -> Arrays:
         """Trees with no split and no value."""
