@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 
 from pydantic import Field
 
+from flclassificationdata.outcomes import QUANTITIES
 from flsuite.classifier import Family
 from flsuite.settings import CPU_ONLY, ModelSettings, Settings, Trait
 
@@ -25,10 +26,17 @@ class Size(NamedTuple):
 
 
 _PLAIN, _PRIVATE = Size(128, 6, 8, 0.5), Size(256, 5, 16, 1.5)
+# A number or a count is a smoother thing to fit than a class, and a row's Hessian is larger.
+_SMOOTH = Size(256, 6, 16, 0.4)
+_SMOOTH_KEYS = {"bins": 63, "l2": 5.0, "column_share": 0.5, "patience": 2}
+
+
+def _usual_size(settings: Settings, *, private: bool) -> Size:
+    return _PRIVATE if private else _SMOOTH if settings.data.outcome in QUANTITIES else _PLAIN
 
 
 def _has_too_many_leaves(settings: Settings) -> str | bool:
-    size = cast(BoostingSettings, settings.model).size(private=settings.privacy.record_level)
+    size = cast(BoostingSettings, settings.model).size(settings)
     return size.trees * 2**size.depth > _MOST_LEAVES and f"{size.trees} of depth {size.depth}"
 
 
@@ -54,8 +62,8 @@ class BoostingSettings(ModelSettings):
     validation: float = Field(0.1, ge=0, le=0.5)  # the share of training rows that stop it early
     patience: int = Field(1, ge=1)  # batches without a better validation loss
 
-    def size(self, *, private: bool) -> Size:
-        usual = _PRIVATE if private else _PLAIN
+    def size(self, settings: Settings) -> Size:
+        usual = _usual_size(settings, private=settings.privacy.record_level)
         trees = self.trees or usual.trees
         batch = min(self.batch or usual.batch, trees)
         whole = batch * math.ceil(trees / batch)
@@ -81,8 +89,11 @@ class BoostingSettings(ModelSettings):
 
 def _adjust(settings: Settings) -> Settings:
     options = cast(BoostingSettings, settings.model)
+    if settings.data.outcome in QUANTITIES:
+        settings = settings.changed(model=options.with_defaults(**_SMOOTH_KEYS))
     if options.trees is None and (rate := options.learning_rate):
-        trees = min((options.batch or _PLAIN.batch) * math.ceil(_LEAST_WAY / rate), _MOST_TREES)
+        batch = options.batch or _usual_size(settings, private=False).batch
+        trees = min(batch * math.ceil(_LEAST_WAY / rate), _MOST_TREES)
         if trees > _PRIVATE.trees:
             return settings.changed("model", trees=trees)
     return settings
@@ -93,7 +104,7 @@ FAMILY = Family(
     classifier="fl_boosting.strategies:build",
     strategies=("histogram",),
     rounds=1,
-    outcomes=("classes", "number", "count"),
+    outcomes=("classes", *QUANTITIES),
     reads=("table",),
     features=("columns",),
     revision=2,

@@ -16,7 +16,7 @@ from flclassificationdata.seeds import stream
 from flsuite.classifier import NOISY_ROWS, Answer, Part, Question, State, Step, Total
 from flsuite.learning.bins import as_float32
 from flsuite.learning.column_survey import range_surveys
-from flsuite.learning.newton_trees import PRECISION, gradient_pairs
+from flsuite.learning.outcome_surveys import outcome_surveys
 from flsuite.learning.ranges import clipping_range
 
 _FINEST = 1 / 50  # of a range. So near to 0 bins are even, and further out they widen
@@ -35,7 +35,8 @@ class PrivateBoosting(Boosting):
 
     @property
     def surveys(self) -> Sequence[Step]:
-        return range_surveys(self.settings, self.schema)
+        features = range_surveys(self.settings, self.schema)
+        return [*features, *outcome_surveys(self.settings, self.schema)]
 
     @property
     def rounds(self) -> int:
@@ -54,13 +55,10 @@ class PrivateBoosting(Boosting):
 
     def layout(self, question: Question) -> dict[str, Part]:
         shape, trees = (self.size.batch, 2**self.size.depth, self.outputs), self.size.batch
-        # A row's squared L2 norms. With several classes, the Hessians' is the sum of
-        # p * p * (1 - p)**2, where p sums to 1 and p * (1 - p)**2 is at most 4/27.
-        # Their rounding is within the margins.
-        gradient, hessian = (1, 1 / 16) if self.outputs == 1 else (2.001, 0.15)
+        gradient, hessian = self.objective.reach(question.arrays)
         return {
-            "gradients": Part(shape, 1, (trees * gradient) ** 0.5),
-            "hessians": Part(shape, 0.25, (trees * hessian) ** 0.5, share=_HESSIANS_SHARE),
+            "gradients": Part(shape, gradient.each, (trees * gradient.squared) ** 0.5),
+            "hessians": Part(shape, hessian.each, (trees * hessian.squared) ** 0.5, share=_HESSIANS_SHARE),
             "rows": Part((1,), 1, 1, share=_COUNT_SHARE),  # an update is weighed by them
         }
 
@@ -72,7 +70,9 @@ class PrivateBoosting(Boosting):
             raise RefusalError("the question does not end in a whole batch of trees")
         bins = self.columns.binned(rows.x, asked["edges"])
         so_far = np.nan_to_num(margins(_exact(some_trees(asked, slice(-batch))), bins))
-        pairs = gradient_pairs(so_far.clip(-1e3, 1e3), rows.y) / 2**PRECISION
+        pairs = self.objective.pairs(asked, so_far.clip(-1e3, 1e3), rows.y) / self.objective.unit
+        largest = np.repeat([own.each for own in self.objective.reach(asked)], self.outputs)
+        pairs = pairs.clip(-largest, largest)
         leaves = descend(new, bins, range(depth)).ravel()
         sums = [np.bincount(leaves, np.tile(own, batch), batch << depth) for own in pairs.T]
         gradients, hessians = np.split(np.stack(sums, axis=-1).reshape(batch, 2**depth, -1), 2, -1)
@@ -84,8 +84,10 @@ class PrivateBoosting(Boosting):
         steps = steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * self.size.learning_rate
         value = question.arrays["value"].copy()
         value[-self.size.batch :] = on_grid(steps / self.size.batch)
-        before = state.memory.get("mean margin", np.zeros(1))
         rows = state.memory.get(NOISY_ROWS, 0) + total["rows"] / self.rounds
+        if not self.schema.classes:
+            return State(question.arrays | {"value": value}, {NOISY_ROWS: rows})
+        before = state.memory.get("mean margin", np.zeros(1))
         # The Hessians stand for the leaves' rows. Their noise is in the steps too (Stein's lemma),
         # and their sum is known better from the count of rows.
         weights, chance = total["hessians"][..., 0], expit(before)
@@ -96,7 +98,8 @@ class PrivateBoosting(Boosting):
         return State(question.arrays | {"value": value}, {"mean margin": margin, NOISY_ROWS: rows})
 
     def mean_probability(self, state: State) -> float | None:
-        return float(expit(state.memory["mean margin"][0])) if state.memory else None
+        margin = state.memory.get("mean margin")
+        return None if margin is None else float(expit(margin[0]))
 
     def predict(self, model: Arrays, x: Features) -> Array:
         return super().predict(_exact(model), x)

@@ -17,7 +17,7 @@ def surveys(settings: Settings, schema: Schema, columns: BinnedColumns) -> list[
     labels = outcome_surveys(settings, schema) or [_Classes(len(schema.classes))]
     if not len(columns.numbers):
         return labels
-    edges = edge_surveys(len(columns.numbers), columns.bins)
+    edges = edge_surveys(len(columns.numbers), columns.bins, fine_tails=not schema.classes)
     labels += labels[-1:] * (len(edges) - len(labels))
     return [_Both(*pair, columns.numbers) for pair in zip(labels, edges, strict=True)]
 

@@ -31,7 +31,7 @@ class Boosting(Classifier[BoostingSettings]):
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.size = self.options.size(private=settings.privacy.record_level)
+        self.size = self.options.size(settings)
         self.columns = BinnedColumns(schema, self.options.bins)
         self.objective = (LogLoss if schema.classes else Deviance)(schema)
         self.outputs = self.objective.outputs

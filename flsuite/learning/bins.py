@@ -17,9 +17,12 @@ _LEAST_CELLS = 256
 _ZOOMS = 3  # each can add 8 bits of precision, and a float32 has 24
 
 
-def edge_surveys(width: int, bins: int) -> list[Step]:
-    """The questions that put the (width, bins - 1) `edges` into the server's memory."""
-    return [*[_Zoom(width, bins)] * _ZOOMS, _Edges(width, bins)]
+def edge_surveys(width: int, bins: int, *, fine_tails: bool = False) -> list[Step]:
+    """The questions that put the (width, bins - 1) `edges` into the server's memory.
+
+    With `fine_tails`, bins hold fewer rows towards both ends, where squared errors are largest.
+    """
+    return [*[_Zoom(width, bins)] * _ZOOMS, _Edges(width, bins, fine_tails)]
 
 
 def as_float32(x: Array) -> Array:
@@ -65,9 +68,13 @@ class _Zoom(Step):
 
 
 class _Edges(_Zoom):
+    def __init__(self, width: int, bins: int, fine_tails: bool) -> None:
+        super().__init__(width, bins)
+        self.fine_tails = fine_tails
+
     def update(self, state: State, question: Question, total: Total) -> State:
         pairs = zip(self._grids(question), total["cells"], strict=True)
-        edges = [_edges(*pair, self.bins) for pair in pairs]
+        edges = [_edges(*pair, self.bins, self.fine_tails) for pair in pairs]
         return State(state.model, {"edges": _padded(edges, self.bins - 1)})
 
 
@@ -82,9 +89,11 @@ def _finer(grid: Array, counts: Array, cells: int) -> Array:
     return np.unique(np.r_[lower, upper[cell] - back * (upper - lower)[cell]].astype(np.float32))
 
 
-def _edges(grid: Array, counts: Array, bins: int) -> Array:
+def _edges(grid: Array, counts: Array, bins: int, fine_tails: bool = False) -> Array:
     """At most `bins` - 1 rising edges, each halfway between two filled cells."""
     filled = np.flatnonzero(counts)
+    if fine_tails:  # the arcsine of the rank, as in a t-digest
+        counts = np.diff(np.arcsin(np.sqrt(counts.cumsum() / counts.sum())), prepend=0)
     # A frequent value would take many quantiles, and can fill only one bin. So no cell counts for
     # more than a bin's share of what the fuller cells leave.
     rest = np.sort(counts[filled]).cumsum()[::-1][:bins]

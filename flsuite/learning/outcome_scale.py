@@ -46,6 +46,8 @@ class OutcomeScale:
         if scale.shape != (3,) or (limits is not None and limits.shape != (2,)):
             raise RefusalError("the model does not have the scale of a number or a count")
         centre, spread, step = scale.tolist()
+        if not min(spread, step, centre if schema.outcome == "count" else 1) > 0:
+            raise RefusalError("the scale of the model's outcome is not positive")
         ends = None if limits is None else tuple(limits.tolist())
         return cls(schema.outcome == "count", centre, spread, step, ends)
 
