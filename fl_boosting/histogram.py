@@ -19,7 +19,17 @@ from fl_boosting.surveys import surveys
 from fl_boosting.trees import BY_TREE, Boosting, joined, margins, on_grid, some_trees
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flclassificationdata.seeds import stream
-from flsuite.classifier import Answer, Earlier, Part, Question, SiteContext, State, Step, Total, only
+from flsuite.classifier import (
+    Answer,
+    Earlier,
+    Part,
+    Question,
+    SiteContext,
+    State,
+    Step,
+    Total,
+    only,
+)
 from flsuite.learning.outcome_scale import LIMITS, SCALE
 from flsuite.settings import Settings
 

@@ -10,7 +10,7 @@ from flsuite.learning.losses import log_probabilities
 from flsuite.learning.newton_trees import PRECISION, gradient_pairs
 from flsuite.learning.outcome_scale import OutcomeScale, ScaledLoss
 
-_PRIVATE_GRADIENT = 2.0  # standard deviations of the outcome
+_PRIVATE_GRADIENT = 1.0  # standard deviations of the outcome
 _PRIVATE_RATIO = 4.0  # of a predicted count to the mean, in a Hessian
 
 

@@ -58,7 +58,9 @@ class PrivateBoosting(Boosting):
         gradient, hessian = self.objective.reach(question.arrays)
         return {
             "gradients": Part(shape, gradient.each, (trees * gradient.squared) ** 0.5),
-            "hessians": Part(shape, hessian.each, (trees * hessian.squared) ** 0.5, share=_HESSIANS_SHARE),
+            "hessians": Part(
+                shape, hessian.each, (trees * hessian.squared) ** 0.5, share=_HESSIANS_SHARE
+            ),
             "rows": Part((1,), 1, 1, share=_COUNT_SHARE),  # an update is weighed by them
         }
 
@@ -84,9 +86,11 @@ class PrivateBoosting(Boosting):
         steps = steps.clip(-_LARGEST_STEP, _LARGEST_STEP) * self.size.learning_rate
         value = question.arrays["value"].copy()
         value[-self.size.batch :] = on_grid(steps / self.size.batch)
-        rows = state.memory.get(NOISY_ROWS, 0) + total["rows"] / self.rounds
-        if not self.schema.classes:
+        rows = state.memory.get(NOISY_ROWS, 0)
+        if not self.schema.classes:  # the last round may calibrate, and then counts no rows
+            rows = rows + (total["rows"] - rows) / question.round
             return State(question.arrays | {"value": value}, {NOISY_ROWS: rows})
+        rows = rows + total["rows"] / self.rounds
         before = state.memory.get("mean margin", np.zeros(1))
         # The Hessians stand for the leaves' rows. Their noise is in the steps too (Stein's lemma),
         # and their sum is known better from the count of rows.

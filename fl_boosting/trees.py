@@ -19,7 +19,8 @@ from fl_boosting.columns import BinnedColumns
 from fl_boosting.objectives import Deviance, LogLoss
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Schema
-from flsuite.classifier import Classifier, Earlier, State
+from flsuite.classifier import Classifier, Earlier, State, only
+from flsuite.learning.outcome_scale import SCALE
 from flsuite.settings import Settings
 
 BY_TREE = ("column", "right", "value")
@@ -48,6 +49,7 @@ class Boosting(Classifier[BoostingSettings]):
 
     def between(self, earlier: Arrays, model: Arrays, share: float) -> Arrays:
         old, new = np.split(model["value"], [len(earlier["value"])])
+        model = super().between(only(earlier, SCALE), model, share)
         return model | {"value": np.concatenate([old, on_grid(share * new)])}
 
     def predict(self, model: Arrays, x: Features) -> Array:

@@ -287,6 +287,10 @@ class Classifier(Method[Options], Step):
         """The model as it applies to this site's rows."""
         return model
 
+    def predict_apart(self, model: Arrays, x: Features) -> Array:
+        """As `predict`, for a sum that noise covers: no row may change another's prediction."""
+        return self.predict(model, x)
+
     @abstractmethod
     def predict(self, model: Arrays, x: Features) -> Array:
         """(rows, classes) log-probabilities, or (rows, 1) numbers, mean counts or log hazards.

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.rows import Array, Rows
-from flsuite.classifier import Answer, Part, Question, State, Step, Total
+from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.learning.outcome_scale import OutcomeScale
 from flsuite.learning.outcome_surveys import place_in_range
@@ -32,10 +33,12 @@ _SHIFT_STD = 0.25
 _CLEAR = 12.0  # chi-squared of two parameters, which noise alone reaches once in 400 runs
 
 
-def calibration_of(classifier: GradientClassifier[Any]) -> Step | None:
-    if not classifier.schema.classes:
+def calibration_of(classifier: Classifier[Any]) -> Step | None:
+    if classifier.schema.outcome in QUANTITIES:
         return ScaleCalibration(classifier)
-    return Calibration(classifier) if classifier.recalibrated else None
+    if isinstance(classifier, GradientClassifier) and classifier.recalibrated:
+        return Calibration(classifier)
+    return None
 
 
 class Calibration(Step):
@@ -74,7 +77,7 @@ class ScaleCalibration(Step):
     The slope and the shift go into the outcome's scale, so any model can take them.
     """
 
-    def __init__(self, classifier: GradientClassifier[Any]) -> None:
+    def __init__(self, classifier: Classifier[Any]) -> None:
         self.classifier, self.schema = classifier, classifier.schema
 
     def layout(self, question: Question) -> dict[str, Part]:

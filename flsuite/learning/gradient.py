@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from flclassificationdata.errors import InputError, RefusalError
-from flclassificationdata.rows import Array, Arrays, Features, Rows
+from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.classifier import (
     Answer,
     Classifier,
@@ -169,10 +169,6 @@ class GradientClassifier(Classifier[Options]):
     def labels(self, model: Arrays, y: Array) -> Array:
         """For `prepared`: classes as they are, and a number or a count as `ScaledLoss` reads it."""
         return y if self.schema.classes else OutcomeScale.of(self.schema, model).labels(y)
-
-    def predict_apart(self, model: Arrays, x: Features) -> Array:
-        """As `predict`, for a sum that noise covers: no row may change another's prediction."""
-        return self.predict(model, x)
 
     def start(self, rng: np.random.Generator) -> State:
         return State({"weights": self.initial_weights(rng)})

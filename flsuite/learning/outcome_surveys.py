@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array, Range, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, State, Step, Total, only
 from flsuite.learning.outcome_scale import SCALE, OutcomeScale
@@ -24,11 +23,6 @@ def outcome_surveys(settings: Settings, schema: Schema) -> list[Step]:
         return []
     if not settings.privacy.covers_surveys:
         return [ExactMean(schema), ExactSpread(schema)]
-    if schema.outcome_range is None:
-        raise InputError(
-            f"privacy.epsilon needs a public range for the {schema.outcome}, which bounds what one "
-            f'row can do: add data.ranges."{settings.data.label}" = [LOW, HIGH]'
-        )
     return [BoundedMean(schema), BoundedSpread(schema)]
 
 

@@ -82,11 +82,14 @@ def _record_level(classifier: Classifier[Any]) -> Wrapped:
         scoring, left = noisy(held_out_sums(classifier), _SCORING_SHARE), left - _SCORING_SHARE
     elif privacy.noisy_scores:  # no row both trains and is scored, so it needs no share
         scoring = noise(held_out_sums(classifier), whole, privacy)
+    local_steps = isinstance(classifier, GradientClassifier) and not privacy.summed
+    calibration = None if local_steps else calibration_of(classifier)
+    if calibration and rounds >= _FEWEST_CALIBRATED_ROUNDS:
+        last, rounds = noisy(calibration, _CALIBRATION_SHARE), rounds - 1
+        left -= _CALIBRATION_SHARE
     if not isinstance(classifier, GradientClassifier):
         step = noisy(classifier, left, rounds)
     elif privacy.summed:
-        if (calibration := calibration_of(classifier)) and rounds >= _FEWEST_CALIBRATED_ROUNDS:
-            last, rounds = noisy(calibration, _CALIBRATION_SHARE), rounds - 1
         gradients = ClippedGradients(classifier, rounds)
         step = noise(gradients, sampled(gradients.sampling_rate, rounds), privacy)
     else:
