@@ -32,7 +32,7 @@ def run(
 ) -> _Rows:
     """Do as `flsuite run`, on a study file or a mapping of its keys.
 
-    In a mapping, the arrays `data.x`, `data.y` and `data.site` may stand for `data.path`.
+    In a mapping, `data.x` may stand for `data.path`: a frame, or an array beside `data.y`.
     Returns the rows of `summary.csv`, failed runs included: a list of dicts, or a pandas frame.
     A study of `[[analyses]]` returns those of each analysis by its name, and raises if it fails.
     """

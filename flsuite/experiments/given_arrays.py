@@ -1,4 +1,4 @@
-"""Arrays that come from Python. They are saved in the results folder, and run from there."""
+"""Arrays and frames from Python. They are saved in the results folder, and run from there."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -50,6 +50,16 @@ def saved(content: bytes, out: Path, name: str) -> Iterator[Path]:
 
 
 @contextmanager
+def saved_frame(frame: Any, out: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Its file, and the study keys that reading it needs."""
+    from flclassificationdata.readers.tables.frames import as_csv
+
+    content, header = as_csv(frame)
+    with saved(content, out, "frame.csv") as path:
+        yield path, {"data.header": header} if header else {}
+
+
+@contextmanager
 def saved_arrays(given: Mapping[str, Any], out: Path) -> Iterator[Path]:
     if hasattr(given.get("x"), "columns"):
         raise InputError(
@@ -66,7 +76,7 @@ def saved_arrays(given: Mapping[str, Any], out: Path) -> Iterator[Path]:
 
 
 def without_arrays(keys: Mapping[str, Any], out: Path, stack: ExitStack) -> dict[str, Any]:
-    """A study's keys, with a `data.path` in the place of `data.x`, `data.y` and `data.site`."""
+    """A study's keys, with a `data.path` in the place of a frame, or of the arrays."""
     table = keys.get("data")
     if not isinstance(table, Mapping) or "x" not in table:
         table = {}
@@ -78,5 +88,10 @@ def without_arrays(keys: Mapping[str, Any], out: Path, stack: ExitStack) -> dict
     if "data.path" in flat:
         raise InputError("data.x and data.path both say where the data are. Remove one.")
     keys = {name: f"data.{name}" for name in NAMES}
+    if hasattr(flat["data.x"], "columns") and not any(
+        np.ndim(flat.get(keys[n], 0)) for n in NAMES[1:]
+    ):
+        path, own_keys = stack.enter_context(saved_frame(flat.pop("data.x"), out))
+        return own_keys | flat | {"data.path": path.resolve()}
     given = {name: flat.pop(key) for name, key in keys.items() if np.ndim(flat.get(key, 0))}
     return flat | {"data.path": stack.enter_context(saved_arrays(given, out)).resolve()}

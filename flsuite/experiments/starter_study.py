@@ -26,7 +26,7 @@ from flsuite.classifier import models as installed
 from flsuite.data.loading import load_dataset
 from flsuite.experiments import real_sites
 from flsuite.experiments.data_checks import only_warnings, privacy_advice
-from flsuite.experiments.given_arrays import saved, saved_arrays
+from flsuite.experiments.given_arrays import saved_arrays, saved_frame
 from flsuite.experiments.planning import plan_study
 from flsuite.experiments.pool import workers
 from flsuite.experiments.runner import check_cores, run_plan
@@ -87,11 +87,7 @@ def run_comparison(
         with saved_arrays(data, out) as path:
             study = write_study([path], out, keys, cores, note)
     else:
-        from flclassificationdata.readers.tables.frames import as_csv
-
-        content, header = as_csv(data)
-        with saved(content, out, "frame.csv") as path:
-            own_keys = {"data.header": header} if header else {}
+        with saved_frame(data, out) as (path, own_keys):
             study = write_study([path], out, own_keys | keys, cores, note)
     return run_plan(plan_study(study, {}, note), out.resolve().name, out, cores, only_warnings)
 

@@ -63,7 +63,7 @@ def _analysis(own: Analysed, record: RunRecord) -> Iterator[Block]:
             yield from _fit(own.table)
             yield from _sites(own.name, own.table, record)
         case Summary():
-            yield from table_one.by_group(own.table)
+            yield from table_one.by_group(own.table, noisy=bool(record.privacy))
             if by_site := table_one.by_site(own.table):
                 yield from (
                     [Folded("By site", by_site)] if by_site[2:] else [Heading("By site"), *by_site]

@@ -22,7 +22,7 @@ def table_tex(record: RunRecord) -> str:
     warnings = findings.of_the_data(record) + findings.of_the_analyses(record)
     lines = [f"% {line}" for line in warnings] + RULES
     for own in record.analyses:
-        for subject, table in _tables(own):
+        for subject, table in _tables(own, noisy=bool(record.privacy)):
             said = [f"{own.name}: {subject}.", findings.basis(own, record), table.note]
             lines += _floats(" ".join([*said, methods.guarantee(record) or ""]), table)
     return "\n".join([*lines, ""])
@@ -38,13 +38,15 @@ def figure_files(record: RunRecord) -> dict[str, bytes]:
     return files
 
 
-def _tables(own: Analysed) -> Iterator[tuple[str, Table]]:
+def _tables(own: Analysed, *, noisy: bool) -> Iterator[tuple[str, Table]]:
     match found := own.table:
         case Fit():
             yield own.formula, regression.estimates(found).noted(*regression.footnotes(found))
             yield "test of proportional hazards", regression.proportionality(found)
         case Summary():
-            yield from (("characteristics", table) for table in table_one.by_group(found))
+            yield from (
+                ("characteristics", table) for table in table_one.by_group(found, noisy=noisy)
+            )
             yield from (("characteristics by site", table) for table in table_one.by_site(found))
         case Curves():
             yield own.formula, survival.medians(found).noted(survival.log_rank(found) or "")

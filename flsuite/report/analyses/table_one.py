@@ -19,15 +19,18 @@ def places(summary: Summary, *kinds: str) -> list[int]:
     return [k for k, own in enumerate(summary.strata) if own.kind in kinds]
 
 
-def by_group(summary: Summary) -> list[Table]:
-    return _tables(summary, places(summary, "all", "group"), lambda own: own.between_groups)
+def by_group(summary: Summary, *, noisy: bool) -> list[Table]:
+    found = _tables(summary, places(summary, "all", "group"), lambda own: own.between_groups)
+    return [_footnoted(table, noisy=noisy) for table in found]
 
 
 def by_site(summary: Summary) -> list[Table]:
-    return _tables(summary, places(summary, "site"), lambda own: own.between_sites)
+    """With noise, there is none."""
+    found = _tables(summary, places(summary, "site"), lambda own: own.between_sites)
+    return [_footnoted(table, noisy=False) for table in found]
 
 
-def brief(summary: Summary, strata: Sequence[int]) -> Table:
+def brief(summary: Summary, strata: Sequence[int], *, noisy: bool) -> Table:
     """A line for each number, level and kind of gap. Of two levels, the second says it all."""
     rows: list[Row] = []
     for own in summary.variables:
@@ -36,9 +39,8 @@ def brief(summary: Summary, strata: Sequence[int]) -> Table:
             ends = {"number": ", mean (SD)", "gap": " missing, n (%)"}
             name = own.name + ends.get(line.kind, f" = {line.level}, n (%)")
             rows.append([name, *(_first(line, line.cells[k]) for k in strata)])
-    hides = any(str(cell) == HIDDEN for row in rows for cell in row[1:])
     head: Row = ["Characteristic", *(_head(summary.strata[k]) for k in strata)]
-    return Table(head, rows, note=f"{HIDDEN} is suppressed, to hide a few persons." * hides)
+    return _footnoted(Table(head, rows), noisy=noisy)
 
 
 def basis(summary: Summary) -> str:
@@ -65,7 +67,7 @@ def _tables(
             smd = UNMEASURED if (value := difference(own)) is None else f"{value:.2f}"
             for number, row in enumerate(_rows(own, some)):
                 rows.append([*row, *[smd * (not number)] * compares])
-        found.append(Table(head, rows, scrolls=True).noted(*_footnotes(rows, compares=compares)))
+        found.append(Table(head, rows, scrolls=True))
     return found
 
 
@@ -118,16 +120,18 @@ def _absent(cell: tables.Cell) -> str:
     return UNMEASURED if cell.count == 0 else HIDDEN
 
 
-def _footnotes(rows: Sequence[Row], *, compares: bool) -> Iterator[str]:
-    cells = [cell for row in rows for cell in row[1:]]
+def _footnoted(table: Table, *, noisy: bool) -> Table:
+    cells = [cell for row in table.rows for cell in row[1:]]
+    said = []
     if any(isinstance(cell, Cell) and cell.small for cell in cells):
-        yield "All figures have noise. Below a mean or a percentage is its 95% interval."
-    if any(row[0] == f"{INDENT}Missing" for row in rows):
-        yield "Percentages are of all rows of the column, those with a missing value included."
-    if compares:
-        yield "SMD: standardised mean difference; of over two columns, the mean over their pairs."
+        said.append("Below a mean or a percentage is its 95% interval.")
+    if any(row[0] == f"{INDENT}Missing" for row in table.rows):
+        said.append("Percentages are of all rows of the column, with those that lack a value.")
+    if table.head[-1] == "SMD":
+        said.append("SMD: standardised mean difference; of many columns, the mean over pairs.")
     if HIDDEN in map(str, cells):
-        yield (
-            f"{HIDDEN} Suppressed: it rests on too few persons (a count under {LEAST}), or would "
-            "give such a figure away by subtraction."
+        suppressed = f"Suppressed, so that no figure or difference shows under {LEAST} persons."
+        said.append(
+            f"{HIDDEN} {'Not given, since the noise would rule it.' if noisy else suppressed}"
         )
+    return table.noted(*said)

@@ -46,7 +46,7 @@ def _analysis(own: Analysed, record: RunRecord) -> Iterator[RenderableType]:
             for test in own.table.proportionality[-1:]:
                 yield Text(f"Test of proportional hazards: {regression.chi_square(test)}.")
         case Summary():
-            yield from _drawn(_table_one(own.table), _MOST_LINES)
+            yield from _drawn(_table_one(own.table, noisy=bool(record.privacy)), _MOST_LINES)
         case Curves():
             yield from _drawn(survival.medians(own.table), _MOST_LINES)
             yield from map(Text, filter(None, [survival.log_rank(own.table)]))
@@ -78,10 +78,10 @@ def _estimates(fit: Fit) -> blocks.Table:
     )
 
 
-def _table_one(summary: Summary) -> blocks.Table:
+def _table_one(summary: Summary, *, noisy: bool) -> blocks.Table:
     """With the groups, if they all fit."""
-    table = table_one.brief(summary, table_one.places(summary, "all", "group"))
-    return table if _fits(table, _MOST_LINES) else table_one.brief(summary, [0])
+    table = table_one.brief(summary, table_one.places(summary, "all", "group"), noisy=noisy)
+    return table if _fits(table, _MOST_LINES) else table_one.brief(summary, [0], noisy=noisy)
 
 
 def _fits(table: blocks.Table, most: int) -> bool:

@@ -43,6 +43,11 @@ class Case:
         return WORDS[self.record.settings["data"].get("outcome") or "classes"]
 
     @property
+    def product(self) -> str:
+        """What the run makes."""
+        return "the results" if self.record.analyses_only else "the model"
+
+    @property
     def shared(self) -> bool:
         return self.colluders is not None
 

@@ -10,6 +10,8 @@ from flsuite.report.wording import formatting
 from flsuite.store.records import ALL_CLIENTS, Asked, SiteData
 
 _EXACT = "Exact: no noise, no mask"
+_METERED = "Processor time, memory and network traffic; the cause of any error."
+_METERS = ["Meters", _METERED, "With each reply", _EXACT]
 _SCORING, _OF_ERRORS = "HeldOutCounts", "HeldOutErrors"
 # A plug-in's steps and arrays go by their own names.
 STEPS = {
@@ -24,6 +26,20 @@ STEPS = {
     _SCORING: "Counts of the held-out rows, by class and by the final model's prediction",
     _OF_ERRORS: "Sums of the final model's errors on the held-out rows, and of their outcomes",
     "RowCount": "How many rows there are",
+    "StratumSizes": "For Table 1, how many persons each group has",
+    "LevelCounts": "For Table 1, by group: counts of each level and of empty cells, and the sums "
+    "of each number and of its square",
+    "QuartileCounts": "For Table 1, how many values lie below points that the server names. The "
+    "quartiles are found from these counts",
+    "TermMoments": "For a regression, counts of rows, events and levels, and the sums of each term "
+    "and of its square",
+    "Derivatives": "For a regression, the likelihood's value, slope and curvature, summed over all "
+    "rows and never by the time of an event",
+    "OwnEstimates": "For a regression, the first such sums, with the site's own estimates if it "
+    "allows that",
+    "FollowUpLength": "For survival curves, counts of rows by rough length of follow-up",
+    "GridCounts": "For survival curves, counts of events and of ends of follow-up on a grid of "
+    "times, and any sums for a log-rank test. No patient's own time",
 } | dict.fromkeys(("Moments", "ClippedMoments", "ColumnMoments"), "Each column's mean and spread")
 _ARRAYS = {
     "bins": "counts of rows by size of value",
@@ -51,7 +67,7 @@ def sent(case: Case) -> Table:
 
 def by_site(case: Case) -> Table:
     """Without the columns that no site has a figure for."""
-    sites = case.record.data.sites if case.record.data else []
+    sites = case.record.data.sites if case.record.data and not case.record.analyses_only else []
     head = ["Site", "Training rows", "Held-out rows", "Rounds answered", "Scorings", "Sent in all"]
     rows = [(*_site(case, site), site.rows_train) for site in sites]
     columns: Columns = {name: itemgetter(k) for k, name in enumerate(head)}
@@ -66,17 +82,21 @@ def _messages(case: Case) -> Iterator[list[str]]:
     elif case.given.questions:
         asked = (each for each in case.given.questions if each.step not in (_SCORING, _OF_ERRORS))
         yield from (_answer(case, each) for each in asked)
-    else:
+    elif not case.record.analyses_only:
         yield from _unlisted_answers(case)
-    yield from _exact_scores(case) if case.exact_figures else [_noisy_scores(case)]
+    if case.record.analyses_only:
+        yield from [_METERS] * case.exact_figures
+    else:
+        yield from _exact_scores(case) if case.exact_figures else [_noisy_scores(case)]
 
 
 def _greeting(case: Case) -> list[str]:
     held = "The site's name, its version of the software and its kind of processor"
     if case.exact_figures:
+        kinds = "used" if case.record.analyses_only else "training, held-out"
         held += (
             "; a hash (fingerprint) of its data; and, unless it withheld them, the data's size and "
-            "its counts of training, held-out and dropped rows."
+            f"its counts of {kinds} and dropped rows."
         )
         return ["Greeting", held, "At first contact", _EXACT]
     if case.real and case.current:
@@ -107,8 +127,7 @@ def _exact_scores(case: Case) -> Iterator[list[str]]:
     if case.record.settings.get("start_from"):
         held = "The same, for the model that this run went on from."
         yield ["Scores of the starting model", held, "Once", _EXACT]
-    meters = "Processor time, memory and network traffic; the cause of any error."
-    yield ["Meters", meters, "With each reply", _EXACT]
+    yield _METERS
 
 
 def _answer(case: Case, asked: Asked) -> list[str]:
@@ -116,6 +135,9 @@ def _answer(case: Case, asked: Asked) -> list[str]:
     arrays = "; ".join(
         f"{_ARRAYS.get(name, f'“{name}”')} ({_size(size)})" for name, size in asked.arrays.items()
     )
+    if case.record.analyses_only:  # whose arrays have no names that a reader would know
+        title, sizes = "Sums for the estimates", list(filter(None, asked.arrays.values()))
+        arrays = f"up to {_size(sum(sizes))}" if sizes else "not asked for in this run"
     subject = f"{STEPS[asked.step]}: " if asked.step in STEPS else ""
     held = subject + (arrays or "sizes not recorded, as the run stopped before or resumed after it")
     protection = _protection(case, survey=asked.survey)

@@ -13,7 +13,7 @@ def who_learns(case: Case, spent: Spent) -> dict[str, str]:
         found = {"The server": _server(case)}
     found["Another site"] = _site(case)
     found["Sites that side with the server"] = _colluders(case)
-    found["Whoever gets the model"] = (
+    found[f"Whoever gets {case.product}"] = (
         "Patterns that many rows share, and how the data were encoded, such as the names of "
         f"columns and categories. {_limit(case, ', apart from what is not covered')}"
     )
@@ -34,9 +34,9 @@ def _sharing(case: Case) -> str:
 def _server(case: Case) -> str:
     if case.masks is None:
         whose = "each site's" if case.mode == "federated" else "the training site's"
-        sees = f"It sees {whose} answers, and the model."
+        sees = f"It sees {whose} answers, and {case.product}."
     else:
-        sees = "It sees the sum of the sites' answers, and the model."
+        sees = f"It sees the sum of the sites' answers, and {case.product}."
     if case.unit == "client":
         return f"{sees} They have no noise yet, so ε does not limit what it learns."
     if case.masks == "SecAgg+":
@@ -48,7 +48,8 @@ def _server(case: Case) -> str:
 
 
 def _site(case: Case) -> str:
-    sees = "It gets the model as it is trained, and no other site's rows."
+    gets = "the estimates so far" if case.record.analyses_only else "the model as it is trained"
+    sees = f"It gets {gets}, and no other site's rows."
     if case.colluders == 0:
         return (
             f"{sees} It knows its own share of the noise and can take it out. This run did not "
@@ -88,7 +89,8 @@ def _colluders(case: Case) -> str:
 
 def _folder(case: Case, spent: Spent) -> str:
     figures = "their exact" if case.exact_figures else "noisy"
-    said = [f"The model, the names of the sites, and {figures} counts and scores."]
+    counts = "counts" if case.record.analyses_only else "counts and scores"
+    said = [f"{case.product.capitalize()}, the names of the sites, and {figures} {counts}."]
     if spent.unbounded:
         said.append(
             "It also holds the study's runs with no guarantee. Their models and figures can give "

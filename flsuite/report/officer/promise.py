@@ -27,23 +27,24 @@ def headline(case: Case) -> str:
     level = f"ε = {formatting.epsilon(given.epsilon)}"
     if not protects(case):
         return f"This run's guarantee, {level}, is too weak to rely on."
-    return f"This run limits what can be learnt about any one {case.unit} in training, at {level}."
+    where = "the analyses" if case.record.analyses_only else "training"
+    return f"This run limits what can be learnt about any one {case.unit} in {where}, at {level}."
 
 
 def meaning(case: Case) -> str:
     """The definition of differential privacy, with the run's figures in it."""
     epsilon, delta = case.given.epsilon, case.given.delta
     if epsilon is None:
-        return "Treat all that left the sites, and the model, as able to give rows away."
+        return f"Treat all that left the sites, and {case.product}, as able to give rows away."
     times = "over 22,000" if epsilon > _MEANINGLESS else formatting.epsilon(math.exp(epsilon))
     bound = f"is at most {times} times" if protects(case) else f"may be {times} times"
     slack = f", give or take a chance of {_chance(delta)} (called δ)" if delta else ""
     whose = "one row" if case.unit == "row" else f"one {case.unit}'s rows"
-    source = "the models" if case.unit == "client" else "the noisy answers or the model"
+    source = "the models" if case.unit == "client" else f"the noisy answers or {case.product}"
     return (
         f"ε (epsilon) measures how much {whose} can show through the noise: any conclusion "
         f"drawn from {source} {bound} as likely with that {case.unit} in "
-        f"the training data as without{slack}."
+        f"the {'training ' * (not case.record.analyses_only)}data as without{slack}."
     )
 
 

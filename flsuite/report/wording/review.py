@@ -14,6 +14,7 @@ from flclassificationdata.rows import Array
 from flsuite.classifier import family
 from flsuite.protocol.messages import StepName
 from flsuite.protocol.roster import digest_of, least_sites
+from flsuite.report.analyses import steward
 from flsuite.report.officer.messages import STEPS
 from flsuite.report.wording.formatting import counted, listed, printable
 from flsuite.resolve import flatten
@@ -34,6 +35,7 @@ _TOLD = {"engine", "secagg", "quorum", "seed", "metric", "model.name", "superlin
     *(f"data.{key}" for key in ("remote", "sites", "classes", "label", "columns", "categories")),
     *(f"data.{key}" for key in ("ranges", "holdout", "test_fraction", "person")),
 }
+_IMPLIED = {"model.analyses", "data.outcome", "rounds", "strategy"}  # by a study's analyses
 _SUMS = {StepName.TRAINING: "Sums to train on", StepName.ANALYSIS: "Sums for the estimates"}
 
 
@@ -44,7 +46,7 @@ def review_text(found: Review, policy: Policy, bundle: Path) -> str:
     sections = {
         "The study": _each(_study(run.settings) for run in runs),
         "What would leave this site": _counted_each(map(_sent, runs)),
-        "Who could learn what": _counted_each(map(_trust, runs)),
+        "Who could learn what": _counted_each(_trust(run, policy) for run in runs),
         "The budget": _budget(found, policy),
         "The other sites' keys": _rosters(found, policy),
         "This site's file": [f"{policy.path}", *_each(_file(run, policy) for run in runs)],
@@ -89,6 +91,20 @@ def _opening(found: Review, stops: list[str]) -> str:
 
 
 def _study(settings: Settings) -> Iterator[str]:
+    data = settings.data
+    yield from steward.study(settings) if settings.analyses_only else _model(settings)
+    if data.remote == "table" and not family(settings.model.name).vertical:
+        yield f"It reads {listed(map(_column, remote_columns(data).columns), _ALL)}."
+    for code in named_code(settings):
+        yield f"It runs {code.title} here, with the SHA-256 {code.digest}. That can do anything."
+    stated = flatten(settings.model_dump(exclude_defaults=True, exclude_none=True))
+    told = _TOLD | _IMPLIED if settings.analyses_only else _TOLD
+    further = {k: v for k, v in stated.items() if told.isdisjoint([k, k.partition(".")[0]])}
+    if further:
+        yield f"Its other settings: {', '.join(f'{key} = {own}' for key, own in further.items())}."
+
+
+def _model(settings: Settings) -> Iterator[str]:
     data, vertical = settings.data, family(settings.model.name).vertical
     target = f"'{data.label}'" if data.label else "the class of a mail"
     who = f"{settings.site} trains" if settings.site else f"{listed(data.sites or [], _ALL)} train"
@@ -112,13 +128,6 @@ def _study(settings: Settings) -> Iterator[str]:
     if vertical:
         yield f"It joins the sites' rows by '{data.id}', and reads all other columns."
         yield "The server can later have the model classify this site's `new-rows`, if it has any."
-    elif data.remote == "table":
-        yield f"It reads {listed(map(_column, remote_columns(data).columns), _ALL)}."
-    for code in named_code(settings):
-        yield f"It runs {code.title} here, with the SHA-256 {code.digest}. That can do anything."
-    stated = flatten(settings.model_dump(exclude_defaults=True, exclude_none=True))
-    further = {k: v for k, v in stated.items() if _TOLD.isdisjoint([k, k.partition(".")[0]])}
-    yield f"Its other settings: {', '.join(f'{key} = {value}' for key, value in further.items())}."
 
 
 def _column(column: Column) -> str:
@@ -144,9 +153,12 @@ def _sent(run: Examined) -> Iterator[str]:
             "changed since an earlier run. No exact count, score, timing or hash."
         )
         return
+    scores = (
+        "counts of right and wrong predictions on the held-out rows, by class and by the model's "
+        "confidence; "
+    ) * (not settings.analyses_only)
     yield (
-        "Exact and with no mask: counts of right and wrong predictions on the held-out rows, by "
-        "class and by the model's confidence; counts of rows; a hash of the file; and the time and "
+        f"Exact and with no mask: {scores}counts of rows; a hash of the file; and the time and "
         "memory that the work took."
     )
 
@@ -159,7 +171,7 @@ def _protection(settings: Settings) -> str:
     return f"{noise if privacy.record_level else 'exact'} and {masks}"
 
 
-def _trust(run: Examined) -> Iterator[str]:
+def _trust(run: Examined, policy: Policy) -> Iterator[str]:
     settings, epsilon = run.settings, run.epsilon
     privacy, sites = settings.privacy, len(settings.data.sites or ())
     if family(settings.model.name).vertical:
@@ -171,6 +183,9 @@ def _trust(run: Examined) -> Iterator[str]:
         yield "The server sees only sums over sites, unless it breaks the protocol of SecAgg+."
     else:
         yield "The server sees this site's own answers."
+    if run.plan and run.plan.analysing:
+        yield from steward.under_its_name(run.plan, own_results=policy.own_results)
+    made = "the results" if settings.analyses_only else "the model"
     solves = settings.mode == "federated" and not settings.model.takes_gradient_steps(settings)
     if solves and getattr(settings.model, "site_intercepts", False):
         means = ", and each column's mean" * settings.model.has_analysis(settings)
@@ -178,15 +193,16 @@ def _trust(run: Examined) -> Iterator[str]:
     if sites == 2:
         yield "With two sites, the other one can work out this site's answers from the sum."
     if not run.hides_rows:
+        scores = ", the scores" * (not settings.analyses_only)
         yield (
-            "Nothing of use limits what the sums, the scores and the model tell of one person. A "
+            f"Nothing of use limits what the sums{scores} and {made} tell of one person. A "
             "server that asks other questions than it should can read single rows."
         )
         return
     unit = f"person (by '{settings.data.person}')" if settings.data.person else "row"
     yield (
         f"Epsilon {epsilon:g} and delta {privacy.delta:g} limit what the server, the other sites "
-        f"and whoever gets the model can learn of any one {unit} from a run, if at most "
+        f"and whoever gets {made} can learn of any one {unit} from a run, if at most "
         f"{counted(privacy.sites_per_row, 'site')} can hold that {unit.split()[0]}."
     )
     if not privacy.shared:
@@ -257,7 +273,8 @@ def _file(run: Examined, policy: Policy) -> Iterator[str]:
     if run.account:
         dataset, site = run.account.dataset, str(policy.site)
         labels = every_row(run.settings, dataset, site).y
-        yield f"The study uses {counted(len(labels), 'row')} of it: {_outcomes(labels, dataset)}."
+        outcomes = "" if run.settings.analyses_only else f": {_outcomes(labels, dataset)}"
+        yield f"The study uses {counted(len(labels), 'row')} of it{outcomes}."
     yield from run.notes
 
 
