@@ -86,15 +86,6 @@ def outline(path: Path, settings: DataSettings) -> Source:
     return _outlines[glance]
 
 
-def label_is_number(path: Path, settings: DataSettings) -> bool:
-    """Whether a table's label, with no `data.outcome`, has too many numbers to be classes."""
-    try:
-        outline(path, settings)
-    except InputError as error:  # whoever goes on to read the path hears of any other
-        return isinstance(error, NumberLabelError)
-    return False
-
-
 def digest(path: Path, files: Sequence[str] | None = None) -> str:
     """A hash of the content and the relative names, wherever the path lies.
 

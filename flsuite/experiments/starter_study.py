@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flclassificationdata import own
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, NumberLabelError
 from flclassificationdata.features.columns import outcome_range
 from flclassificationdata.names import listed
 from flclassificationdata.origins import source_of
@@ -102,8 +102,7 @@ def write_study(
     draft = Draft.of(keys)
     top = draft.top
     top |= _location(paths, out)
-    settings = _checked_keys(draft.without(INTERCEPTS))
-    content = own.read(Path(top["data.path"]), settings, note)
+    settings, content = _read(draft, note)
     meta, rows = content.meta, len(content.arrays["labels"])
 
     clients = None
@@ -153,6 +152,20 @@ def write_study(
     draft.remarks[PRIVATE] = " ".join([draft.remarks.get(PRIVATE, ""), *privacy_advice(plan)])
     _save_studies(draft, plan[0].settings.data, content, out, note)
     return out / STUDY
+
+
+def _read(draft: Draft, note: Note) -> tuple[DataSettings, Entry]:
+    """A label with too many numbers to be classes is a number, unless the user has said which."""
+    settings, path = _checked_keys(draft.without(INTERCEPTS)), Path(draft.top["data.path"])
+    try:
+        return settings, own.read(path, settings, note)
+    except NumberLabelError:
+        if settings.outcome:
+            raise
+    draft.top["data.outcome"] = "number"
+    draft.remarks["data.outcome"] = 'The label has many numbers. If it counts events: "count"'
+    settings = _checked_keys(draft.without(INTERCEPTS))
+    return settings, own.read(path, settings)
 
 
 def _save_studies(draft: Draft, data: DataSettings, content: Entry, out: Path, note: Note) -> None:

@@ -8,8 +8,8 @@ from outcome_fixtures import COLUMNS, KEYS, cohort, study
 from runs import settings_of
 from site_fixtures import approved, prepared
 
-from flclassificationdata.errors import InputError
-from flclassificationdata.own import label_is_number
+from flclassificationdata.errors import InputError, NumberLabelError
+from flclassificationdata.own import outline
 from flclassificationdata.own.mends import UNMENDED
 from flclassificationdata.prepared.fit import fit_of
 from flclassificationdata.prepared.simulated import prepare
@@ -106,7 +106,9 @@ def test_a_study_of_classes_is_told_the_keys_for_its_outcome(tmp_path):
         prepare(number, 0, sequences=False)
     with pytest.raises(InputError, match=r'data.outcome = "survival"\s+data.duration = "days"'):
         prepare(event, 0, sequences=False)
-    assert [label_is_number(Path(own.path), own) for own in (number, event)] == [True, False]
+    assert outline(Path(event.path), event).classes == 2
+    with pytest.raises(NumberLabelError):
+        outline(Path(number.path), number)
 
 
 FOLDED = FRAME.assign(fold=np.where(np.arange(len(FRAME)) % 4, "Train", "Test"))

@@ -1,6 +1,6 @@
 """What the report says of the many clients of a run with cohorts."""
 
-from flsuite.report.outputs.blocks import Table
+from flsuite.report.outputs.blocks import Columns, Table
 from flsuite.report.statistics.arms import Arm
 from flsuite.report.wording import formatting
 from flsuite.store.records import Clients
@@ -32,19 +32,20 @@ def spread_table(clients: Clients) -> Table:
     rows = [
         ["Training rows", *map(formatting.count, clients.rows_train)],
         ["Scored rows", *map(formatting.count, clients.rows_test)],
-        ["Accuracy % on its own rows", *map(formatting.percent, clients.accuracy)],
     ]
+    if clients.accuracy:  # which only classes have
+        rows.append(["Accuracy % on its own rows", *map(formatting.percent, clients.accuracy)])
     head = ["Over clients", "Least", "10th percentile", "Median", "90th percentile", "Most"]
     return Table(head, rows)
 
 
 def sizes_table(clients: Clients) -> Table:
-    rows = [
-        [
-            " to ".join(f"{rows:,}" for rows in sorted({group.fewest_rows, group.most_rows})),
-            *map(formatting.count, (group.clients, group.rows_test)),
-            formatting.percent(group.accuracy),
-        ]
-        for group in clients.groups
-    ]
-    return Table(["Training rows of a client", "Clients", "Scored rows", "Accuracy %"], rows)
+    columns: Columns = {
+        "Training rows of a client": lambda group: " to ".join(
+            f"{rows:,}" for rows in sorted({group.fewest_rows, group.most_rows})
+        ),
+        "Clients": lambda group: formatting.count(group.clients),
+        "Scored rows": lambda group: formatting.count(group.rows_test),
+        "Accuracy %": lambda group: formatting.percent(group.accuracy),
+    }
+    return Table.of(clients.groups, columns)

@@ -8,15 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from flclassificationdata.features.columns import Column, remote_columns
+from flclassificationdata.features.columns import Column, outcome_range, remote_columns
+from flclassificationdata.outcomes import MEASURED
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array
+from flclassificationdata.settings import DataSettings
 from flsuite.classifier import family
 from flsuite.protocol.messages import StepName
 from flsuite.protocol.roster import digest_of, least_sites
 from flsuite.report.analyses import steward
 from flsuite.report.officer.messages import STEPS
 from flsuite.report.wording.formatting import counted, listed, printable
+from flsuite.report.wording.outcome_text import WORDS
 from flsuite.resolve import flatten
 from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
@@ -34,8 +37,9 @@ _TOLD = {"engine", "secagg", "quorum", "seed", "metric", "model.name", "superlin
     *(f"privacy.{key}" for key in ("mechanism", "epsilon", "delta", "noise", "scores", "updates")),
     *(f"data.{key}" for key in ("remote", "sites", "classes", "label", "columns", "categories")),
     *(f"data.{key}" for key in ("ranges", "holdout", "test_fraction", "person")),
+    *("data.outcome", "data.duration"),
 }
-_IMPLIED = {"model.analyses", "data.outcome", "rounds", "strategy"}  # by a study's analyses
+_IMPLIED = {"model.analyses", "rounds", "strategy"}  # by a study's analyses
 _SUMS = {StepName.TRAINING: "Sums to train on", StepName.ANALYSIS: "Sums for the estimates"}
 
 
@@ -106,7 +110,6 @@ def _study(settings: Settings) -> Iterator[str]:
 
 def _model(settings: Settings) -> Iterator[str]:
     data, vertical = settings.data, family(settings.model.name).vertical
-    target = f"'{data.label}'" if data.label else "the class of a mail"
     who = f"{settings.site} trains" if settings.site else f"{listed(data.sites or [], _ALL)} train"
     held = (
         f"its rows from {data.test_since} on"
@@ -116,10 +119,7 @@ def _model(settings: Settings) -> Iterator[str]:
     split = f"holds {held} out to score it"
     if settings.trains_on_all_rows:
         split = f"trains on all of its rows, and scores the model on {held}"
-    yield (
-        f"{who} the model {settings.model.name} to predict {target}: "
-        f"{' or '.join(data.classes or [])}. Each site {split}."
-    )
+    yield f"{who} the model {settings.model.name} to predict {_target(data)}. Each site {split}."
     if settings.mode == "federated" and not (vertical or settings.model.has_analysis(settings)):
         yield (
             "This site will use the new model, unless the one in use does better here "
@@ -128,6 +128,17 @@ def _model(settings: Settings) -> Iterator[str]:
     if vertical:
         yield f"It joins the sites' rows by '{data.id}', and reads all other columns."
         yield "The server can later have the model classify this site's `new-rows`, if it has any."
+
+
+def _target(data: DataSettings) -> str:
+    label = f"'{data.label}'" if data.label else "the class of a mail"
+    if data.outcome not in MEASURED:
+        return f"{label}: {' or '.join(data.classes or [])}"
+    said = f"{label}: {WORDS[str(data.outcome)].what}"
+    if data.duration:
+        mark = f"{data.positive} marks" if data.positive else "it marks"
+        return f"{said} that {mark}, with the follow-up time in '{data.duration}'"
+    return said + (" from {:g} to {:g}".format(*ends) if (ends := outcome_range(data)) else "")
 
 
 def _column(column: Column) -> str:
@@ -153,10 +164,8 @@ def _sent(run: Examined) -> Iterator[str]:
             "changed since an earlier run. No exact count, score, timing or hash."
         )
         return
-    scores = (
-        "counts of right and wrong predictions on the held-out rows, by class and by the model's "
-        "confidence; "
-    ) * (not settings.analyses_only)
+    kind = settings.data.outcome or "classes"
+    scores = "" if settings.analyses_only else f"of the held-out rows, {WORDS[kind].tally}; "
     yield (
         f"Exact and with no mask: {scores}counts of rows; a hash of the file; and the time and "
         "memory that the work took."
