@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flclassificationdata.errors import InputError, NumberLabelError
+from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_once, suggestion
 from flclassificationdata.settings import DataSettings
 from flclassificationdata.source import Source

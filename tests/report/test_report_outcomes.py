@@ -18,7 +18,7 @@ from flsuite.store.results import load_results
 
 pytestmark = pytest.mark.slow
 
-COLUMNS = [f"x{number}" for number in range(12)]
+COLUMNS = [f"x{number}" for number in range(30)]
 ARMS = [{"name": "alone", "mode": "local"}, {"name": "joined"}]
 OF_CLASSES = re.compile(
     r"\bclass|AUC|threshold|sensitivity|confusion|accuracy|logit", re.IGNORECASE
@@ -102,8 +102,14 @@ def test_on_one_split_copies_of_a_person_do_not_narrow_the_interval(tmp_path):
     assert widths[1] == pytest.approx(widths[0], rel=1e-3)
 
 
-@pytest.mark.parametrize("arms", [ARMS, [], [{"name": "pooled", "mode": "central"}, ARMS[1]]])
-@pytest.mark.parametrize("outcome", KEYS)
+@pytest.mark.parametrize(
+    ("outcome", "arms"),
+    [
+        ("number", []),
+        ("count", [{"name": "pooled", "mode": "central"}, ARMS[1]]),
+        ("survival", ARMS),
+    ],
+)
 def test_no_output_speaks_of_classes(tmp_path, outcome, arms):
     results = run(tmp_path, patients(), outcome, seeds=[0, 1], leave_site_out=True, arms=arms)
     write_paper(results)

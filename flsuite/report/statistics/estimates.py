@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from flclassificationdata.rows import Array
 from flsuite.outcomes.verdicts import Estimate as Estimate
 from flsuite.store.records import RunRecord
 
@@ -32,12 +33,12 @@ class Design:
         the rows. The variances add up, with Satterthwaite's degrees of freedom.
         """
         centre, of_seeds, freedom = self._over_seeds(by_seed)
-        if not blocks or (count := len(blocks) - 1) < 1:
+        if not blocks or len(blocks) < 2:
             return centre, of_seeds, freedom
-        of_rows = math.sqrt(count) * float(np.std([*blocks.values()]))
+        of_rows, rows_freedom = _of_blocks(np.array([*blocks.values()]))
         if not (error := math.hypot(of_seeds, of_rows)):
-            return centre, 0, count
-        shares = (of_seeds / error) ** 4 / max(freedom, 1) + (of_rows / error) ** 4 / count
+            return centre, 0, len(blocks) - 1
+        shares = (of_seeds / error) ** 4 / max(freedom, 1) + (of_rows / error) ** 4 / rows_freedom
         return centre, error, round(1 / shares)
 
     def _over_seeds(self, by_seed: Mapping[int, float]) -> tuple[float, float, int]:
@@ -69,6 +70,17 @@ class Design:
     def reach(self, seeds: int) -> float:
         """The different rows that so many seeds hold out, as a multiple of one seed's."""
         return min(seeds, 1 + 1 / self.overlap) if self.overlap else 1
+
+
+def _of_blocks(values: Array) -> tuple[float, float]:
+    """The jackknife's standard error, and its degrees of freedom.
+
+    Where a few rows make most of a variance, it is known less well. Its own variance, by the
+    excess kurtosis, is then that of a normal sample with fewer degrees.
+    """
+    count, deviation = len(values), float(values.std())
+    excess = np.mean(((values - values.mean()) / deviation) ** 4) - 3 if deviation else 0
+    return math.sqrt(count - 1) * deviation, 2 / (2 / (count - 1) + max(float(excess), 0) / count)
 
 
 def jackknife(runs: Iterable[RunRecord], site: str, metric: str) -> Jackknife:
