@@ -132,7 +132,8 @@ def write_study(
     if "seeds" not in top:
         is_fixed = settings.test_since or source_of(settings).test_fraction is None
         top["seeds"] = list(range(_FIXED_SEEDS if is_fixed else _splits(rows, sites)))
-        _cross_validate(draft, settings)
+        if not is_fixed:
+            _cross_validate(draft, settings)
     if "model.name" not in top:
         kind = "measured" if settings.outcome in MEASURED else meta["kind"]
         draft = _with_chosen_models(draft, content, kind, out, cores, note)
@@ -181,7 +182,7 @@ def _save_studies(draft: Draft, data: DataSettings, content: Entry, out: Path, n
 
 
 def _cross_validate(draft: Draft, data: DataSettings) -> None:
-    """Unless the keys or the files hold rows out in a way of their own."""
+    """Unless the keys hold rows out in a way of their own."""
     if data.folds or any(key.startswith("data.") for arm in draft.arms.values() for key in arm):
         return
     with suppress(InputError):

@@ -55,5 +55,7 @@ def _site(arm: Arm, run: RunRecord, usual: Container[str]) -> UnseenSite:
         whole = value - score.margin, value + score.margin
         cut = max(whole[0], metric.bounds[0]), min(whole[1], metric.bounds[1])
         score = replace(score, bounds=None if cut == whole else cut)
+    if score.ends == metric.bounds:  # which says nothing
+        return UnseenSite(site, scores.rows)
     seen = arm.score_at(site).mean if site in usual else None
     return UnseenSite(site, scores.rows, score, outcome.baseline(scores).get(metric.key), seen)
