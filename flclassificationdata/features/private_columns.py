@@ -39,23 +39,29 @@ def encode_privately(table: Entry, rows: Array, settings: DataSettings, choose: 
     cells |= {column.name: without_gap_words(column, cells[column.name]) for column in open_ended}
     chosen: Mapping[str, Sequence[str]] = {}
     if open_ended:
-        persons = table.arrays.get("persons")
-        candidates = Candidates(
-            # The commonest spelling of a category could turn on one row.
-            {column.name: list(map(value_key, column.categories or [])) for column in open_ended},
-            np.column_stack([cells[column.name][rows] for column in open_ended]),
-            None if persons is None else persons[rows],
-            joint_digest([table.key, rows_digest(rows)]),
-        )
-        chosen = choose(candidates)
+        chosen = choose(candidates_of(table, rows, [(c, cells[c.name]) for c in open_ended]))
     columns = [c if c.name in declared else _blind(c, chosen.get(c.name)) for c in found]
     columns = [_without_rare_codes(c, table.meta["gap_codes"].get(c.name, {})) for c in columns]
     encoded = encode_columns(table, MixedColumns(tuple(columns)), list(cells.values()))
-    # The model's file has this list too, so a code that it does not hold must not show there.
-    counts = (count for codes in table.meta["gap_codes"].values() for count in codes.values())
-    return (
-        replace(encoded, learned=(_CODES,)) if max(counts, default=0) >= _COMMON_CODE else encoded
+    return replace(encoded, learned=learned) if (learned := learned_codes(table)) else encoded
+
+
+def candidates_of(table: Entry, rows: Array, columns: Sequence[tuple[Column, Array]]) -> Candidates:
+    """Of these columns, each beside its cells in all of the table's rows."""
+    persons = table.arrays.get("persons")
+    return Candidates(
+        # The commonest spelling of a category could turn on one row.
+        {column.name: list(map(value_key, column.categories or [])) for column, _ in columns},
+        np.column_stack([cells[rows] for _, cells in columns]),
+        None if persons is None else persons[rows],
+        joint_digest([table.key, rows_digest(rows)]),
     )
+
+
+def learned_codes(table: Entry) -> tuple[str, ...]:
+    """A model's file has this list too, so a code that it does not hold must not show there."""
+    counts = (count for codes in table.meta["gap_codes"].values() for count in codes.values())
+    return (_CODES,) if max(counts, default=0) >= _COMMON_CODE else ()
 
 
 def chosen_columns(schema: Schema) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
-from flclassificationdata.features.columns import Column, MixedColumns
+from flclassificationdata.features.columns import Column, MixedColumns, declared_columns
+from flclassificationdata.features.private_columns import Chooser, candidates_of, learned_codes
+from flclassificationdata.names import distinct
 from flclassificationdata.origins import source_of
 from flclassificationdata.own.dates import day_of
 from flclassificationdata.own.mends import Reading
@@ -24,15 +27,46 @@ from flclassificationdata.splits.partitions import rows_by_site
 from flclassificationdata.storage.cache import Entry
 
 
-def prepare(settings: DataSettings, progress: Callable[[str], None]) -> Dataset:
-    """Of an experiment. Sites that `data.sites` leaves out have no part in it."""
+def prepare(
+    settings: DataSettings, progress: Callable[[str], None], choose: Chooser | None = None
+) -> Dataset:
+    """Of an experiment. Sites that `data.sites` leaves out have no part in it.
+
+    Under an epsilon, `choose` names the categories that the settings do not declare.
+    """
     content = own.read(Path(str(settings.path)), settings, progress)
     homes, names = content.arrays["sites"], content.meta["sites"]
     rows = dict(zip(names, rows_by_site(np.arange(len(homes)), homes, len(names)), strict=True))
     rows = {site: rows[site] for site in names if site in (settings.sites or names)}
-    return _dataset(
-        content, settings, rows, list(rows), data_digest(settings, of_path=content.meta["digest"])
-    )
+    digest = data_digest(settings, of_path=content.meta["digest"])
+    if choose is None:
+        return _dataset(content, settings, rows, list(rows), digest)
+    content = _with_chosen(content, settings, np.sort(np.concatenate([*rows.values()])), choose)
+    found = _dataset(content, settings, rows, list(rows), digest)
+    return replace(found, learned_from_rows=list(learned_codes(content)))
+
+
+def _with_chosen(content: Entry, settings: DataSettings, rows: Array, choose: Chooser) -> Entry:
+    """A category that is not chosen becomes an empty cell, and its name is kept nowhere."""
+    columns, values = list(MixedColumns.load(content.meta).columns), content.arrays["values"].copy()
+    declared = declared_columns(settings, [column.name for column in columns])
+    places = [k for k, own in enumerate(columns) if own.categories and own.name not in declared]
+    if not places:
+        return content
+    candidates = candidates_of(content, rows, [(columns[k], values[:, k]) for k in places])
+    chosen = choose(candidates)
+    for k, (name, found) in zip(places, candidates.names.items(), strict=True):
+        if not (kept := distinct(chosen[name])):
+            raise InputError(
+                f"no category of '{name}' has rows enough to be told through the noise. List them, "
+                f'as in data.categories = ["{name}=FIRST", "{name}=SECOND"]'
+            )
+        among = {own: place for place, own in enumerate(kept)}
+        table = np.array([*(among.get(own, np.nan) for own in found), np.nan])
+        values[:, k] = table[np.nan_to_num(values[:, k], nan=-1).astype(np.int64)]
+        columns[k] = Column(name, kept)
+    meta = content.meta | {"columns": list(map(asdict, columns))}
+    return replace(content, meta=meta, arrays=content.arrays | {"values": values})
 
 
 def describe(settings: DataSettings) -> Description:

@@ -7,12 +7,17 @@ from flclassificationdata.errors import InputError
 from flsuite.analyses import AnalysesSettings, AnalysisSettings, named_in_formulas, site_keys
 from flsuite.analyses.describe import Contents, Describe
 from flsuite.analyses.design import Design
-from flsuite.analyses.formula import parsed
+from flsuite.analyses.findings import dependence
+from flsuite.analyses.formula import Formula, parsed
 from flsuite.analyses.kaplan_meier import FollowUp, KaplanMeier
 from flsuite.analyses.likelihood import Likelihood
+from flsuite.analyses.private.describe import PrivateDescribe
+from flsuite.analyses.private.regression import PrivateRegression
 from flsuite.analyses.regression import Regression
 from flsuite.analyses.variables import Columns
 from flsuite.classifier import Analysis, Method
+from flsuite.outcomes.tables import Models
+from flsuite.settings import Settings
 
 
 class Analyses(Method[AnalysesSettings]):
@@ -33,9 +38,25 @@ class Analyses(Method[AnalysesSettings]):
 
     def _analysis(self, own: AnalysisSettings, columns: Columns) -> Analysis:
         settings, formula = self.settings, parsed(own.formula, own.model)
+        if settings.privacy.record_level:
+            return _with_noise(settings, own.model, formula, columns)
         if own.model == "describe":
             return Describe(settings, Contents.of(formula, columns))
         if own.model == "kaplan-meier":
             return KaplanMeier(settings, FollowUp.of(formula, columns, own.times))
         design = Design.of(own.model, formula, columns)
         return Regression(settings, Likelihood(design, clustered=bool(settings.data.person)))
+
+
+def _with_noise(settings: Settings, model: Models, formula: Formula, columns: Columns) -> Analysis:
+    """What could give no interval is refused here, before any budget is spent."""
+    if reason := dependence(settings):
+        raise InputError(f"{reason}, so no interval with noise would hold: keep each at one site")
+    if model != "describe":
+        assert model != "kaplan-meier"  # a rule of the study has refused it
+        return PrivateRegression(settings, Design.of(model, formula, columns))
+    if formula.by and columns.groups(formula.by).is_site:
+        raise InputError(
+            f"with privacy.epsilon no site has a column of its own: remove `| {formula.by.label}`"
+        )
+    return PrivateDescribe(settings, Contents.of(formula, columns))

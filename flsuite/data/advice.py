@@ -3,7 +3,7 @@
 from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flsuite.learning.ranges import unbounded
-from flsuite.privacy.categories import CategoryThreshold
+from flsuite.privacy.categories import CategoryThreshold, share_of
 from flsuite.settings import Settings
 
 # Training rows times epsilon. Below it, a survey's noise rivals the rows in a tail.
@@ -20,7 +20,10 @@ def privacy_notes(settings: Settings, data: Description, rows: int | None = None
             "No site can tell who is known at another. Epsilon holds for a person at no more "
             f"sites than privacy.sites_per_row, which is {privacy.sites_per_row}."
         )
-    if threshold := CategoryThreshold.of_run(settings, data.schema):
+    threshold = CategoryThreshold.of_run(settings, data.schema)
+    if settings.analyses_only:  # each table says for itself where a range would help
+        return [*notes, _of_analyses(settings, threshold)] if threshold else notes
+    if threshold:
         notes.append(
             f"A private run spends a fifth of its budget on choosing categories, and counts those "
             f"of fewer than about {threshold.rows:,.0f} training rows as one. Listing them, as in "
@@ -36,3 +39,11 @@ def privacy_notes(settings: Settings, data: Description, rows: int | None = None
             f'data.ranges = ["{names[0]}=LOW..HIGH"], from what is known without the rows.'
         )
     return notes
+
+
+def _of_analyses(settings: Settings, threshold: CategoryThreshold) -> str:
+    return (
+        f"The analyses spend {share_of(settings):.0%} of their budget on choosing categories, and "
+        f"take those of fewer than about {threshold.rows:,.0f} rows for empty cells. Listing them, "
+        'as in data.categories = ["COLUMN=CATEGORY"], spares both, and sets their order.'
+    )

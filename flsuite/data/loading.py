@@ -46,7 +46,8 @@ def load_dataset(
     All parties of a run must name the same `results` folder, which keeps what noise has chosen.
     """
     if settings.analyses_only:
-        return _without_quotes(settings, variables.prepare(settings.data, progress))
+        whole = variables.prepare(settings.data, progress, _chooser(settings, results))
+        return _without_quotes(settings, whole)
     kind = family(settings.model.name)
     kept, trained = None, None
     if start := read_start(settings):

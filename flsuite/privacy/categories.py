@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from flclassificationdata.features.columns import COMMONEST
+from flclassificationdata.features.columns import COMMONEST, entries_for
 from flclassificationdata.features.private_columns import Candidates, chosen_columns
 from flclassificationdata.rows import Schema
 from flclassificationdata.seeds import stream
@@ -30,6 +30,7 @@ from flsuite.system.files.formats import DamagedError, check_format
 FOLDER = "categories"
 FORMAT = 1
 SHARE = 0.2  # of the run's Gaussian budget
+_OF_ANALYSES = 0.05  # in its place: they need more rows of a level than the threshold then does
 _DELTA_SHARE = 0.25  # for the threshold; the Gaussian releases of the run have the rest
 
 
@@ -47,7 +48,7 @@ class CategoryThreshold:
         whole, copies = Target.of(settings), settings.privacy.sites_per_row
         delta = whole.delta * _DELTA_SHARE
         rest = replace(whole, delta=whole.delta - delta)
-        release = Release(accounting.gaussian_multiplier(rest) / math.sqrt(SHARE))
+        release = Release(accounting.gaussian_multiplier(rest) / math.sqrt(share_of(settings)))
         # The copies meet in one histogram, whatever the account takes of other releases.
         noise = release.multiplier / rest.reach * copies * math.sqrt(columns)
         rows = copies - noise * float(ndtri(delta / (columns * copies)))
@@ -57,8 +58,12 @@ class CategoryThreshold:
     def of_run(cls, settings: Settings, schema: Schema) -> Self | None:
         """None if the run chooses no categories, and so pays for none."""
         chooses = settings.privacy.record_level and settings.data.path and not settings.start_from
-        columns = chosen_columns(schema) if chooses else 0
-        return cls.of(settings, columns) if columns else None
+        declared = settings.data.categories or []
+        columns = chosen_columns(schema) + sum(
+            levels is not None and not entries_for(declared, [name])
+            for name, levels in zip(schema.columns or (), schema.levels, strict=False)
+        )
+        return cls.of(settings, columns) if chooses and columns else None
 
     def passed(self, candidates: Candidates, entropy: Entropy) -> dict[str, list[str]]:
         """By column, the categories that pass. Of many, those with the largest noisy counts."""
@@ -71,6 +76,10 @@ class CategoryThreshold:
             largest = np.argsort(-noisy)[:COMMONEST]
             chosen[column] = sorted(names[k] for k in places[largest[noisy[largest] >= self.rows]])
         return chosen
+
+
+def share_of(settings: Settings) -> float:
+    return _OF_ANALYSES if settings.analyses_only else SHARE
 
 
 def choose(settings: Settings, results: Path, candidates: Candidates) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 from flsuite.classifier import Method, Step
 from flsuite.privacy import accounting
 from flsuite.privacy.accounting import Release, Target
+from flsuite.privacy.categories import CategoryThreshold, share_of
 from flsuite.privacy.noisy_steps import NoisySums
 from flsuite.privacy.shared_noise import SharedNoise
 
@@ -17,11 +18,14 @@ def noisy_analyses(
     privacy, releases = method.settings.privacy, list[Release]()
     if not privacy.mechanism:
         return dict(steps), releases
-    whole = accounting.gaussian_multiplier(Target.of(method.settings))
+    target, left = Target.of(method.settings), 1.0
+    if threshold := CategoryThreshold.of_run(method.settings, method.schema):
+        target, releases, left = threshold.rest, [threshold.release], 1 - share_of(method.settings)
+    whole = accounting.gaussian_multiplier(target)
     noise = SharedNoise if privacy.shared else NoisySums
 
     def noisy(step: Step, among: Sequence[Step]) -> Step:
-        share = step.budget_share / sum(own.budget_share for own in among) / len(steps)
+        share = left * step.budget_share / sum(own.budget_share for own in among) / len(steps)
         releases.append(Release(whole / share**0.5))
         return noise(step, releases[-1].multiplier, privacy)
 

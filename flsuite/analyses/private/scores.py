@@ -1,0 +1,295 @@
+"""Newton's method on noisy sums, in coordinates in which the information is about the identity.
+
+There the noise is even over all terms, and a row's length says how far out it lies. A row beyond a
+limit gets less weight. That weight ignores the outcome, so it leaves a model that holds unbiased.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from flclassificationdata.rows import Array, Arrays, Rows
+from flsuite.analyses.private import tails
+from flsuite.analyses.private.sums import (
+    Bound,
+    BoundedSums,
+    as_matrix,
+    blur,
+    lengths,
+    matrix_noise,
+    noise_at,
+    products,
+    triangle,
+    within_one,
+)
+from flsuite.analyses.private.terms import Terms
+from flsuite.analyses.sums import Shapes, added
+from flsuite.classifier import SiteContext, Total
+
+# The shares of the last sum. A linear model's scatter is that of its residuals, and needs more.
+LAST = {
+    "linear": {"gradient": 0.48, "gram": 0.10, "scatter": 0.08, "rows": 0.01},
+    "logistic": {"gradient": 0.34, "gram": 0.10, "scatter": 0.05, "rows": 0.01},
+}
+# The most noise that an interval stands, beside the least information in any direction: that of
+# the information itself, and in a logistic model that of the furthest row's log odds.
+MOST_IN_GRAM, MOST_IN_ODDS = 0.35, 0.25
+_AIM = 0.3  # of those, where a limit has the choice
+_MOST_LIGHTENED = 0.2  # of the rows
+_LARGEST_RESIDUAL = 3.0  # in the mean of their sizes
+_LONGEST_STEP = 2.0  # in the log odds of a usual row
+_OVERRATED = 3.0  # the most by which a coarse histogram is taken to overrate a spread
+
+
+class Scored(NamedTuple):
+    x: Array  # (rows, terms), in the even coordinates
+    residuals: Array
+    curvatures: Array
+    # (2, rows): the root of what each adds to the information, and the longest score it could have
+    reaches: Array
+
+    def weights(self, limits: Array, is_linear: bool) -> Array:
+        found = np.minimum((limits[0] / self.reaches[0]) ** 2, 1)
+        return np.asarray(found if is_linear else np.minimum(found, limits[1] / self.reaches[1]))
+
+
+class _AtWeights(BoundedSums):
+    """`limits` are those of a row's two `reaches`, or of its first and of its linear score."""
+
+    def __init__(self, terms: Terms, shares: Mapping[str, float]) -> None:
+        super().__init__(shares)
+        self.terms = terms
+
+    def asks(self, known: Arrays) -> Shapes:
+        size = len(self.terms.columns(known))
+        own = {"means": (size + 1,), "units": (size + 1,), "weights": (size,), "limits": (2,)}
+        return {**self.terms.asks(known), **own, "evening": (size, size), "residual": ()}
+
+    def scored(self, asked: Arrays, rows: Rows, site: SiteContext) -> Iterator[Scored]:
+        means, units = asked["means"], asked["units"]
+        maps = np.c_[asked["evening"], asked["weights"]].T / units[:-1]
+        for z, y, offset in self.terms.blocks(asked, rows, site):
+            mapped = maps @ (z - means[:-1]).T  # by column, which is how the rows lie in memory
+            x, predicted = mapped[:-1].T, mapped[-1]
+            sizes = lengths(x)
+            if self.terms.is_linear:
+                residuals = ((y - offset - means[-1]) / units[-1] - predicted) / asked["residual"]
+                yield Scored(x, residuals, np.ones(len(y)), np.array([sizes, sizes]))
+                continue
+            chances = 1 / (1 + np.exp(-predicted - offset))
+            curvatures = chances * (1 - chances)
+            reaches = sizes * [np.sqrt(curvatures), np.maximum(chances, 1 - chances)]
+            yield Scored(x, y - chances, curvatures, reaches)
+
+    def derivatives(self, own: Scored, limits: Array) -> tuple[Array, Array, Array]:
+        """Each row's score, the root of its information, and its weight."""
+        weights = own.weights(limits, self.terms.is_linear)
+        scores = own.x * (weights * own.residuals / limits[1])[:, None]
+        roots = own.x * (np.sqrt(weights * own.curvatures) / limits[0])[:, None]
+        return within_one(scores), within_one(roots), weights
+
+
+class RoughStep(_AtWeights):
+    """A step towards the fit. The last sum mends what its noise and its tight limits leave."""
+
+    def __init__(self, terms: Terms, gradient: float, gram: float) -> None:
+        sizes = {"residuals": gradient / 4} if terms.is_linear else {}
+        super().__init__(terms, {"gradient": gradient, "gram": gram} | sizes)
+
+    def bounds(self, asked: Arrays) -> Mapping[str, Bound]:
+        size = len(asked["weights"])
+        found = {"gradient": Bound((size,)), "gram": triangle(size), "residuals": Bound((1,))}
+        return {name: found[name] for name in self.shares}
+
+    def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
+        def of_block(own: Scored) -> Arrays:
+            scores, roots, _ = self.derivatives(own, asked["limits"])
+            found = {"gradient": scores.sum(axis=0), "gram": products(roots)}
+            if self.terms.is_linear:
+                sizes = within_one(own.residuals[:, None] / _LARGEST_RESIDUAL)
+                found["residuals"] = np.abs(sizes).sum(axis=0)
+            return found
+
+        return added(map(of_block, self.scored(asked, rows, site)))
+
+    def learned(self, memory: Arrays, total: Total) -> Arrays:
+        rows, evening, (gram, score) = memory["by class"].sum(), memory["evening"], memory["limits"]
+        information = _blended(
+            evening.T @ memory["information"] @ evening,
+            as_matrix(total["gram"]) * gram**2 / rows,
+            total.noise["gram"] * gram**2 / rows,
+        )
+        step = np.linalg.solve(information, total["gradient"] * score / rows)
+        step, back = evening @ step * memory["residual"], np.linalg.inv(evening)
+        found = {"information": back.T @ information @ back}
+        if self.terms.is_linear:
+            size = max(total["residuals"][0], 2 * total.noise["residuals"], rows / 100) / rows
+            found["residual"] = memory["residual"] * size * _LARGEST_RESIDUAL * 1.25
+        else:
+            moved = math.sqrt(step @ found["information"] @ step / curvature_of(found))
+            step /= max(moved / _LONGEST_STEP, 1)
+        return found | {"weights": memory["weights"] + step}
+
+    def ready(self, memory: Arrays) -> Arrays:
+        memory = memory if "weights" in memory else memory | _start(self.terms, memory)
+        size, usual = len(memory["weights"]), curvature_of(memory)
+        noise = matrix_noise(blur(noise_at(memory, self.shares["gram"])), size)
+        affordable = max(0.2 * memory["by class"].sum() / noise, 1.5 * size)
+        gram = (affordable * 1.5 * size) ** 0.25
+        score = 1.5 * math.sqrt(size) if self.terms.is_linear else 1.1 * math.sqrt(size / usual)
+        return memory | {
+            "evening": _evening(memory, self.terms.design.has_intercept),
+            "limits": np.array([gram, score]),
+        }
+
+
+def _evening(memory: Arrays, has_intercept: bool) -> Array:
+    """The matrix that turns standardised columns into the even coordinates.
+
+    Rare rows that have lost weight look like little variance. Stretching that would only cost them
+    more of their weight, so each of the known `ways` keeps its variance.
+    """
+    information, usual = memory["information"], curvature_of(memory)
+    for way in memory["ways"].copy():
+        if has_intercept:
+            way -= np.eye(len(way))[0] * (information[0] @ way) / information[0, 0]
+        own = information @ way
+        lacking = max(usual - way @ own, 0)
+        information = information + lacking * np.outer(own, own) / (way @ own) ** 2
+    values, axes = np.linalg.eigh(information)
+    return np.asarray(axes / np.sqrt(np.maximum(values, 1e-8 * usual)) @ axes.T)
+
+
+def _start(terms: Terms, memory: Arrays) -> Arrays:
+    """Standardised columns and the intercept alone. The last mean and unit are the outcome's."""
+    columns, rows = terms.columns(memory), memory["by class"].sum()
+    least = min(memory["least"][0] / rows, 0.5)
+    means = np.r_[np.clip(memory["counts"][columns] / rows, least, 1 - least), 0]
+    units = np.r_[np.sqrt(means[:-1] * (1 - means[:-1])), 1]
+    if "centres" in memory:
+        places = np.r_[terms.surveyed(memory), [-1] * terms.is_linear].astype(np.int64)
+        means[places], units[places] = memory["centres"], memory["spreads"]
+    weights, share = np.zeros(len(columns)), memory["by class"][-1] / rows
+    if terms.design.has_intercept:
+        means[0], units[0], weights[0] = 0, 1, 0 if terms.is_linear else logit(share)
+    else:
+        means, units, share = 0 * means, np.hypot(means, units), 0.5
+    information = np.eye(len(columns)) * (1 if terms.is_linear else share * (1 - share))
+    found = {"means": means, "units": units, "weights": weights, "information": information}
+    return found | {"residual": np.array(1.0), "ways": _ways(terms, memory, units[:-1])}
+
+
+def _ways(terms: Terms, memory: Arrays, units: Array) -> Array:
+    """Combinations of the standardised columns whose variance is known to be about 1, or more.
+
+    They are each column, and the reference level of each column of categories.
+    """
+    design, columns, rows = terms.design, terms.columns(memory), memory["by class"].sum()
+    is_dense = terms.is_number[columns] & (memory["counts"][columns] > rows / 2)
+    ways = list(np.diag(np.where(is_dense, _OVERRATED, 1)))[int(design.has_intercept) :]
+    for column in np.flatnonzero(~(memory["used"] | memory["rare"] | terms.is_number)):
+        term, share = design.candidates[column].term, memory["counts"][column] / rows
+        others = units * [design.candidates[k].term == term for k in columns]
+        if len(term) == 1 and others.any() and share < 0.5 and design.has_intercept:
+            ways.append(others / math.sqrt(share * (1 - share)))
+    return np.array(ways)
+
+
+def curvature_of(memory: Arrays) -> float:
+    """Of a usual row: 1 in a linear model, and in a logistic one the variance of its outcome."""
+    return float(np.median(np.diag(memory["information"])))
+
+
+def _blended(earlier: Array, measured: Array, noise: float) -> Array:
+    """As James and Stein would. No direction is taken for weaker than the noise can tell."""
+    size, change = len(earlier), measured - earlier
+    trust = max(1 - noise**2 * triangle(size).shape[0] / (change**2).sum(), 0.2)
+    values, axes = np.linalg.eigh(earlier + trust * change)
+    least = np.clip(trust * matrix_noise(noise, size) / 2, 0.01, 1)
+    return np.asarray(axes * np.maximum(values, least) @ axes.T)
+
+
+class Reaches(_AtWeights):
+    """How far out the rows lie, which sets the limits of the last sum."""
+
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms, {"sizes": 0.07 if terms.is_linear else 0.04})
+
+    def ready(self, memory: Arrays) -> Arrays:
+        noise = noise_at(memory, LAST[self.terms.design.model]["gram"])
+        noise = matrix_noise(noise, size := len(memory["weights"]))
+        gram = math.sqrt(max(_AIM * MOST_IN_GRAM * memory["by class"].sum() / noise, 1.5 * size))
+        return memory | {
+            "evening": _evening(memory, self.terms.design.has_intercept),
+            "limits": np.array([gram, 1]),
+        }
+
+    def bounds(self, asked: Arrays) -> Mapping[str, Bound]:
+        return {"sizes": Bound((2, tails.BINS), 2)}
+
+    def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
+        def of_block(own: Scored) -> Arrays:
+            sizes = own.reaches.copy()
+            if self.terms.is_linear:
+                sizes[1] *= np.abs(own.residuals) * own.weights(asked["limits"], True)
+            return {"sizes": tails.histogram(sizes)}
+
+        return added(map(of_block, self.scored(asked, rows, site)))
+
+    def learned(self, memory: Arrays, total: Total) -> Arrays:
+        grams, scores = (tails.Tail(own, total.noise["sizes"]) for own in total["sizes"])
+        rows, size = memory["by class"].sum(), len(memory["weights"])
+        noise = noise_at(memory, LAST[self.terms.design.model]["gradient"])
+
+        def limit(tail: tails.Tail, affordable: float) -> float:
+            most = tail.passed_by(blur(noise))
+            return max(min(affordable, most), tail.passed_by(_MOST_LIGHTENED * rows))
+
+        gram = limit(grams, memory["limits"][0])
+        if self.terms.is_linear:
+            score = scores.cut(noise, scores.squares / size)
+        else:
+            score = limit(scores, math.sqrt(_AIM * MOST_IN_ODDS * rows / blur(noise) / 2))
+        on_scale = np.array(scores.is_on_scale or not self.terms.is_linear)
+        found = {"is on scale": on_scale, "usual scatter": np.array(scores.squares / size)}
+        return found | {"limits": np.array([gram, score])}
+
+
+class LastStep(_AtWeights):
+    """The gradient, the information and the gradient's variance, with most of the budget.
+
+    That variance is the residuals' own in a linear model, and the model's in a logistic one.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms, LAST[terms.design.model])
+
+    def bounds(self, asked: Arrays) -> Mapping[str, Bound]:
+        size = len(asked["weights"])
+        matrices = dict.fromkeys(("gram", "scatter"), triangle(size))
+        return {"gradient": Bound((size,)), **matrices, "rows": Bound((2,))}
+
+    def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
+        def of_block(own: Scored) -> Arrays:
+            scores, roots, weights = self.derivatives(own, asked["limits"])
+            is_linear = self.terms.is_linear
+            scatter = scores if is_linear else within_one(roots * np.sqrt(weights)[:, None])
+            return {
+                "gradient": scores.sum(axis=0),
+                "gram": products(roots),
+                "scatter": products(scatter),
+                "rows": np.bincount(weights < 1, minlength=2),
+            }
+
+        return added(map(of_block, self.scored(asked, rows, site)))
+
+    def learned(self, memory: Arrays, total: Total) -> Arrays:
+        gram, score = memory["limits"]
+        scatter = score if self.terms.is_linear else gram
+        units = {"gradient": score, "gram": gram**2, "scatter": scatter**2, "rows": 1}
+        sums = total.arrays | {name: as_matrix(total[name]) for name in ("gram", "scatter")}
+        found = {name: sums[name] * unit for name, unit in units.items()}
+        return found | {f"{k} noise": np.array(total.noise[k] * own) for k, own in units.items()}
