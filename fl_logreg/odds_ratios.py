@@ -98,8 +98,8 @@ def _factor(role: str, names: tuple[str, ...], start: int, gap: float) -> Variab
         shared = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
         names = *names, f"{shared.rpartition(' = ')[0]} is empty"
 
-    def levels(x: Array, at: Array) -> Array:
-        flags = 1 - x[start : start + 1] if role == "gap" else x[start : start + len(names) - 1]
+    def levels(x: Sequence[Array], at: Array) -> Array:
+        flags = np.array(x[start : start + len(names) - 1]) != (role == "gap")
         return np.where(flags.any(axis=0), flags.argmax(axis=0), len(flags) + gap)
 
     return Variable(names[-1], levels, names, term_names=names)

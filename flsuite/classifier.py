@@ -73,6 +73,8 @@ class SiteContext:
     stands_for: int = 1
     holds: int = 1  # there it may also answer from the rows of so many, with the noise of each
     tells_own: bool = True  # whether an analysis may show results under its name
+    # What an analysis has worked out from these rows and may need again. It may be gone next time.
+    scratch: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

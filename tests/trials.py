@@ -82,7 +82,9 @@ def summed(frame, model, formula, *, masked=False, person=None, silent=(), **key
         question, exchanges = step.question(state, exchanges), exchanges + 1
         layout = step.layout(question)
         answers = [
-            step.respond(question, own, SiteContext(name, None, tells_own=name not in silent)).arrays
+            step.respond(
+                question, own, SiteContext(name, None, tells_own=name not in silent)
+            ).arrays
             for name, own in held.items()
         ]
         code = FixedPoint(layout, settings.max_rows) if masked else None

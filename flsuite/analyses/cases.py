@@ -11,7 +11,7 @@ from flsuite.analyses.variables import Variable
 from flsuite.classifier import SiteContext
 
 LARGEST = 1e30  # of a value in size, so that a masked sum has room for its square
-_CHUNK = 8192  # rows, whose values then stay in the processor's cache
+_CHUNK = 4096  # rows, whose values then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Cases:
 
     def every_row(self, rows: Rows, site: SiteContext, some: slice = slice(None)) -> Array:
         """(variables, rows), with their gaps."""
-        homes = self._homes(rows, site, some)
-        x = np.empty((rows.x.shape[1] + 1, len(homes)))
-        x[:-1], x[-1] = rows.x[some].T, rows.y[some]
+        x, homes = [*rows.x[some].T, rows.y[some]], self._homes(rows, site, some)
         return np.array([own.values(x, homes) for own in self.variables], np.float64)
 
     def complete(

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import product
+from functools import cached_property, reduce
+from itertools import pairwise, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -140,13 +140,16 @@ class Design:
     def blocks(self, rows: Rows, site: SiteContext, columns: Array) -> Iterator[Block]:
         """The complete rows, a chunk or a stratum at a time."""
         wanted = [self.candidates[column] for column in columns.tolist()]
-        ends = np.cumsum([len(own) for own in (self.factors, self.outcome, self.offsets)])
+        ends = np.cumsum([0, *map(len, (self.factors, self.outcome, self.offsets))]).tolist()
         for values, places in self._parts(rows, site):
-            factors, y, offsets, _ = np.split(values, ends)
-            z = np.ones((len(wanted), len(places)))
+            factors, y, offsets = (values[start:end] for start, end in pairwise(ends))
+            z = np.empty((len(wanted), len(places)))
             for own, (term, levels) in zip(z, wanted, strict=True):
-                for k, level in zip(term, levels, strict=True):
-                    own *= factors[k] if self.factors[k].levels is None else factors[k] == level
+                parts = (
+                    factors[k] if self.factors[k].levels is None else factors[k] == level
+                    for k, level in zip(term, levels, strict=True)
+                )
+                own[:] = reduce(np.multiply, parts) if term else 1
             offset = offsets.sum(axis=0)[:, None] if self.offsets else 0.0
             yield Block(z.T, y.T if self.model == "cox" else y[0], offset, places, factors)
 

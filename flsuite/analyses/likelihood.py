@@ -1,7 +1,8 @@
 """What one site sums for a regression at some weights, and the fit that those sums lead to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from flsuite.learning.losses import Binomial, Gaussian, Loss, Poisson
 _LOSSES: dict[str, type[Loss]] = {
     **{"linear": Gaussian, "logistic": Binomial, "poisson": Poisson, "cox": Cox}
 }
+_MOST_KEPT = 2**25  # values of a site's design matrix
 _SHIFT = 0.1  # of the counts that Poisson regression starts from, as in R
 
 
@@ -76,14 +78,23 @@ class Likelihood:
                 np.add.at(by_person, persons[block.places], parts)
             return sums
 
-        sums = added(map(of_block, self._blocks(asked, rows, site)))
+        sums = added(map(of_block, self.blocks(asked, rows, site)))
         return sums | ({"scatter": by_person.T @ by_person} if self.clustered else {})
 
-    def _blocks(self, asked: Arrays, rows: Rows, site: SiteContext) -> Iterator[Block]:
+    def blocks(self, asked: Arrays, rows: Rows, site: SiteContext) -> Iterable[Block]:
+        """Standardised. Making them takes longer than the sums do, so a site keeps them."""
+        if len(rows) * len(asked["columns"]) > _MOST_KEPT:
+            return self._made(asked, rows, site)
+        key = id(self), *(asked[name].tobytes() for name in ("columns", "means", "spreads"))
+        if site.scratch.get("blocks of") != key:
+            site.scratch.update({"blocks": [*self._made(asked, rows, site)], "blocks of": key})
+        return cast(list[Block], site.scratch["blocks"])
+
+    def _made(self, asked: Arrays, rows: Rows, site: SiteContext) -> Iterator[Block]:
         for block in self.design.blocks(rows, site, asked["columns"]):
             np.subtract(block.z, asked["means"], out=block.z)
             np.multiply(block.z, 1 / asked["spreads"], out=block.z)
-            yield block
+            yield block._replace(y=block.y.copy(), factors=np.zeros(0))  # or views keep all alive
 
     def _loss(self, block: Block, weights: Array, asked: Arrays) -> Loss:
         model, margins = self.design.model, (block.z @ weights)[:, None]

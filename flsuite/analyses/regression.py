@@ -94,23 +94,18 @@ class TermMoments(ExactSums):
         return dict.fromkeys(counts, (1,)) | moments | {"levels": (len(levels) + 1,)}
 
     def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
-        design, persons = self.design, person_numbers(rows)
-        seen = np.zeros(len(rows), bool)
+        design, used = self.design, []
 
         def of_block(block: Block) -> Arrays:
-            seen[persons[block.places]] = True
-            y = block.y.reshape(len(block.y), len(design.outcome))
+            used.append((block.places, block.y.copy()))
             return {
-                "rows": np.array([len(y)]),
-                "events": y[:, -1:].sum(axis=0),
-                "outcome squares": (y[:, :1] ** 2).sum(axis=0),
                 "levels": np.r_[design.level_counts(block.factors), 0],  # never an empty array
                 "sums": block.z.sum(axis=0),
                 "squares": np.einsum("ij,ij->j", block.z, block.z),
             }
 
         sums = added(map(of_block, design.blocks(rows, site, np.arange(len(design.candidates)))))
-        return sums | {"dropped": len(rows) - sums["rows"], "persons": np.array([seen.sum()])}
+        return sums | _of_outcome(rows, used)
 
     def learned(self, memory: Arrays, sums: Arrays) -> Arrays:
         design, rows = self.design, sums["rows"]
@@ -183,7 +178,7 @@ class OwnEstimates(Derivatives):
         self, asked: Arrays, first: list[Arrays], rows: Rows, site: SiteContext
     ) -> Estimates | None:
         likelihood, design = self.likelihood, self.likelihood.design
-        memory = TermMoments(self.settings, design).sums({}, rows, site)
+        memory = _of_outcome(rows, [(b.places, b.y) for b in likelihood.blocks(asked, rows, site)])
         if memory["persons"][0] < LEAST or (design.model != "linear" and not memory["events"][0]):
             return None
         memory = likelihood.searched(memory | asked, first)
@@ -195,6 +190,16 @@ class OwnEstimates(Derivatives):
             sums = likelihood.sums(likelihood.asked(memory), rows, site)
             memory = likelihood.searched(memory, sums)
         return Estimates(design, memory)
+
+
+def _of_outcome(rows: Rows, blocks: Sequence[tuple[Array, Array]]) -> Arrays:
+    """From the places and the outcomes of the complete rows."""
+    places, y = map(np.concatenate, zip(*blocks, strict=True))
+    first, last = (y, y) if y.ndim == 1 else y.T
+    persons = np.count_nonzero(np.bincount(person_numbers(rows)[places]))
+    counts = {"rows": len(y), "dropped": len(rows) - len(y), "persons": persons}
+    sums = counts | {"events": last.sum(), "outcome squares": first @ first}
+    return {name: np.array([own], np.float64) for name, own in sums.items()}
 
 
 def _by_trial(sums: Sequence[Arrays], most: float) -> Arrays:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,13 +17,15 @@ _LOGICAL = ("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "And", "Or")
 _YES = re.compile(r"(\d+[\W_]+)?(1|yes|y|true|t|ja|oui|s[ií]|dead|died|deceased|event|case)")
 _NO = re.compile(r"(\d+[\W_]+)?(0|no|n|false|f|nein|non|alive|living|censored|control)")
 
+# From each column's cells, with any label last, and each row's position among the sites. A value
+# that is undefined, such as the logarithm of 0, is inf.
+Values: TypeAlias = Callable[[Sequence[Array], Array], Array]
+
 
 @dataclass(frozen=True)
 class Variable:
     name: str
-    # From (columns, rows) cells, with any label last, and each row's position among the sites.
-    # An undefined value is inf.
-    values: Callable[[Array, Array], Array]
+    values: Values
     levels: tuple[str, ...] | None = None  # its values are then positions among these
     bounds: Range | None = None  # public ones, of a column or a comparison
     is_flag: bool = False  # whether it can be only 0 or 1
@@ -76,7 +79,7 @@ class Columns:
         if own.kind == "I":
             return replace(parts[0], name=own.label)
 
-        def values(x: Array, sites: Array) -> Array:
+        def values(x: Sequence[Array], sites: Array) -> Array:
             given = [part.values(x, sites) for part in parts]
             with np.errstate(all="ignore"):
                 result = np.asarray(function(*given), np.float64)
@@ -163,7 +166,7 @@ def _as_numbers(column: Variable) -> Array | None:
         return None
 
 
-def _looked_up(column: Variable, by_level: Array) -> Callable[[Array, Array], Array]:
+def _looked_up(column: Variable, by_level: Array) -> Values:
     table = np.append(by_level, np.nan)
     return lambda x, sites: table[np.nan_to_num(column.values(x, sites), nan=-1).astype(np.int64)]
 

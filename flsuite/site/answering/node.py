@@ -1,13 +1,15 @@
 """A site's side of a run: it serves each step that its own plan has, and no other."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, cast
 
 from flclassificationdata.errors import RefusalError, RunError
 from flclassificationdata.prepared.dataset import Dataset
-from flclassificationdata.rows import Arrays
+from flclassificationdata.rows import Arrays, Rows
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Question, Step
 from flsuite.data.summary import holding, withheld
@@ -76,6 +78,7 @@ class Node:
         self.sites = self.dataset.held[index::count]
         if settings.mode == "central" and index == 0:
             self.sites = [*self.sites, POOLED]
+        self._scratch: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._served = set(self.sites)
         self._footprint = Footprint(policy)
         # One thread a site: results then do not depend on the cores, and CpuTimer sees all work.
@@ -165,7 +168,15 @@ class Node:
 
     @cached_property
     def _unsplit(self) -> Dataset:
-        return self.dataset.with_all_rows()
+        return self.dataset.with_all_rows() if self.plan.fitting else self.dataset
+
+    def _rows(self, dataset: Dataset, request: Request) -> Rows:
+        """An analysis reads the same rows many times, unless noise has each question draw some."""
+        if request.step != StepName.ANALYSIS or self.settings.protects_persons:
+            return rows_for(self.settings, dataset, request)
+        if "rows" not in (scratch := self._scratch[request.site]):
+            scratch["rows"] = rows_for(self.settings, dataset, request)
+        return cast(Rows, scratch["rows"])
 
     def _told_loss(self, answer: Answer) -> float | None:
         """It would show what noise or masks hide."""
@@ -179,7 +190,7 @@ class Node:
         if self.clearance and not self.settings.privacy.mechanism:
             question = self._as_policy_allows(request)
         dataset = self._unsplit if request.step == StepName.ANALYSIS else self.dataset
-        rows = rows_for(self.settings, dataset, request) if ready.rows is None else ready.rows
+        rows = self._rows(dataset, request) if ready.rows is None else ready.rows
         if not (len(rows) or self.settings.privacy.record_level or not self.plan.fitting):
             raise RunError("it has no row to train on: see data.fraction")
         ledger, allowance = None, self.approval.allowance if self.approval else None
@@ -196,8 +207,9 @@ class Node:
                     context = replace(context, pooled=dataset.training_rows_by_site)
                 elif ready.rows is not None:
                     context = replace(context, holds=ready.stands_for)
-                if not self.policy.own_results:
-                    context = replace(context, tells_own=False)
+                if request.step == StepName.ANALYSIS:
+                    own, scratch = self.policy.own_results, self._scratch[site]
+                    context = replace(context, tells_own=own, scratch=scratch)
                 answer = step.respond(question, rows, context)
             meters.train_loss = self._told_loss(answer)
             return answer.arrays
