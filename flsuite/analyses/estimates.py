@@ -31,6 +31,7 @@ class Estimates:
         if self.status == Status.SEARCHING or not self.used:
             return {}
         estimates = self._own_units @ self.memory["weights"]
+        estimates[0] += self.memory["origin"] * (self.design.model == "linear")
         return dict(zip(self.used, estimates.tolist(), strict=True))
 
     @cached_property

@@ -27,8 +27,8 @@ _SHIFT = 0.1  # of the counts that Poisson regression starts from, as in R
 class Likelihood:
     """Its questions hold the columns with their `means` and `spreads`, and any `trials`.
 
-    The first has none, and asks for the start. `unit` is the size of a linear model's outcome, or
-    of the times.
+    The first has none, and asks for the start. `origin` and `unit` standardise a linear model's
+    outcome, or the times.
     """
 
     design: Design
@@ -38,13 +38,14 @@ class Likelihood:
     def asked(self, memory: Arrays) -> Arrays:
         used = memory.get("used", slice(None))
         scaling = {name: memory[name][used] for name in ("columns", "means", "spreads")}
-        return scaling | only(memory, "unit", "trials")
+        return scaling | only(memory, "origin", "unit", "trials")
 
     def shapes(self, asked: Arrays) -> Shapes:
         """Of one trial."""
         one, width, model = (1,), len(asked["columns"]), self.design.model
         shapes = {"loss": one, "gradient": (width,), "hessian": (width, width)}
         shapes |= {"pearson": one} if model == "poisson" else {}
+        shapes |= {"astray": one} if model == "logistic" else {}
         shapes |= {"scatter": (width, width)} if self.clustered else {}
         if model == "cox":
             shapes |= {"drift": (width,), "by time": (width, width), "by square": (width, width)}
@@ -66,13 +67,15 @@ class Likelihood:
             z, y, here = block.z, block.y, self._loss(block, weights, asked)
             sums = {"loss": np.array([here.value]), "hessian": here.hessian(z)}
             sums["gradient"] = here.gradient[:, 0] @ z
+            if isinstance(here, Binomial):  # it is 0 once every row is on its own side
+                sums["astray"] = np.array([np.maximum(np.abs(here.gradient) - 0.4999, 0).sum()])
             if isinstance(here, Poisson):
                 if "trials" not in asked:  # its loss was taken at the counts themselves
                     sums["gradient"] -= here.curvature[:, 0] * _start(block)[:, 0] @ z
                 squares = here.gradient**2 / np.maximum(here.curvature, np.finfo(float).tiny)
                 sums["pearson"] = np.array([np.minimum(squares, 1e100).sum()])
             if isinstance(here, Cox):
-                sums |= _with_time(here, z, here.times / asked["unit"])
+                sums |= _with_time(here, z, (here.times - asked["origin"]) / asked["unit"])
             if persons is not None and len(y):
                 parts = here.row_gradients(z) if isinstance(here, Cox) else z * here.gradient
                 np.add.at(by_person, persons[block.places], parts)
@@ -99,7 +102,8 @@ class Likelihood:
     def _loss(self, block: Block, weights: Array, asked: Arrays) -> Loss:
         model, margins = self.design.model, (block.z @ weights)[:, None]
         if model == "linear":
-            return Gaussian(margins + block.offset / asked["unit"], block.y / asked["unit"])
+            y = (block.y - asked["origin"]) / asked["unit"]
+            return Gaussian(margins + block.offset / asked["unit"], y)
         if model == "poisson" and "trials" not in asked:
             return Poisson(_start(block) + block.offset, block.y)
         return _LOSSES[model](margins + block.offset, block.y)
@@ -111,15 +115,16 @@ class Likelihood:
             memory, sums = self._first_look(memory, sums[0])
         if not len(memory["used"]):
             return memory | {"status": np.array(int(Status.CONVERGED))}
-        if (best := search.best_trial(memory, sums)) is None:
+        sure = [k for k, own in enumerate(sums) if "astray" in own and not own["astray"][0]]
+        sure = [] if self.penalty or self.design.offsets else sure
+        if (best := sure[-1] if sure else search.best_trial(memory, sums)) is None:
             return search.shortened(memory)
         own = sums[best]
         memory = search.advanced(memory, memory["trials"][best], own, quadratic=model == "linear")
         if model == "poisson" and is_first:
             memory |= {name: np.array(np.inf) for name in ("objective", "decrement")}
             memory["status"] = np.array(int(Status.SEARCHING))
-        is_sure = model == "logistic" and own["loss"][0] < np.log(2) and not self.penalty
-        if is_sure and not self.design.offsets:
+        if sure:
             memory["status"] = np.array(int(Status.COMPLETELY_SEPARATED))
         return memory | {f"{name} at best": array for name, array in own.items()}
 
@@ -134,7 +139,7 @@ class Likelihood:
             used = np.union1d(used, np.flatnonzero(np.abs(combinations).max(axis=1) > 1e-6))
         slopes = [bool(design.candidates[k].term) and not design.is_of_site(k) for k in columns]
         sums = {
-            name: own if name in ("loss", "pearson") else own[np.ix_(*[used] * own.ndim)]
+            name: own if name in ("loss", "pearson", "astray") else own[np.ix_(*[used] * own.ndim)]
             for name, own in sums.items()
         }
         return memory | {

@@ -17,7 +17,7 @@ from flsuite.classifier import Analysis, Reach, SiteContext, State, Step, withou
 from flsuite.outcomes.tables import Fit, OwnEstimate
 from flsuite.settings import Settings
 
-MOST_EXCHANGES = 25  # it takes up to twelve
+MOST_EXCHANGES = 25  # it takes over twelve only where the outcome is all but determined
 MOST_SITES = 200  # that tell their own estimates
 _ROWS_PER_TERM = 3  # with fewer, a site's own estimates would show its rows
 _LEAST_SPREAD = 1e-6  # of a column's mean: a smaller one is lost in the rounding of its moments
@@ -88,7 +88,8 @@ class TermMoments(ExactSums):
         self.design = design
 
     def shapes(self, asked: Arrays) -> Shapes:
-        design, counts = self.design, ("rows", "dropped", "persons", "events", "outcome squares")
+        design = self.design
+        counts = ("rows", "dropped", "persons", "events", "outcome", "outcome squares")
         levels = design.level_counts(np.zeros((len(design.factors), 0)))
         moments = dict.fromkeys(("sums", "squares"), (len(design.candidates),))
         return dict.fromkeys(counts, (1,)) | moments | {"levels": (len(levels) + 1,)}
@@ -114,14 +115,16 @@ class TermMoments(ExactSums):
         if design.model in ("poisson", "cox") and not sums["events"][0]:
             raise RunError(f"no complete row has an event: '{design.outcome[-1].name}' is always 0")
         columns = design.coded(sums["levels"][:-1])[0]
-        means, squares = sums["sums"][columns] / rows, sums["squares"][columns] / rows
+        means = np.r_[sums["sums"][columns], sums["outcome"]] / rows
+        squares = np.r_[sums["squares"][columns], sums["outcome squares"]] / rows
         if not (design.has_intercept or design.model == "cox"):
             means[:] = 0
         spreads = np.sqrt(np.maximum(squares - means**2, (_LEAST_SPREAD * means) ** 2))
+        spreads[spreads == 0] = 1
         if design.has_intercept:
             means[0], spreads[0] = 0, 1
-        unit = np.array(np.sqrt(sums["outcome squares"][0] / rows[0]) or 1)
-        scaling = {"means": means, "spreads": np.where(spreads > 0, spreads, 1), "unit": unit}
+        scaling = {"means": means[:-1], "spreads": spreads[:-1]}
+        scaling |= {"origin": np.array(means[-1]), "unit": np.array(spreads[-1])}
         return without(sums, "sums", "squares") | scaling | {"columns": columns}
 
 
@@ -198,7 +201,7 @@ def _of_outcome(rows: Rows, blocks: Sequence[tuple[Array, Array]]) -> Arrays:
     first, last = (y, y) if y.ndim == 1 else y.T
     persons = np.count_nonzero(np.bincount(person_numbers(rows)[places]))
     counts = {"rows": len(y), "dropped": len(rows) - len(y), "persons": persons}
-    sums = counts | {"events": last.sum(), "outcome squares": first @ first}
+    sums = counts | {"events": last.sum(), "outcome": first.sum(), "outcome squares": first @ first}
     return {name: np.array([own], np.float64) for name, own in sums.items()}
 
 

@@ -87,7 +87,7 @@ def advanced(memory: Arrays, best: Array, sums: Arrays, *, quadratic: bool) -> A
     lengths = np.where(flat, 0, -slopes / np.maximum(curvatures, _FLAT))
     decrement = -slopes @ lengths
     # Far out, the curvature says little of the way back.
-    most = np.where(curvatures < 0.05, np.abs(travelled) / 2, np.inf)
+    most = np.where(curvatures < 0.05, np.linalg.norm(travelled), np.inf)
     lengths = np.clip(lengths, -most, most)
     before = np.einsum("ij,ij->j", axes, memory.get("hessian", hessian) @ axes)
     slow = axes @ (lengths * (curvatures < _SLOW * before))

@@ -66,7 +66,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 def expand(
     tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool = False
 ) -> list[StudyRun]:
-    if ANALYSES in (top := flatten(tree)) or ANALYSES in overrides:
+    top = flatten(tree)
+    if ANALYSES in tree or ANALYSES in overrides:
         return [
             _of_analyses(_layer(folder, _part_quick(top)[0]) | _layer(Path(), flatten(overrides)))
         ]
@@ -115,7 +116,7 @@ def expand(
 
 def _of_analyses(keys: dict[str, Any]) -> StudyRun:
     """Its one run, so that each analysis has one answer."""
-    analyses = keys.pop(ANALYSES)
+    analyses = keys.pop(ANALYSES, None)
     if not isinstance(analyses, list) or not all(isinstance(own, dict) for own in analyses):
         raise InputError("each analysis must be a table under [[analyses]], in double brackets")
     for key in keys:

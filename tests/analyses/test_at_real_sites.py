@@ -59,7 +59,8 @@ def test_one_approval_covers_a_plan_whose_tables_are_those_of_an_experiment(tmp_
     frame.to_csv(tmp_path / "all.csv", index=False)
     here = runs.run(tmp_path, with_analyses({"data.path": str(tmp_path / "all.csv")}, *analyses))[0]
     for own, other in zip(record.analyses, here.analyses, strict=True):
-        assert flat(own.table) == pytest.approx(flat(other.table), 1e-9)
+        for ours, theirs in zip(flat(own.table), flat(other.table), strict=True):
+            assert ours == (pytest.approx(theirs, 1e-9) if isinstance(theirs, float) else theirs)
     assert not list(sites.state("east").glob("**/model.npz"))
     changed = study(sites, *analyses[:-1], ("cox", "Surv(weeks, died) ~ arm"), categories=ARMS)
     assert "can be approved" in waiting(sites, changed)
@@ -84,20 +85,20 @@ def test_a_site_can_keep_its_own_results_to_itself(tmp_path):
     [
         ({"arm": ["drug"] * 3 + ["control"]}, [("linear", "cost ~ arm")], "'arm = drug' has 3"),
         ({"ill": [1, 1, 0]}, [("logistic", "ill ~ arm")], "'ill' = 1 has 2"),
-        ({}, [("linear", "cost ~ arm + I(year == 2011 & years > 3)")], "= 1 has"),
+        ({"years": [9.0, 1.0]}, [("linear", "cost ~ arm + I(years > 3)")], "= 1 has 1"),
         (
             {"falls": [0, 1]},
             [("linear", "cost ~ arm + log(falls)")],
             "is undefined or huge in 1 row",
         ),
         (
-            {"years": [None, 1.5]},
+            {"years": [np.nan, 1.5]},
             [("describe", "~ cost | arm"), ("linear", "cost ~ years")],
             "differ by only 1",
         ),
         (
             {},
-            [("linear", "cost ~ arm * years * year * trace * falls")],
+            [("linear", "cost ~ arm * years * year * trace * falls * weeks")],
             "needs 3 rows for each term",
         ),
     ],

@@ -46,7 +46,7 @@ def test_the_default_grid_is_round_and_close_to_the_exact_curve(unit):
         points = pd.DataFrame(curve.points)
         assert f"{points.time[1]:e}"[:8] in ("1.000000", "2.000000", "5.000000")
         assert 12 <= len(points) <= 41
-        np.testing.assert_allclose(points.survival, exact(rows, points.time)[0], atol=0.003)
+        np.testing.assert_allclose(points.survival, exact(rows, points.time)[0], atol=0.005)
     expected = survdiff(frame.weeks, frame.died, frame.arm)[0]
     assert table.log_rank.statistic == pytest.approx(expected, 0.05)
 

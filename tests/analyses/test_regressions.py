@@ -160,6 +160,15 @@ def test_a_level_with_no_event_is_separated_and_the_others_keep_their_limits(mod
     assert_equal_fits(fit, expected)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_nearly_decides_the_outcome_still_gets_its_estimate(seed):
+    frame = trial(seed, 2000).dropna()
+    frame["ill"] = 1 * (frame.age + np.random.default_rng(seed).logistic(size=len(frame)) > 60)
+    fit, exchanges = summed(frame, "logistic", "ill ~ age + arm + cost")
+    assert_equal_fits(fit, oracle(frame, "logistic", "ill ~ age + arm + cost"))
+    assert exchanges <= 12
+
+
 def test_complete_separation_collinearity_and_constants_are_named():
     frame = trial().dropna().assign(months=lambda own: 12 * own.age + 6, dose=2.5, unit="a")
     fit = summed(frame, "linear", "weight ~ age + months + dose + unit")[0]
@@ -205,7 +214,7 @@ def test_each_sites_own_estimate_is_that_of_its_rows_and_q_is_cochrans(model):
 
 def test_a_site_gives_no_own_estimate_if_it_declines_is_small_or_lacks_the_reference():
     frame = trial().dropna()
-    frame = pd.concat([frame.query("site != 'north' or stage != 'I'"), frame[:9].assign(site="x")])
+    frame = pd.concat([frame.query("site != 'north' or stage != 'I'"), frame[:5].assign(site="x")])
     fit = summed(frame, "linear", "weight ~ stage + age", silent=["west"])[0]
     told = {term.name: [own.site for own in term.own] for term in fit.terms}
     assert (told["age"], told["stage = II"]) == (["east", "north"], ["east"])
