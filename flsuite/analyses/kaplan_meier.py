@@ -111,6 +111,7 @@ class KaplanMeier(Analysis):
             round(memory["dropped"][0]),
             [],
             warnings,
+            exact=not counts[:, :-1, :, 0].any(),
         )
 
 

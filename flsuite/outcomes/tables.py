@@ -171,6 +171,7 @@ class Curves:
     dropped: int
     notes: list[str]
     warnings: list[str]
+    exact: bool = False  # whether no row ends between two times: the curves then fall in steps
 
 
 Table: TypeAlias = Fit | Summary | Curves

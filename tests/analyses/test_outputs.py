@@ -140,6 +140,9 @@ def test_the_files_of_survival(done):
         exact = SurvfuncRight(own.months, own.died)
         expected = np.r_[1, exact.surv_prob][np.searchsorted(exact.surv_times, point.time, "right")]
         assert point.survival == pytest.approx(expected)
+    for arm, own in frame.groupby("arm"):
+        median = SurvfuncRight(own.months, own.died).quantile(0.5)
+        assert re.search(rf"{arm} +{len(own)} +{own.died.sum()} +{median:g} \(", done[1])
     ((_, test),) = pd.read_csv(folder / "tests/curves.csv").iterrows()
     expected = survdiff(frame.months, frame.died, frame.arm, strata=frame.site)
     assert (test.chi_squared, test.p_value) == pytest.approx(expected)

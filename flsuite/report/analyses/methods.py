@@ -184,10 +184,13 @@ def _of_curves(name: str, found: Curves, sites: int) -> Iterator[str]:
         f"{counted(sum(curve.rows for curve in found.curves), 'complete row')}"
         f"{f', leaving out {found.dropped:,} with a missing value' * bool(found.dropped)}."
     )
+    times = f"a grid of {counted(len(grid), 'time')} from 0 to {survival.moment(grid[-1])}"
     yield (
-        "Survival was estimated by the life-table (actuarial) form of the Kaplan-Meier method, "
-        f"from counts on a grid of {counted(len(grid), 'time')} from 0 to "
-        f"{survival.moment(grid[-1])}, and medians were interpolated linearly between those times."
+        f"Survival was estimated by the Kaplan-Meier method, from counts on {times}, which held "
+        "every observed time in that range."
+        if found.exact
+        else "Survival was estimated by the life-table (actuarial) form of the Kaplan-Meier "
+        f"method, from counts on {times}, and medians were interpolated between those times."
     )
     if any(point.low is not None for point in points):
         yield "The pointwise 95% bands use Greenwood's variance on the log-log scale."

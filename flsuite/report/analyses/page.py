@@ -64,10 +64,11 @@ def _analysis(own: Analysed, record: RunRecord) -> Iterator[Block]:
             yield from _sites(own.name, own.table, record)
         case Summary():
             yield from table_one.by_group(own.table, noisy=bool(record.privacy))
-            if by_site := table_one.by_site(own.table):
-                yield from (
-                    [Folded("By site", by_site)] if by_site[2:] else [Heading("By site"), *by_site]
-                )
+            if (by_site := table_one.by_site(own.table))[2:]:
+                yield Folded("By site", by_site)
+            elif by_site:
+                yield Heading("By site")
+                yield from by_site
         case Curves():
             yield from _curves(own.table)
     yield from (Text(findings.sentence(line)) for line in own.table.notes)
@@ -89,7 +90,8 @@ def _sites(name: str, fit: Fit, record: RunRecord) -> Iterator[Block]:
         return
     sites = [site.name for site in record.data.sites] if record.data else []
     fits = sum(isinstance(own.table, Fit) for own in record.analyses)
-    room = _MOST_ROWS // fits // (_ROWS_PER_PLOT + min(len(sites), plots.MOST_SITES))
+    rows = min(max(len(term.own) for term in terms), plots.MOST_SITES)
+    room = _MOST_ROWS // fits // (_ROWS_PER_PLOT + rows)
     others = sorted(terms[1:], key=lambda term: -(term.i_squared or 0))[:room]
     yield Heading("Each site's own estimate")
     yield from _term(fit, terms[0], sites)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -90,7 +91,9 @@ def _mark(
 def _forest(fit: Fit, marks: Sequence[Mark], title: str, x_name: str) -> Figure:
     """An axis of ratios holds each and most intervals: one rare level must not squeeze the rest."""
     if fit.model == "linear":
-        return forest_figure(marks, title, x_name, null=0)
+        figure = forest_figure(marks, title, x_name, null=0)
+        figure.axes[0].xaxis.set_major_formatter("{x:g}")  # a common factor would cover `x_name`
+        return figure
     ends = sorted(max(mark.ends[1], 1 / max(mark.ends[0], 1e-9)) for mark in marks)
     ratios = (max(mark.value, 1 / mark.value) for mark in marks)
     reach = max(1.05, *ends[: math.ceil(_WHOLE * len(ends))], *ratios)
@@ -109,8 +112,11 @@ def _curves(found: Curves, curves: Sequence[Curve]) -> Figure:
             [(at.time, at.survival, at.low, at.high) for at in curve.points], float
         ).T
         style = _DASHES[number % len(_DASHES)]
-        (line,) = axes.plot(times, 100 * heights, style, color=LINES[number], clip_on=False)
-        axes.fill_between(times, 100 * lows, 100 * highs, color=LINES[number], alpha=0.15, lw=0)
+        colour = LINES[number]
+        step: Literal["post"] | None = "post" if found.exact else None
+        (line,) = axes.plot(times, 100 * heights, style, color=colour, clip_on=False)
+        line.set_drawstyle("steps-post" if found.exact else "default")
+        axes.fill_between(times, 100 * lows, 100 * highs, step=step, fc=colour, alpha=0.15)
         legend.append((line, survival.group_name(found, curve)))
     marked = survival.marked_times(found.curves)
     end = max(own.points[-1].time for own in found.curves if own.points)

@@ -1,6 +1,6 @@
 """Survival curves in tables and sentences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from flsuite.analyses.sums import LEAST
@@ -12,6 +12,7 @@ from flsuite.report.wording.formatting import UNMEASURED, counted
 
 NOT_REACHED = "NR"
 _MOST_TIMES = 7
+_HALF = 0.5 + 1e-12  # as a product of ratios may come out
 
 
 def group_name(found: Curves, curve: Curve) -> str:
@@ -24,13 +25,13 @@ def medians(found: Curves) -> Table:
         "Group": lambda curve: group_name(found, curve),
         "Rows": lambda curve: f"{curve.rows:,}",
         "Events": lambda curve: f"{curve.events:,}",
-        "Median (95%)": _median,
+        "Median (95%)": lambda curve: _median(found, curve),
     }
     reached = [own.points[-1].time for own in found.curves if own.points]
     if time := min(reached, default=0):
         columns[f"Survival at {moment(time)}, %"] = lambda curve: _percent(at(curve, time))
     table = Table.of(found.curves, columns)
-    lacks = any(NOT_REACHED in _median(curve) for curve in found.curves)
+    lacks = any(NOT_REACHED in _median(found, curve) for curve in found.curves)
     return table.noted(f"{NOT_REACHED}: not reached while {LEAST} or more were at risk." * lacks)
 
 
@@ -84,19 +85,17 @@ def _percent(point: Point | None) -> str:
     return f"{said} ({100 * point.low:.1f} to {100 * point.high:.1f})"
 
 
-def _median(curve: Curve) -> str:
+def _median(found: Curves, curve: Curve) -> str:
     """The ends of its interval are where the edges of the band fall to a half."""
-    median = _halved(curve, lambda point: point.survival)
-    if not curve.points or curve.points[0].low is None:
-        return median
-    low, high = _halved(curve, lambda p: p.low or 0), _halved(curve, lambda p: p.high or 0)
+    median, low, high = (_halved(found, curve, name) for name in ("survival", "low", "high"))
     return median if low == NOT_REACHED else f"{median} ({low} to {high})"
 
 
-def _halved(curve: Curve, height: Callable[[Point], float]) -> str:
+def _halved(found: Curves, curve: Curve, height: str) -> str:
     """Between two times of the grid, a life table falls in a straight line."""
-    line = [(0.0, 1.0), *((point.time, height(point)) for point in curve.points)]
+    line = [(0.0, 1.0), *((point.time, getattr(point, height)) for point in curve.points)]
     for (start, above), (end, below) in pairwise(line):
-        if below <= 0.5:
-            return numbers.number(start + (end - start) * (above - 0.5) / (above - below))
+        if below is not None and below <= _HALF:
+            between = start + (end - start) * (above - 0.5) / (above - below)
+            return moment(end) if found.exact else numbers.number(between)
     return NOT_REACHED

@@ -40,8 +40,8 @@ STEPS = {
     "and of its square",
     "Derivatives": "For a regression, the likelihood's value, slope and curvature, summed over all "
     "rows and never by the time of an event",
-    "OwnEstimates": "For a regression, the first such sums, with the site's own estimates if it "
-    "allows that",
+    "OwnEstimates": "For a regression, the likelihood's first slope and curvature, with the site's "
+    "own estimates if it allows that",
     "FollowUpLength": "For survival curves, counts of rows by rough length of follow-up",
     "GridCounts": "For survival curves, counts of events and of ends of follow-up on a grid of "
     "times, and any sums for a log-rank test. No patient's own time",

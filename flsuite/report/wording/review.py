@@ -39,7 +39,7 @@ _TOLD = {"engine", "secagg", "quorum", "seed", "metric", "model.name", "superlin
     *(f"data.{key}" for key in ("ranges", "holdout", "test_fraction", "person")),
     *("data.outcome", "data.duration"),
 }
-_IMPLIED = {"model.analyses", "rounds", "strategy"}  # by a study's analyses
+_IMPLIED = {"model.analyses", "data.split", "rounds", "strategy"}  # by a study's analyses
 _SUMS = {StepName.TRAINING: "Sums to train on", StepName.ANALYSIS: "Sums for the estimates"}
 
 
