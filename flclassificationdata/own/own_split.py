@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from flclassificationdata.names import header_key, value_key
+from flclassificationdata.errors import InputError
+from flclassificationdata.names import bare_key, header_key
 from flclassificationdata.own.checks import Findings, grouped, named
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.table import coded
@@ -13,6 +14,8 @@ from flclassificationdata.settings import DataSettings
 
 _TEST, _TRAIN = {"test", "testing"}, {"train", "training"}
 _WORDS = _TEST | _TRAIN | {"val", "valid", "validation", "dev", ""}
+_GLANCE = 5  # cells, which spare a pass over most columns
+_NEARLY_ALL = 0.9
 
 
 def split_columns(table: Table, names: Sequence[str], settings: DataSettings) -> dict[str, Array]:
@@ -21,13 +24,27 @@ def split_columns(table: Table, names: Sequence[str], settings: DataSettings) ->
     features, found = set(map(header_key, wanted)), {}
     for name in names:
         cells = table.array(name)
-        if cells.dtype != object or _word(cells[0]) not in _WORDS or header_key(name) in features:
-            continue
-        rows, distinct = coded(cells)
-        words = list(map(_word, distinct))
-        if _WORDS.issuperset(words) and _TEST.intersection(words) and _TRAIN.intersection(words):
-            found[name] = np.isin(words, list(_TEST))[rows]
+        may_be = cells.dtype == object and _WORDS.intersection(map(_word, cells[:_GLANCE]))
+        if may_be and header_key(name) not in features and (rows := _held_out(table, name)).any():
+            found[name] = rows
     return found
+
+
+def _held_out(table: Table, name: str) -> Array:
+    """No row, if the column is no split. A stray cell must not turn one into a feature."""
+    rows, cells = coded(table.array(name))
+    words = list(map(_word, cells))
+    is_test, is_train, is_known = (np.isin(words, [*own])[rows] for own in (_TEST, _TRAIN, _WORDS))
+    if not (is_test.any() and is_train.any() and is_known.mean() > _NEARLY_ALL):
+        return np.zeros(len(rows), bool)
+    if not is_known.all():
+        row = int(is_known.argmin())
+        raise InputError(
+            f"{table.where(table.lines[row])}: the column '{name}' says which rows are for "
+            f"training and which for testing, and holds {named(cells[rows[row]])}. Correct the "
+            "cell, or name the column in data.exclude or data.as_is."
+        )
+    return np.asarray(is_test)
 
 
 def split_findings(splits: Mapping[str, Array], persons: Array | None) -> Findings:
@@ -49,4 +66,4 @@ def split_findings(splits: Mapping[str, Array], persons: Array | None) -> Findin
 
 
 def _word(cell: object) -> str:
-    return "" if cell is None else value_key(cell)
+    return "" if cell is None else bare_key(cell)

@@ -108,7 +108,7 @@ def test_an_update_goes_on_from_a_model_of_the_same_outcome(tmp_path):
     (row,) = flsuite.run(later | {"start_from": str(folder)}, out=tmp_path / "out")
     assert row["rmse"] == pytest.approx(first.scores.rmse, rel=0.2)
     with pytest.raises(InputError, match=r'it is for data.outcome = "number"'):
-        run(tmp_path, study(tmp_path, "count"), start_from=str(folder))
+        run(tmp_path, study(tmp_path, "count"), start_from=str(folder / "model.npz"))
 
 
 @pytest.mark.parametrize(("outcome", "column"), [("count", "prediction"), ("survival", "risk")])

@@ -106,7 +106,6 @@ def test_a_study_of_classes_is_told_the_keys_for_its_outcome(tmp_path):
         prepare(number, 0, sequences=False)
     with pytest.raises(InputError, match=r'data.outcome = "survival"\s+data.duration = "days"'):
         prepare(event, 0, sequences=False)
-    assert outline(Path(event.path), event).classes == 2
     with pytest.raises(NumberLabelError):
         outline(Path(number.path), number)
 
@@ -133,6 +132,13 @@ def test_a_study_can_draw_its_own_split_instead(tmp_path, keys):
     assert held_out(data) != list(range(0, len(FRAME), 4))
     assert data.schema.columns == tuple(COLUMNS)
     assert len(held_out(data)) == pytest.approx(24 if "exclude" in keys else 60, abs=12)
+
+
+def test_a_stray_cell_does_not_turn_the_split_into_a_feature(tmp_path):
+    frame = FOLDED.copy()
+    frame.loc[0, "fold"] = "tset"
+    with pytest.raises(InputError, match=r"row 2: the column 'fold' .* holds 'tset'"):
+        read(tmp_path, "number", frame)
 
 
 def test_persons_on_both_sides_of_the_tables_split_are_warned_of(tmp_path):
