@@ -65,7 +65,10 @@ def _excluded(plan: Plan, dataset: Description) -> dict[str, Exclusion | None]:
         found["audit figures and the choice of canaries"] = None
     if settings.personalise and not settings.data.remote:  # a real site keeps both to itself
         found["each site's tuned model, and its scores"] = None
-    if exact:
+    if exact and settings.analyses_only:
+        results = "the exact counts and timings in the experiment's record"
+        found[f"{results}, of which the tables hold none"] = "exact results"
+    elif exact:
         results = "the exact scores, counts and timings in the experiment's results"
         found[f"{results}, of which the model holds none"] = "exact results"
     if exact and settings.start_from:
@@ -96,6 +99,7 @@ def unit_of(settings: Settings, row: str) -> str:
     copies = settings.privacy.sites_per_row
     sites = "one site" if copies == 1 else f"up to {copies} sites"
     if not settings.protects_persons:
+        row = row.replace("training ", "") if settings.analyses_only else row
         return f"{row}, held by {sites}"
     at = "any number of sites" if pools_persons(settings) else sites
     return f"one person, with all of their rows, at {at}"

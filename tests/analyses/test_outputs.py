@@ -299,6 +299,42 @@ def test_a_page_of_many_terms_and_sites_draws_those_that_differ_and_names_silent
     assert len(pd.read_csv(tmp_path / "analyses/sites/ill.csv")) == 40 * 49
 
 
+@slow
+@pytest.mark.parametrize("count", [20_000, 300])
+def test_a_private_study_states_its_guarantee_and_no_exact_count(tmp_path, count):
+    formulas = {name: FORMULAS[name] for name in ("table 1", "ill", "weight")}
+    levels = [
+        "arm=control",
+        "arm=drug",
+        "sex=f",
+        "sex=m",
+        *(f"blood={k}" for k in ["A", "AB", "B", "O"]),
+    ]
+    keys = f"privacy.epsilon = 2\ndata.categories = {levels}"
+    terminal, out = run(tmp_path, trial(count), formulas, keys), tmp_path / "out"
+    said("report", out, "--paper")
+    promised = "differentially private for each row, with ε = 2 and δ = 1e-05."
+    page, flat = words(out / "report.html"), " ".join(terminal.split())
+    assert promised in flat
+    assert promised in page.partition(" Methods ")[2]
+    assert flat.count("Every figure has noise") == 1
+    assert "differentially private" in (out / "table.tex").read_text()
+    assert not re.search("uppressed|pooled rows|It used all", page)
+    (odds,) = pd.read_csv(out / "analyses/ill.csv").query("term == 'arm = drug'").itertuples()
+    if count > 300:
+        assert odds.low < odds.estimate < odds.high
+        assert "Standard errors count both the sampling error and the noise" in page
+    else:
+        assert (np.isnan(odds.low), odds.note) == (True, "too few rows")
+        assert "this regression needs about" in flat
+
+    (officer,) = map(words, out.glob("runs/*/privacy.html"))
+    assert "about any one row in the analyses, at ε = 2." in officer
+    assert "“ill” (logistic: ill ~ arm + age)" in officer
+    assert "For a regression, counts of rows by outcome and level: up to" in officer
+    assert not re.search("model|train|score|held-out|Up to [0-9,]+ numbers", officer)
+
+
 def fit_of(*terms, **changes):
     return replace(Fit("ill", 50, 20, 60.0, True, False, list(terms), [], []), **changes)
 

@@ -67,3 +67,11 @@ def test_a_term_of_the_site_is_said_to_show_its_means_whatever_it_holds_back(tmp
     assert (
         "The site is a term in 'odds'. That shows the server this site's counts and means" in page
     )
+
+
+def test_a_private_study_has_words_for_each_sum_and_no_result_of_the_site_itself(tmp_path):
+    formulas = {name: FORMULAS[name] for name in ("patients", "odds")}
+    page = proposed(tmp_path, formulas, **{"privacy.epsilon": 1.0}).review("north")
+    assert "whoever gets the results can learn of any one row" in page
+    assert "For a regression, counts of rows by outcome and level: once, with noise" in page
+    assert not re.search("Sums for the estimates|own-results|own estimates", page)

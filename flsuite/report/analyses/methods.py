@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from flsuite.analyses.sums import LEAST
 from flsuite.outcomes.tables import Analysed, Curves, Fit, Summary, Term
 from flsuite.report.analyses import survival, table_one
+from flsuite.report.officer import promise
+from flsuite.report.officer.case import Case
 from flsuite.report.wording import formatting
 from flsuite.report.wording.formatting import counted, listed, printable
 from flsuite.store.records import RunRecord
@@ -32,10 +34,11 @@ def guarantee(record: RunRecord) -> str | None:
         return None
     if given.epsilon is None:
         return f"Noise was added, but gives no privacy guarantee: {given.reason}."
-    unit = "person" if record.settings["data"].get("person") else "row"
+    case = Case.of(record)
     return (
-        f"All analyses together are differentially private for each {unit}, with "
-        f"ε = {formatting.epsilon(given.epsilon)} and δ = {given.delta or 0:g}."
+        f"All analyses together are differentially private for each {case.unit}, with "
+        f"ε = {formatting.epsilon(given.epsilon)} and δ = {given.delta or 0:g}"
+        f"{', which is too weak to rely on' * (not promise.protects(case))}."
     )
 
 
@@ -59,13 +62,21 @@ def _of_the_study(record: RunRecord, sites: int) -> Iterator[str]:
     if said := guarantee(record):
         shared = settings["privacy"].get("noise") == "shared"
         yield f"Each site added {'a share of the ' * shared}Gaussian noise to its sums. {said}"
-    elif sites > 1 and any(isinstance(own.table, Fit) for own in record.analyses):
+        if settings["data"].get("person"):
+            yield "Each person entered an analysis with one row, drawn at random."
+    else:
+        yield from _without_noise(record, sites)
+    if any(isinstance(own.table, Fit) for own in record.analyses):
+        yield "Intervals are at 95%, and p-values are two-sided and not adjusted for multiplicity."
+
+
+def _without_noise(record: RunRecord, sites: int) -> Iterator[str]:
+    """A private study's paper may hold no exact count."""
+    if sites > 1 and any(isinstance(own.table, Fit) for own in record.analyses):
         yield "The regression estimates equal those of the same models on the pooled rows."
     if skipped := record.data and {why: n for why, n in record.data.dropped.items() if n}:
         reasons = listed((f"{count:,} ({why})" for why, count in skipped.items()), len(skipped))
         yield f"Rows left out before any analysis numbered {reasons}."
-    if any(isinstance(own.table, Fit) for own in record.analyses):
-        yield "Intervals are at 95%, and p-values are two-sided and not adjusted for multiplicity."
 
 
 def _masks(record: RunRecord) -> str:
@@ -100,19 +111,23 @@ def _of_fit(own: Analysed, fit: Fit, sites: int) -> Iterator[str]:
         if strata:
             yield f"It was stratified, with a baseline hazard for each {' and each '.join(strata)}."
         yield "Tied times were handled by Efron's method."
-    if fit.errors == "noise":
-        yield f"It used complete cases: about {counted(fit.rows, 'row')}, by a count with noise."
-        return
-    left_out = (
-        f"{fit.dropped:,} with a missing value {'was' if fit.dropped == 1 else 'were'} left out"
-    )
-    yield (
-        f"It used the {counted(fit.rows, 'complete row')}, and {left_out}."
-        if fit.dropped
-        else f"It used all {counted(fit.rows, 'row')}, none of which had a missing value."
-    )
+    yield _of_rows(fit)
     if faulty := [f"{term.name} ({term.fault})" for term in fit.terms if _is_lost(term)]:
         yield f"There is no estimate for {listed(faulty)}."
+
+
+def _of_rows(fit: Fit) -> str:
+    if fit.errors == "noise":
+        return (
+            f"It used complete cases, about {fit.rows:,} by a count with noise, and limited the "
+            "influence of any one of them."
+        )
+    if not fit.dropped:
+        return f"It used all {counted(fit.rows, 'row')}, none of which had a missing value."
+    return (
+        f"It used the {counted(fit.rows, 'complete row')}, and {fit.dropped:,} with a missing "
+        f"value {'was' if fit.dropped == 1 else 'were'} left out."
+    )
 
 
 def _is_lost(term: Term) -> bool:
@@ -120,6 +135,8 @@ def _is_lost(term: Term) -> bool:
 
 
 def _of_errors(fit: Fit, person: str | None) -> Iterator[str]:
+    if all(map(_is_lost, fit.terms)):
+        return
     if all(term.std_error is None for term in fit.terms):
         yield "No valid standard errors could be computed, so there are no intervals or p-values."
         return

@@ -50,7 +50,9 @@ def _analysis(own: Analysed, record: RunRecord) -> Iterator[RenderableType]:
         case Curves():
             yield from _drawn(survival.medians(own.table), _MOST_LINES)
             yield from map(Text, filter(None, [survival.log_rank(own.table)]))
-    yield from (Text(findings.sentence(line), "dim") for line in own.table.notes)
+    earlier = record.analyses[: record.analyses.index(own)]
+    told = {line for other in earlier for line in other.table.notes}
+    yield from (Text(findings.sentence(n), "dim") for n in own.table.notes if n not in told)
 
 
 def _estimates(fit: Fit) -> blocks.Table:

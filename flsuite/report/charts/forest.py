@@ -91,7 +91,7 @@ def _label_rows(axes: Axes, labels: dict[float, str]) -> float:
     edge = blended_transform_factory(axes.figure.transFigure, axes.transData)
     for y, label in labels.items():
         axes.text(0.995, y, label, transform=edge, ha="right", va="center")
-    return CHARACTER * max(map(len, labels.values()), default=0)
+    return 1.15 * CHARACTER * max(map(len, labels.values()), default=0)  # digits are wide
 
 
 def _rows(marks: Sequence[Mark]) -> tuple[dict[float, str], dict[int, float], float]:

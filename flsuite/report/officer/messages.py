@@ -45,6 +45,16 @@ STEPS = {
     "FollowUpLength": "For survival curves, counts of rows by rough length of follow-up",
     "GridCounts": "For survival curves, counts of events and of ends of follow-up on a grid of "
     "times, and any sums for a log-rank test. No patient's own time",
+    "GroupSizes": "For Table 1, how many rows each group has, and how many of them have each value",
+    "GroupSums": "For Table 1, by group: counts of each level, each number's sum and sum of "
+    "squares, and counts by range of value. The quartiles are found from these counts",
+    "Magnitudes": "How large the values of each column are",
+    "Zoom": "Counts of each column's values by range",
+    "Tails": "Counts of each column's values by their distance from the middle",
+    "TermCounts": "For a regression, counts of rows by outcome and level",
+    "RoughStep": "For a regression, the likelihood's slope and curvature, summed over all rows",
+    "Reaches": "For a regression, counts of rows by how far out they lie",
+    "LastStep": "For a regression, the last slope and curvature, and sums for the standard errors",
 } | dict.fromkeys(("Moments", "ClippedMoments", "ColumnMoments"), "Each column's mean and spread")
 _ARRAYS = {
     "bins": "counts of rows by size of value",
@@ -87,15 +97,16 @@ def _messages(case: Case) -> Iterator[list[str]]:
     yield _greeting(case)
     if case.mode == "central":
         yield ["Training rows", "Every one, in full, to be pooled.", "Once", _EXACT]
+    elif case.record.analyses_only:  # one that lacks rows stops, and asks for no more
+        yield from (_answer(case, each) for each in case.given.questions if each.arrays)
+        yield from [_METERS] * case.exact_figures
+        return
     elif case.given.questions:
         asked = (each for each in case.given.questions if each.step not in (_SCORING, _OF_ERRORS))
         yield from (_answer(case, each) for each in asked)
-    elif not case.record.analyses_only:
-        yield from _unlisted_answers(case)
-    if case.record.analyses_only:
-        yield from [_METERS] * case.exact_figures
     else:
-        yield from _exact_scores(case) if case.exact_figures else [_noisy_scores(case)]
+        yield from _unlisted_answers(case)
+    yield from _exact_scores(case) if case.exact_figures else [_noisy_scores(case)]
 
 
 def _greeting(case: Case) -> list[str]:
@@ -144,8 +155,8 @@ def _answer(case: Case, asked: Asked) -> list[str]:
         f"{_ARRAYS.get(name, f'“{name}”')} ({_size(size)})" for name, size in asked.arrays.items()
     )
     if case.record.analyses_only:  # whose arrays have no names that a reader would know
-        title, sizes = "Sums for the estimates", list(filter(None, asked.arrays.values()))
-        arrays = f"up to {_size(sum(sizes))}" if sizes else "not asked for in this run"
+        title = "Sums for the estimates"
+        arrays = f"up to {_size(sum(filter(None, asked.arrays.values())))}"
     subject = f"{STEPS[asked.step]}: " if asked.step in STEPS else ""
     held = subject + (arrays or "sizes not recorded, as the run stopped before or resumed after it")
     protection = _protection(case, survey=asked.survey)
@@ -190,7 +201,7 @@ def _times(number: int, case: Case, if_failed: str) -> str:
     said = "once" if number == 1 else f"{number:,} times"
     if case.record.status == "failed":
         return f"{if_failed} {said}" if number else "Not recorded"
-    some = case.record.absences or case.record.settings.get("cohort")
+    some = case.record.absences or case.record.settings.get("cohort") or case.record.analyses
     return (f"up to {said}" if some and number > 1 else said).capitalize()
 
 
