@@ -1,6 +1,6 @@
 """How often a private analysis's 95% intervals cover the truth, and how wide they are.
 
-    python benchmarks/private_intervals.py [DATA_SETS [MODEL...]]
+    python benchmarks/private_intervals.py [ROWS...]
 
 Each data set goes through the steps and the noise of the study's own plan, at epsilon 1. A sum is
 the same whoever holds the rows, so one site answers for all, with the noise of each. Coverage is
@@ -20,13 +20,21 @@ from flsuite.data.loading import at_server
 from flsuite.experiments.study import expand
 from flsuite.privacy.plan import Plan
 
-SIZES = (500, 1_000, 2_000, 5_000, 10_000, 20_000, 100_000)
-NOISES = (("shared", 3), ("shared", 5), ("site", 4))
-Z = 1.959964
+# By the rows: the data sets. Shared noise is largest with few sites, and their own with many.
+SIZES = {500: 1000, 1_000: 1000, 2_000: 1000, 5_000: 1000, 20_000: 1000, 100_000: 500}
+NOISES = (("shared", 3), ("site", 5))
+# Sizes at which only some data sets get intervals, and a skewed outcome.
+FURTHER = [
+    *((model, "shared", 3, 3_300, 1500) for model in ("logistic", "linear")),
+    *((model, "site", 5, 5_500, 1500) for model in ("logistic", "linear")),
+    ("skewed", "shared", 3, 20_000, 600),
+]
+Z, E_ROOT = 1.959964, np.exp(0.5)
 TERMS = "arm + age + sex + bmi + crp"
 FORMULAS = {
     "logistic": f"ill ~ {TERMS}",
     "linear": f"pressure ~ {TERMS}",
+    "skewed": f"cost ~ {TERMS}",
     "describe": "~ age + bmi + crp + sex + stage | group",
 }
 DECLARED = {
@@ -37,6 +45,7 @@ SLOPES = {
     "logistic": np.array([-3.6, -0.4, 0.03, 0.3, 0.03, 0.08]),
     "linear": np.array([85, -4, 0.5, 3, 0.6, 0.5]),
 }
+SLOPES["skewed"] = SLOPES["linear"]
 STAGES = (0.6, 0.35, 0.05)
 # The same in each group. No range is declared for `crp`, which is skewed.
 DESCRIBED = {
@@ -63,6 +72,7 @@ def patients(random, rows):
     return x, columns | {
         "ill": random.random(rows) < expit(x @ SLOPES["logistic"]),
         "pressure": x @ SLOPES["linear"] + random.normal(0, 15, rows),
+        "cost": x @ SLOPES["linear"] + 15 * (1 + x[:, 1]) * (random.lognormal(size=rows) - E_ROOT),
         "stage": random.choice(3, rows, p=STAGES),
         "group": columns["arm"],
     }
@@ -70,6 +80,7 @@ def patients(random, rows):
 
 class Study:
     def __init__(self, model, formula, noise, sites, declared=DECLARED, epsilon=1.0):
+        model = "linear" if model == "skewed" else model
         columns = sorted({entry.split("=")[0] for own in declared.values() for entry in own})
         tree = {
             "engine": "deployment",
@@ -101,11 +112,13 @@ def exact_errors(model, x, columns):
 
     if model == "linear":
         return sm.OLS(columns["pressure"], x).fit().bse
+    if model == "skewed":
+        return sm.OLS(columns["cost"], x).fit(cov_type="HC1").bse
     return sm.Logit(columns["ill"], x).fit(SLOPES[model], disp=False).bse
 
 
 def judged(model, table):
-    """For each interval that is given: its kind, its name, whether it covers, and its error."""
+    """For each interval that is given: its kind, its name, and whether it covers."""
     if model != "describe":
         for term, truth in zip(table.terms, SLOPES[model], strict=False):
             if term.std_error:
@@ -129,7 +142,11 @@ def measure(model, noise, sites, rows, data_sets):
         table = study.table(columns, random)
         for kind, name, own in judged(model, table):
             covers[kind][name].append(own)
-        if model != "describe" and seed < 200 and all(own.std_error for own in table.terms):
+        if (
+            model != "describe"
+            and seed < (20 if rows > 20_000 else 200)
+            and all(own.std_error for own in table.terms)
+        ):
             widths.append([own.std_error for own in table.terms] / exact_errors(model, x, columns))
     for kind in ("means", "shares") if model == "describe" else (model,):
         line = f"{kind:<9}{noise:>7}{sites:>6}{rows:>9,}{data_sets:>7,}"
@@ -147,15 +164,18 @@ def summary(covers, data_sets, widths):
     return line + (f"{np.mean(widths, axis=0).max():>8.2f}" if widths else "")
 
 
-def main(data_sets=2000, *models):
-    print(f"{'given to':>51}{'':>10}{'coverage':>16}{'width of':>16}")
-    print(
-        "           noise sites     rows   sets   least most intervals     all   least    most the widest"
-    )
-    for model in models or FORMULAS:
-        for noise, sites in NOISES:
-            for rows in SIZES:
-                measure(model, noise, sites, rows, int(data_sets) // (1 + (rows > 20_000)))
+def main(*sizes):
+    print(f"{'given to':>51}{'coverage':>26}{'widest':>16}")
+    print("           noise sites     rows   sets   least most intervals     all   least    most")
+    cases = [
+        (model, *noise, rows, data_sets)
+        for rows, data_sets in SIZES.items()
+        for noise in NOISES
+        for model in ("logistic", "linear", "describe")
+    ]
+    for case in sorted([*cases, *FURTHER], key=lambda case: case[3]):
+        if not sizes or str(case[3]) in sizes:
+            measure(*case)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flclassificationdata.rows import Array, Arrays
-from flsuite.analyses.private.scores import LAST, MOST_IN_GRAM, MOST_IN_ODDS, curvature_of
+from flsuite.analyses.private.coordinates import curvature_of
+from flsuite.analyses.private.scores import LAST, MOST_IN_GRAM, MOST_IN_ODDS
 from flsuite.analyses.private.sums import blur, matrix_noise, noise_at, widening
 from flsuite.analyses.private.terms import Terms
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.analyses.private import tails
+from flsuite.analyses.private.coordinates import curvature_of, evening, start
 from flsuite.analyses.private.sums import (
     Bound,
     BoundedSums,
@@ -41,7 +41,6 @@ _AIM = 0.3  # of those, where a limit has the choice
 _MOST_LIGHTENED = 0.2  # of the rows
 _LARGEST_RESIDUAL = 3.0  # in the mean of their sizes
 _LONGEST_STEP = 2.0  # in the log odds of a usual row
-_OVERRATED = 3.0  # the most by which a coarse histogram is taken to overrate a spread
 
 
 class Scored(NamedTuple):
@@ -116,14 +115,14 @@ class RoughStep(_AtWeights):
         return added(map(of_block, self.scored(asked, rows, site)))
 
     def learned(self, memory: Arrays, total: Total) -> Arrays:
-        rows, evening, (gram, score) = memory["by class"].sum(), memory["evening"], memory["limits"]
+        rows, even, (gram, score) = memory["by class"].sum(), memory["evening"], memory["limits"]
         information = _blended(
-            evening.T @ memory["information"] @ evening,
+            even.T @ memory["information"] @ even,
             as_matrix(total["gram"]) * gram**2 / rows,
             total.noise["gram"] * gram**2 / rows,
         )
         step = np.linalg.solve(information, total["gradient"] * score / rows)
-        step, back = evening @ step * memory["residual"], np.linalg.inv(evening)
+        step, back = even @ step * memory["residual"], np.linalg.inv(even)
         found = {"information": back.T @ information @ back}
         if self.terms.is_linear:
             size = max(total["residuals"][0], 2 * total.noise["residuals"], rows / 100) / rows
@@ -134,73 +133,16 @@ class RoughStep(_AtWeights):
         return found | {"weights": memory["weights"] + step}
 
     def ready(self, memory: Arrays) -> Arrays:
-        memory = memory if "weights" in memory else memory | _start(self.terms, memory)
+        memory = memory if "weights" in memory else memory | start(self.terms, memory)
         size, usual = len(memory["weights"]), curvature_of(memory)
         noise = matrix_noise(blur(noise_at(memory, self.shares["gram"])), size)
         affordable = max(0.2 * memory["by class"].sum() / noise, 1.5 * size)
         gram = (affordable * 1.5 * size) ** 0.25
         score = 1.5 * math.sqrt(size) if self.terms.is_linear else 1.1 * math.sqrt(size / usual)
         return memory | {
-            "evening": _evening(memory, self.terms.design.has_intercept),
+            "evening": evening(self.terms, memory),
             "limits": np.array([gram, score]),
         }
-
-
-def _evening(memory: Arrays, has_intercept: bool) -> Array:
-    """The matrix that turns standardised columns into the even coordinates.
-
-    Rare rows that have lost weight look like little variance. Stretching that would only cost them
-    more of their weight, so each of the known `ways` keeps its variance.
-    """
-    information, usual = memory["information"], curvature_of(memory)
-    for way in memory["ways"].copy():
-        if has_intercept:
-            way -= np.eye(len(way))[0] * (information[0] @ way) / information[0, 0]
-        own = information @ way
-        lacking = max(usual - way @ own, 0)
-        information = information + lacking * np.outer(own, own) / (way @ own) ** 2
-    values, axes = np.linalg.eigh(information)
-    return np.asarray(axes / np.sqrt(np.maximum(values, 1e-8 * usual)) @ axes.T)
-
-
-def _start(terms: Terms, memory: Arrays) -> Arrays:
-    """Standardised columns and the intercept alone. The last mean and unit are the outcome's."""
-    columns, rows = terms.columns(memory), memory["by class"].sum()
-    least = min(memory["least"][0] / rows, 0.5)
-    means = np.r_[np.clip(memory["counts"][columns] / rows, least, 1 - least), 0]
-    units = np.r_[np.sqrt(means[:-1] * (1 - means[:-1])), 1]
-    if "centres" in memory:
-        places = np.r_[terms.surveyed(memory), [-1] * terms.is_linear].astype(np.int64)
-        means[places], units[places] = memory["centres"], memory["spreads"]
-    weights, share = np.zeros(len(columns)), memory["by class"][-1] / rows
-    if terms.design.has_intercept:
-        means[0], units[0], weights[0] = 0, 1, 0 if terms.is_linear else logit(share)
-    else:
-        means, units, share = 0 * means, np.hypot(means, units), 0.5
-    information = np.eye(len(columns)) * (1 if terms.is_linear else share * (1 - share))
-    found = {"means": means, "units": units, "weights": weights, "information": information}
-    return found | {"residual": np.array(1.0), "ways": _ways(terms, memory, units[:-1])}
-
-
-def _ways(terms: Terms, memory: Arrays, units: Array) -> Array:
-    """Combinations of the standardised columns whose variance is known to be about 1, or more.
-
-    They are each column, and the reference level of each column of categories.
-    """
-    design, columns, rows = terms.design, terms.columns(memory), memory["by class"].sum()
-    is_dense = terms.is_number[columns] & (memory["counts"][columns] > rows / 2)
-    ways = list(np.diag(np.where(is_dense, _OVERRATED, 1)))[int(design.has_intercept) :]
-    for column in np.flatnonzero(~(memory["used"] | memory["rare"] | terms.is_number)):
-        term, share = design.candidates[column].term, memory["counts"][column] / rows
-        others = units * [design.candidates[k].term == term for k in columns]
-        if len(term) == 1 and others.any() and share < 0.5 and design.has_intercept:
-            ways.append(others / math.sqrt(share * (1 - share)))
-    return np.array(ways)
-
-
-def curvature_of(memory: Arrays) -> float:
-    """Of a usual row: 1 in a linear model, and in a logistic one the variance of its outcome."""
-    return float(np.median(np.diag(memory["information"])))
 
 
 def _blended(earlier: Array, measured: Array, noise: float) -> Array:
@@ -223,7 +165,7 @@ class Reaches(_AtWeights):
         noise = matrix_noise(noise, size := len(memory["weights"]))
         gram = math.sqrt(max(_AIM * MOST_IN_GRAM * memory["by class"].sum() / noise, 1.5 * size))
         return memory | {
-            "evening": _evening(memory, self.terms.design.has_intercept),
+            "evening": evening(self.terms, memory),
             "limits": np.array([gram, 1]),
         }
 

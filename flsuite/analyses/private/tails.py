@@ -14,6 +14,7 @@ from flsuite.analyses.private.sums import blur, counted
 _EDGES = 2.0 ** (np.arange(-16, 49) / 2)
 BINS = len(_EDGES) - 1
 _STANDS_OUT = 4.0  # standard deviations of the noise
+_STANDS_ALONE = 5.5  # likewise, after an empty bin: a false alarm there would widen all intervals
 _TREND = 4.0  # it is read between the rows that stand out, and so many times as many
 _SLOWEST = 1.2  # of the powers: at 1, a tail has no mean
 # What the cuts may take from a sum, beside its whole error and beside its noise. A fifth of the
@@ -35,7 +36,9 @@ def rows_for_trend(noise: float) -> float:
 class Tail:
     def __init__(self, counts: Array, noise: float) -> None:
         self.least = _STANDS_OUT * blur(noise)
-        last = np.flatnonzero(counts >= min(self.least, counts.max()))[-1]
+        filled = counts >= min(self.least, counts.max())
+        is_sure = counts >= min(_STANDS_ALONE * blur(noise), counts.max())
+        last = np.flatnonzero(is_sure | (filled & np.r_[False, filled[:-1]]))[-1]
         self.is_on_scale = bool(last < BINS - 1 and counts.max() >= self.least)
         # Further bins would add more noise than rows.
         self._counts = np.where(np.arange(BINS) <= last + 2, counts, 0)

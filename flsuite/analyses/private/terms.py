@@ -84,12 +84,15 @@ class Terms(Numbers):
                 counts[factor][level] = True
         return design.coded(np.concatenate([[], *counts]))
 
+    def of_its_term(self, column: int) -> Array:
+        """Marks the candidates that belong to the same term of the formula."""
+        candidates = self.design.candidates
+        return np.array([own.term == candidates[column].term for own in candidates])
+
     def is_only_level(self, column: int, rare: Array) -> bool:
         """Whether all rows that count have it, beside an intercept."""
-        term = self.design.candidates[column].term
-        alike = [k for k, own in enumerate(self.design.candidates) if own.term == term]
-        is_level = bool(term) and not self.is_number[column]
-        return is_level and self.design.has_intercept and (~rare[alike]).sum() == 1
+        is_level = self.design.has_intercept and column and not self.is_number[column]
+        return bool(is_level and (self.of_its_term(column) & ~rare).sum() == 1)
 
 
 class TermCounts(BoundedSums):
