@@ -11,7 +11,7 @@ from flsuite.report.outputs.blocks import Cell, Columns, Table
 from flsuite.report.wording.formatting import UNMEASURED, counted
 
 NOT_REACHED = "NR"
-_MOST_TIMES = 7
+_MOST_TIMES, _AXIS = 7, 58  # that are marked, and the characters that an axis has room for
 _HALF = 0.5 + 1e-12  # as a product of ratios may come out
 
 
@@ -48,9 +48,10 @@ def over_time(found: Curves) -> Table:
 def marked_times(curves: Sequence[Curve]) -> list[float]:
     """Some of the grid, far enough apart for the numbers at risk to fit below them."""
     grid = sorted({point.time for curve in curves for point in curve.points})
-    marked = grid[:1]
+    marked, widest = grid[:1], max(map(len, map(moment, grid)), default=0)
+    most = min(_MOST_TIMES, _AXIS / (widest + 3))
     for time in grid[1:]:
-        if time - marked[-1] >= grid[-1] / _MOST_TIMES * (1 + 1e-9):
+        if time - marked[-1] >= grid[-1] / most * (1 + 1e-9):
             marked.append(time)
     return marked
 
