@@ -123,11 +123,15 @@ class Estimates:
             return [self.used[k] for k in order]
         if self.status != Status.SEPARATED:
             return []
-        flat = self.memory["flat"] / np.abs(self.memory["flat"]).max(axis=0)
-        if self.design.has_intercept:
-            flat[0] = self._own_units[0] @ flat
-        ways = np.abs(flat).max(axis=1)
-        return [self.used[k] for k in np.argsort(-ways, kind="stable") if ways[k] > 1e-5]
+        # The share of each estimate's first variance that lies along the flat directions.
+        matrix = self._own_units
+        first = np.einsum(
+            "ij,ji->i",
+            matrix,
+            np.linalg.solve(self.memory["gram"] + np.diag(self.memory["ridge"]), matrix.T),
+        )
+        shares = ((matrix @ self.memory["flat"]) ** 2).sum(axis=1) / first
+        return [self.used[k] for k in np.argsort(-shares, kind="stable") if shares[k] > 1e-11]
 
     @cached_property
     def inflated(self) -> list[int]:

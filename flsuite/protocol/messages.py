@@ -15,7 +15,7 @@ from flsuite.store.identity import code_version
 from flsuite.store.records import PartyData, SiteData
 
 # It rises whenever a message changes. Server and sites work together while theirs agree.
-PROTOCOL = 4
+PROTOCOL = 5
 
 
 class Greeting(BaseModel):

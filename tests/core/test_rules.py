@@ -59,6 +59,8 @@ def resolved(keys):
 
 def studies_of(name):
     model = flatten({"model": TORCH}) if name == "torch" else {"model.name": name}
+    if name == "analyses":
+        model["model.analyses"] = [{"name": "a", "model": "describe", "formula": "~ age | label"}]
     data = [own for kind in family(name).reads for own in DATA_OF[kind]]
     for own, variant in itertools.product(data, VARIANTS):
         try:

@@ -27,7 +27,7 @@ from sklearn.metrics import confusion_matrix
 import flsuite
 from flclassificationdata.rows import pool
 from flsuite.audit.bound import epsilon_lower
-from flsuite.classifier import family, registered
+from flsuite.classifier import family, models, registered
 from flsuite.data.loading import load_dataset
 from flsuite.flower.config import from_run_config
 from flsuite.privacy.fixedpoint import FixedPoint
@@ -49,7 +49,7 @@ STUDIES = {
 }
 
 
-@pytest.fixture(scope="module", params=sorted(n for n in registered() if not family(n).vertical))
+@pytest.fixture(scope="module", params=sorted(n for n in models() if not family(n).vertical))
 def study(request, tmp_path_factory):
     folder, base = tmp_path_factory.mktemp("data"), STUDIES[request.param]
     write_tiny_enron(folder)

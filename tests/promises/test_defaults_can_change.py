@@ -10,7 +10,7 @@ from promises.stored import DATA, RELEASE, SECOND, restore
 from pydantic import BaseModel
 from runs import TORCH
 
-from flsuite.classifier import family, registered
+from flsuite.classifier import family, models, registered
 from flsuite.experiments.study import expand, read_study
 from flsuite.flower.config import from_run_config, study_keys, to_run_config
 from flsuite.resolve import flatten
@@ -19,7 +19,7 @@ from flsuite.store import first_release
 from flsuite.store.absent import ABSENT, stored_settings
 from flsuite.store.identity import run_name
 
-BUILT_IN = sorted(name for name, point in registered().items() if point.dist.name == "flsuite")
+BUILT_IN = sorted(name for name in models() if registered()[name].dist.name == "flsuite")
 
 
 def fields_of(table, prefix=""):

@@ -20,6 +20,7 @@ from outcome_fixtures import study as study_of
 from promises.made_up import write_word_pieces
 from record_fixtures import tally_of
 from runs import TORCH, run
+from trials import trial
 
 from flsuite.classifier import Question, family, registered
 from flsuite.flower import wire
@@ -52,6 +53,17 @@ NUMBER, COUNT, SURVIVAL = (
     }
     for kind, keys in KEYS.items()
 )
+ANALYSES = [
+    {"name": model, "model": model, "formula": formula}
+    for model, formula in {
+        "describe": "~ age + stage | arm",
+        "linear": "weight ~ arm",
+        "logistic": "ill ~ arm",
+        "poisson": "falls ~ arm",
+        "cox": "Surv(weeks, died) ~ arm",
+        "kaplan-meier": "Surv(weeks, died) ~ arm + strata(site)",
+    }.items()
+]
 STUDIES = {
     "lstm": [MAIL, MAIL | VECTORS | LOCAL_STEPS],
     "naive-bayes": [DIGITS, MAIL, DIGITS | PRIVATE, DIGITS | {"strategy": "fedbayes-average"}],
@@ -62,6 +74,7 @@ STUDIES = {
     "resnet18": [IMAGES, IMAGES | {"strategy": "exact"}],
     "mobilenet-v3-small": [IMAGES],
     "torch": [DIGITS | {"model": TORCH}, DIGITS | {"model": TORCH} | SUMMED],
+    "analyses": [{"data": {"path": "trial.csv"}, "model": {"analyses": ANALYSES}}],
     "secureboost": [{"model": {"trees": 2, "encrypt": False}}],
     # An entry is never replaced, so studies that came later have a subject of their own.
     "logistic summed": [DIGITS | SUMMED | {"rounds": 10}, TFIDF | SUMMED],  # ten are calibrated
@@ -103,11 +116,18 @@ def data(tmp_path_factory):
     write_word_pieces(folder / PIECES["vectors"], [*HAM_WORDS, *SPAM_WORDS])
     for outcome in KEYS:
         study_of(folder, outcome)
+    trial().to_csv(folder / "trial.csv", index=False)
     a, b = rng.normal(size=(2, 120)).round(2)
     holder = [f"{i},{a[i]},{int(a[i] > b[i])}" for i in range(120)]
     (folder / "holder.csv").write_text("\n".join(["id,a,label", *holder]))
     (folder / "partner.csv").write_text("\n".join(["id,b", *(f"{i},{b[i]}" for i in range(120))]))
     return folder
+
+
+def losses_of(record):
+    if record.analyses:
+        return [own.table.deviance for own in record.analyses if hasattr(own.table, "deviance")]
+    return [record.scores.c_index or record.scores.loss]
 
 
 def eigh_with_fixed_signs(matrix, eigh=np.linalg.eigh, **options):
@@ -138,7 +158,7 @@ def test_a_classifier_that_has_changed_has_a_new_revision(tmp_path, monkeypatch,
     runs = (
         run(tmp_path, parties | own, model={"name": name}, device="cpu") for own in STUDIES[subject]
     )
-    losses = [record.scores.c_index or record.scores.loss for record, _ in runs]
+    losses = [loss for record, _ in runs for loss in losses_of(record)]
     now = {"losses": losses, "arrays": ", ".join(sorted(arrays))}
     then = recorded(subject, family(name).revision, now)
     assert now["arrays"] == then["arrays"], "its messages have changed: raise its revision"

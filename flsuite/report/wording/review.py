@@ -192,7 +192,7 @@ def _trust(run: Examined, policy: Policy) -> Iterator[str]:
         yield "The server sees only sums over sites, unless it breaks the protocol of SecAgg+."
     else:
         yield "The server sees this site's own answers."
-    if run.plan and run.plan.analysing:
+    if run.plan and settings.analyses_only:
         yield from steward.under_its_name(run.plan, own_results=policy.own_results)
     made = "the results" if settings.analyses_only else "the model"
     solves = settings.mode == "federated" and not settings.model.takes_gradient_steps(settings)
