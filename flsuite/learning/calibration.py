@@ -30,6 +30,7 @@ _MOST_DOUBT = 0.15  # how far the other knots, with their noise, may move the me
 _MARGIN_KNOTS = _KNOTS / 2  # of a number or a count, in steps of its scale
 _SLOPES, _SHIFTS = np.geomspace(0.1, 3, 69), np.sinh(np.linspace(-4, 4, 161)) / 8
 _SHIFT_STD = 0.25
+_LARGEST_ERROR = 8.0  # standard deviations of the outcome
 _CLEAR = 12.0  # chi-squared of two parameters, which noise alone reaches once in 400 runs
 
 
@@ -74,32 +75,42 @@ class Calibration(Step):
 class ScaleCalibration(Step):
     """The same for a number or a count, whose row is also shared between the ends of its range.
 
-    The slope and the shift go into the outcome's scale, so any model can take them.
+    The noise of many knots would blur the shift, so the errors are also added up in one sum. The
+    slope and the shift go into the outcome's scale, so any model can take them.
     """
 
     def __init__(self, classifier: Classifier[Any]) -> None:
         self.classifier, self.schema = classifier, classifier.schema
+        self.ends = np.array(self.schema.outcome_range)
 
     def layout(self, question: Question) -> dict[str, Part]:
-        return {"outcomes": Part((2, len(_KNOTS)), per_row=1, sensitivity=1)}
+        shapes = {"outcomes": (2, len(_KNOTS)), "errors": (1,)}
+        return {name: Part(shape, per_row=1, sensitivity=1) for name, shape in shapes.items()}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         scale = replace(OutcomeScale.of(self.schema, question.arrays), limits=None)
         with np.errstate(all="ignore"):
             predicted = self.classifier.predict_apart(question.arrays, rows.x)[:, 0]
             place = np.interp(predicted, scale.predicted(_MARGIN_KNOTS), np.arange(len(_KNOTS)))
+            errors = (rows.y.clip(*self.ends) - predicted) / self._largest_error(scale)
         place = np.clip(np.nan_to_num(place), 0, len(_KNOTS) - 1)
-        return Answer({"outcomes": _histogram(place, place_in_range(self.schema, rows.y))})
+        outcomes = _histogram(place, place_in_range(self.schema, rows.y))
+        return Answer(
+            {"outcomes": outcomes, "errors": np.nan_to_num(errors).clip(-1, 1).sum(keepdims=True)}
+        )
 
     def update(self, state: State, question: Question, total: Total) -> State:
         """The posterior mean of both parameters, on a grid."""
         scale, noise = OutcomeScale.of(self.schema, state.model), total.noise["outcomes"]
         rows, high = total["outcomes"].sum(axis=0), total["outcomes"][1]
         slope, shift = (grid.reshape(-1, 1) for grid in np.meshgrid(_SLOPES, _SHIFTS))
-        means = place_in_range(self.schema, scale.predicted(slope * _MARGIN_KNOTS + shift))
-        spread = scale.spread / np.ptp(np.array(self.schema.outcome_range))
+        predicted = scale.predicted(slope * _MARGIN_KNOTS + shift)
+        means, spread = place_in_range(self.schema, predicted), scale.spread / np.ptp(self.ends)
         variance = noise**2 * (means**2 + (1 - means) ** 2) + np.maximum(rows, 1) * spread**2
         surprise = ((high - rows * means) ** 2 / variance).sum(axis=1, keepdims=True)
+        changes = (predicted - scale.predicted(_MARGIN_KNOTS)) / self._largest_error(scale)
+        doubt = total.noise["errors"] ** 2 + 2 * noise**2 * (changes**2).sum(axis=1) + 1
+        surprise += ((total["errors"] - changes @ rows) ** 2 / doubt)[:, None]
         surprise += (np.log(slope) / _LOG_SLOPE_STD) ** 2 + (shift / _SHIFT_STD) ** 2
         as_it_is = np.argmin(np.log(slope) ** 2 + shift**2)
         if surprise[as_it_is, 0] - surprise.min() < _CLEAR:  # noise would spoil a sound model
@@ -107,6 +118,9 @@ class ScaleCalibration(Step):
         weights = np.exp(np.maximum(surprise.min() - surprise, -400) / 2) * np.hypot(1, 8 * shift)
         found = (float(np.average(own, weights=weights)) for own in (slope, shift))
         return State(state.model | scale.recalibrated(*found).arrays, state.memory)
+
+    def _largest_error(self, scale: OutcomeScale) -> float:
+        return min(_LARGEST_ERROR * scale.spread, float(np.ptp(self.ends)))
 
 
 def _histogram(place: Array, high: Array) -> Array:
