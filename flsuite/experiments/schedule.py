@@ -150,7 +150,8 @@ def schedule(
 def caption(run: StudyRun) -> str:
     sweep = [f"{key}={value}" for key, value in run.sweep.items()]
     site = f"without {name}" if (name := run.settings.unseen_site) else run.settings.site
-    return ", ".join(filter(None, [run.arm, *sweep, site, f"seed {run.settings.seed}"]))
+    seed = None if run.settings.analyses_only else f"seed {run.settings.seed}"
+    return ", ".join(filter(None, [run.arm, *sweep, site, seed]))
 
 
 def _queue(

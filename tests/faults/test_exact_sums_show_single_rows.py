@@ -7,8 +7,8 @@ from statsmodels.discrete.discrete_model import Logit
 
 from flclassificationdata.errors import ApprovalError
 from flclassificationdata.prepared.remote import prepare_site
+from flsuite.learning.losses import Loss
 from flsuite.learning.standardise import Moments
-from flsuite.learning.summed_loss import PreciseSums
 
 THIRD = {"data.categories": ["sex=f", "sex=m", "sex=x"]}
 LOGISTIC = {"model.name": "logistic"}
@@ -133,13 +133,8 @@ def test_the_hessians_of_a_sites_studies_are_of_one_set_of_rows(sites, monkeypat
     rare_level(sites, count=6, held_out=1)
     gaps = [f"g{k},,{'fm'[k % 2]},no" for k in range(9)]
     sites.write("south", [*patients("south"), *gaps])
-    read, split = set(), PreciseSums.split
-
-    def overhear(self, sums):
-        read.update(sums["rows"].tolist() if "hessian" in sums else ())
-        return split(self, sums)
-
-    monkeypatch.setattr(PreciseSums, "split", overhear)
+    read, hessian = set(), Loss.hessian
+    monkeypatch.setattr(Loss, "hessian", lambda loss, z: read.add(len(z)) or hessian(loss, z))
     study = TABLE | {"data": TABLE["data"] | {"ranges": None}}
     assert sites.run(study, **THIRD, **LOGISTIC)[0].scores.auc > 0.9
     sites.run(study, **THIRD, **LOGISTIC, strategy="newton", **{"model.complete_cases": True})
