@@ -62,6 +62,10 @@ def studies_of(name):
     if name == "analyses":
         model["model.analyses"] = [{"name": "a", "model": "describe", "formula": "~ age | label"}]
     data = [own for kind in family(name).reads for own in DATA_OF[kind]]
+    if name == "linear":
+        number = {"data.classes": None, "data.outcome": "number", "data.ranges": ["ill=0..9"]}
+        survival = {"data.classes": None, "data.outcome": "survival", "data.duration": "days"}
+        data = [CHOICES["Real sites"] | own for own in (number, survival)]
     for own, variant in itertools.product(data, VARIANTS):
         try:
             yield model | own | variant, resolved(model | own | variant)

@@ -285,7 +285,10 @@ def test_each_line_of_a_stop_settles_it(read, table, column, change, words):
     faulty = table.assign(**{column: change(table)})
     message, readings = stopped(read, faulty)
     assert words in message
-    mended, as_is = (read(faulty, **keys) for keys in readings)
+    for keys in readings[:-2]:  # another outcome. Neither 'ill' nor 'well' is an event by itself
+        event = {"positive": "ill"} if "duration" in keys else {}
+        assert len(read(faulty, **keys, **event).arrays["outcomes"]) == ROWS
+    mended, as_is = (read(faulty, **keys) for keys in readings[-2:])
     assert mended.meta["warnings"] == as_is.meta["warnings"] == []
     with pytest.raises(AssertionError):
         assert_same_rows(mended, as_is)
