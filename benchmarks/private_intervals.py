@@ -21,12 +21,12 @@ from flsuite.experiments.study import expand
 from flsuite.privacy.plan import Plan
 
 # By the rows: the data sets. Shared noise is largest with few sites, and their own with many.
-SIZES = {500: 1000, 1_000: 1000, 2_000: 1000, 5_000: 1000, 20_000: 1000, 100_000: 500}
+SIZES = {500: 1000, 1_000: 600, 2_000: 600, 5_000: 600, 20_000: 600, 100_000: 500}
 NOISES = (("shared", 3), ("site", 5))
 # Sizes at which only some data sets get intervals, and a skewed outcome.
 FURTHER = [
-    *((model, "shared", 3, 3_300, 1500) for model in ("logistic", "linear")),
-    *((model, "site", 5, 5_500, 1500) for model in ("logistic", "linear")),
+    *((model, "shared", 3, 3_300, 1100) for model in ("logistic", "linear")),
+    *((model, "site", 5, 5_500, 1100) for model in ("logistic", "linear")),
     ("skewed", "shared", 3, 20_000, 600),
 ]
 Z, E_ROOT = 1.959964, np.exp(0.5)
@@ -93,14 +93,17 @@ class Study:
         settings = expand(tree, {}, Path())[0].settings.changed("privacy", repeatable=True)
         self.plan, self.sites = Plan.of(settings, at_server(settings, None, print)), sites
 
-    def table(self, columns, random):
+    def rows(self, columns):
         x = np.array([columns[name] for name in self.plan.method.schema.columns], float).T
-        rows, analysis = Rows(x, np.zeros(len(x), np.int8)), self.plan.method.analyses["it"]
+        return Rows(x, np.zeros(len(x), np.int8))
+
+    def table(self, columns, random, note=lambda asked: None):
+        rows, analysis = self.rows(columns), self.plan.method.analyses["it"]
         state, count = State({}), self.sites
         site = SiteContext("site 0", random, peers=count, stands_for=count, holds=count)
         for _, number, step, _ in self.plan.analysing["it"]:
             if not analysis.finished(state):
-                question = step.question(state, number)
+                note((step, question := step.question(state, number)))
                 layout, sums = step.layout(question), step.respond(question, rows, site).arrays
                 sums = {k: sums[k] * np.float64(part.grid or 1) for k, part in layout.items()}
                 state = step.update(state, question, Total.of(sums, layout, count))
@@ -144,7 +147,7 @@ def measure(model, noise, sites, rows, data_sets):
             covers[kind][name].append(own)
         if (
             model != "describe"
-            and seed < (20 if rows > 20_000 else 200)
+            and seed < (20 if rows > 20_000 else 100)
             and all(own.std_error for own in table.terms)
         ):
             widths.append([own.std_error for own in table.terms] / exact_errors(model, x, columns))

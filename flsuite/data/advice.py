@@ -2,6 +2,7 @@
 
 from flclassificationdata.names import listed
 from flclassificationdata.prepared.dataset import Dataset, Description
+from flsuite.analyses.private.wording import unit_of
 from flsuite.learning.ranges import unbounded
 from flsuite.privacy.categories import CategoryThreshold, share_of
 from flsuite.settings import Settings
@@ -44,6 +45,6 @@ def privacy_notes(settings: Settings, data: Description, rows: int | None = None
 def _of_analyses(settings: Settings, threshold: CategoryThreshold) -> str:
     return (
         f"The analyses spend {share_of(settings):.0%} of their budget on choosing categories, and "
-        f"take those of fewer than about {threshold.rows:,.0f} rows for empty cells. Listing them, "
-        'as in data.categories = ["COLUMN=CATEGORY"], spares both, and sets their order.'
+        f"take those of fewer than about {threshold.rows:,.0f} {unit_of(settings)} for empty cells. "
+        'Listing them, as in data.categories = ["COLUMN=CATEGORY"], spares both.'
     )

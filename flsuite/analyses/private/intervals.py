@@ -21,7 +21,7 @@ _MOST_IN_VARIANCE = 0.4  # of noise, beside the variance that it is in
 _UNLIKE = 0.75  # how far the residuals' scatter in one direction is taken to stray from the usual
 _APART = 0.2  # a direction with less than this of the usual one's information is weak by itself
 _TAKES_PART = 0.25  # in such a direction, relative to the largest column
-_SEPARATING = 3.5  # the spread of the log odds, from which hardly a row is in doubt
+_IN_DOUBT = 0.3  # of the outcome's variance: where the terms leave less, they are what went wrong
 
 
 class Obstacle(NamedTuple):
@@ -46,9 +46,11 @@ class Intervals:
         noise = blur(noise_at(memory, LAST["logistic"]["gradient"]))
         least = noise * memory["limits"][1] ** 2 / MOST_IN_ODDS
         found = found or self._weak(memory["scatter"], least, "separated") or self._unsettled()
-        slopes = np.abs(memory["weights"]) * (np.arange(len(self.columns)) >= self._first)
-        is_lost = found and found.fault != "collinear" and math.hypot(*slopes) > _SEPARATING
-        return Obstacle("separated", self._foremost(slopes)) if is_lost else found
+        start = memory["by class"].prod() / memory["by class"].sum() ** 2
+        if found and memory["information"][0, 0] < _IN_DOUBT * start:
+            slopes = np.abs(memory["weights"]) * (np.arange(len(self.columns)) >= self._first)
+            return Obstacle("separated", self._foremost(slopes))
+        return found
 
     @cached_property
     def values(self) -> Array:
@@ -110,7 +112,8 @@ class Intervals:
         if values[0] >= least:
             return None
         usual = values[len(values) // 2]
-        if (weak := values < _APART * usual).any() and usual > least:
+        weak = values < (least if usual > 2 * least else _APART * usual)
+        if weak.any() and usual > least:
             ways = np.abs(self.memory["evening"] @ axes[:, weak])
             ways[: self._first] *= len(values) == 1
             return Obstacle(fault, self._foremost((ways / ways.max(axis=0)).max(axis=1)))

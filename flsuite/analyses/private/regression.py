@@ -13,7 +13,7 @@ from flsuite.analyses.likelihood import Likelihood
 from flsuite.analyses.private.intervals import Intervals, Obstacle
 from flsuite.analyses.private.scales import Magnitudes, Zoom
 from flsuite.analyses.private.scores import LastStep, Reaches, RoughStep
-from flsuite.analyses.private.sums import blur, rounded_up
+from flsuite.analyses.private.sums import STANDS_OUT, blur, rounded_up
 from flsuite.analyses.private.terms import TermCounts, Terms
 from flsuite.analyses.private.wording import SPARE, noise_notes, too_few, unit_of
 from flsuite.analyses.regression import Regression
@@ -33,6 +33,15 @@ _ROUGH = {
 _ROWS, _OF_A_CLASS = 45.0, 18.0
 _FEWEST = 30  # for each term, however little noise there is
 _NOTABLE = 0.01  # of the rows
+_REASONS = {
+    "collinear": "{terms} cannot be told apart through the noise: collinear, constant, or apart in "
+    "only a few {rows}. Leave one out, or merge rare levels",
+    "separated": "{terms} (strongest first) leave too few rows in doubt: the classes are "
+    "separated, or nearly so. Merge rare levels, or leave out a column that gives the outcome away",
+    "not converged": "the noisy steps have not settled, least so for {terms}. Name fewer terms, or "
+    "raise privacy.epsilon",
+    "no spread": "'{outcome}' shows no spread through the noise: nearly all rows have one value",
+}
 
 
 class PrivateRegression(Regression):
@@ -81,17 +90,21 @@ class PrivateRegression(Regression):
 
     def _shortfall(self, memory: Arrays) -> float:
         """From the first counts alone. Above 1, nothing more is asked."""
-        by_class, noise, rare = memory["by class"], blur(float(memory["noise"])), memory["rare"]
+        by_class, (of_all, of_a_class) = memory["by class"], self._needs(memory)
+        return float(max(of_all / by_class.sum(), of_a_class / by_class.min()))
+
+    def _needs(self, memory: Arrays) -> tuple[float, float]:
+        """The fewest rows in all, and of each class."""
+        rows, noise, rare = memory["by class"].sum(), blur(float(memory["noise"])), memory["rare"]
         # Where rare levels hold most rows, it is not they that are too few.
         left_out = max(
             memory["counts"][rare & [own.term == term for own in self.design.candidates]].sum()
             for term in self.design.terms
         )
-        is_most = left_out > by_class.sum() / 2 or not memory["used"].any()
+        is_most = left_out > rows / 2 or not memory["used"].any()
         size = len(self.terms.coded(rare & False)[0]) if is_most else memory["used"].sum()
-        needs = [max(_ROWS * noise * max(size, 3) ** 1.5, _FEWEST * size) / by_class.sum()]
-        needs += [_OF_A_CLASS * noise * size / by_class.min()] * (len(by_class) > 1)
-        return float(max(*needs, 2 * is_most))
+        of_all = max(_ROWS * noise * max(size, 3) ** 1.5, _FEWEST * size, 2 * rows * is_most)
+        return of_all, 0 if self.terms.is_linear else _OF_A_CLASS * noise * size
 
     def _terms(self, found: Intervals, obstacle: Obstacle | None) -> Iterator[Term]:
         memory, name = found.memory, self.design.name
@@ -116,23 +129,24 @@ class PrivateRegression(Regression):
         return listed([f"'{self.design.name(column)}'" for column in columns], _MOST_NAMED)
 
     def _why(self, obstacle: Obstacle, memory: Arrays) -> str:
-        named, rows = self._named(obstacle.columns), memory["by class"].sum()
         if obstacle.shortfall:
-            return too_few(self.settings, "this regression", rows, self._needed(obstacle, memory))
-        return "there are no estimates, since " + {
-            "collinear": f"{named} cannot be told apart through the noise: collinear, constant, or "
-            "apart in only a few rows. Leave one out",
-            "separated": f"{named} (strongest first) leave too few rows in doubt: the classes are "
-            "separated, or nearly so. Merge rare levels, or leave out a column that gives the "
-            "outcome away",
-            "not converged": f"the noisy steps have not settled, least so for {named}. Name fewer "
-            "terms, or raise privacy.epsilon",
-            "no spread": f"'{self.design.outcome[0].name}' shows no spread through the noise: "
-            "nearly all rows have one value, or the terms give it exactly",
-        }.get(obstacle.fault, "")
+            return self._too_few(obstacle.shortfall, memory)
+        reason = _REASONS[obstacle.fault].format(
+            terms=self._named(obstacle.columns),
+            outcome=self.design.outcome[0].name,
+            rows="rows" if self.terms.is_linear else "rows of a class, as in separation",
+        )
+        return f"there are no estimates, since {reason}"
 
-    def _needed(self, obstacle: Obstacle, memory: Arrays) -> float:
-        return float(memory["by class"].sum() * obstacle.shortfall * SPARE)
+    def _too_few(self, shortfall: float, memory: Arrays) -> str:
+        by_class, what = memory["by class"], "this regression"
+        if self.terms.is_linear or by_class.min() > STANDS_OUT * blur(memory["class noise"].item()):
+            return too_few(self.settings, what, by_class.sum(), by_class.sum() * shortfall * SPARE)
+        # Noise hides the share of the rarer class, and so how many rows it would take in all.
+        of_all, of_a_class = self._needs(memory)
+        if of_all > by_class.sum() and by_class.max() < 2 * of_a_class:
+            return too_few(self.settings, what, by_class.sum(), of_all * SPARE)
+        return too_few(self.settings, "its rarer class", by_class.min(), of_a_class * SPARE)
 
     def _left_out(self, memory: Arrays) -> Iterator[str]:
         rare, few, unit = memory["rare"], memory["is few"], unit_of(self.settings)
@@ -152,7 +166,7 @@ class PrivateRegression(Regression):
 
     def _lightened(self, memory: Arrays) -> Iterator[str]:
         lightened, rows = memory["rows"][1], memory["rows"].sum()
-        if lightened > max(_NOTABLE * rows, 3 * memory["rows noise"]):
+        if lightened > max(_NOTABLE * rows, STANDS_OUT * memory["rows noise"]):
             yield (
                 f"about {lightened / rows:.0%} of the {unit_of(self.settings)} lie far out in the "
                 "terms and have less weight, so that the noise can be small. That biases nothing "

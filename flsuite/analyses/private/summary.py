@@ -200,7 +200,7 @@ class PrivateSummary:
         is_few = memory["filled"].sum(axis=1) < memory["for a scale"]
         needed = rounded_up(float(memory["for a scale"]) * SPARE)
         reasons = {
-            f"finding a range through the noise needs about {needed:,} {unit}": is_few,
+            f"finding a range through the noise needs about {needed:,} values": is_few,
             "nearly all rows have one value, and the noise hides the others": ~is_few,
         }
         for reason, applies in reasons.items():

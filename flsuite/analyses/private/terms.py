@@ -136,5 +136,5 @@ class TermCounts(BoundedSums):
         return {
             **{"by class": by_class, "dropped": np.array(total["rows"][-1] * is_many)},
             **{"counts": counts.sum(axis=0), "least": least, "is few": is_few},
-            **{"rare": rare, "used": used & ~rare},
+            **{"rare": rare, "used": used & ~rare, "class noise": np.array(total.noise["rows"])},
         }

@@ -15,7 +15,8 @@ def noise_notes(settings: Settings) -> list[str]:
     if settings.protects_persons:
         notes.append(
             f"Each person ('{settings.data.person}') counts once, by one row drawn at random. So "
-            "the counts are of persons, and one with many rows weighs no more than another."
+            "the counts are of persons, and one with many rows weighs no more than another. "
+            "Where such persons differ from the others, so do these figures from those of all rows."
         )
     return notes
 
