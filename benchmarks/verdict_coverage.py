@@ -57,8 +57,8 @@ SITES = {
     "a number, 60 persons": Site(300, visits=5, metric="rmse", outcome="number"),
     "MAE": Site(200, metric="mae", outcome="number"),
     "a count": Site(300, metric="rmse", outcome="count"),
-    "survival, about 80 events": Site(300, metric="c_index", outcome="survival"),
-    "survival, about 25 events": Site(200, intercept=-1.8, metric="c_index", outcome="survival"),
+    "survival, 300 rows": Site(300, metric="c_index", outcome="survival"),
+    "survival, few events": Site(200, intercept=-1.8, metric="c_index", outcome="survival"),
 }
 
 

@@ -18,7 +18,7 @@ from flsuite.store.results import load_results
 
 pytestmark = pytest.mark.slow
 
-COLUMNS = [f"x{number}" for number in range(30)]
+COLUMNS = [f"x{number}" for number in range(60)]
 ARMS = [{"name": "alone", "mode": "local"}, {"name": "joined"}]
 OF_CLASSES = re.compile(
     r"\bclass|AUC|threshold|sensitivity|confusion|accuracy|logit", re.IGNORECASE
@@ -31,11 +31,11 @@ KEYS = {
 
 
 def patients(unit=1.0):
-    """`small` has too few rows for a good model, and at `odd` two columns act the other way."""
+    """`small` has too few rows for a good model, and at `odd` six columns act the other way."""
     random, sizes = np.random.default_rng(0), {"large": 700, "odd": 200, "small": 60, "tiny": 9}
     x = random.normal(size=(sum(sizes.values()), len(COLUMNS))).round(3)
     frame = pd.DataFrame(x, columns=COLUMNS).assign(clinic=np.repeat([*sizes], [*sizes.values()]))
-    mean = x.sum(axis=1) / 3 - (frame["clinic"] == "odd") * 2 / 3 * x[:, :2].sum(axis=1)
+    mean = x.sum(axis=1) / 3 - (frame["clinic"] == "odd") * 2 / 3 * x[:, :6].sum(axis=1)
     event, end = random.exponential(np.exp(-mean)), random.exponential(2, len(x))
     return frame.assign(
         y=unit * (50 + mean + random.normal(size=len(x))).round(3),

@@ -27,6 +27,15 @@ def test_an_interval_over_folds_covers_the_true_gain(simulation, name):
     assert found["repeats"] < 0.85
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("folds", "truth"), [(5, "usual"), (0, "own")])
+def test_an_interval_for_a_number_covers_in_any_unit(simulation, folds, truth):
+    site = simulation["SITES"]["in millionths, unlike"]
+    found = simulation["coverage"](site, 60, folds, fresh_rows=1_500)
+    assert found[truth] >= 0.9
+    assert found["margin"] < 2 * abs(found["gain"])  # so it is not merely wide
+
+
 def test_one_repeat_is_a_t_over_its_folds_and_more_repeats_do_not_shrink_the_error():
     gains = [0.02, 0.05, -0.01, 0.03, 0.04]
     once, often = (

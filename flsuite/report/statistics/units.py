@@ -21,6 +21,9 @@ class InUnit(Metric):
             return f"{value:z.{max(_DIGITS - 1 - power, 0)}f}"
         return f"{value / 10.0**power:z.{_DIGITS - 1}f}e{power}"
 
+    def signed(self, value: float) -> str:
+        return super().signed(value).replace("e\N{MINUS SIGN}", "e-")
+
 
 def in_unit(metric: Metric, typical: float | None) -> Metric:
     is_known = metric.has_unit and typical and math.isfinite(typical)
