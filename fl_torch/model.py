@@ -120,7 +120,10 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         return other
 
     def private_rule(self) -> Adam:
-        return Adam(clip=1.0, sampling_rate=0.1, rate=0.01)
+        """A clip that every row reaches fits the median, which for many a count is 0."""
+        return Adam(
+            clip=5.0 if self.schema.outcome == "count" else 1.0, sampling_rate=0.1, rate=0.01
+        )
 
     def rows_at_once(self, weights: int) -> int:
         return min(max(_GRADIENT_VALUES // weights, 1), 256)

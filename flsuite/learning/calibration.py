@@ -109,6 +109,7 @@ class ScaleCalibration(Step):
         variance = noise**2 * (means**2 + (1 - means) ** 2) + np.maximum(rows, 1) * spread**2
         surprise = ((high - rows * means) ** 2 / variance).sum(axis=1, keepdims=True)
         changes = (predicted - scale.predicted(_MARGIN_KNOTS)) / self._largest_error(scale)
+        changes *= rows > _SEEN / 2 * noise  # at an empty knot far out, noise would outweigh all
         doubt = total.noise["errors"] ** 2 + 2 * noise**2 * (changes**2).sum(axis=1) + 1
         surprise += ((total["errors"] - changes @ rows) ** 2 / doubt)[:, None]
         surprise += (np.log(slope) / _LOG_SLOPE_STD) ** 2 + (shift / _SHIFT_STD) ** 2
