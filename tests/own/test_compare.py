@@ -180,7 +180,7 @@ def test_an_edited_study_is_kept(tmp_path, write, patients):
     ("arguments", "message"),
     [
         ([], "--label, or with data.label in a study. The columns are: clinic, age"),
-        (["--label", "weight"], "continuous"),
+        (["--label", "weight", "--set", "data.outcome=classes"], "continuous"),
         (["--label", "state", "--site", "town"], "no column 'town'"),
         (["--label", "state", "--model", "lstm"], "reads mail"),
         (["--label", "state", "--model", "tree"], "--model cannot be 'tree': choose from"),
@@ -213,7 +213,7 @@ def test_a_saved_study_goes_on_in_its_folder_and_its_models_are_told_apart(
     assert main(["run", str(study), "--out", str(out)]) == 0
     assert "<h1>clinics</h1>" in (out / "report.html").read_text("utf-8")
     assert main(["run", str(study)]) == 0
-    assert "2 of 2 runs are complete already" in capsys.readouterr().err
+    assert "5 of 5 runs are complete already" in capsys.readouterr().err
 
     (plain,) = out.glob("runs/naive-bayes-federated-seed0-*")
     (private,) = out.glob("runs/naive-bayes-federated-epsilon1-seed0-*")

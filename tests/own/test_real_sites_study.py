@@ -10,7 +10,7 @@ from flsuite.experiments.study import read_study
 def studies(path, out, **keys):
     """The settings of compare's federated arm, and those for real sites."""
     study = write_study([path], out, {"model.name": "logistic", "seeds": [0]} | keys, None, print)
-    (here,) = [run for run in read_study(study, {}) if run.arm == "federated"]
+    here = next(run for run in read_study(study, {}) if run.arm == "federated")
     (real,) = read_study(out / "real-sites.toml", {})
     return here.settings, real.settings
 

@@ -28,11 +28,11 @@ def test_an_interval_over_folds_covers_the_true_gain(simulation, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("folds", "truth"), [(5, "usual"), (0, "own")])
-def test_an_interval_for_a_number_covers_in_any_unit(simulation, folds, truth):
+@pytest.mark.parametrize(("folds", "truth", "count"), [(5, "usual", 60), (0, "own", 300)])
+def test_an_interval_for_a_number_covers_in_any_unit(simulation, folds, truth, count):
     site = simulation["SITES"]["in millionths, unlike"]
-    found = simulation["coverage"](site, 60, folds, fresh_rows=1_500)
-    assert found[truth] >= 0.9
+    found = simulation["coverage"](site, count, folds)
+    assert found[truth] >= 0.95 - 2 * (0.95 * 0.05 / count) ** 0.5
     assert found["margin"] < 2 * abs(found["gain"])  # so it is not merely wide
 
 
