@@ -1,10 +1,11 @@
 """How often a private analysis's 95% intervals cover the truth, and how wide they are.
 
-    python benchmarks/private_intervals.py [ROWS...]
+    python benchmarks/private_intervals.py [MODEL] [NOISE] [ROWS]
 
 Each data set goes through the steps and the noise of the study's own plan, at epsilon 1. A sum is
 the same whoever holds the rows, so one site answers for all, with the noise of each. Coverage is
 counted among the data sets that got an interval, and widths are beside statsmodels' on all rows.
+"least" and "most" are over the estimates, such as the terms, that got any interval.
 """
 
 import sys
@@ -167,7 +168,7 @@ def summary(covers, data_sets, widths):
     return line + (f"{np.mean(widths, axis=0).max():>8.2f}" if widths else "")
 
 
-def main(*sizes):
+def main(*wanted):
     print(f"{'given to':>51}{'coverage':>26}{'widest':>16}")
     print("           noise sites     rows   sets   least most intervals     all   least    most")
     cases = [
@@ -177,7 +178,7 @@ def main(*sizes):
         for model in ("logistic", "linear", "describe")
     ]
     for case in sorted([*cases, *FURTHER], key=lambda case: case[3]):
-        if not sizes or str(case[3]) in sizes:
+        if set(wanted) <= set(map(str, case)):
             measure(*case)
 
 

@@ -45,6 +45,6 @@ def privacy_notes(settings: Settings, data: Description, rows: int | None = None
 def _of_analyses(settings: Settings, threshold: CategoryThreshold) -> str:
     return (
         f"The analyses spend {share_of(settings):.0%} of their budget on choosing categories, and "
-        f"take those of fewer than about {threshold.rows:,.0f} {unit_of(settings)} for empty cells. "
-        'Listing them, as in data.categories = ["COLUMN=CATEGORY"], spares both.'
+        f"take those of fewer than about {threshold.rows:,.0f} {unit_of(settings)} for empty "
+        'cells. Listing them, as in data.categories = ["COLUMN=CATEGORY"], spares both.'
     )

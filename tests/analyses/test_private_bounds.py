@@ -116,7 +116,8 @@ def test_analyses_and_their_choice_of_categories_share_one_budget_and_quote_no_r
     mu = sum(own["multiplier"] ** -2 for own in record.privacy.noise) ** 0.5
     assert 0.99e-5 < delta_of(mu, 4) + first["threshold_delta"] <= 1e-5
     stored = (folder / "run.json").read_text().lower()
-    assert "unheard" not in stored and "aardvark" not in stored
+    assert "unheard" not in stored
+    assert "aardvark" not in stored
     table, fit = (own.table for own in record.analyses)
     assert [own.name for own in table.strata] == ["all", "control", "drug"]
     assert [(own.name, own.reference) for own in fit.terms[1:]] == [("arm = drug", "arm = control")]

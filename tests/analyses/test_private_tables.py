@@ -39,7 +39,8 @@ def test_intervals_cover_where_noise_is_much_of_the_error(model):
             covers[kind].append(own)
     assert len(covers) == 1 + (model == "describe")
     for own in covers.values():
-        assert len(own) > 800 and 0.93 <= np.mean(own) <= 0.97
+        assert len(own) > 800
+        assert 0.93 <= np.mean(own) <= 0.97
 
 
 @pytest.mark.parametrize("model", ["logistic", "linear"])
@@ -56,8 +57,10 @@ def test_with_hardly_any_noise_the_fit_is_the_exact_one(model):
 @pytest.mark.parametrize("model", ["logistic", "linear"])
 def test_too_few_rows_get_no_estimate_and_the_number_that_is_enough(model):
     fit = table_of(model, FORMULAS[model], 800)
-    assert set(faults(fit).values()) == {"too few rows"} and len(faults(fit)) == 6
-    assert fit.rounds == 1 and not any(own.estimate for own in fit.terms)
+    assert set(faults(fit).values()) == {"too few rows"}
+    assert len(faults(fit)) == 6
+    assert fit.rounds == 1
+    assert not any(own.estimate for own in fit.terms)
     needed = int(re.search(r"needs about ([\d,]+) rows", fit.warnings[0])[1].replace(",", ""))
     assert not faults(table_of(model, FORMULAS[model], needed))
     assert faults(table_of(model, FORMULAS[model], needed // 2))
@@ -71,7 +74,15 @@ def test_a_long_tail_of_the_outcome_does_not_move_the_estimates():
         cost = (1 + arm) * rng.lognormal(0, 1.5, len(arm))
         terms = study.table({"arm": arm, "cost": cost}, rng).terms
         misses += [(terms[1].estimate - np.exp(1.125)) / terms[1].std_error]
-    assert abs(np.mean(misses)) < 0.4 and np.std(misses) < 1.3
+    assert abs(np.mean(misses)) < 0.4
+    assert np.std(misses) < 1.3
+
+
+def test_less_noise_does_not_take_the_intervals_of_a_skewed_outcome_away():
+    for epsilon in (1, 4, 20):
+        rng = np.random.default_rng(epsilon)
+        study = Study("skewed", FORMULAS["skewed"], "shared", 3, epsilon=epsilon)
+        assert not faults(study.table(patients(rng, 5000)[1], rng))
 
 
 def test_a_rare_level_is_named_and_the_other_terms_keep_their_intervals():
@@ -79,7 +90,8 @@ def test_a_rare_level_is_named_and_the_other_terms_keep_their_intervals():
         return {"stage": np.where(np.arange(len(own["arm"])) < 40, 0, 1 + own["arm"])}
 
     fit = table_of("linear", "pressure ~ stage + age", 8000, change)
-    assert faults(fit) == {"stage = 1": "too rare"} and "A level needs" in fit.warnings[-1]
+    assert faults(fit) == {"stage = 1": "too rare"}
+    assert "A level needs" in fit.warnings[-1]
     level = next(own for own in fit.terms if own.name == "stage = 3")
     assert level.reference == "stage = 2"
     assert abs(level.estimate - SLOPES["linear"][1]) < 3 * level.std_error
@@ -98,7 +110,8 @@ def test_a_model_that_the_rows_do_not_settle_gets_a_named_fault_and_no_interval(
     model, formula, change, expected
 ):
     fit = table_of(model, formula, 12_000, change)
-    assert len(faults(fit)) == len(fit.terms) and faults(fit)["age"] == expected
+    assert len(faults(fit)) == len(fit.terms)
+    assert faults(fit)["age"] == expected
     assert "'age'" in fit.warnings[0]
 
 
@@ -106,7 +119,8 @@ def test_a_level_without_events_is_left_out():
     fit = table_of(
         "logistic", "ill ~ stage", 12_000, lambda c: {"ill": c["ill"] & (c["stage"] != 1)}
     )
-    assert faults(fit)["stage = 2"] == "too rare" and "separated" in fit.warnings[-1]
+    assert faults(fit)["stage = 2"] == "too rare"
+    assert "separated" in fit.warnings[-1]
     assert "intercept" not in faults(fit)
 
 
@@ -118,9 +132,11 @@ def test_a_mean_without_a_range_is_withheld_where_the_noise_hides_its_scale():
     assert [bool(own.interval) for own in cells(few)] == [True, False]
     assert 'data.ranges = ["crp=LOW..HIGH"]' in few.warnings[0]
     rare = table_of("describe", "~ crp", 9000, lambda c: {"crp": 1.0 * (np.arange(9000) < 20)})
-    assert cells(rare)[0].mean is None and "one value" in rare.warnings[0]
+    assert cells(rare)[0].mean is None
+    assert "one value" in rare.warnings[0]
     tiny = table_of("describe", "~ sex | group", 60)
-    assert cells(tiny)[0].share is None and "needs about" in tiny.warnings[0]
+    assert cells(tiny)[0].share is None
+    assert "needs about" in tiny.warnings[0]
 
 
 def test_a_study_without_ranges_or_categories_lies_near_the_pooled_rows(tmp_path):
@@ -132,7 +148,9 @@ def test_a_study_without_ranges_or_categories_lies_near_the_pooled_rows(tmp_path
         exact = (smf.ols if model == "linear" else smf.logit)(
             formula.replace("log", "np.log"), frame
         ).fit()
-        assert fit.errors == "noise" and not faults(fit) and not any(own.own for own in fit.terms)
+        assert fit.errors == "noise"
+        assert not faults(fit)
+        assert not any(own.own for own in fit.terms)
         term = next(own for own in fit.terms if own.name == "age")
         assert abs(term.estimate - exact.params["age"]) < 2 * term.std_error < 4 * exact.bse["age"]
         assert fit.dropped == pytest.approx(len(frame) - exact.nobs, abs=150)
@@ -150,7 +168,8 @@ def test_a_person_counts_once_however_many_rows_they_have(tmp_path):
     (once,) = tables(tmp_path, persons.drop(columns="patient"), analysis, **SEEDED)
     repeated = persons.loc[persons.index.repeat(4)]
     (fit,) = tables(tmp_path, repeated, analysis, data={"person": "patient"}, **SEEDED)
-    assert fit.rows == pytest.approx(len(persons), abs=100) and "counts once" in fit.notes[1]
+    assert fit.rows == pytest.approx(len(persons), abs=100)
+    assert "counts once" in fit.notes[1]
     assert fit.terms[1].std_error == pytest.approx(once.terms[1].std_error, rel=0.15)
 
 
@@ -188,12 +207,14 @@ def test_real_sites_approve_once_and_a_repeated_or_resumed_run_spends_nothing_mo
         sites.start(study, tmp_path / "first", deadline=0.5)
     sites.gone = lambda site, message: False
     resumed, again = sites.start(study, tmp_path / "first")[0], sites.start(study)[0]
-    assert resumed.encrypted and resumed.analyses == again.analyses
+    assert resumed.encrypted
+    assert resumed.analyses == again.analyses
     assert all(sites.spent(name) == [4] for name in sites.names)
     assert all(own.withheld for own in again.data.sites)
     assert not any(own.exact for own in again.privacy.questions)
     fit, summary = (own.table for own in again.analyses)
-    assert not faults(fit) and again.analyses[0].exchanges <= 12
+    assert not faults(fit)
+    assert again.analyses[0].exchanges <= 12
     assert abs(fit.terms[1].estimate + 0.6) < 6 * fit.terms[1].std_error < 0.6
     assert summary.variables[0].lines[0].cells[0].mean == pytest.approx(
         frame.weight.mean(), abs=1.5

@@ -17,7 +17,7 @@ from flsuite.analyses.private.scores import LAST, MOST_IN_GRAM, MOST_IN_ODDS
 from flsuite.analyses.private.sums import blur, matrix_noise, noise_at, widening
 from flsuite.analyses.private.terms import Terms
 
-_MOST_IN_VARIANCE = 0.4  # of noise, beside the variance that it is in
+_MOST_UNSEEN = 0.2  # of a variance, in a tail that the noise hides
 _UNLIKE = 0.75  # how far the residuals' scatter in one direction is taken to stray from the usual
 _APART = 0.2  # a direction with less than this of the usual one's information is weak by itself
 _TAKES_PART = 0.25  # in such a direction, relative to the largest column
@@ -42,7 +42,8 @@ class Intervals:
         if is_linear:
             if not memory["is on scale"] or memory["is one value"][-1]:
                 return Obstacle("no spread", [])
-            return found or self._unsure()
+            unseen = float(memory["unseen"][1]) / _MOST_UNSEEN
+            return found or (Obstacle("too few rows", [], unseen) if unseen > 1 else None)
         noise = blur(noise_at(memory, LAST["logistic"]["gradient"]))
         least = noise * memory["limits"][1] ** 2 / MOST_IN_ODDS
         found = found or self._weak(memory["scatter"], least, "separated") or self._unsettled()
@@ -105,7 +106,8 @@ class Intervals:
             return scatter, noise
         usual = float(self.memory["usual scatter"])
         trust = 1 / (1 + (noise / (_UNLIKE * usual)) ** 2)
-        return trust * scatter + (1 - trust) * usual * np.eye(len(scatter)), trust * noise
+        even = (1 - trust) * usual + self.memory["unseen"][0]
+        return trust * scatter + even * np.eye(len(scatter)), trust * noise
 
     def _weak(self, matrix: Array, least: float, fault: str) -> Obstacle | None:
         values, axes = np.linalg.eigh(matrix)
@@ -118,13 +120,6 @@ class Intervals:
             ways[: self._first] *= len(values) == 1
             return Obstacle(fault, self._foremost((ways / ways.max(axis=0)).max(axis=1)))
         return Obstacle("too few rows", [], least / max(values[0], _APART * usual, least / 100))
-
-    def _unsure(self) -> Obstacle | None:
-        """By the scatter as an earlier sum told it: the last one's would select its own noise."""
-        memory = self.memory
-        needed = memory["scatter noise"] / _MOST_IN_VARIANCE - memory["gradient noise"] ** 2
-        shortfall = float(needed / memory["usual scatter"])
-        return Obstacle("too few rows", [], shortfall) if shortfall > 1 else None
 
     def _unsettled(self) -> Obstacle | None:
         """A step in the log odds may miss by half its square, which must be within the error."""

@@ -38,6 +38,7 @@ LAST = {
 # the information itself, and in a logistic model that of the furthest row's log odds.
 MOST_IN_GRAM, MOST_IN_ODDS = 0.35, 0.25
 _AIM = 0.3  # of those, where a limit has the choice
+_MOST_IN_VARIANCE = 0.35  # of noise, beside the variance that it is in
 _MOST_LIGHTENED = 0.2  # of the rows
 _LARGEST_RESIDUAL = 3.0  # in the mean of their sizes
 _LONGEST_STEP = 2.0  # in the log odds of a usual row
@@ -183,7 +184,7 @@ class Reaches(_AtWeights):
 
     def learned(self, memory: Arrays, total: Total) -> Arrays:
         grams, scores = (tails.Tail(own, total.noise["sizes"]) for own in total["sizes"])
-        rows, size = memory["by class"].sum(), len(memory["weights"])
+        rows = memory["by class"].sum()
         noise = noise_at(memory, LAST[self.terms.design.model]["gradient"])
 
         def limit(tail: tails.Tail, affordable: float) -> float:
@@ -192,12 +193,28 @@ class Reaches(_AtWeights):
 
         gram = limit(grams, memory["limits"][0])
         if self.terms.is_linear:
-            score = scores.cut(noise, scores.squares / size)
-        else:
-            score = limit(scores, math.sqrt(_AIM * MOST_IN_ODDS * rows / blur(noise) / 2))
-        on_scale = np.array(scores.is_on_scale or not self.terms.is_linear)
-        found = {"is on scale": on_scale, "usual scatter": np.array(scores.squares / size)}
-        return found | {"limits": np.array([gram, score])}
+            return _of_residuals(scores, memory, gram)
+        score = limit(scores, math.sqrt(_AIM * MOST_IN_ODDS * rows / blur(noise) / 2))
+        return {"limits": np.array([gram, score]), "scatter limit": np.array(gram)}
+
+
+def _of_residuals(scores: tails.Tail, memory: Arrays, gram: float) -> Arrays:
+    """The limits of a linear model. Its scores are cut so far out that it moves no estimate.
+
+    Where their squares would then drown in noise, those are cut nearer. `unseen` is what the tail's
+    trend says that this takes from the variance, and its share of that.
+    """
+    size = len(memory["weights"])
+    of_gradient, of_scatter = (noise_at(memory, LAST["linear"][k]) for k in ("gradient", "scatter"))
+    usual = max(scores.squares / size, 1)
+    score = scores.cut(of_gradient, usual)
+    variance = usual + (of_gradient * score) ** 2
+    scatter = min(score, math.sqrt(_MOST_IN_VARIANCE * variance / of_scatter))
+    return {
+        **{"limits": np.array([gram, score]), "scatter limit": np.array(scatter)},
+        **{"is on scale": np.array(scores.is_on_scale), "usual scatter": np.array(usual)},
+        "unseen": np.array([1, 1 / variance]) * scores.squares_between(scatter, score) / size,
+    }
 
 
 class LastStep(_AtWeights):
@@ -209,6 +226,9 @@ class LastStep(_AtWeights):
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms, LAST[terms.design.model])
 
+    def asks(self, known: Arrays) -> Shapes:
+        return {**super().asks(known), "scatter limit": ()}
+
     def bounds(self, asked: Arrays) -> Mapping[str, Bound]:
         size = len(asked["weights"])
         matrices = dict.fromkeys(("gram", "scatter"), triangle(size))
@@ -217,20 +237,21 @@ class LastStep(_AtWeights):
     def sums(self, asked: Arrays, rows: Rows, site: SiteContext) -> Arrays:
         def of_block(own: Scored) -> Arrays:
             scores, roots, weights = self.derivatives(own, asked["limits"])
-            is_linear = self.terms.is_linear
-            scatter = scores if is_linear else within_one(roots * np.sqrt(weights)[:, None])
+            if self.terms.is_linear:
+                scatter = scores * (asked["limits"][1] / asked["scatter limit"])
+            else:
+                scatter = roots * np.sqrt(weights)[:, None]
             return {
                 "gradient": scores.sum(axis=0),
                 "gram": products(roots),
-                "scatter": products(scatter),
+                "scatter": products(within_one(scatter)),
                 "rows": np.bincount(weights < 1, minlength=2),
             }
 
         return added(map(of_block, self.scored(asked, rows, site)))
 
     def learned(self, memory: Arrays, total: Total) -> Arrays:
-        gram, score = memory["limits"]
-        scatter = score if self.terms.is_linear else gram
+        (gram, score), scatter = memory["limits"], memory["scatter limit"]
         units = {"gradient": score, "gram": gram**2, "scatter": scatter**2, "rows": 1}
         sums = total.arrays | {name: as_matrix(total[name]) for name in ("gram", "scatter")}
         found = {name: sums[name] * unit for name, unit in units.items()}

@@ -170,7 +170,8 @@ class PrivateSummary:
             return None
         counts = self._by_stratum("bins")[stratum, place]
         below = np.cumsum(counts + (known - counts.sum()) / BINS)[:-1] / known
-        edges = np.linspace(*self.memory["bulk"][:, place], BINS - 1)
+        low, high = self.memory["bulk"][:, place]
+        edges = np.linspace(low, high, BINS - 1)
         found = np.interp([0.25, 0.5, 0.75], np.maximum.accumulate(below), edges)
         digits = 1 - math.ceil(math.log10(edges[1] - edges[0]))  # no finer than a bin can tell
         first, second, third = (found.round(digits) + 0.0).tolist()

@@ -65,6 +65,12 @@ class Tail:
         harmless = lost <= np.minimum(_OF_ERROR * errors, _OF_NOISE * noise * cuts)
         return float(cuts[harmless.argmax() if harmless.any() else -1])
 
+    def squares_between(self, low: float, high: float) -> float:
+        """What the squared sizes lose, if they are cut at `low` in place of `high`."""
+        sizes = np.geomspace(low, high, 33)
+        rows = self.least * (self._start / sizes) ** self._power
+        return float((rows[1:] + rows[:-1]) / 2 @ np.diff(sizes**2))
+
     @property
     def squares(self) -> float:
         """Roughly the sum of the squared sizes."""

@@ -51,7 +51,7 @@ class Terms(Numbers):
         design = self.design
         columns = self.columns(known)[self.surveyed(known)]
         terms = [design.candidates[k].term if k < self.count else () for k in columns]
-        found = [design.factors[term[0]].bounds if len(term) == 1 else None for term in terms]
+        found = [design.factors[max(term)].bounds if len(term) == 1 else None for term in terms]
         return found + [None if design.offsets else design.outcome[0].bounds] * self.is_linear
 
     def values(self, asked: Arrays, rows: Rows, site: SiteContext) -> Array:
