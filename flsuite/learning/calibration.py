@@ -17,7 +17,6 @@ from flclassificationdata.rows import Array, Rows
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
 from flsuite.learning.gradient import GradientClassifier
 from flsuite.learning.outcome_scale import OutcomeScale
-from flsuite.learning.outcome_surveys import place_in_range
 from flsuite.outcomes.class_scores import log_odds
 
 _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
@@ -29,7 +28,7 @@ _SEEN = 4.0  # standard deviations of one count's noise, from which a knot is kn
 _MOST_DOUBT = 0.15  # how far the other knots, with their noise, may move the mean probability
 _MARGIN_KNOTS = _KNOTS / 2  # of a number or a count, in steps of its scale
 _SLOPES, _SHIFTS = np.geomspace(0.1, 3, 69), np.sinh(np.linspace(-4, 4, 161)) / 8
-_SHIFT_STD = 0.25
+_SCALE_STD = 0.25  # of the shift, and of the log of the slope
 _LARGEST_ERROR = 8.0  # standard deviations of the outcome
 _CLEAR = 12.0  # chi-squared of two parameters, which noise alone reaches once in 400 runs
 
@@ -73,7 +72,7 @@ class Calibration(Step):
 
 
 class ScaleCalibration(Step):
-    """The same for a number or a count, whose row is also shared between the ends of its range.
+    """The same for a number or a count, whose row is also shared between two sides by its error.
 
     The noise of many knots would blur the shift, so the errors are also added up in one sum. The
     slope and the shift go into the outcome's scale, so any model can take them.
@@ -94,27 +93,27 @@ class ScaleCalibration(Step):
             place = np.interp(predicted, scale.predicted(_MARGIN_KNOTS), np.arange(len(_KNOTS)))
             errors = (rows.y.clip(*self.ends) - predicted) / self._largest_error(scale)
         place = np.clip(np.nan_to_num(place), 0, len(_KNOTS) - 1)
-        outcomes = _histogram(place, place_in_range(self.schema, rows.y))
-        return Answer(
-            {"outcomes": outcomes, "errors": np.nan_to_num(errors).clip(-1, 1).sum(keepdims=True)}
-        )
+        errors = np.nan_to_num(errors).clip(-1, 1)
+        outcomes = _histogram(place, (1 + errors) / 2)
+        return Answer({"outcomes": outcomes, "errors": errors.sum(keepdims=True)})
 
     def update(self, state: State, question: Question, total: Total) -> State:
         """The posterior mean of both parameters, on a grid."""
         scale, noise = OutcomeScale.of(self.schema, state.model), total.noise["outcomes"]
-        rows, high = total["outcomes"].sum(axis=0), total["outcomes"][1]
-        slope, shift = (grid.reshape(-1, 1) for grid in np.meshgrid(_SLOPES, _SHIFTS))
-        predicted = scale.predicted(slope * _MARGIN_KNOTS + shift)
-        means, spread = place_in_range(self.schema, predicted), scale.spread / np.ptp(self.ends)
-        variance = noise**2 * (means**2 + (1 - means) ** 2) + np.maximum(rows, 1) * spread**2
-        surprise = ((high - rows * means) ** 2 / variance).sum(axis=1, keepdims=True)
-        changes = (predicted - scale.predicted(_MARGIN_KNOTS)) / self._largest_error(scale)
-        changes *= rows > _SEEN / 2 * noise  # at an empty knot far out, noise would outweigh all
-        doubt = total.noise["errors"] ** 2 + 2 * noise**2 * (changes**2).sum(axis=1) + 1
-        surprise += ((total["errors"] - changes @ rows) ** 2 / doubt)[:, None]
-        surprise += (np.log(slope) / _LOG_SLOPE_STD) ** 2 + (shift / _SHIFT_STD) ** 2
+        (under, over), unit = total["outcomes"], self._largest_error(scale)
+        slope, shift = (grid.ravel() for grid in np.meshgrid(_SLOPES, _SHIFTS))
+        predicted = scale.predicted(np.outer(slope, _MARGIN_KNOTS) + shift[:, None])
+        changes = np.clip((predicted - scale.predicted(_MARGIN_KNOTS)) / unit, -1, 1)
+        rows = under + over
+        changes *= rows > noise  # at an empty knot far out, noise would outweigh all
+        doubts = 2 * noise**2 * changes**2
+        variance = 2 * noise**2 + doubts + np.maximum(rows, 1) * (scale.spread / unit) ** 2
+        surprise = ((over - under - rows * changes) ** 2 / variance).sum(axis=1)
+        doubt = total.noise["errors"] ** 2 + doubts.sum(axis=1) + 1
+        surprise += (total["errors"] - changes @ rows) ** 2 / doubt
+        surprise += (np.log(slope) ** 2 + shift**2) / _SCALE_STD**2
         as_it_is = np.argmin(np.log(slope) ** 2 + shift**2)
-        if surprise[as_it_is, 0] - surprise.min() < _CLEAR:  # noise would spoil a sound model
+        if surprise[as_it_is] - surprise.min() < _CLEAR:  # noise would spoil a sound model
             return state
         weights = np.exp(np.maximum(surprise.min() - surprise, -400) / 2) * np.hypot(1, 8 * shift)
         found = (float(np.average(own, weights=weights)) for own in (slope, shift))

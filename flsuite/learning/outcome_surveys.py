@@ -26,7 +26,7 @@ def outcome_surveys(settings: Settings, schema: Schema) -> list[Step]:
     return [BoundedMean(schema), BoundedSpread(schema)]
 
 
-def place_in_range(schema: Schema, values: Array) -> Array:
+def _place_in_range(schema: Schema, values: Array) -> Array:
     """From 0 to 1 in the outcome's public range, whatever the values are."""
     low, high = cast(Range, schema.outcome_range)
     return np.asarray(np.nan_to_num(np.clip((values - low) / (high - low), 0, 1)))
@@ -97,7 +97,7 @@ class BoundedMean(_Survey):
         return {"ends": Part((2,), per_row=1, sensitivity=1)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        place = place_in_range(self.schema, rows.y)
+        place = _place_in_range(self.schema, rows.y)
         return Answer({"ends": np.array([(1 - place).sum(), place.sum()])})
 
     def update(self, state: State, question: Question, total: Total) -> State:
@@ -123,8 +123,8 @@ class BoundedSpread(_Survey):
         return {name: Part((1,), per_row=1, sensitivity=1, share=s) for name, s in shares.items()}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        middle = place_in_range(self.schema, np.asarray(self._centre(question)))
-        distances = abs(place_in_range(self.schema, rows.y) - middle) / max(middle, 1 - middle)
+        middle = _place_in_range(self.schema, np.asarray(self._centre(question)))
+        distances = abs(_place_in_range(self.schema, rows.y) - middle) / max(middle, 1 - middle)
         sums = {"rows": len(rows), "distances": distances.sum(), "squares": (distances**2).sum()}
         return Answer({name: np.array([value]) for name, value in sums.items()})
 
