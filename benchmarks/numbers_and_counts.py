@@ -39,8 +39,9 @@ NETWORK = """from torch import nn
 def Net(shape, outputs):
     return nn.Sequential(nn.Linear(shape[0], 64), nn.ReLU(), nn.Linear(64, outputs))
 """
-# Of the hospital stays, the network leaves out the diagnoses, which are most of the features.
-DIAGNOSES = ["diag_1", "diag_2", "diag_3"]
+SEEDS = {"boosting": (10, 2, 1), "network": (3, 1, 1)}  # for small, middling and large tables
+NETWORKS_ROWS = 10_000  # drawn from a larger table
+DIAGNOSES = ["diag_1", "diag_2", "diag_3"]  # most of the stays' features: a network goes without
 
 
 def studies(files: argparse.Namespace, folder: Path) -> Iterator[tuple[Keys, str]]:
@@ -61,6 +62,10 @@ def studies(files: argparse.Namespace, folder: Path) -> Iterator[tuple[Keys, str
         (files.diabetes, "num_lab_procedures", "number", "0..150", stays),
         (files.diabetes, "time_in_hospital", "count", "1..14", stays),
     ]:
+        if files.model == "network":
+            table = pd.read_csv(path, dtype=str, keep_default_na=False)
+            table = table.sample(min(len(table), NETWORKS_ROWS), random_state=0).sort_index()
+            table.to_csv(path := folder / f"{label}-drawn.csv", index=False)
         data = {"data.path": str(path.resolve()), "data.label": label, "data.outcome": outcome}
         yield data | more | {"data.clients": 5}, f"{label}={ends}"
 
@@ -116,8 +121,6 @@ def main() -> None:
     parser.add_argument("model", choices=["boosting", "network"])
     for name in ("diabetes", "credit", "cdystonia"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="of a table with under 5,000 rows")
-    parser.add_argument("--large-seeds", type=int, default=1, help="of a larger one")
     arguments = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
@@ -127,7 +130,7 @@ def main() -> None:
             model = {"model.name": "boosting"}
         for study, ends in studies(arguments, Path(folder)):
             rows = Path(str(study["data.path"])).read_bytes().count(b"\n") - 1
-            seeds = arguments.seeds if rows < 5000 else arguments.large_seeds
+            seeds = SEEDS[arguments.model][np.searchsorted([5000, 50_000], rows)]
             errors = pd.DataFrame([measure(study | model, ends, s) for s in range(seeds)]).mean()
             print(
                 f"{study['data.label']}, a {study['data.outcome']}: {rows:,} rows, seeds: {seeds}"
