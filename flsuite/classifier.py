@@ -175,7 +175,7 @@ class Reach:
 
     summed: dict[str, Array]  # those whose values go into one sum: by the column, or all as ""
     groups: dict[str, Array]  # those of a level, by its name
-    terms: int = 0  # of a regression
+    terms: int = 0  # of a regression, or the times that a study sets for a curve
 
 
 class Analysis(ABC):

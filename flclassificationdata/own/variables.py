@@ -1,7 +1,7 @@
 """A user's table for analyses: the columns that they name, each as it is, and no label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,23 @@ from flclassificationdata.features.columns import (
     missing_codes,
 )
 from flclassificationdata.limits import MOST_CLIENTS, check_limit
-from flclassificationdata.names import distinct, listed, places_in, value_key
-from flclassificationdata.own.checks import Findings, grouped, is_as_is, named, stop_at
+from flclassificationdata.names import counted, distinct, listed, places_in, value_key
+from flclassificationdata.own.checks import (
+    Doubt,
+    Findings,
+    Keys,
+    grouped,
+    is_as_is,
+    named,
+    some,
+    stop_at,
+)
 from flclassificationdata.own.checks.sites import largest
 from flclassificationdata.own.checks.spellings import without_stray_marks
 from flclassificationdata.own.checks.table import column_findings, extreme_cells, swamping_cells
 from flclassificationdata.own.conversions import converted
 from flclassificationdata.own.dates import column_days, in_period
-from flclassificationdata.own.gaps import empty_gap_codes
+from flclassificationdata.own.gaps import Gaps, empty_gap_codes
 from flclassificationdata.own.identifiers import is_named_as_person
 from flclassificationdata.own.persons import Persons, find_persons, person_columns
 from flclassificationdata.own.table_columns import MOST_BESIDE, choose_columns
@@ -53,7 +62,7 @@ def read_variables(path: Path, settings: DataSettings) -> Stored:
     gaps = empty_gap_codes(columns, values, largest(homes, sites), settings.as_is)
     persons = _persons(table, site, settings, codes)
     extremes = extreme_cells(gaps.columns, values, settings.as_is)
-    found += Findings(warnings=[note.replace("; ", ", ") for note in gaps.notes])
+    found += Findings(list(_doubts(gaps)), [note.replace("; ", ", ") for note in gaps.notes])
     found += persons.findings
     found += column_findings(
         table, gaps.columns, values, None, None, homes, sites, as_is=settings.as_is
@@ -70,6 +79,19 @@ def read_variables(path: Path, settings: DataSettings) -> Stored:
         most = int(np.bincount(visits // len(sites)).max())
         meta |= {"person": persons.key, "sites_per_person": most}
     return meta, {"values": values, "sites": homes} | persons.arrays
+
+
+def _doubts(gaps: Gaps) -> Iterator[Doubt]:
+    """A gap drops its row, and 999 may be the last day of follow-up, or 0 a site's dose."""
+    for name, codes in gaps.codes.items():
+        if open_to_doubt := [code for code in codes if int(code) >= 0]:
+            cells = counted(sum(codes[code] for code in open_to_doubt), "cell")
+            readings: dict[str, Keys] = {
+                "If that means an empty cell": {"missing": [f"{name}={k}" for k in open_to_doubt]},
+                "If it is a value": {"as_is": [name]},
+            }
+            finding = f"The column {named(name)} has {some(open_to_doubt, ' or ')} in {cells}."
+            yield Doubt(name, finding, readings)
 
 
 def _rows(path: Path, settings: DataSettings) -> tuple[Table, str | None, Counter[str]]:
@@ -123,12 +145,25 @@ def _typed(
     columns = []
     for column in choice.columns:
         if column.categories and column.name not in declared:
-            empty = [own for own in column.categories if value_key(own) in NO_LABEL]
-            kept = [own for own in column.categories if own not in empty]
+            is_open = not is_as_is(column.name, settings.as_is)
+            empty = [own for own in column.categories if is_open and value_key(own) in NO_LABEL]
+            kept = _in_order_of_codes(table, column.name, set(column.categories) - set(empty))
+            found.notes += [
+                f"In {named(column.name)}, {named(own)} is an empty cell. data.as_is would keep it."
+                for own in empty
+            ]
             column = Column(column.name, kept, missing=[*column.missing, *empty])
         columns.append(replace(column, fill=None) if column.marks_gaps else column)
     found.notes += [note for note in choice.notes if "of the commonest" not in note]
     return columns
+
+
+def _in_order_of_codes(table: Table, name: str, levels: set[str]) -> list[str]:
+    """Where SPSS or Stata has labelled them, so that the lowest code is the reference."""
+    labels = table.codebooks[name]["labels"] if name in table.codebooks else {}
+    order = [value_key(labels[code]) for code in distinct(labels.keys()) if code in labels]
+    places = {key: place for place, key in enumerate(order)}
+    return sorted(distinct(levels), key=lambda level: places.get(value_key(level), len(places)))
 
 
 def _values(table: Table, column: Column) -> Array:

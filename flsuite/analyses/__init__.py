@@ -32,7 +32,7 @@ class AnalysisSettings(Section):
     model: Models
     formula: str
     # The grid of kaplan-meier. By default, it has round steps that suit the follow-up.
-    times: list[Annotated[float, Field(ge=0)]] | None = Field(None, min_length=1, max_length=1000)
+    times: list[Annotated[float, Field(ge=0)]] | None = Field(None, min_length=1, max_length=100)
 
 
 def _under_noise(settings: Settings) -> str | None:
@@ -64,6 +64,8 @@ class AnalysesSettings(ModelSettings):
     )
 
     analyses: list[AnalysisSettings] = Field(min_length=1, max_length=_MOST_ANALYSES)
+    # Filled in: the columns that are in `data.categorical` only because some formula needs it.
+    retyped: list[str] | None = None
 
     def has_analysis(self, settings: Settings) -> bool:
         return True
@@ -128,6 +130,8 @@ def _adjust(settings: Settings) -> Settings:
         entries = {"fill": data.fill, "ranges": data.ranges, "missing": data.missing}
         entries["categories"] = categories
         changes |= {name: entries_for(own, read) or None for name, own in entries.items()}
+    if only_here := sorted(undeclared.keys() - set(map(header_key, retyped))):
+        settings = settings.changed("model", retyped=only_here)
     return settings.changed("data", **changes)
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flclassificationdata.names import counted
-from flclassificationdata.rows import Array, Rows
+from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.analyses.variables import Variable
 from flsuite.classifier import SiteContext
 
 LARGEST = 1e30  # of a value in size, so that a masked sum has room for its square
+FEW_VALUES = 3  # whose counts follow from their number, their sum and their squares
 _CHUNK = 4096  # rows, whose values then stay in the processor's cache
 
 
@@ -79,6 +80,17 @@ class Cases:
 
 def _is_finite(values: Array) -> Array:
     return np.asarray(np.abs(values) <= LARGEST)
+
+
+def groups_in(variable: Variable, values: Array, places: Array) -> Arrays:
+    """The rows of each level, and those that the moments of a number would tell apart."""
+    kinds, counts = np.unique(values[known := ~np.isnan(values)], return_counts=True)
+    if variable.levels:
+        return {f"'{variable.term(int(kind))}'": places[values == kind] for kind in kinds}
+    if len(kinds) <= FEW_VALUES:
+        return {f"'{variable.name}' = {kind:g}": places[values == kind] for kind in kinds}
+    usual = kinds[counts.argmax()]
+    return {f"'{variable.name}' other than {usual:g}": places[known & (values != usual)]}
 
 
 def person_numbers(rows: Rows) -> Array:

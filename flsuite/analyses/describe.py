@@ -11,9 +11,9 @@ from flclassificationdata.errors import RunError
 from flclassificationdata.limits import check_limit
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.analyses import quartiles
-from flsuite.analyses.cases import Cases, person_numbers, persons_by
+from flsuite.analyses.cases import Cases, groups_in, person_numbers, persons_by
 from flsuite.analyses.formula import Formula
-from flsuite.analyses.summary import summary_of
+from flsuite.analyses.summary import DIGITS, FEWEST_NUMBERS, is_score, summary_of
 from flsuite.analyses.sums import COUNTS, LEAST, ExactSums, Shapes
 from flsuite.analyses.suppression import is_small, with_cover
 from flsuite.analyses.variables import Columns, Variable
@@ -23,7 +23,6 @@ from flsuite.settings import Settings
 
 MOST_STRATA = 50  # groups, or sites that get a column each
 _MOST_LEVELS = 200
-_OTHER = 2  # a number's kinds of cell are 0, 1, any other value, and the gap
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,7 @@ class Contents:
 
     @classmethod
     def of(cls, formula: Formula, columns: Columns) -> Self:
-        found = [columns.variable(own) for own in formula.factors]
-        pairs = zip(formula.factors, found, strict=True)
-        variables = [columns.groups(own) if bound.is_flag else bound for own, bound in pairs]
+        variables = list(map(columns.term, formula.factors))
         for own in variables:
             check_limit(
                 f"'{own.name}'", len(own.levels or ()), "levels", _MOST_LEVELS, "Merge some."
@@ -66,8 +63,8 @@ class Contents:
 
     @cached_property
     def sizes(self) -> list[int]:
-        """Each variable's kinds of cell. The last is the gap."""
-        return [len(own.levels or range(_OTHER + 1)) + 1 for own in self.variables]
+        """Each variable's kinds of cell: its levels or the digits, any other number, the gap."""
+        return [len(own.levels or range(DIGITS + 1)) + 1 for own in self.variables]
 
     def values(self, rows: Rows, site: SiteContext) -> tuple[Array, Array, Array]:
         """Of the rows that are in a group: (variables, rows) values, the groups and the places."""
@@ -77,9 +74,12 @@ class Contents:
         return values[: len(self.variables), kept], groups[kept].astype(np.int64), kept
 
     def kinds(self, values: Array) -> Iterator[Array]:
+        """Digits are counted only where the moments would give their counts away."""
         for own, cells, size in zip(self.variables, values, self.sizes, strict=True):
-            known = cells if own.levels else np.where(np.isin(cells, (0, 1)), cells, _OTHER)
-            yield np.where(np.isnan(cells), size - 1, known).astype(np.int64)
+            gaps = np.isnan(cells)
+            if not (own.levels or is_score(np.unique(cells[~gaps]))):
+                cells = np.full(len(cells), DIGITS)
+            yield np.where(gaps, size - 1, cells).astype(np.int64)
 
     def strata(
         self, asked: Arrays, rows: Rows, site: SiteContext
@@ -118,11 +118,8 @@ class Describe(Analysis):
         found = {}
         if contents.by:
             found = {f"'{contents.by.term(k)}'": places[groups == k] for k in set(groups.tolist())}
-        for own, kinds in zip(contents.variables, contents.kinds(values), strict=True):
-            if own.levels:
-                found |= {f"'{own.term(k)}'": places[kinds == k] for k in range(len(own.levels))}
-            elif _OTHER not in kinds:
-                found |= {f"'{own.name}' = {k}": places[kinds == k] for k in (0, 1)}
+        for own, cells in zip(contents.variables, values, strict=True):
+            found |= groups_in(own, cells, places)
         summed = {
             contents.variables[k].name: places[~np.isnan(values[k])] for k in contents.numbers
         }
@@ -226,7 +223,7 @@ class QuartileCounts(_OfContents):
     room = LevelCounts.room
 
     def asked(self, memory: Arrays) -> Arrays:
-        wanted = memory["known"] >= LEAST
+        wanted = memory["known"] >= FEWEST_NUMBERS
         return only(memory, "of groups", "of sites", "means", "intervals") | {"wanted": wanted}
 
     def room_for(self, name: str) -> tuple[float, int]:

@@ -55,7 +55,7 @@ class Design:
     def of(cls, model: Regressions, formula: Formula, columns: Columns) -> Self:
         *times, last = formula.outcome
         read = columns.event if model in ("logistic", "cox") else columns.number
-        factors = [columns.variable(own) for own in formula.factors]
+        factors = list(map(columns.term, formula.factors))
         terms = [tuple(map(formula.factors.index, term)) for term in formula.terms]
         for own in (factors[term[0]] for term in terms if len(term) == 1):
             if own.is_site and len(columns.sites) == 1:

@@ -8,6 +8,7 @@ import numpy as np
 from flclassificationdata.rows import Array, Arrays
 from flsuite.analyses.design import Design
 from flsuite.analyses.search import Status, status_of
+from flsuite.analyses.suppression import is_small
 from flsuite.outcomes.tables import ChiSquare, Errors
 
 FEWEST_PERSONS = 30  # on fewer clusters, robust standard errors are too small
@@ -149,6 +150,20 @@ class Estimates:
             for column, term, factor in zip(self.used, terms, factors, strict=True)
             if factor > _INFLATED and self.design.is_number(column) and crossed.isdisjoint(term)
         ]
+
+    @cached_property
+    def rare(self) -> list[str]:
+        """The levels that have a few rows, and are not named as separated already."""
+        factors = self.design.factors
+        names = [
+            own.term(k) if own.levels else ""
+            for own in factors
+            for k in range(len(own.levels or [0]))
+        ]
+        few = {
+            name for name, rare in zip(names, is_small(self.memory["levels"]), strict=False) if rare
+        }
+        return sorted(filter(None, few - {self.design.name(own) for own in self.separated}))
 
     def proportionality(self) -> Iterator[ChiSquare]:
         """As R's cox.zph with transform = "identity", for the terms that have estimates."""

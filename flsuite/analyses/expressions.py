@@ -66,6 +66,7 @@ class Names:
         if token["number"] or use:
             return token["number"] or name + use.strip()
         text = token["text"] if token["word"] is None else token["word"]
+        text = name if name in ("TRUE", "FALSE") else text
         kind, label = ("column", token["quoted"] or name) if text is None else ("text", text)
         if (own := Expression(kind, label)) not in self._found:
             self._found.append(own)

@@ -6,6 +6,7 @@ from flclassificationdata.names import listed
 from flclassificationdata.resolve import sites_per_person, sites_per_row
 from flsuite.analyses.estimates import ALL_TERMS, FEWEST_PERSONS, Estimates
 from flsuite.analyses.search import Status
+from flsuite.analyses.sums import LEAST
 from flsuite.outcomes.tables import ChiSquare, Fit, OwnEstimate, Term
 from flsuite.settings import Settings
 
@@ -112,6 +113,11 @@ def _warnings(found: Estimates) -> Iterator[str]:
         yield (
             "nearly collinear, with a variance inflation factor above 100, so the estimates are "
             f"unstable: {named(found.inflated)}"
+        )
+    if found.rare:
+        yield (
+            f"a level of fewer than {LEAST} rows can show their outcomes in its estimate, so merge "
+            f"it before you publish: {listed([f'{name!r}' for name in found.rare], _MOST_NAMED)}"
         )
     if found.freedom == 0 and not found.has_few_persons:
         yield "there are as many terms as rows, so there are no standard errors"

@@ -10,7 +10,7 @@ from flclassificationdata.errors import InputError
 from flsuite.analyses.expressions import Expression, Names, as_factor, as_python
 
 MOST_TERMS = 1000  # an answer holds half their square
-_MOST_LETTERS = 20_000
+_MOST_LETTERS, _HIGHEST_POWER = 20_000, 20
 _SURVIVAL = ("cox", "kaplan-meier")
 _GROUPS = re.compile(r"\|([^|()]*(?:\([^()]*\))?)$")
 
@@ -101,7 +101,9 @@ def _most_terms(node: Any) -> float:
         return 1
     symbol, sizes = node.operator.symbol, list(map(_most_terms, node.args))
     if symbol == "**":
-        return float(min(sizes[0], 1e6) ** min(int(node.args[1].token), 40))
+        if (power := int(node.args[1].token)) > _HIGHEST_POWER:
+            raise InputError(f"^ crosses at most {_HIGHEST_POWER} terms. A power is I(x^{power})")
+        return float(min(sizes[0], 1e6) ** power)
     return (0 if symbol == ":" else sum(sizes)) + (sizes[0] * sizes[-1] if symbol in "*:" else 0)
 
 

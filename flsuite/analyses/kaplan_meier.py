@@ -19,11 +19,13 @@ from flsuite.analyses.formula import Formula
 from flsuite.analyses.sums import COUNTS, LEAST, ExactSums, Shapes
 from flsuite.analyses.suppression import is_small
 from flsuite.analyses.variables import Columns, Variable
-from flsuite.classifier import Analysis, Reach, SiteContext, State, Step, only
+from flsuite.classifier import Analysis, Reach, SiteContext, State, Step
 from flsuite.outcomes.tables import ChiSquare, Curve, Curves, Point
 from flsuite.settings import Settings
 
 _FEWEST_STEPS, _MOST_STEPS = 5, 40
+_MOST_GRIDS = 5  # each divides the crowded steps of the one before
+_CROWDED = 0.03  # of the rows, as events inside one step
 _TAIL = 0.02  # of the rows: the grid ends where no more than these are left
 _DECADES = 10.0 ** np.arange(-6, 16)
 _SCALE = np.outer(_DECADES, [1, 1.5, 2, 3, 4, 5, 6, 8]).ravel()
@@ -59,6 +61,8 @@ class FollowUp:
     def values(self, rows: Rows, site: SiteContext) -> tuple[Array, Array, Array, Array, Array]:
         """Of the complete rows: the times, events, groups, strata and places."""
         values, places = next(self.cases.complete(rows, site, whole=True))
+        if self.by and self.by.is_site and not site.tells_own:
+            values, places = values[:, :0], places[:0]
         groups = values[2] if self.by else np.zeros(len(places))
         strata = np.zeros(len(places), np.int64)
         if self.strata:
@@ -73,7 +77,13 @@ class KaplanMeier(Analysis):
     @property
     def steps(self) -> Sequence[Step]:
         given = self.settings, self.follow_up
-        return [*[FollowUpLength(*given)] * (not self.follow_up.times), GridCounts(*given)]
+        if self.follow_up.times:
+            return [GridCounts(*given)]
+        return [FollowUpLength(*given), *[GridCounts(*given)] * _MOST_GRIDS]
+
+    def finished(self, state: State) -> bool:
+        memory = state.memory
+        return "counts" in memory and len(_finer(memory)) == len(memory["grid"])
 
     def faults(self, rows: Rows, site: SiteContext) -> Iterator[str]:
         return self.follow_up.cases.faults(rows, site)
@@ -84,7 +94,7 @@ class KaplanMeier(Analysis):
         found = {f"'{own.event.name}' = {k}": places[events == k] for k in (0, 1)}
         if own.by:
             found |= {f"'{own.by.term(k)}'": places[groups == k] for k in set(groups.tolist())}
-        return Reach({"": places}, found)
+        return Reach({"": places}, found, len(own.times or ()))
 
     def table(self, state: State) -> Curves:
         own, memory = self.follow_up, state.memory
@@ -97,6 +107,13 @@ class KaplanMeier(Analysis):
         warnings = [f"{dependent}, so there are no bands and no test"] if dependent else []
         if few := [f"'{own.groups[k]}'" for k in np.flatnonzero(is_small(persons)).tolist()]:
             warnings.append(f"no curve is drawn for fewer than {LEAST} persons: {listed(few)}")
+        if own.by and own.by.is_site and not persons.all():
+            warnings.append("a site that tells no results of its own has its rows dropped")
+        if not self.finished(state):
+            warnings.append(
+                "the grid is too coarse for these events, so the medians and any test on it are "
+                "rough" + ". Remove times, or add some" * bool(own.times)
+            )
         if own.strata:
             excess, variance = memory["excess"], memory["variance"]
         else:
@@ -138,9 +155,7 @@ class FollowUpLength(_OfFollowUp):
         rows = sums["ended"].sum()
         end = _SCALE[np.argmax(rows - sums["ended"].cumsum() < max(LEAST, _TAIL * rows))]
         steps = np.clip(sums["events"][0] / LEAST, _FEWEST_STEPS, _MOST_STEPS)
-        step = _STEPS[min(np.searchsorted(_STEPS, end / steps * (1 - 1e-9)), len(_STEPS) - 1)]
-        times = step * np.arange(np.ceil(end / step - 1e-9) + 1)
-        return {"grid": np.array([float(f"{time:.12g}") for time in times])}
+        return {"grid": _round_times(0, end, steps)}
 
 
 class GridCounts(_OfFollowUp):
@@ -150,7 +165,9 @@ class GridCounts(_OfFollowUp):
     """
 
     def asked(self, memory: Arrays) -> Arrays:
-        return only(memory, "grid") or {"grid": np.union1d(0.0, self.follow_up.times or [])}
+        if times := self.follow_up.times:
+            return {"grid": np.union1d(0.0, times)}
+        return {"grid": _finer(memory) if "counts" in memory else memory["grid"]}
 
     def room_for(self, name: str) -> tuple[float, int]:
         return (COUNTS[0], 3) if name in ("excess", "variance") else COUNTS
@@ -184,6 +201,25 @@ class GridCounts(_OfFollowUp):
 
     def learned(self, memory: Arrays, sums: Arrays) -> Arrays:
         return sums | self.asked(memory)
+
+
+def _round_times(start: float, end: float, most: float) -> Array:
+    """The multiples of a round step that cover this span in about so many steps, or fewer."""
+    place = np.searchsorted(_STEPS, (end - start) / most * (1 - 1e-9))
+    step = _STEPS[min(int(place), len(_STEPS) - 1)]
+    times = step * np.arange(np.ceil(start / step - 1e-9), np.ceil(end / step - 1e-9) + 1)
+    return np.array([float(f"{time:.12g}") for time in times])
+
+
+def _finer(memory: Arrays) -> Array:
+    """The grid, with further times in each step that has so many events that it blurs them."""
+    grid, counts = memory["grid"], memory["counts"]
+    inside, most = counts[:, :-1, 1, 0].sum(axis=0), max(_CROWDED * counts.sum(), 3 * LEAST)
+    for k in np.flatnonzero(inside > most).tolist():
+        start, end = memory["grid"][k - 1 : k + 1]
+        times = _round_times(start, end, np.clip(3 * inside[k] / most, 5, 20))
+        grid = np.union1d(grid, times[times < end])
+    return grid
 
 
 def log_rank(events: Array, at_risk: Array) -> tuple[Array, Array]:

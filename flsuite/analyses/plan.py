@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from flclassificationdata.errors import InputError
-from flsuite.analyses import AnalysesSettings, AnalysisSettings, named_in_formulas, site_keys
+from flsuite.analyses import AnalysesSettings, AnalysisSettings, site_keys
 from flsuite.analyses.describe import Contents, Describe
 from flsuite.analyses.design import Design
 from flsuite.analyses.findings import dependence
@@ -24,7 +24,7 @@ class Analyses(Method[AnalysesSettings]):
     @cached_property
     def analyses(self) -> Mapping[str, Analysis]:
         settings = self.settings
-        wrapped = named_in_formulas(settings, "factor").keys()
+        wrapped = self.options.retyped or ()
         columns = Columns(
             self.schema, self.sites, site_keys(settings), wrapped, settings.data.positive
         )

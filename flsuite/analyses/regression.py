@@ -6,7 +6,7 @@ import numpy as np
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Array, Arrays, Rows
-from flsuite.analyses.cases import person_numbers
+from flsuite.analyses.cases import groups_in, person_numbers
 from flsuite.analyses.design import Block, Design
 from flsuite.analyses.estimates import Estimates
 from flsuite.analyses.findings import fit_of
@@ -55,15 +55,14 @@ class Regression(Analysis):
         values, places = next(design.cases.complete(rows, site, whole=True))
         groups: Arrays = {}
         for own, cells in zip(design.cases.variables, values, strict=True):
-            if own.levels is None and len(kinds := np.unique(cells)) <= 2:
-                groups |= {f"'{own.name}' = {kind:g}": places[cells == kind] for kind in kinds}
-        terms = 0
-        for block in design.blocks(rows, site, np.arange(len(design.candidates))):
-            for column, own in enumerate(block.z.T):
-                name = f"'{design.name(column)}'"
-                groups[name] = np.r_[groups.get(name, places[:0]), block.places[own != 0]]
-        if len(places):
-            terms = len(design.coded(design.level_counts(values[: len(design.factors)]))[0])
+            groups |= groups_in(own, cells, places) if own.levels is None else {}
+        if not len(places):
+            return Reach({"": places}, groups)
+        blocks = list(design.blocks(rows, site, np.arange(len(design.candidates))))
+        z, order = np.vstack([own.z for own in blocks]), np.concatenate([b.places for b in blocks])
+        groups |= {f"'{design.name(k)}'": order[own != 0] for k, own in enumerate(z.T)}
+        groups["the group that the terms single out"] = order[_leverages(z) > 1 - 1e-6]
+        terms = len(design.coded(design.level_counts(values[: len(design.factors)]))[0])
         return Reach({"": places}, groups, terms)
 
     def _own(self, memory: Arrays) -> dict[int, list[OwnEstimate]]:
@@ -193,6 +192,13 @@ class OwnEstimates(Derivatives):
             sums = likelihood.sums(likelihood.asked(memory), rows, site)
             memory = likelihood.searched(memory, sums)
         return Estimates(design, memory)
+
+
+def _leverages(z: Array) -> Array:
+    """At 1, the fit passes through the row, and so shows its outcome."""
+    z = np.where(np.isfinite(z), z, 0)  # which is a fault of its own
+    axes, sizes, _ = np.linalg.svd(z / (np.abs(z).max(axis=0) + 1e-300), full_matrices=False)
+    return np.asarray((axes[:, sizes > 1e-9 * sizes[0]] ** 2).sum(axis=1))
 
 
 def _of_outcome(rows: Rows, blocks: Sequence[tuple[Array, Array]]) -> Arrays:

@@ -9,16 +9,22 @@ from typing import TypeVar
 import numpy as np
 
 from flclassificationdata.rows import Array, Arrays
+from flsuite.analyses.cases import FEW_VALUES
 from flsuite.analyses.quartiles import quartiles
 from flsuite.analyses.sums import LEAST
 from flsuite.analyses.suppression import hidden_counts, is_small, with_cover
 from flsuite.analyses.variables import Variable
 from flsuite.outcomes.tables import Cell, Described, Line, Stratum, Summary
 
-_FEWEST_FOR_QUARTILES = 2 * LEAST  # of five values, they are three
-_DIGITS = 4  # of a mean whose count is hidden, and could be read from all of its digits
+FEWEST_NUMBERS = 2 * LEAST  # persons. The quartiles and the moments of fewer give all their values
+DIGITS = 10
 
 T = TypeVar("T")
+
+
+def is_score(values: Array) -> bool:
+    """Whether these different values are a few digits, such as 0 and 1, and so read as levels."""
+    return len(values) <= FEW_VALUES and bool(np.isin(values, range(DIGITS)).all())
 
 
 def summary_of(
@@ -71,12 +77,13 @@ class _Table:
         """`counts` are (kinds, strata). `place` is a number's among the numbers."""
         if own.levels:
             return self._of_levels(own.name, own.levels, counts, persons)
-        if not counts[2, 0]:  # it holds only 0 and 1, whose mean would be a count
-            return self._of_levels(own.name, ("0", "1"), counts[[0, 1, 3]], persons[[0, 1, 3]])
-        known = counts[:3].sum(axis=0)
-        few = np.where(persons.sum(axis=0) > self.rows - 0.5, known, persons[:3].max(axis=0))
-        lines = self._counted(("",), np.array([known, counts[3]]), np.array([few, persons[3]]))
-        shown = self._shows_values(place, known, few)
+        if is_score(np.flatnonzero(counts[:-1, 0])):
+            return self._of_levels(own.name, [*map(str, range(DIGITS + 1))], counts, persons)
+        known, gaps = counts[:-1].sum(axis=0), counts[-1]
+        # One person may be in several kinds of cell.
+        least = np.where((persons == counts).all(axis=0), known, persons[:-1].max(axis=0))
+        lines = self._counted(("",), np.array([known, gaps]), np.array([least, persons[-1]]))
+        shown = self._shows_values(place, known, least, persons[:DIGITS] * (counts[DIGITS] == 0))
         cells = [
             self._of_numbers(place, stratum, cell) if shown[stratum] else cell
             for stratum, cell in enumerate(lines[0].cells if known[0] else ())
@@ -116,9 +123,10 @@ class _Table:
                 lines.append(Line("gap", "", cells) if is_gap else Line("level", levels[k], cells))
         return lines
 
-    def _shows_values(self, place: int, known: Array, persons: Array) -> Array:
-        """Where all but a few rows share one value, a mean would show those few."""
-        hidden = (persons < LEAST) | is_small(known - self.memory["ties"][:, place])
+    def _shows_values(self, place: int, known: Array, persons: Array, by_digit: Array) -> Array:
+        """Where all but a few persons share one value, or there are few, a mean would show them."""
+        others = (known - self.memory["ties"][:, place]) * persons / np.maximum(known, 1)
+        hidden = (persons < FEWEST_NUMBERS) | is_small(others) | is_small(by_digit).any(axis=0)
         for family in self.families:
             hidden[family] |= with_cover(hidden[family], persons[family])
         return np.asarray(~hidden & ~hidden[0])
@@ -127,11 +135,8 @@ class _Table:
         known, mean, squares, intervals = (
             self.memory[name][stratum, place] for name in ("known", "means", "squares", "intervals")
         )
-        moments = [float(mean), float(np.sqrt(squares / (known - 1)))]
-        if counted.count is None:
-            moments = [float(f"{value:.{_DIGITS}g}") for value in moments]
-        found = quartiles(intervals, int(known)) if known >= _FEWEST_FOR_QUARTILES else None
-        return Cell(counted.count, counted.share, moments[0], moments[1], found)
+        spread, found = float(np.sqrt(squares / (known - 1))), quartiles(intervals, int(known))
+        return Cell(counted.count, counted.share, float(mean), spread, found)
 
 
 def mean_over_pairs(

@@ -13,10 +13,10 @@ def is_small(persons: Array) -> Array:
 
 
 def with_cover(chosen: Array, persons: Array) -> Array:
-    """These parts of a known total, and the smallest others until the rest tells of none."""
+    """These parts of a known total, and the smallest others until any of them could be large."""
     chosen = chosen & (persons > 0)
     for place in np.argsort(persons, kind="stable") if chosen.any() else ():
-        if chosen.sum() > 1 and persons[chosen].sum() >= LEAST:
+        if chosen.sum() > 1 and persons[chosen].sum() >= LEAST + chosen.sum() - 1:
             break
         chosen[place] = persons[place] > 0
     return np.asarray(chosen)

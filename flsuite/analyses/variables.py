@@ -45,7 +45,7 @@ class Columns:
     schema: Schema
     sites: Sequence[str]
     site_keys: Collection[str]  # the `header_key` of each name that stands for the site
-    wrapped: Collection[str] = ()  # likewise, of columns that some formula takes as a factor
+    wrapped: Collection[str] = ()  # likewise, of columns that only a formula makes categories
     positive: str | None = None
 
     def variable(self, own: Expression) -> Variable:
@@ -58,10 +58,13 @@ class Columns:
         is_wrapped = header_key(own.label) in self.wrapped and not column.is_site
         return self.number(own) if is_wrapped and _as_numbers(column) is not None else column
 
-    def groups(self, own: Expression) -> Variable:
+    def term(self, own: Expression) -> Variable:
+        """As in R, a comparison is a factor."""
         found = self.variable(own)
-        if found.is_flag:
-            return replace(found, levels=("no", "yes"))
+        return replace(found, levels=("no", "yes"), bounds=None) if found.is_flag else found
+
+    def groups(self, own: Expression) -> Variable:
+        found = self.term(own)
         if found.levels is None:
             raise InputError(f"'{own.label}' gives no groups: name a column, or a comparison")
         return found
@@ -84,7 +87,11 @@ class Columns:
             with np.errstate(all="ignore"):
                 result = np.asarray(function(*given), np.float64)
             result[np.isnan(result) | np.isinf(given).any(axis=0)] = np.inf
-            return np.where(np.isnan(given).any(axis=0), np.nan, result)
+            unknown = np.isnan(given).any(axis=0)
+            if own.kind in ("And", "Or"):  # as in R, one side may settle it
+                settles = ~np.isnan(given) & (np.not_equal(given, 0) == (own.kind == "Or"))
+                unknown &= ~settles.any(axis=0)
+            return np.where(unknown, np.nan, result)
 
         is_flag = own.kind in _LOGICAL
         return Variable(own.label, values, bounds=(0, 1) if is_flag else None, is_flag=is_flag)

@@ -12,7 +12,6 @@ import numpy as np
 
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
-from flsuite.learning.gradient import GradientClassifier
 from flsuite.learning.outcome_scale import OutcomeScale
 from flsuite.learning.threshold import cut_of
 from flsuite.outcomes import noisy_counts, noisy_sums
@@ -53,7 +52,7 @@ class HeldOutCounts(Step):
         return {"counts": Part(self.shape, per_row=1, sensitivity=1)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        logs = self.classifier.predict(question.arrays, rows.x)
+        logs = self.classifier.predict_apart(question.arrays, rows.x)
         if logs.shape != (len(rows), self.shape[0]):
             raise ValueError("expected a prediction for each row and class")
         return Answer({"counts": counted(logs, rows.y, cut_of(question.arrays))})
@@ -72,10 +71,8 @@ class HeldOutErrors(Step):
         return {"errors": Part((noisy_sums.SIZE,), per_row=1, sensitivity=1)}
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        own = self.classifier
-        predict = own.predict_apart if isinstance(own, GradientClassifier) else own.predict
         with np.errstate(all="ignore"):
-            predicted = predict(question.arrays, rows.x)
+            predicted = self.classifier.predict_apart(question.arrays, rows.x)
         if predicted.shape != (len(rows), 1):
             raise ValueError("expected one prediction for each row")
         tiers = _tiers(self.classifier.schema, question.arrays)

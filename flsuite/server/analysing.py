@@ -4,8 +4,9 @@ from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.seeds import stream
 from flsuite.analyses import analyses_of
+from flsuite.analyses.sums import LEAST
 from flsuite.classifier import SiteContext
-from flsuite.data.summary import overview
+from flsuite.data.summary import overview, withheld
 from flsuite.outcomes.tables import Analysed
 from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
@@ -39,6 +40,8 @@ def analyse(job: Job) -> None:
     history.stop()
     record.analyses, record.totals = found, history.totals(record.data, None, None)
     record.warning = "; ".join(record.other_warnings) or None
+    if any(site.rows_train < LEAST for site in record.data.sites):  # as in Table 1
+        record.data.sites = [withheld(settings, data, site.name) for site in record.data.sites]
     for site in record.data.sites if settings.privacy.noisy_scores else ():
         site.digest = None
 

@@ -85,7 +85,19 @@ def test_a_site_can_keep_its_own_results_to_itself(tmp_path):
     [
         ({"arm": ["drug"] * 3 + ["control"]}, [("linear", "cost ~ arm")], "'arm = drug' has 3"),
         ({"ill": [1, 1, 0]}, [("logistic", "ill ~ arm")], "'ill' = 1 has 2"),
-        ({"years": [9.0, 1.0]}, [("linear", "cost ~ arm + I(years > 3)")], "= 1 has 1"),
+        ({"years": [9.0, 1.0]}, [("linear", "cost ~ arm + I(years > 3)")], "= yes' has 1"),
+        ({"falls": [2, 1]}, [("describe", "~ falls | arm")], "'falls' = 2 has 1"),
+        ({"years": [1, 2, 3, 4, 0.5]}, [("describe", "~ years | arm")], "other than 0.5 has 4"),
+        (
+            {"years": [1.0] * 20 + [2.0] + [3.0] * 9 + [4.0] * 9 + [5.0]},
+            [("linear", "cost ~ arm + I(years >= 2) + I(years > 2)")],
+            "single out has 1",
+        ),
+        (
+            {"weeks": [999] * 20 + [*range(1, 30)]},
+            [("linear", "weeks ~ arm")],
+            "a code for an empty",
+        ),
         (
             {"falls": [0, 1]},
             [("linear", "cost ~ arm + log(falls)")],
@@ -102,7 +114,7 @@ def test_a_site_can_keep_its_own_results_to_itself(tmp_path):
             "needs 3 rows for each term",
         ),
     ],
-    ids=["level", "event", "comparison", "logarithm", "subtraction", "terms"],
+    ids=lambda own: own if isinstance(own, str) else "",
 )
 def test_a_plan_that_would_show_a_few_persons_cannot_be_approved(
     tmp_path, change, analyses, obstacle

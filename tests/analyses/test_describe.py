@@ -88,14 +88,16 @@ def test_a_small_site_or_one_that_declines_is_joined_with_another():
 
 
 def test_no_mean_shows_a_few_values_by_itself_or_by_subtraction():
-    frame = trial().assign(dose=2.0, flag=0.0)
+    frame = trial().assign(dose=2.0, flag=0.0, ecog=lambda own: own.ill)
+    frame.loc[0, "ecog"] = 2
     frame.loc[frame.query("site == 'west'").index[3:], "cost"] = None
     frame.loc[:1, ["dose", "flag"]] = [7.5, 1]
-    found = described(frame, "~ cost + dose + flag")[1]
+    found = described(frame, "~ cost + dose + flag + ecog")[1]
     assert [cell.mean is None for cell in found["cost"].lines[0].cells] == [0, 0, 1, 1]
     assert found["cost"].between_sites is None
     assert {cell.mean for cell in found["dose"].lines[0].cells} == {None}
     assert counts(found["flag"]) == {"0": [None] * 4, "1": [None] * 4}
+    assert [line.cells[0].count is None for line in found["ecog"].lines] == [0, 1, 1]
 
 
 def test_a_cell_is_small_by_its_persons_however_many_rows_they_have():
@@ -103,6 +105,10 @@ def test_a_cell_is_small_by_its_persons_however_many_rows_they_have():
     frame = pd.concat([frame, *[frame[:2].assign(stage="V")] * 4])
     assert counts(described(frame, "~ stage")[1]["stage"])["V"][0] == 8
     assert counts(described(frame, "~ stage", person="id")[1]["stage"])["V"][0] is None
+    visits = trial(0, 360).assign(
+        id=np.arange(360) // 6, site="east", units=np.repeat([0.5] * 59 + [7], 6)
+    )
+    assert described(visits, "~ units", person="id")[1]["units"].lines[0].cells[0].mean is None
 
 
 def test_a_handful_of_rows_is_not_described():

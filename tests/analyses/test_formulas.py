@@ -112,6 +112,7 @@ def test_any_text_is_a_formula_or_a_clear_refusal(seed):
         ("linear", "y ~ (" + "+".join("abcdefghijklmnop") + ")^16", "more than 1,000 terms"),
         ("linear", "y ~ " + "*".join(f"a{k}" for k in range(40)), "more than 1,000 terms"),
         ("linear", "y ~ I(" + "-" * 5000 + "a)", "nested too deeply"),
+        ("linear", "y ~ a^999999999", "A power is I"),
         ("logistic", "y = 'a' ~ b", "y == VALUE"),
         ("logistic", "Surv(t, e) ~ a", "is for cox"),
         ("cox", "t ~ a", r"begins with Surv\(TIME, EVENT\)"),

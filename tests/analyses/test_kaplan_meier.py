@@ -45,10 +45,30 @@ def test_the_default_grid_is_round_and_close_to_the_exact_curve(unit):
     for curve, (_, rows) in zip(table.curves, frame.groupby("arm"), strict=True):
         points = pd.DataFrame(curve.points)
         assert f"{points.time[1]:e}"[:8] in ("1.000000", "2.000000", "5.000000")
-        assert 12 <= len(points) <= 41
+        assert 12 <= len(points) <= 80
         np.testing.assert_allclose(points.survival, exact(rows, points.time)[0], atol=0.005)
     expected = survdiff(frame.weeks, frame.died, frame.arm)[0]
     assert table.log_rank.statistic == pytest.approx(expected, 0.05)
+
+
+@pytest.mark.parametrize("scale", [0.1, 15])
+def test_early_deaths_beside_a_long_follow_up_get_fine_steps(scale):
+    frame, rng = trial(), np.random.default_rng(0)
+    early = rng.exponential(np.where(frame.arm == "drug", 3, 1) * scale)
+    frame["weeks"] = np.where(frame.died == 1, early, rng.integers(1500, 3650, len(frame)))
+    table = summed(frame, "kaplan-meier", FORMULA)[0]
+    assert not table.warnings
+    assert table.log_rank.statistic == pytest.approx(
+        survdiff(frame.weeks, frame.died, frame.arm)[0], 0.05
+    )
+    assert max(-np.diff([point.survival for point in table.curves[0].points])) < 0.07
+    (warning,) = summed(frame, "kaplan-meier", FORMULA, times=[365, 730])[0].warnings
+    assert "too coarse" in warning
+
+
+def test_a_site_that_declines_gets_no_curve_of_its_own():
+    table = summed(trial(), "kaplan-meier", "Surv(weeks, died) ~ site", silent=["north"])[0]
+    assert [curve.group for curve in table.curves] == ["east", "west"]
 
 
 def test_with_strata_the_test_is_exact_whatever_the_grid():

@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from trials import SITES, assert_equal_fits, oracle, summed, tables, term_key, trial
+from runs import run
+from trials import SITES, assert_equal_fits, oracle, summed, tables, term_key, trial, with_analyses
 
 from flclassificationdata.errors import InputError, RunError
 
@@ -257,6 +259,55 @@ def test_a_number_is_a_factor_only_in_the_formula_that_says_so(tmp_path):
         assert [t.estimate for t in fit.terms] == pytest.approx(
             [*smf.ols(formula, frame).fit().params]
         )
+
+
+def test_a_declared_category_stays_one_whatever_other_formulas_say(tmp_path):
+    frame = trial().assign(grade=lambda own: own.year % 3 + 1)
+    both = ("cox", "Surv(weeks, died) ~ grade"), ("kaplan-meier", "Surv(weeks, died) ~ grade")
+    assert len(tables(tmp_path, frame, *both, data={"categorical": ["grade"]})[0].terms) == 2
+    assert len(tables(tmp_path, frame, *both)[0].terms) == 1
+
+
+def test_comparisons_are_factors_with_the_logic_of_r():
+    frame = trial().dropna().assign(old=lambda own: np.where(own.age >= 65, "yes", "no"))
+    ours, theirs = (
+        summed(frame, "linear", f"weight ~ {o} / arm")[0] for o in ("I(age >= 65)", "old")
+    )
+    assert [t.estimate for t in ours.terms] == pytest.approx([t.estimate for t in theirs.terms])
+    frame["ill"] = frame.ill.where(frame.index % 2 == 0)
+    died, ill = (frame[name].astype("boolean") for name in ("died", "ill"))
+    for sign, both in {"|": died | ill, "&": died & ill}.items():
+        fit = summed(frame, "logistic", f"died == 1 {sign} ill == 1 ~ arm")[0]
+        assert (fit.rows, fit.events) == (both.count(), both.sum())
+
+
+def test_a_number_that_may_be_a_code_or_a_value_drops_no_row_unasked(tmp_path):
+    frame, cox = trial(), ("cox", "Surv(weeks, died) ~ arm")
+    frame["weeks"] = frame.weeks.where(frame.died == 1, 999)
+    with pytest.raises(InputError, match=r'(?s)has 999 in.*data.missing = ."weeks=999".*as_is'):
+        tables(tmp_path, frame, cox)
+    assert tables(tmp_path, frame, cox, data={"as_is": ["weeks"]})[0].rows == len(frame)
+
+
+def test_na_is_a_category_only_if_the_study_says_so(tmp_path):
+    frame = trial().assign(region=lambda own: own.arm.map({"drug": "NA", "control": "EU"}))
+    (fit,) = tables(tmp_path, frame, ("linear", "cost ~ region"), data={"as_is": ["region"]})
+    assert (fit.terms[1].name, fit.dropped) == ("region = NA", 0)
+
+
+@pytest.mark.slow
+def test_the_lowest_code_of_a_labelled_column_is_the_reference(tmp_path):
+    frame = trial().assign(arm=lambda own: 1 * (own.arm == "drug"))[["arm", "cost", "site"]]
+    labels = {"arm": {0: "Placebo", 1: "Active"}}
+    pyreadstat.write_sav(frame, path := str(tmp_path / "trial.sav"), variable_value_labels=labels)
+    record = run(tmp_path, with_analyses({"data.path": path}, ("linear", "cost ~ arm")))[0]
+    assert record.analyses[0].table.terms[1].reference == "arm = Placebo"
+
+
+def test_a_level_of_a_few_rows_is_warned_of():
+    frame = trial()
+    frame.loc[0, "site"] = "tiny"
+    assert summed(frame, "linear", "cost ~ site")[0].warnings[0].endswith("publish: 'site = tiny'")
 
 
 def test_a_table_without_sites_is_one_stratum(tmp_path):

@@ -45,7 +45,9 @@ class Tree(Classifier):
 
 
 def test_each_rounds_scores_belong_to_that_rounds_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(Family, "build", lambda _, settings, schema, *sites: Tree(settings, schema))
+    monkeypatch.setattr(
+        Family, "method", lambda _, settings, schema, *sites: Tree(settings, schema)
+    )
     long, _ = run(tmp_path, BAYES, rounds=4)
     dataset = load_dataset(settings_of(BAYES))
     test = pool([dataset.test(name) for name in dataset.sites])

@@ -27,12 +27,12 @@ def noisy_patients(count=300):
 
 def finish_a_run(node):
     """Gives the final model. The log is kept as the site's app keeps it."""
-    state = node.classifier.start(stream(0, "start"))
+    state = node.plan.classifier.start(stream(0, "start"))
     for number, step in node.plan.steps.items():
         question = step.question(state, number)
         answer, layout = node.serve(request(node, question)).answer, step.layout(question)
         state = step.update(state, question, Total.of(add_up([answer], layout), layout, 1))
-    last = request(node, Question(node.classifier.rounds + 1, state.model), StepName.HAND_OUT)
+    last = request(node, Question(node.plan.classifier.rounds + 1, state.model), StepName.HAND_OUT)
     Logbook(node.policy.state).enter("", "", node.account.run(last.edition), "training", "", 0)
     assert node.serve(last).tally is None
     return state.model

@@ -85,7 +85,7 @@ class Sites:
         self.meet()
         self.node = self.sites[A].node
         self.number = min(self.node.plan.steps)
-        state = self.node.classifier.start(np.random.default_rng(0))
+        state = self.node.plan.classifier.start(np.random.default_rng(0))
         self.question = self.node.plan.steps[self.number].question(state, self.number)
 
     def prepare(self, **changes):

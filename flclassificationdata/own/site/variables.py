@@ -43,7 +43,9 @@ def read_site_variables(path: Path, settings: DataSettings, reading: Reading) ->
     wanted = [*names, *filter(None, [settings.time])]
     columns = SiteColumns(files, reading, wanted, Misfits(reading), settings.as_is)
     days = {"days": days_in_period(columns, settings)} if settings.time else {}
+    decides, columns.decides = columns.decides, False  # a gap drops its row, so the steward does
     values = np.column_stack([_values(columns, column)[columns.kept] for column in declared])
+    columns.decides = decides
     meta: dict[str, Any] = {"kind": "table", "columns": list(map(asdict, declared)), "warnings": []}
     arrays: Arrays = {name: own[columns.kept] for name, own in days.items()} | {"values": values}
     person = None

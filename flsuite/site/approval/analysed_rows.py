@@ -57,9 +57,9 @@ class AnalysedRows:
             rows = min(map(len, reach.summed.values()), default=0)
             if 0 < rows < reach.terms * self.policy.rows_per_term:
                 yield (
-                    f"Without noise, a regression needs {self.policy.rows_per_term:g} rows for "
-                    f"each term, or it would show them. '{name}' has {reach.terms:,} terms and "
-                    f"{rows:,} rows here. Ask for fewer terms, or for privacy.epsilon."
+                    f"Without noise, an analysis needs {self.policy.rows_per_term:g} rows for "
+                    f"each term or time, or it would show them. '{name}' has {reach.terms:,}, and "
+                    f"{rows:,} rows here. Ask for fewer, or for privacy.epsilon."
                 )
 
     def _reaches(self) -> dict[str, Reach]:
