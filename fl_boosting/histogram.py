@@ -19,17 +19,7 @@ from fl_boosting.surveys import surveys
 from fl_boosting.trees import BY_TREE, Boosting, joined, margins, on_grid, some_trees
 from flclassificationdata.rows import Array, Arrays, Rows, Schema
 from flclassificationdata.seeds import stream
-from flsuite.classifier import (
-    Answer,
-    Earlier,
-    Part,
-    Question,
-    SiteContext,
-    State,
-    Step,
-    Total,
-    only,
-)
+from flsuite.classifier import Answer, Earlier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.outcome_scale import LIMITS, SCALE
 from flsuite.settings import Settings
 
@@ -143,8 +133,8 @@ class HistogramBoosting(Boosting):
 
     def update(self, state: State, question: Question, total: Total) -> State:
         asked, stage, batch = question.arrays, self._stage(question.arrays), self.size.batch
-        model = {name: asked[name].copy() for name in (*BY_TREE, "edges", "prior")}
-        model |= only(asked, SCALE, LIMITS)
+        kept = (*BY_TREE, "edges", "prior", SCALE, LIMITS)
+        model = {name: asked[name].copy() for name in kept if name in asked}
         if self._judges(stage, asked):
             (before, now), trees = total["losses"], len(model["value"]) - batch
             if now <= before * (1 - _LEAST_GAIN):

@@ -94,6 +94,8 @@ STUDIES = {
     "lstm summed": [MAIL | VECTORS | SUMMED],
     "lstm shared": [MAIL | VECTORS | SHARED],
     "lstm subwords": [SUBWORDS, SUBWORDS | SHARED],
+    "boosting numbers": [NUMBER | BOOSTED, COUNT | BOOSTED, COUNT | BOOSTED | SHARED],
+    "torch numbers": [own | {"model": TORCH, "rounds": 2} for own in (NUMBER, COUNT | SUMMED)],
     "forest subwords": [SUBWORDS | SMALL],
 }
 BUILT_IN = {name for name, point in registered().items() if point.dist.name == "flsuite"}
