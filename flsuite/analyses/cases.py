@@ -71,11 +71,11 @@ class Cases:
                 yield f"'{own.variable.name}' is {own.what} in {counted(count, 'row')}.{own.remedy}"
 
     def _homes(self, rows: Rows, site: SiteContext, some: slice) -> Array:
+        sizes = site.pooled or {site.name: len(rows)}
+        places = [self.sites.index(name) if name in self.sites else 0 for name in sizes]
         if site.pooled:
-            places = [self.sites.index(name) for name in site.pooled]
-            return np.repeat(places, [*site.pooled.values()])[some]
-        place = self.sites.index(site.name) if site.name in self.sites else 0
-        return np.full(len(rows.y[some]), place)
+            return np.repeat(places, [*sizes.values()])[some]
+        return np.full(len(rows.y[some]), places[0])
 
 
 def _is_finite(values: Array) -> Array:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from report.reading import printed
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 
@@ -63,6 +63,22 @@ def test_the_scores_are_those_of_leave_one_group_out(tmp_path, keys):
     assert {s: int(row["unseen_rows"]) for s, row in found.items()} == dict(
         frame["clinic"].value_counts()
     )
+
+
+@pytest.mark.slow
+def test_so_are_those_of_a_number(tmp_path):
+    frame = patients().assign(ill=lambda own: own["a"] * 30 + own["ill"] * 50 + own.index % 7)
+    keys = {"data.outcome": "number", "model.name": "linear", "model.penalty": 0.0}
+    flsuite.run(study(tmp_path, frame, **keys), tmp_path / "out")
+    oracle = cross_val_score(
+        LinearRegression(),
+        *(frame[COLUMNS], frame["ill"]),
+        groups=frame["clinic"],
+        cv=LeaveOneGroupOut(),
+        scoring="neg_root_mean_squared_error",
+    )
+    found = {row["site"]: row["unseen"] for row in rows_of(tmp_path / "out" / "sites.csv")}
+    assert [float(found[site]) for site in SITES] == pytest.approx(-oracle, rel=1e-4)
 
 
 @pytest.mark.slow
