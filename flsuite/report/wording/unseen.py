@@ -26,8 +26,9 @@ def sentence(unseen: Unseen | None) -> str | None:
     called += f" at {epsilon_text.tag(arm)}" if arm.privacy else ""
     if not (means := sorted(score.mean for score in unseen.scored.values())):
         return f"No site that {called} never saw has enough rows to score it."
-    most = f" to {metric.stated(means[-1])}" if means[1:] else ""
-    said = f"At a site that it never saw, {called} has {metric.amount(means[0])}{most}."
+    least, most = metric.stated(means[0]), metric.stated(means[-1])
+    span = metric.amount(means[0]) + f" to {most}" * (least != most)
+    said = f"At a site that it never saw, {called} has {span}."
     useless = [
         formatting.shorten(own.site, 41)
         for own in unseen.sites
