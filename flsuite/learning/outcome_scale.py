@@ -29,7 +29,7 @@ class OutcomeScale:
     centre: float  # the mean
     spread: float  # the standard deviation
     step: float
-    limits: tuple[float, float] | None = None  # the public range of a private model
+    limits: tuple[float, float] | None = None  # of predictions
 
     @classmethod
     def around(
@@ -60,7 +60,7 @@ class OutcomeScale:
     def labels(self, y: Array) -> Array:
         """(rows, 3), as `ScaledLoss` reads them."""
         labels = np.empty((len(y), 3))
-        labels[:, 0] = (self._within(y) - self.centre) / self.step
+        labels[:, 0] = (y - self.centre) / self.step
         labels[:, 1:] = self._bend, (self.step / self.spread) ** 2
         return labels
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from flclassificationdata.rows import Array, Range, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, State, Step, Total, only
-from flsuite.learning.outcome_scale import SCALE, OutcomeScale
+from flsuite.learning.outcome_scale import LIMITS, SCALE, OutcomeScale
 from flsuite.settings import Settings
 
 _BASE = 2.0**20  # whole numbers below it stay exact in a secure sum
 _PLACES = _BASE ** np.arange(13, -8, -1)  # they span the squares of float32's usual range
+_POWERS = 129  # of two, up to the end of that range
 _MEANS_VARIANCE = 0.075  # of the mean's place in its range, before any row is seen
 _NORMAL_RATIO = math.sqrt(math.pi / 2)  # of the standard deviation to the mean distance
 _SURE = 2.0  # standard deviations of the noise
@@ -22,7 +23,10 @@ def outcome_surveys(settings: Settings, schema: Schema) -> list[Step]:
     if schema.classes:
         return []
     if not settings.privacy.covers_surveys:
-        return [ExactMean(schema), ExactSpread(schema)]
+        return [
+            (CountsMean if schema.outcome == "count" else ExactMean)(schema),
+            ExactSpread(schema),
+        ]
     return [BoundedMean(schema), BoundedSpread(schema)]
 
 
@@ -39,7 +43,7 @@ class _Survey(Step):
         self.schema = schema
 
     def question(self, state: State, number: int) -> Question:
-        return Question(number, only(state.model, SCALE))
+        return Question(number, only(state.model, SCALE, LIMITS))
 
     def _centre(self, question: Question) -> float:
         return OutcomeScale.of(self.schema, question.arrays).centre
@@ -68,10 +72,7 @@ class ExactMean(_Survey):
         return Answer({"rows": np.array([len(rows)]), "digits": sums})
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        mean = self._mean(total)
-        if self.schema.outcome == "count":  # the logarithm of 0 would be no margin
-            mean = max(mean, 0.5 / total["rows"][0])
-        return self._with(state, mean, 1, None)
+        return self._with(state, self._mean(total), 1, None)
 
     def _values(self, question: Question, y: Array) -> Array:
         return y
@@ -80,11 +81,30 @@ class ExactMean(_Survey):
         return float(math.fsum(total["digits"] * _PLACES) / total["rows"][0])
 
 
+class CountsMean(ExactMean):
+    """It also finds the power of two above all counts, which no prediction then passes.
+
+    A count's margin is a logarithm, so an unusual row could be predicted a thousandfold too high.
+    """
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        return super().layout(question) | {"powers": Part((_POWERS,), per_row=1)}
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        powers = np.bincount(np.frexp(rows.y)[1].clip(0, _POWERS - 1), minlength=_POWERS)
+        return Answer(super().answer(question, rows, rng).arrays | {"powers": powers})
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        mean = max(self._mean(total), 0.5 / total["rows"][0])  # 0 has no logarithm
+        return self._with(state, mean, 1, (0, 2.0 ** np.flatnonzero(total["powers"] > 0.5)[-1]))
+
+
 class ExactSpread(ExactMean):
     """About the mean, since a large offset would drown the variance in plain squares."""
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        return self._with(state, self._centre(question), self._mean(total) ** 0.5 or 1, None)
+        known = OutcomeScale.of(self.schema, question.arrays)
+        return self._with(state, known.centre, self._mean(total) ** 0.5 or 1, known.limits)
 
     def _values(self, question: Question, y: Array) -> Array:
         return (y - self._centre(question)) ** 2

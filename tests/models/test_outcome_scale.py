@@ -156,6 +156,13 @@ def test_an_outcome_that_never_varies_is_predicted(tmp_path, outcome, value):
     assert plan.classifier.predict(model, rows.x) == pytest.approx(value, abs=0.01)
 
 
+def test_an_unusual_row_is_predicted_no_count_far_beyond_those_seen(tmp_path):
+    rows, plan = made_up("count", 200), plan_for(tmp_path, "count", MODELS["linear"])
+    model = fitted(plan, rows).model
+    predicted = plan.classifier.predict(model, np.array([[40, 0, 0]], np.float32))
+    assert rows.y.max() < predicted.item() <= 2 * rows.y.max()
+
+
 @pytest.mark.parametrize("outcome", RANGES)
 def test_boostings_sums_keep_their_range_and_stay_exact_under_masks(tmp_path, outcome):
     rng, plan = np.random.default_rng(0), plan_for(tmp_path, outcome, BOOSTING | {"trees": 4})
