@@ -19,7 +19,7 @@ def surveys(settings: Settings, schema: Schema, columns: BinnedColumns) -> list[
         return labels
     edges = edge_surveys(len(columns.numbers), columns.bins, fine_tails=not schema.classes)
     labels += labels[-1:] * (len(edges) - len(labels))
-    return [_Both(*pair, columns.numbers) for pair in zip(labels, edges, strict=True)]
+    return [_LabelsAndEdges(*pair, columns.numbers) for pair in zip(labels, edges, strict=True)]
 
 
 class _Classes(Step):
@@ -37,8 +37,8 @@ class _Classes(Step):
         return State(state.model | {"prior": prior}, state.memory)
 
 
-class _Both(Step):
-    """In one exchange."""
+class _LabelsAndEdges(Step):
+    """Both in one exchange."""
 
     def __init__(self, labels: Step, edges: Step, numbers: Array) -> None:
         self.labels, self.edges, self.numbers = labels, edges, numbers
