@@ -26,7 +26,7 @@ from flsuite.settings import Settings
 _FEWEST_STEPS, _MOST_STEPS = 5, 40
 _MOST_GRIDS = 5  # each divides the crowded steps of the one before
 _CROWDED = 0.03  # of the rows, as events inside one step
-_TAIL = 0.02  # of the rows: the grid ends where no more than these are left
+_TAIL = 0.02  # of the rows: where no more than these are left, the grid has only a few steps
 _DECADES = 10.0 ** np.arange(-6, 16)
 _SCALE = np.outer(_DECADES, [1, 1.5, 2, 3, 4, 5, 6, 8]).ravel()
 _STEPS = np.outer(_DECADES, [1, 2, 5]).ravel()
@@ -152,10 +152,12 @@ class FollowUpLength(_OfFollowUp):
         return {"ended": ended, "events": events.sum(keepdims=True)}
 
     def learned(self, memory: Arrays, sums: Arrays) -> Arrays:
-        rows = sums["ended"].sum()
-        end = _SCALE[np.argmax(rows - sums["ended"].cumsum() < max(LEAST, _TAIL * rows))]
+        left = (rows := sums["ended"].sum()) - sums["ended"].cumsum()
+        most, last = (_SCALE[np.argmax(left < n)] for n in (max(LEAST, _TAIL * rows), LEAST))
         steps = np.clip(sums["events"][0] / LEAST, _FEWEST_STEPS, _MOST_STEPS)
-        return {"grid": _round_times(0, end, steps)}
+        grid = _round_times(0, most, steps)
+        tail = _round_times(grid[-1], last, _FEWEST_STEPS) if last > grid[-1] else []
+        return {"grid": np.union1d(grid, tail)}
 
 
 class GridCounts(_OfFollowUp):
@@ -208,7 +210,7 @@ def _round_times(start: float, end: float, most: float) -> Array:
     place = np.searchsorted(_STEPS, (end - start) / most * (1 - 1e-9))
     step = _STEPS[min(int(place), len(_STEPS) - 1)]
     times = step * np.arange(np.ceil(start / step - 1e-9), np.ceil(end / step - 1e-9) + 1)
-    return np.array([float(f"{time:.12g}") for time in times])
+    return np.array([float(f"{time:z.12g}") for time in times])
 
 
 def _finer(memory: Arrays) -> Array:
