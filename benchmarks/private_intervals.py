@@ -1,6 +1,6 @@
 """How often a private analysis's 95% intervals cover the truth, and how wide they are.
 
-    python benchmarks/private_intervals.py [MODEL] [NOISE] [ROWS]
+    python benchmarks/private_intervals.py [MODEL] [NOISE] [ROWS] [DATA_SETS]
 
 Each data set goes through the steps and the noise of the study's own plan, at epsilon 1. A sum is
 the same whoever holds the rows, so one site answers for all, with the noise of each. Coverage is
@@ -24,11 +24,13 @@ from flsuite.privacy.plan import Plan
 # By the rows: the data sets. Shared noise is largest with few sites, and their own with many.
 SIZES = {500: 1000, 1_000: 600, 2_000: 600, 5_000: 600, 20_000: 600, 100_000: 500}
 NOISES = (("shared", 3), ("site", 5))
-# Sizes at which only some data sets get intervals, and a skewed outcome.
+# Sizes at which only some data sets get intervals, a skewed outcome, and Table 1 on more data sets:
+# on 600, some of its 24 estimates stray from 95% by two points by chance.
 FURTHER = [
     *((model, "shared", 3, 3_300, 1100) for model in ("logistic", "linear")),
     *((model, "site", 5, 5_500, 1100) for model in ("logistic", "linear")),
     ("skewed", "shared", 3, 20_000, 600),
+    *(("describe", *noise, rows, 3000) for noise in NOISES for rows in (1_000, 5_000)),
 ]
 Z, E_ROOT = 1.959964, np.exp(0.5)
 TERMS = "arm + age + sex + bmi + crp"
