@@ -50,6 +50,7 @@ def parsed(text: str, model: str) -> Formula:
         fault = str(error)
     except (FormulaicError, SyntaxError, ValueError, TypeError, KeyError, AttributeError):
         fault = "an operator or a bracket is missing or out of place"
+        fault += ". A comparison as a term is written I(age > 65)" * bool(re.search("[<>=]", text))
     except (RecursionError, MemoryError):
         fault = "it is nested too deeply"
     raise InputError(f"the formula {text!r:.200} cannot be read: {fault}")
