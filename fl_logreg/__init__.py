@@ -167,7 +167,6 @@ LINEAR = Family(
     classifier="fl_logreg.regression:build",
     strategies=(*STRATEGIES, "optimum"),
     rounds=60,
-    revision=2,
     outcomes=MEASURED,
     reads=("table",),
     features=("hashed",),

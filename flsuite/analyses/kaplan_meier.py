@@ -156,7 +156,7 @@ class FollowUpLength(_OfFollowUp):
         most, last = (_SCALE[np.argmax(left < n)] for n in (max(LEAST, _TAIL * rows), LEAST))
         steps = np.clip(sums["events"][0] / LEAST, _FEWEST_STEPS, _MOST_STEPS)
         grid = _round_times(0, most, steps)
-        tail = _round_times(grid[-1], last, _FEWEST_STEPS) if last > grid[-1] else []
+        tail = _round_times(grid[-1], last, _FEWEST_STEPS) if last > grid[-1] else grid
         return {"grid": np.union1d(grid, tail)}
 
 
