@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from flclassificationdata.errors import RefusalError
 from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.rows import Array, Rows
 from flsuite.classifier import Answer, Classifier, Part, Question, State, Step, Total
@@ -89,8 +90,11 @@ class ScaleCalibration(Step):
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         scale = replace(OutcomeScale.of(self.schema, question.arrays), limits=None)
         with np.errstate(all="ignore"):
+            # Among knots that are no numbers, a row would be placed by the row before it.
+            if not np.isfinite(knots := scale.predicted(_MARGIN_KNOTS)).all():
+                raise RefusalError("the scale of the model's outcome overflows")
             predicted = self.classifier.predict_apart(question.arrays, rows.x)[:, 0]
-            place = np.interp(predicted, scale.predicted(_MARGIN_KNOTS), np.arange(len(_KNOTS)))
+            place = np.interp(predicted, knots, np.arange(len(_KNOTS)))
             errors = (rows.y.clip(*self.ends) - predicted) / self._largest_error(scale)
         place = np.clip(np.nan_to_num(place), 0, len(_KNOTS) - 1)
         errors = np.nan_to_num(errors).clip(-1, 1)

@@ -71,6 +71,8 @@ def _excluded(plan: Plan, dataset: Description) -> dict[str, Exclusion | None]:
     elif exact:
         results = "the exact scores, counts and timings in the experiment's results"
         found[f"{results}, of which the model holds none"] = "exact results"
+    elif settings.data.path:
+        found["the hash of the data's files, by which the experiment knows its run"] = None
     if exact and settings.start_from:
         scores = "the exact scores of the held-out rows"
         found[f"{scores}, as far as they decide whether latest/ takes the update"] = None

@@ -14,13 +14,14 @@ from flsuite.privacy.noisy_scores import held_out_sums
 from flsuite.privacy.noisy_steps import DpSgd, NoisySums, NoisyUpdate
 from flsuite.privacy.shared_noise import SharedNoise
 from flsuite.privacy.summed_sgd import ClippedGradients
+from flsuite.settings import Settings
 from flsuite.store.records import Lack
 
 # Gaussian releases compose exactly: one with noise sigma / sqrt(share) uses that share of what a
 # single release with noise sigma may (Dong, Roth and Su, 2022, Corollary 3.3).
 _MOST_FOR_SURVEYS = 0.5
 _CALIBRATION_SHARE = 0.08
-_SCORING_SHARE = 0.1  # where one site may score a row that another trains on
+_SCORING_SHARE = 0.1  # where one unit may both train and be scored
 _FEWEST_CALIBRATED_ROUNDS = 10
 
 _TRUSTED = {
@@ -57,6 +58,12 @@ class Mechanism:
     caveat: str | None = None  # why no bound holds, or why it is not the nominal one
 
 
+def _may_train_and_be_scored(settings: Settings) -> bool:
+    """A row may at different sites, and a person under a table's own split."""
+    parts_persons = settings.protects_persons and settings.data.test_fraction is None
+    return settings.privacy.sites_per_row > 1 or parts_persons
+
+
 def _record_level(classifier: Classifier[Any]) -> Wrapped:
     privacy, target = classifier.settings.privacy, Target.of(classifier.settings)
     releases, left = list[Release](), 1.0
@@ -78,7 +85,7 @@ def _record_level(classifier: Classifier[Any]) -> Wrapped:
     cut = left * _MOST_FOR_SURVEYS / max(wanted, _MOST_FOR_SURVEYS)
     surveys = [noisy(survey, survey.budget_share * cut) for survey in classifier.due_surveys]
     rounds, last, scoring, left = classifier.rounds, None, None, left - wanted * cut
-    if privacy.noisy_scores and privacy.sites_per_row > 1:
+    if privacy.noisy_scores and _may_train_and_be_scored(classifier.settings):
         scoring, left = noisy(held_out_sums(classifier), _SCORING_SHARE), left - _SCORING_SHARE
     elif privacy.noisy_scores:  # no row both trains and is scored, so it needs no share
         scoring = noise(held_out_sums(classifier), whole, privacy)

@@ -233,6 +233,13 @@ def test_a_scale_that_could_mix_up_rows_is_refused(change):
         OutcomeScale.of(schema_of("count"), {SCALE: np.ones(3)} | change)
 
 
+def test_a_scale_that_overflows_is_not_calibrated(tmp_path):
+    plan = plan_for(tmp_path, "count", MODELS["linear"], privacy={"epsilon": 1.0})
+    question = Question(2, {SCALE: np.array([1e-300, 1e-9, 1e30])})
+    with pytest.raises(RefusalError, match="overflows"):
+        ScaleCalibration(plan.classifier).answer(question, made_up("count", 5), None)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_clipping_does_not_pull_a_skewed_count_from_its_mean(tmp_path, name):

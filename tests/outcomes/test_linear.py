@@ -15,6 +15,7 @@ from flclassificationdata.rows import pool
 from flsuite.data.loading import load_dataset
 from flsuite.deploy.alone import catch_up
 from flsuite.filtering.judge import Judge
+from flsuite.privacy.plan import Plan
 
 pytestmark = pytest.mark.slow
 WAYS = [{}, {"mode": "central"}, {"secagg": "pairwise"}, {"secagg": True}]
@@ -100,6 +101,17 @@ def test_gradient_steps_and_a_private_fit_come_near_the_optimum(tmp_path, outcom
     assert run(tmp_path, keys, strategy="fedavg", rounds=10)[0].scores.rmse < 1.02 * best.rmse
     private = {"privacy": {"epsilon": 2.0, "repeatable": True}}
     assert run(tmp_path, keys, **private)[0].scores.rmse < 1.1 * best.rmse
+
+
+def test_noisy_scores_share_the_budget_where_a_tables_own_split_may_part_a_person(tmp_path):
+    frame = cohort().assign(patient=np.arange(600) // 2, fold=["train", "test"] * 300, site="north")
+    keys = study(tmp_path, "number", frame, person="patient", ranges=[RANGES["number"]])
+    private = {"privacy.epsilon": 1.0, "privacy.scores": "noisy"}
+    for changes, is_charged in [({}, True), ({"data.test_fraction": 0.2}, False)]:
+        settings = settings_of(keys, **private, **changes)
+        plan = Plan.of(settings, load_dataset(settings, results=tmp_path))
+        scoring = plan.sequence[-1].step.multiplier
+        assert (scoring in [release.multiplier for release in plan.releases]) == is_charged
 
 
 def test_an_update_goes_on_from_a_model_of_the_same_outcome(tmp_path):

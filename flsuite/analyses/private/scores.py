@@ -72,7 +72,10 @@ class _AtWeights(BoundedSums):
         means, units = asked["means"], asked["units"]
         maps = np.c_[asked["evening"], asked["weights"]].T / units[:-1]
         for z, y, offset in self.terms.blocks(asked, rows, site):
-            mapped = maps @ (z - means[:-1]).T  # by column, which is how the rows lie in memory
+            # A matrix product rounds a row by its position, which large maps would magnify.
+            mapped = np.zeros((len(maps), len(z)))
+            for factors, column in zip(maps.T, (z - means[:-1]).T, strict=True):
+                mapped += factors[:, None] * column
             x, predicted = mapped[:-1].T, mapped[-1]
             sizes = lengths(x)
             if self.terms.is_linear:
