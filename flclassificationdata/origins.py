@@ -55,6 +55,10 @@ def source_of(settings: DataSettings) -> Source:
 
 def _check_outcome(settings: DataSettings) -> None:
     kind = f'data.outcome = "{settings.outcome}"'
+    if settings.outcome != "none":
+        refuse(
+            settings, "factors", "follows from the formulas of [[analyses]]: use data.categorical"
+        )
     if settings.outcome != "survival":
         refuse(settings, "duration", 'needs data.outcome = "survival"')
     elif not settings.duration:

@@ -81,6 +81,7 @@ class DataSettings(Section):
     ranges: list[str] | None = Field(None, min_length=1)  # each "COLUMN=LOW..HIGH"
     exclude: list[str] | None = Field(None, min_length=1)
     categorical: list[str] | None = Field(None, min_length=1)
+    factors: list[str] | None = None  # filled in: those that only a formula takes as categories
     missing: list[str] | None = Field(None, min_length=1)  # each "COLUMN=CODE"
     convert: list[str] | None = Field(None, min_length=1)  # a site's units or codes
     as_is: list[str] | None = Field(None, min_length=1)  # columns, whatever the checks find

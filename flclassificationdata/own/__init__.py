@@ -32,7 +32,7 @@ READING_KEYS = {
     *("remote", "folders", "classes", "label", "site", "text"),
     *("columns", "categories", "fill", "ranges", "encoding", "files", "header"),
     *("person", "relabel", "exclude", "categorical", "missing", "domains", "image_size", "colour"),
-    *("time", "since", "before", "convert", "as_is", "outcome", "duration"),
+    *("time", "since", "before", "convert", "as_is", "outcome", "duration", "factors"),
 }
 # A study asks for its sites' names many times a second, and a walk over all mail takes seconds.
 _outlines: dict[str, Source] = {}

@@ -137,7 +137,9 @@ def _typed(
     found: Findings,
 ) -> list[Column]:
     """Every category stays one of its own, however rare. "NA" among them is an empty cell."""
-    retyped = columns_named(table, "data.categorical", settings.categorical)
+    retyped = columns_named(
+        table, "data.categorical", [*(settings.categorical or ()), *(settings.factors or ())]
+    )
     declared = declared_columns(settings, table.columns)
     choice = choose_columns(table, names, _about(settings, names), retyped, codes, None)
     if left_out := set(names) - {column.name for column in choice.columns}:

@@ -64,8 +64,6 @@ class AnalysesSettings(ModelSettings):
     )
 
     analyses: list[AnalysisSettings] = Field(min_length=1, max_length=_MOST_ANALYSES)
-    # Filled in: the columns that are in `data.categorical` only because some formula needs it.
-    retyped: list[str] | None = None
 
     def has_analysis(self, settings: Settings) -> bool:
         return True
@@ -121,7 +119,9 @@ def _adjust(settings: Settings) -> Settings:
     retyped = [name for name in data.categorical or [] if header_key(name) in columns]
     changes = {
         **{"outcome": "none", "columns": names, "label": None, "classes": None, "exclude": None},
-        "categorical": list((undeclared | {header_key(n): n for n in retyped}).values()) or None,
+        "categorical": retyped or None,
+        "factors": [name for key, name in undeclared.items() if key not in map(header_key, retyped)]
+        or None,
         "categories": categories or None,
     }
     if data.remote:  # where each entry must be for a column that is read
@@ -130,8 +130,6 @@ def _adjust(settings: Settings) -> Settings:
         entries = {"fill": data.fill, "ranges": data.ranges, "missing": data.missing}
         entries["categories"] = categories
         changes |= {name: entries_for(own, read) or None for name, own in entries.items()}
-    if only_here := sorted(undeclared.keys() - set(map(header_key, retyped))):
-        settings = settings.changed("model", retyped=only_here)
     return settings.changed("data", **changes)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.names import header_key
 from flsuite.analyses import AnalysesSettings, AnalysisSettings, site_keys
 from flsuite.analyses.describe import Contents, Describe
 from flsuite.analyses.design import Design
@@ -24,7 +25,7 @@ class Analyses(Method[AnalysesSettings]):
     @cached_property
     def analyses(self) -> Mapping[str, Analysis]:
         settings = self.settings
-        wrapped = self.options.retyped or ()
+        wrapped = set(map(header_key, settings.data.factors or ()))
         columns = Columns(
             self.schema, self.sites, site_keys(settings), wrapped, settings.data.positive
         )

@@ -88,7 +88,7 @@ def test_plain_flwr_run_with_its_default_two_nodes(tmp_path, tiny_enron, package
     project, out = Path(package.__file__).parent, tmp_path / "out"
     command = ["flwr", "run", project, "--stream", "-c", f"{config} out='{out}'"]
     done = subprocess.run([*OFFLINE, *command], capture_output=True, text=True, timeout=300)
-    assert "F1 0." in done.stdout or "F1 1." in done.stdout, done.stdout + done.stderr
+    assert re.search(r"F1 \d+\.\d\d%, in ", done.stdout), done.stdout + done.stderr
     (folder,) = (out / "runs").iterdir()
     assert_same_model(folder, run(tmp_path, base)[1], atol=1e-6)
     assert main(["report", str(out)]) == 0

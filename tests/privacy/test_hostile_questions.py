@@ -168,13 +168,13 @@ def test_a_scored_forest_cannot_read_one_rows_value_for_another():
 def test_weights_whose_nan_could_spread_through_a_batch_are_refused(tmp_path, tiny_enron):
     settings = settings_of(LSTM, privacy={"epsilon": 1.0, "scores": "noisy"})
     node = Node(settings, 0, 1, Policy(), tmp_path)
-    signs = np.sign(node.classifier.initial_weights(np.random.default_rng(0)))
+    signs = np.sign(node.plan.classifier.initial_weights(np.random.default_rng(0)))
     too_large, largest = (Question(4, {"weights": signs * size}) for size in (3e38, 9.9e14))
     with pytest.raises(RefusalError, match="training has diverged"):
         node.serve(Request(node.sites[0], StepName.SCORING, too_large))
     node.serve(Request(node.sites[0], StepName.SCORING, largest))
     mails = node.dataset.train(node.sites[0]).x
-    assert not np.isnan(node.classifier.predict(largest.arrays, mails)).any()
+    assert not np.isnan(node.plan.classifier.predict(largest.arrays, mails)).any()
 
 
 class Brittle(Step):

@@ -187,13 +187,13 @@ def test_a_site_with_no_row_answers_every_question_with_noise(tmp_path, model, d
     none = {"fraction": 1e-9, "test_fraction": 1e-9}
     node = site(tmp_path, patients(), data=data | none, **{"model.name": model})
     assert len(node.dataset.train("a")) == len(node.dataset.test("a")) == 0
-    state = node.classifier.start(np.random.default_rng(0))
+    state = node.plan.classifier.start(np.random.default_rng(0))
     for number, step in list(node.plan.steps.items())[:4]:
         question = step.question(state, number)
         answer = node.serve(request(node, question)).answer
         assert all(array.all() for array in answer.values())
         state = step.update(state, question, Total.of(answer, step.layout(question), 1))
-    final = Question(node.classifier.rounds + 1, state.model)
+    final = Question(node.plan.classifier.rounds + 1, state.model)
     assert node.serve(request(node, final)).answer["counts"].all()
 
 
