@@ -49,7 +49,11 @@ STUDIES = {
 }
 
 
-@pytest.fixture(scope="module", params=sorted(n for n in models() if not family(n).vertical))
+# The models of other outcomes are tested in tests/outcomes.
+OF_CLASSES = [n for n in models() if "classes" in family(n).outcomes and not family(n).vertical]
+
+
+@pytest.fixture(scope="module", params=sorted(OF_CLASSES))
 def study(request, tmp_path_factory):
     folder, base = tmp_path_factory.mktemp("data"), STUDIES[request.param]
     write_tiny_enron(folder)
