@@ -121,7 +121,7 @@ def site(bundle: Path, data: Path | None, superlink: str | None, **flags: bool) 
 
 
 def _serve(work: Callable[[], None]) -> int:
-    exit_on_sigterm()
+    exit_on_sigterm(within_s=30)
     try:
         work()
     except KeyboardInterrupt:

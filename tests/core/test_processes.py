@@ -109,3 +109,14 @@ def test_nothing_outlives_a_script_that_has_no_main_guard(tmp_path, how):
     until(lambda: all(map(has_ended, helpers)))
     assert list(tmp_path.glob("out/runs/*/checkpoint.sqlite"))
     assert not list(tmp_path.glob("out/runs/*/run.json"))
+
+
+def test_a_process_whose_exit_hangs_still_ends_after_sigterm():
+    script = (
+        "import signal, threading\n"
+        "from flsuite.system.processes.children import exit_on_sigterm\n"
+        "exit_on_sigterm(within_s=1)\n"
+        "try:\n    signal.raise_signal(signal.SIGTERM)\n"
+        "finally:\n    threading.Event().wait()\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == -signal.SIGALRM

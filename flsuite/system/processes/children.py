@@ -25,9 +25,19 @@ _START_S = 120.0
 _STOP_S = 10.0
 
 
-def exit_on_sigterm() -> None:
-    """So that `finally` blocks run."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+def exit_on_sigterm(within_s: int = 0) -> None:
+    """So that `finally` blocks run.
+
+    The exit may come while a library holds a lock, and then hang. So if `within_s` is given, an
+    alarm ends the process after that long.
+    """
+
+    def leave(*_: object) -> None:
+        if within_s and sys.platform != "win32":
+            signal.alarm(within_s)
+        sys.exit(128 + signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, leave)
 
 
 def search_path() -> str:
