@@ -59,6 +59,8 @@ def read_variables(path: Path, settings: DataSettings) -> Stored:
     sites, homes = _sites(table, site, settings, found)
     columns = _typed(table, names, settings, codes, found)
     values = np.column_stack([_values(table, column) for column in columns])
+    for place in np.flatnonzero(np.isnan(values).all(axis=0)).tolist():
+        raise InputError(f"{table.source}: the column '{names[place]}' is empty.")
     gaps = empty_gap_codes(columns, values, largest(homes, sites), settings.as_is)
     persons = _persons(table, site, settings, codes)
     extremes = extreme_cells(gaps.columns, values, settings.as_is)
@@ -142,8 +144,6 @@ def _typed(
     )
     declared = declared_columns(settings, table.columns)
     choice = choose_columns(table, names, _about(settings, names), retyped, codes, None)
-    if left_out := set(names) - {column.name for column in choice.columns}:
-        raise InputError(f"{table.source}: the column '{min(left_out)}' is empty.")
     columns = []
     for column in choice.columns:
         if column.categories and column.name not in declared:

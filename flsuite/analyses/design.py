@@ -12,7 +12,7 @@ import numpy as np
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import check_limit
 from flclassificationdata.rows import Array, Rows
-from flsuite.analyses.cases import Cases, is_event, is_not_negative
+from flsuite.analyses.cases import Cases, is_event, is_not_negative, persons_by
 from flsuite.analyses.formula import MOST_TERMS, Formula
 from flsuite.analyses.variables import Columns, Variable
 from flsuite.classifier import SiteContext
@@ -106,20 +106,25 @@ class Design:
     def is_of_site(self, column: int) -> bool:
         return any(self.factors[k].is_site for k in self.candidates[column].term)
 
-    def level_counts(self, factors: Array) -> Array:
-        """Of each factor's levels, one factor after another. A number has one."""
-        counts = [
-            np.bincount(values.astype(np.int64), minlength=len(own.levels))
-            if own.levels is not None
-            else np.full(1, len(values))
-            for own, values in zip(self.factors, factors, strict=True)
-        ]
+    def level_counts(self, factors: Array, persons: Array | None = None) -> Array:
+        """The rows or persons of each factor's levels, one after another. A number has one."""
+        counts = []
+        for own, values in zip(self.factors, factors, strict=True):
+            size = len(own.levels or [0])
+            kinds = values.astype(np.int64) if own.levels else np.zeros(len(values), np.int64)
+            counts.append(
+                np.bincount(kinds, minlength=size)
+                if persons is None
+                else persons_by(kinds, persons, size)
+            )
         return np.concatenate([[], *counts])
+
+    def by_factor(self, counts: Array) -> list[Array]:
+        return np.split(counts, np.cumsum(self._sizes(range(len(self.factors))), dtype=int))[:-1]
 
     def coded(self, counts: Array) -> tuple[Array, dict[int, str]]:
         """The columns of the model, and for a level the reference: the first that has rows."""
-        ends = np.cumsum(self._sizes(range(len(self.factors))), dtype=int)
-        present = [np.flatnonzero(own > 0.5).tolist() for own in np.split(counts, ends[:-1])]
+        present = [np.flatnonzero(own > 0.5).tolist() for own in self.by_factor(counts)]
         columns, references = [], {}
         for column, (term, levels) in enumerate(self.candidates):
             own = dict(zip(term, levels, strict=True))

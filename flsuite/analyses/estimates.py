@@ -37,7 +37,7 @@ class Estimates:
 
     @cached_property
     def errors(self) -> dict[int, float]:
-        """A separated column has none."""
+        """A column that is separated or too rare has none."""
         if not self.values or self.freedom == 0 or self.has_few_persons:
             return {}
         covariance, matrix = self.memory["covariance"], self._own_units
@@ -48,7 +48,9 @@ class Estimates:
             covariance = covariance * self.dispersion / self._unit**2
         errors = np.sqrt(np.abs(np.einsum("ij,ij->i", matrix @ covariance, matrix)))
         found = dict(zip(self.used, errors.tolist(), strict=True))
-        return {k: error for k, error in found.items() if k not in self.separated}
+        return {
+            k: error for k, error in found.items() if k not in (*self.separated, *self.too_rare)
+        }
 
     @property
     def kind(self) -> Errors:
@@ -152,18 +154,24 @@ class Estimates:
         ]
 
     @cached_property
-    def rare(self) -> list[str]:
-        """The levels that have a few rows, and are not named as separated already."""
-        factors = self.design.factors
-        names = [
-            own.term(k) if own.levels else ""
-            for own in factors
-            for k in range(len(own.levels or [0]))
-        ]
-        few = {
-            name for name, rare in zip(names, is_small(self.memory["levels"]), strict=False) if rare
-        }
-        return sorted(filter(None, few - {self.design.name(own) for own in self.separated}))
+    def rare(self) -> dict[str, list[int]]:
+        """The levels of a few persons, each with the columns that are of it or against it."""
+        design, found = self.design, {}
+        for k, counts in enumerate(design.by_factor(self.memory.get("levels", np.zeros(0)))):
+            own = {c: dict(zip(*design.candidates[c], strict=True)).get(k) for c in self.used}
+            for level in (
+                np.flatnonzero(is_small(counts)).tolist() if design.factors[k].levels else ()
+            ):
+                of_it = [column for column in self.used if own[column] == level]
+                against = [column for column in self.used if own[column] is not None]
+                found[design.factors[k].term(level)] = of_it or against
+        return found
+
+    @cached_property
+    def too_rare(self) -> list[int]:
+        """A few clusters are fitted so closely that a sandwich would see hardly any error."""
+        columns = {column for own in self.rare.values() for column in own}
+        return sorted(columns) if self.kind == "cluster" else []
 
     def proportionality(self) -> Iterator[ChiSquare]:
         """As R's cox.zph with transform = "identity", for the terms that have estimates."""

@@ -70,6 +70,7 @@ def dependence(settings: Settings) -> str | None:
 def _faults(found: Estimates) -> dict[int, str]:
     return (
         dict.fromkeys(found.inflated, "nearly collinear")
+        | dict.fromkeys(found.too_rare, "too rare")
         | dict.fromkeys(found.used if found.status == Status.SEARCHING else (), "not converged")
         | dict.fromkeys(found.separated, "separated")
         | dict.fromkeys(found.collinear, "collinear")
@@ -114,10 +115,11 @@ def _warnings(found: Estimates) -> Iterator[str]:
             "nearly collinear, with a variance inflation factor above 100, so the estimates are "
             f"unstable: {named(found.inflated)}"
         )
-    if found.rare:
+    if rare := [f"'{k}'" for k, own in found.rare.items() if k and set(own) - {*found.separated}]:
+        effect = "gives no clustered interval, and " * bool(found.too_rare)
         yield (
-            f"a level of fewer than {LEAST} rows can show their outcomes in its estimate, so merge "
-            f"it before you publish: {listed([f'{name!r}' for name in found.rare], _MOST_NAMED)}"
+            f"a level of fewer than {LEAST} persons {effect}can show their outcomes in its "
+            f"estimate, so merge it before you publish: {listed(rare, _MOST_NAMED)}"
         )
     if found.freedom == 0 and not found.has_few_persons:
         yield "there are as many terms as rows, so there are no standard errors"

@@ -80,7 +80,7 @@ class Regression(Analysis):
 
 
 class TermMoments(ExactSums):
-    """The rows of each level, and each column's mean and spread."""
+    """The persons in each level, and each column's mean and spread."""
 
     def __init__(self, settings: Settings, design: Design) -> None:
         super().__init__(settings)
@@ -105,6 +105,10 @@ class TermMoments(ExactSums):
             }
 
         sums = added(map(of_block, design.blocks(rows, site, np.arange(len(design.candidates)))))
+        if rows.persons is not None:
+            values, places = next(design.cases.complete(rows, site, whole=True))
+            factors, persons = values[: len(design.factors)], person_numbers(rows)[places]
+            sums["levels"] = np.r_[design.level_counts(factors, persons), 0]
         return sums | _of_outcome(rows, used)
 
     def learned(self, memory: Arrays, sums: Arrays) -> Arrays:

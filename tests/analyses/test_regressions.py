@@ -304,6 +304,17 @@ def test_the_lowest_code_of_a_labelled_column_is_the_reference(tmp_path):
     assert record.analyses[0].table.terms[1].reference == "arm = Placebo"
 
 
+@pytest.mark.parametrize(
+    ("level", "lacking"), [("z", ["arm = z"]), ("a", ["arm = control", "arm = drug"])]
+)
+def test_a_level_of_one_person_gets_no_clustered_interval(level, lacking):
+    frame = trial().assign(id=np.arange(400) // 8, site="east")
+    frame.loc[frame.id == 0, "arm"] = level
+    fit = summed(frame, "linear", "cost ~ arm + years", person="id")[0]
+    assert [term.name for term in fit.terms if term.std_error is None] == lacking
+    assert faults(fit) == dict.fromkeys(lacking, "too rare")
+
+
 def test_a_level_of_a_few_rows_is_warned_of():
     frame = trial()
     frame.loc[0, "site"] = "tiny"
