@@ -15,6 +15,7 @@ from flsuite.outcomes.tables import Models
 from flsuite.resolve.traits import AUDIT, PRIVACY, key
 from flsuite.settings import CPU_ONLY, ModelSettings, Settings, Trait
 
+_PRIVATE = ("describe", "linear", "logistic")
 _MOST_ANALYSES = 100
 _NAME = re.compile(r"\w([\w .+()=-]{0,58}[\w)])?")  # which is a file's too
 _STUDY = Trait("[[analyses]]", lambda s: True)
@@ -36,11 +37,8 @@ class AnalysisSettings(Section):
 
 
 def _under_noise(settings: Settings) -> str | None:
-    exact = (own for own in analyses_of(settings) if own.model not in PRIVATE_MODELS)
+    exact = (own for own in analyses_of(settings) if own.model not in _PRIVATE)
     return next((f"'{own.name}' is {own.model}" for own in exact), None)
-
-
-PRIVATE_MODELS = ("describe", "linear", "logistic")
 
 
 class AnalysesSettings(ModelSettings):
@@ -53,12 +51,15 @@ class AnalysesSettings(ModelSettings):
             for trait in (
                 *(AUDIT, Trait("data.fraction", lambda s: s.data.fraction < 1)),
                 *map(key, ("final_fit", "leave_site_out", "data.folds", "data.validation")),
-                *map(key, ("data.test_since", "data.duration", "data.text", "data.relabel")),
+                *map(key, ("data.test_since", "data.duration", "data.text")),
             )
+        ),
+        _STUDY.excludes(
+            key("data.relabel"), "it has no label", "Write a comparison, as in `grade > 0 ~ arm`"
         ),
         PRIVACY.excludes(
             Trait("an analysis of counts or survival", _under_noise),
-            f"intervals that count the noise exist for {', '.join(PRIVATE_MODELS)}",
+            f"intervals that count the noise exist for {', '.join(_PRIVATE)}",
             "Put it into a study without privacy.epsilon",
         ),
     )
@@ -117,11 +118,11 @@ def _adjust(settings: Settings) -> Settings:
         )
     names = list(columns.values())
     retyped = [name for name in data.categorical or [] if header_key(name) in columns]
+    wrapped = [name for key, name in undeclared.items() if key not in map(header_key, retyped)]
     changes = {
         **{"outcome": "none", "columns": names, "label": None, "classes": None, "exclude": None},
         "categorical": retyped or None,
-        "factors": [name for key, name in undeclared.items() if key not in map(header_key, retyped)]
-        or None,
+        "factors": wrapped or None,
         "categories": categories or None,
     }
     if data.remote:  # where each entry must be for a column that is read

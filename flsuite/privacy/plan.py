@@ -39,11 +39,8 @@ class Plan:
         steps = {name: own.steps for name, own in method.analyses.items()}
         if isinstance(method, Classifier):
             wrapped = self.mechanism.wrap(method)
-            self.releases, self.central, epsilon = (
-                wrapped.releases,
-                wrapped.central,
-                wrapped.epsilon,
-            )
+            self.releases, epsilon = wrapped.releases, wrapped.epsilon
+            self.central = wrapped.central
             self.fitting, closing = self._fitting(wrapped), list(self._closing(wrapped))
             steps = {k: filling([*own], self.settings, method.schema) for k, own in steps.items()}
         else:
