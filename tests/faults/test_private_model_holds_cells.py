@@ -186,6 +186,8 @@ def test_one_row_changes_nothing_in_a_private_models_header(tmp_path, patients, 
         found = ModelFile.read(run(tmp_path, study | keys)[1]).header
         if "privacy.updates" not in keys:
             del found["lineage"]["rows"]  # which has noise
+        for asked in found["lineage"]["privacy"]["questions"]:  # noise decides if gaps are read
+            asked["arrays"] = sorted(asked["arrays"])
         return found
 
     table = patients.assign(label=["ill", "well"] * 200).astype(object)
