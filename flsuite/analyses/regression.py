@@ -17,7 +17,7 @@ from flsuite.classifier import Analysis, Reach, SiteContext, State, Step, withou
 from flsuite.outcomes.tables import Fit, OwnEstimate
 from flsuite.settings import Settings
 
-MOST_EXCHANGES = 25  # it takes over twelve only where the outcome is all but determined
+MOST_EXCHANGES = 25  # few fits take over twelve, and those are all but separated or far off
 MOST_SITES = 200  # that tell their own estimates
 _ROWS_PER_TERM = 3  # with fewer, a site's own estimates would show its rows
 _LEAST_SPREAD = 1e-6  # of a column's mean: a smaller one is lost in the rounding of its moments
