@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, SerializeAsAny, field_validator
 
@@ -15,6 +15,10 @@ MOST_ROUNDS = 100_000
 MOST_LEFT_OUT = 100  # sites that are left out in turn: each costs a whole run
 MOST_STEPS = 1_000_000  # of DP-SGD at one site, in a whole run
 CPU_ONLY = {"device": "this model computes on the CPU"}  # for `ModelSettings.unused_keys`
+
+Headline: TypeAlias = Literal[
+    "auc", "f1", "f1_macro", "accuracy", "balanced_accuracy", "rmse", "mae", "r2", "c_index"
+]
 
 
 @dataclass(frozen=True)
@@ -202,10 +206,9 @@ class Settings(Defaultable):
     secagg: bool | Literal["pairwise"] = False  # `True` is Flower's SecAgg+
     max_rows: int = Field(1_000_000, ge=1)  # at one site; it scales the range of secure sums
     audit: bool = False
-    # The report's headline.
-    metric: Literal["auc", "f1", "f1_macro", "accuracy", "rmse", "mae", "r2", "c_index"] | None = (
-        None
-    )
+    metric: Headline | None = None  # of the report
+    own_metric: str | None = None  # FILE.py:NAME
+    params: dict[str, bool | int | float | str] = Field(default_factory=dict)  # for a user's code
     privacy: PrivacySettings = PrivacySettings()
     faults: FaultSettings = FaultSettings()
     compress: CompressSettings = CompressSettings()

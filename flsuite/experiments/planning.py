@@ -7,6 +7,7 @@ from typing import Any
 
 from flclassificationdata.names import listed
 from flsuite.experiments.study import StudyRun, expand, read_study
+from flsuite.experiments.tuning import check_tuning
 from flsuite.resolve import unused_keys
 
 
@@ -21,6 +22,7 @@ def plan_study(
         plan = read_study(study, overrides, quick=quick)
     else:
         plan = expand(study, overrides, Path(), quick)
+    check_tuning(plan)
     for warning in idle_key_warnings(plan):
         note(warning)
     return plan

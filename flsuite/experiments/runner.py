@@ -19,6 +19,7 @@ from flsuite.experiments.progress import progress_bars
 from flsuite.experiments.proposals import proposed
 from flsuite.experiments.schedule import schedule
 from flsuite.experiments.study import StudyRun
+from flsuite.experiments.tuning import chosen
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.proposals import edition_of
 from flsuite.server.analysing import check_rows
@@ -65,6 +66,8 @@ def run_plan(
     Of `trials`, only the records are wanted.
     """
     check_cores(cores)
+    if any(run.tune for run in plan):
+        plan = chosen(plan, out, partial(run_plan, cores=cores, tell=lambda _: [], trials=True))
     cores, names = cores or _all_cores(), name_runs(plan)
     with exclusive(out), proposed(plan, title, out) as approved:
         if at_sites := approved is not plan:
@@ -115,6 +118,7 @@ def _index(title: str, names: list[str], plan: list[StudyRun]) -> Index:
     index = Index(title=title, runs=[])
     for name, run in zip(names, plan, strict=True):
         label = Label(run=name, arm=run.arm, sweep=run.sweep, metric=run.settings.metric)
+        label.trials = list(run.trials)
         if run.settings.unseen_site:
             index.left_out.append(label)
         else:

@@ -18,6 +18,7 @@ from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
 from flsuite.resolve import FEDERATED_KEYS, flatten, known_keys, parse, resolve, runs_of, validated
 from flsuite.settings import Settings
+from flsuite.store.results import Trial
 from flsuite.store.start import with_model_name, with_start
 from flsuite.system.files.toml_files import read_toml
 from flsuite.system.user_code import KEYS, Code
@@ -39,6 +40,8 @@ class StudyRun:
     settings: Settings
     given: frozenset[str] = frozenset()  # the keys that the study means for this arm
     marks: Marks | None = None  # of its real sites' rows, once they have approved it
+    tune: tuple[str, ...] = ()  # the arm's `tune`
+    trials: tuple[Trial, ...] = ()  # of the tuned keys, once their values are chosen
 
 
 def read_study(path: Path, overrides: Mapping[str, Any], *, quick: bool = False) -> list[StudyRun]:
@@ -97,6 +100,8 @@ def expand(
         if name in names:
             raise InputError(f"two arms are named {name!r}")
         names.add(name)
+        tune = keys.pop("tune", [])
+        tune = tuple(map(str, tune if isinstance(tune, list) else [tune]))
         privacy_keys |= {key for key in keys if key.startswith("privacy.")}
         try:
             unfolded = list(_unfold(name, keys, MOST_RUNS - len(runs)))
@@ -105,7 +110,7 @@ def expand(
         if len(arms) > 1:
             inherited = given - own.keys() - unfolded[0].sweep.keys()
             given -= {key for key in inherited if key.startswith(_FOR_OTHER_ARMS)}
-        runs += [replace(run, given=given) for run in unfolded]
+        runs += [replace(run, given=given, tune=tune) for run in unfolded]
     for key in {key for key in flatten(overrides) if ":" in key} - matched:
         raise InputError(f"--set {key}: no arm's name matches")
     # A baseline arm may inherit privacy keys, but a study in which no arm uses them is a slip.

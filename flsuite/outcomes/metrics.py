@@ -79,6 +79,7 @@ OF_CLASSES = _by_key(
     Metric("f1", "F1", article="an"),
     Metric("f1_macro", "macro F1"),
     Metric("accuracy", "accuracy", article="an"),
+    Metric("balanced_accuracy", "balanced accuracy"),
     Metric("auc_macro", "macro AUC", scale=1),
     Metric("precision", "precision"),
     Metric("precision_macro", "macro precision"),
@@ -97,4 +98,4 @@ OF_NUMBERS = _by_key(
 OF_SURVIVAL = _by_key(Metric("c_index", "C-index", scale=1))
 METRICS = OF_CLASSES | OF_NUMBERS | OF_SURVIVAL
 # Those that `metric` may name.
-HEADLINES = (*list(OF_CLASSES.values())[:4], *OF_NUMBERS.values(), *OF_SURVIVAL.values())
+HEADLINES = (*list(OF_CLASSES.values())[:5], *OF_NUMBERS.values(), *OF_SURVIVAL.values())

@@ -29,6 +29,13 @@ class Scores(BaseModel):
     # Of survival.
     c_index: float | None = None
     events: int | None = None
+    own: dict[str, float] = Field(default_factory=dict)  # of `own_metric`, by its function's name
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall of the classes that these rows have."""
+        recalls = [row[own] / sum(row) for own, row in enumerate(self.confusion) if sum(row)]
+        return sum(recalls) / len(recalls) if recalls else None
 
 
 class Level(BaseModel):

@@ -64,9 +64,12 @@ def parse(flat: Mapping[str, Any]) -> Settings:
     known = known_keys(flat["model.name"])
     tree: dict[str, Any] = {}
     for key, value in flat.items():
+        if key.startswith("params."):
+            tree.setdefault("params", {})[key.removeprefix("params.")] = value
+            continue
         if key not in known:
             raise UnknownError(
-                _unknown_key(key, [*known, "seeds", "arms", ANALYSES], flat["model.name"])
+                _unknown_key(key, [*known, "seeds", "arms", "tune", "app", ANALYSES], flat["model.name"])
             )
         table, _, name = key.rpartition(".")
         (tree.setdefault(table, {}) if table else tree)[name] = value

@@ -23,6 +23,7 @@ ABSENT: Mapping[str, Any] = {
     **{"model.optimiser": "adam", "model.weight_decay": 0.0, "model.local_momentum": 0.0},
     "model.matching": "rsa",
     "leave_site_out": False,
+    "params": {},
 }
 
 

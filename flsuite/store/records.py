@@ -63,6 +63,9 @@ class Round(BaseModel):
     cpu_slowest_s: float  # the slowest site's training, plus aggregation
     cpu_sum_s: float  # all sites' training, plus aggregation
     wall_s: float
+    sent_bytes: int | None = None  # by all sites, up to and including this round
+    simulated_s: float | None = None  # the simulated clock at the round's end
+    attack_success: float | None = None  # under a backdoor: of the round's new model
     # Of a linear model on a table, in its first and last round: [class][column], on standardised
     # columns, with the intercept last.
     coefficients: list[list[float]] | None = None

@@ -19,6 +19,13 @@ INDEX = "study.json"
 STUDY = "study.toml"  # where `flsuite compare` has written one
 
 
+class Trial(BaseModel):
+    """One choice of values for the keys in `tune`."""
+
+    values: dict[str, Any]
+    score: float | None  # on validation rows
+
+
 class Label(BaseModel):
     """A run's place in a study. It is kept apart from the run, so renaming an arm redoes none."""
 
@@ -26,6 +33,7 @@ class Label(BaseModel):
     arm: str
     sweep: dict[str, Any]  # the value of each key that the arm sweeps, by dotted name
     metric: str | None = None  # the study's `metric`, which changes no run
+    trials: list[Trial] = []  # with `tune`: those that this run's values were chosen from
 
 
 class Index(BaseModel):
