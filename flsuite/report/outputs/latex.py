@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from flsuite.report.outputs import tables
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set, rows_called
-from flsuite.report.statistics.estimates import mean
+from flsuite.report.statistics.estimates import deviation, mean
 from flsuite.report.wording import epsilon_text, faults, formatting
 from flsuite.report.wording.findings import caveats
 from flsuite.store.results import Results
@@ -26,26 +26,27 @@ _COSTS = {
 }
 
 
-def table_tex(results: Results) -> str:
+def table_tex(results: Results, *, sd: bool = False) -> str:
     """A table for each data set. What the report warns of stands above them, as comments."""
     arms = arms_of(results)
     lines = [f"% {formatting.printable(caveat)}" for caveat in caveats(results, arms)] + RULES
     for name, group in by_data_set(arms).items():
-        lines += _table(name, group)
+        lines += _table(name, group, sd)
     return "\n".join([*lines, ""])
 
 
-def _table(data: str, arms: list[Arm]) -> Iterator[str]:
+def _table(data: str, arms: list[Arm], sd: bool) -> Iterator[str]:
     metric, private = arms[0].metric, any(arm.privacy for arm in arms)
     rates = ("sensitivity", "specificity") if arms[0].shows_rates else ()
     head = ["Arm", *(["ε"] if private else []), "Seeds", metric.head]
     head += [*(f"{rate[:4].capitalize()}. %" for rate in rates), *_COSTS]
-    yield from (r"\begin{table}", r"\centering\small", rf"\caption{{{_caption(data, arms)}}}")
+    yield from (r"\begin{table}", r"\centering\small", rf"\caption{{{_caption(data, arms, sd)}}}")
     yield from (rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}", r"\toprule", _row(head))
     yield r"\midrule"
     for arm in arms:
         cells = [arm.stem, *([epsilon_text.claim(arm)] if private else []), str(len(arm.seeds))]
-        cells.append(formatting.interval(arm.score(metric.key), metric.number))
+        score = deviation(arm.headlines) if sd else arm.score(metric.key)
+        cells.append(formatting.interval(score, metric.number))
         cells += [formatting.rate(mean(arm.scores(rate).values())) for rate in rates]
         cells += [show(arm.total(total)) for total, show in _COSTS.values()]
         yield _row(cells, mark=r"$^\dagger$" if faults.model_warnings([arm]) else "")
@@ -57,9 +58,11 @@ def _table(data: str, arms: list[Arm]) -> Iterator[str]:
     yield from (r"\bottomrule", r"\end{tabular}", r"\end{table}")
 
 
-def _caption(data: str, arms: list[Arm]) -> str:
+def _caption(data: str, arms: list[Arm], sd: bool) -> str:
     said = [f"{data}: the final models on the {rows_called(arms)} rows of all sites."]
-    if any(arm.resampled for arm in arms):
+    if sd:
+        said.append("± is the standard deviation over seeds.")
+    elif any(arm.resampled for arm in arms):
         said.append("± is the 95% interval over seeds and a jackknife of the rows.")
     elif any(len(arm.seeds) > 1 for arm in arms):
         said.append("± is the 95% interval over seeds.")

@@ -22,10 +22,13 @@ TABLE, FIGURES = "table.tex", "figures"
 _MOST_MARKS = 60  # of a forest plot that fits a page
 
 
-def write_paper(results: Results) -> None:
-    """A plot that the study has several of is numbered from the second on."""
+def write_paper(results: Results, *, sd: bool = False) -> None:
+    """With `sd`, scores have their standard deviation over seeds in place of their interval.
+
+    A plot that the study has several of is numbered from the second on.
+    """
     record, folder, counts = record_of(results), results.folder / FIGURES, dict[str, int]()
-    text = of_analyses.table_tex(record) if record else table_tex(results)
+    text = of_analyses.table_tex(record) if record else table_tex(results, sd=sd)
     (results.folder / TABLE).write_text(text, encoding="utf-8")
     replace_files(folder, of_analyses.figure_files(record) if record else {})
     folder.mkdir(exist_ok=True)

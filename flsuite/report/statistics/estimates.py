@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import TypeAlias
 
 import numpy as np
@@ -81,6 +81,12 @@ def _of_blocks(values: Array) -> tuple[float, float]:
     count, deviation = len(values), float(values.std())
     excess = np.mean(((values - values.mean()) / deviation) ** 4) - 3 if deviation else 0
     return math.sqrt(count - 1) * deviation, 2 / (2 / (count - 1) + max(float(excess), 0) / count)
+
+
+def deviation(by_seed: Mapping[int, float]) -> Estimate | None:
+    """The mean, with the sample's standard deviation as its margin."""
+    values = list(by_seed.values())
+    return Estimate(fmean(values), stdev(values) if values[1:] else None) if values else None
 
 
 def jackknife(runs: Iterable[RunRecord], site: str, metric: str) -> Jackknife:
