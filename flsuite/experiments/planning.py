@@ -36,7 +36,7 @@ def idle_key_warnings(plan: Iterable[StudyRun]) -> list[str]:
         unused = unused_keys(run.settings)
         used |= {(run.arm, key) for key in run.given - unused.keys()}
         for key in sorted(run.given & unused.keys()):
-            idle[key, unused[key], key in run.sweep][run.arm] = None
+            idle[key, unused[key], key in run.sweep and key not in run.tune][run.arm] = None
     warnings = []
     for (key, reason, swept), arms in idle.items():
         if names := [repr(arm) for arm in arms if swept or (arm, key) not in used]:

@@ -118,7 +118,7 @@ def _index(title: str, names: list[str], plan: list[StudyRun]) -> Index:
     index = Index(title=title, runs=[])
     for name, run in zip(names, plan, strict=True):
         label = Label(run=name, arm=run.arm, sweep=run.sweep, metric=run.settings.metric)
-        label.trials = list(run.trials)
+        label.trials, label.untuned = list(run.trials), list(run.untuned)
         if run.settings.unseen_site:
             index.left_out.append(label)
         else:

@@ -27,6 +27,7 @@ from flsuite.settings import Settings
 from flsuite.store import records
 from flsuite.store.succession import kept_aside
 from flsuite.system.processes.threads import BRIEF_S
+from flsuite.system.user_code import shown
 
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _FULL_BYTES = 1e6  # a failed write gives a little space back
@@ -148,7 +149,7 @@ def schedule(
 
 
 def caption(run: StudyRun) -> str:
-    sweep = [f"{key}={value}" for key, value in run.sweep.items()]
+    sweep = [f"{key}={shown(value)}" for key, value in run.sweep.items()]
     site = f"without {name}" if (name := run.settings.unseen_site) else run.settings.site
     seed = None if run.settings.analyses_only else f"seed {run.settings.seed}"
     return ", ".join(filter(None, [run.arm, *sweep, site, seed]))

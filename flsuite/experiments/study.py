@@ -42,6 +42,7 @@ class StudyRun:
     marks: Marks | None = None  # of its real sites' rows, once they have approved it
     tune: tuple[str, ...] = ()  # the arm's `tune`
     trials: tuple[Trial, ...] = ()  # of the tuned keys, once their values are chosen
+    untuned: tuple[str, ...] = ()  # likewise: keys that other arms tune, and that have one value here
 
 
 def read_study(path: Path, overrides: Mapping[str, Any], *, quick: bool = False) -> list[StudyRun]:

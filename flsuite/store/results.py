@@ -23,7 +23,11 @@ class Trial(BaseModel):
     """One choice of values for the keys in `tune`."""
 
     values: dict[str, Any]
-    score: float | None  # on validation rows
+    score: float | None  # on validation rows. One that failed has none
+    metric: str
+    seeds: list[int]  # whose runs the score is the mean of: all that have the same test rows
+    chosen: bool = False
+    error: str | None = None
 
 
 class Label(BaseModel):
@@ -34,6 +38,7 @@ class Label(BaseModel):
     sweep: dict[str, Any]  # the value of each key that the arm sweeps, by dotted name
     metric: str | None = None  # the study's `metric`, which changes no run
     trials: list[Trial] = []  # with `tune`: those that this run's values were chosen from
+    untuned: list[str] = []  # keys that other arms tune, and that have one value in this one
 
 
 class Index(BaseModel):
