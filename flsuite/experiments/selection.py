@@ -11,6 +11,7 @@ from flclassificationdata.errors import InputError
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.runner import run_plan
 from flsuite.experiments.study import StudyRun, expand
+from flsuite.experiments.tuning import on_own_rows
 from flsuite.outcomes.metrics import METRICS, Metric
 from flsuite.report.wording.faults import faults_in
 from flsuite.settings import MOST_ROUNDS
@@ -169,19 +170,9 @@ class _Field:
 
 
 def _on_own_rows(runs: list[RunRecord], metric: Metric) -> float | None:
-    """The mean over sites, by their rows, with higher better.
-
-    A pooled score would reward telling sites alone.
-    """
-    pairs = [
-        (metric.sign * value, scores.rows)
-        for run in runs
-        for site, entry in run.rounds[-1].sites.items()
-        if run.settings["site"] in (None, site)
-        and (scores := entry.scores)
-        and (value := getattr(scores, metric.key)) is not None
-    ]
-    return fmean(*zip(*pairs, strict=True)) if pairs else None
+    """With higher better. A pooled score would reward telling sites alone."""
+    score = on_own_rows(runs, metric)
+    return score and metric.sign * score
 
 
 def _is_useless(runs: list[RunRecord]) -> bool:

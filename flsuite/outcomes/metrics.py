@@ -69,6 +69,11 @@ def in_any_unit(value: float) -> str:
     return f"{value:.{max(_DIGITS - 1 - power, 0)}f}"
 
 
+def own_metric(name: str) -> Metric:
+    """Of a user's function. Nothing tells which way it is better, so it never ranks arms."""
+    return Metric(f"own.{name}", name, bounds=(-math.inf, math.inf), scale=1, has_unit=True)
+
+
 def _by_key(*metrics: Metric) -> dict[str, Metric]:
     return {metric.key: metric for metric in metrics}
 
@@ -97,5 +102,6 @@ OF_NUMBERS = _by_key(
 )
 OF_SURVIVAL = _by_key(Metric("c_index", "C-index", scale=1))
 METRICS = OF_CLASSES | OF_NUMBERS | OF_SURVIVAL
+BACKDOOR = Metric("attack_success", "backdoor success", sign=-1)
 # Those that `metric` may name.
 HEADLINES = (*list(OF_CLASSES.values())[:5], *OF_NUMBERS.values(), *OF_SURVIVAL.values())

@@ -86,9 +86,9 @@ def intervals(noisy: Array, noise: float) -> dict[str, tuple[float, float]]:
     """
     counts, found, rng = whole_counts(noisy), estimated_scores(noisy), np.random.default_rng(0)
     draws = (rng.poisson(counts) + rng.normal(0, noise, counts.shape) for _ in range(_RESAMPLES))
-    again, bounds = scores_of_each(list(map(_as_tally, draws))), {}
+    again, bounds = [Scores(**own) for own in scores_of_each(list(map(_as_tally, draws)))], {}
     for metric in (own.key for own in HEADLINES):
-        values = [own for each in again if (own := each.get(metric)) is not None]
+        values = [own for each in again if (own := getattr(each, metric)) is not None]
         if values and (value := getattr(found, metric)) is not None:
             # Few rows may agree by luck, so the error is at least what one of them is worth.
             error = max(float(np.sqrt(np.mean((np.array(values) - value) ** 2))), 1 / found.rows)

@@ -63,6 +63,7 @@ def trivial(scores: Scores, positive: int | None = None) -> dict[str, float]:
     f1 = 2 * most / (1 + most)
     found = {
         "accuracy": most,
+        "balanced_accuracy": 1 / len(shares),
         "precision": most * most,
         "recall": most,
         "f1": most * f1,

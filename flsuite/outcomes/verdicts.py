@@ -47,7 +47,7 @@ def telling_rows(scores: Scores, metric: Metric) -> int:
     """The rows on which a score rests. One that weighs classes equally rests on the rarest."""
     if scores.events is not None:
         return scores.events
-    by_class = metric.key in ("auc", "f1_macro")
+    by_class = metric.key in ("auc", "f1_macro", "balanced_accuracy")
     return min(filter(None, map(sum, scores.confusion))) if by_class else scores.rows
 
 

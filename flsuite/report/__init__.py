@@ -12,13 +12,7 @@ from flsuite.report.analyses import record_of
 from flsuite.report.analyses.files import write_analyses
 from flsuite.report.analyses.terminal import closing
 from flsuite.report.outputs import terminal
-from flsuite.report.outputs.csv_files import (
-    comparisons_csv,
-    rounds_csv,
-    sites_csv,
-    summary_csv,
-    summary_rows,
-)
+from flsuite.report.outputs.csv_files import OF_SCORES, summary_csv, summary_rows
 from flsuite.report.statistics.arms import arms_of
 from flsuite.store.results import Results, load_results
 
@@ -52,8 +46,7 @@ def write_report(results: Results) -> None:
 def _files(results: Results) -> Iterator[tuple[Path, str | None]]:
     yield results.folder / "summary.csv", summary_csv(results)
     record = record_of(results)
-    of_scores = {"sites": sites_csv, "comparisons": comparisons_csv, "rounds": rounds_csv}
-    for name, text_of in of_scores.items():
+    for name, text_of in OF_SCORES.items():
         yield results.folder / f"{name}.csv", None if record else text_of(results)
     # Here, so that only a command that draws pays for matplotlib and its font cache.
     from flsuite.report.analyses import page

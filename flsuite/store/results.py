@@ -23,8 +23,8 @@ class Trial(BaseModel):
     """One choice of values for the keys in `tune`."""
 
     values: dict[str, Any]
-    score: float | None  # on validation rows. One that failed has none
     metric: str
+    score: float | None  # on validation rows. One that failed has none
     seeds: list[int]  # whose runs the score is the mean of: all that have the same test rows
     chosen: bool = False
     error: str | None = None

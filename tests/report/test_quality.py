@@ -31,6 +31,7 @@ def test_the_trivial_scores_are_those_of_scikit_learns_dummy(shares):
     dummy = DummyClassifier(strategy="prior").fit(y, y)
     answers, chances = dummy.predict(y), dummy.predict_proba(y)
     expected = {"accuracy": metrics.accuracy_score(y, answers), "auc": 0.5, "auc_macro": 0.5}
+    expected["balanced_accuracy"] = metrics.balanced_accuracy_score(y, answers)
     expected["brier"] = metrics.brier_score_loss(y, chances)
     for suffix, average in (("", "weighted"), ("_macro", "macro")):
         found = metrics.precision_recall_fscore_support(

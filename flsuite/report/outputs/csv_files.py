@@ -1,4 +1,4 @@
-"""The CSV files: a row for each run, verdict, pair of arms and scored round."""
+"""The CSV files: a row for each run, verdict, pair of arms, scored round and trial."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from flsuite.report.statistics.gains import Decision, SiteGain, decisions
 from flsuite.report.statistics.unseen import UnseenSite, unseen_of
 from flsuite.report.wording import absences, formatting
 from flsuite.resolve import flatten
-from flsuite.store.records import Guarantee, run_folder
+from flsuite.store.records import Guarantee, Scores, run_folder
 from flsuite.store.results import LabelledRun, Results
 from flsuite.store.succession import kept_aside
 from flsuite.system.files.csv_output import as_text
@@ -39,12 +39,14 @@ EXTRAS = (
     *("score_low", "score_high"),
     *("threshold", "threshold_rows", "kept_aside"),
     *_OF_OTHER_OUTCOMES,
+    *("balanced_accuracy", "simulated_s", "attack_success"),
 )
 _OF_CLASSES = (
     *("accuracy", "precision", "recall", "f1", "auc"),
     *("precision_macro", "recall_macro", "f1_macro", "auc_macro", "loss", "brier"),
 )
-ROUND_SCORES = (*_OF_CLASSES, *_OF_OTHER_OUTCOMES)
+ROUND_SCORES = (*_OF_CLASSES, *_OF_OTHER_OUTCOMES, "balanced_accuracy")
+_OF_ROUNDS = ("sent_bytes", "simulated_s", "attack_success")
 # The swept keys stand between these two.
 _OF_SITES = (
     *("arm", "site", "metric", "alone", "joined", "gain", "gain_low", "gain_high", "verdict"),
@@ -56,10 +58,12 @@ _OF_SITES_LAST = ("rows_to_tell", "unseen", "unseen_low", "unseen_high", "unseen
 def summary_rows(results: Results) -> list[dict[str, Any]]:
     """The rows of `summary.csv` as Python values; `None` where a figure was not measured."""
     swept = _swept_columns(results)
-    columns = dict.fromkeys((*IDENTITY, *swept, *FIGURES, *EXTRAS))
-    bounds = _bounds(results)
+    own, bounds = _own_columns(results, swept), _bounds(results)
+    columns = dict.fromkeys((*IDENTITY, *swept, *FIGURES, *EXTRAS, *own))
     rows = (
-        _values(entry, results, swept) | bounds.get(entry.record.run, {})
+        _values(entry, results, swept)
+        | bounds.get(entry.record.run, {})
+        | _own_values(entry.record.scores, own)
         for entry in results.entries
     )
     return [{column: row.get(column) for column in columns} for row in rows]
@@ -82,10 +86,16 @@ def sites_csv(results: Results) -> str | None:
             found[unseen.arm, own.site] |= _unseen(own)
     head, rows = dict.fromkeys((*_OF_SITES, *swept, *_OF_SITES_LAST)), []
     for (arm, name), figures in found.items():
-        row = {column: shown((arm.settings | arm.sweep).get(key)) for column, key in swept.items()}
+        row = {column: _shared(arm, key) for column, key in swept.items()}
         row |= {"arm": arm.name, "site": name, "metric": arm.metric.key} | figures
         rows.append({column: row.get(column) for column in head})
     return csv_text(head, rows) if rows else None
+
+
+def _shared(arm: Arm, key: str) -> Any:
+    """Nothing, where the seeds have chosen different values."""
+    first, *others = [arm.sweep[key]] if key in arm.sweep else arm.values_of(key)
+    return shown(first) if all(first == other for other in others) else None
 
 
 def _verdict(decision: Decision, site: SiteGain) -> dict[str, Any]:
@@ -121,15 +131,41 @@ def comparisons_csv(results: Results) -> str | None:
 
 def rounds_csv(results: Results) -> str:
     swept, rows = _swept_columns(results), []
-    own = ("run", "arm", "seed", "round", *_OF_CLASSES, "rows_test", "held_out", "site", "status")
-    head = dict.fromkeys((*own, *swept, *_OF_OTHER_OUTCOMES))
+    first = ("run", "arm", "seed", "round", *_OF_CLASSES, "rows_test", "held_out", "site", "status")
+    own = _own_columns(results, swept)
+    last = (*_OF_OTHER_OUTCOMES, "balanced_accuracy", *_OF_ROUNDS, *own)
+    head = dict.fromkeys((*first, *swept, *last))
     for entry in results.entries:
         run = _values(entry, results, swept)
         for each in entry.record.rounds:
             if each.scores:
-                row = run | dict(each.scores) | {"round": each.round, "rows_test": each.scores.rows}
+                row = run | {name: getattr(each.scores, name) for name in ROUND_SCORES}
+                row |= {name: getattr(each, name) for name in ("round", *_OF_ROUNDS)}
+                row |= {"rows_test": each.scores.rows} | _own_values(each.scores, own)
                 rows.append({column: row[column] for column in head})
     return csv_text(head, rows)
+
+
+def tuning_csv(results: Results) -> str | None:
+    """None for a study that tunes nothing."""
+    trials = [(arm, trial) for arm in arms_of(results) for trial in arm.trials]
+    keys = dict.fromkeys(key for _, trial in trials for key in trial.values)
+    rows = [
+        {"arm": arm.title, "seeds": trial.seeds}
+        | {key: shown(trial.values.get(key)) for key in keys}
+        | trial.model_dump(include={"metric", "score", "chosen", "error"})
+        for arm, trial in trials
+    ]
+    return csv_text(rows[0], rows) if rows else None
+
+
+# By name, beside summary.csv.
+OF_SCORES = {
+    "sites": sites_csv,
+    "comparisons": comparisons_csv,
+    "rounds": rounds_csv,
+    "tuning": tuning_csv,
+}
 
 
 def csv_text(head: Iterable[str], rows: list[dict[str, Any]]) -> str:
@@ -155,9 +191,23 @@ def _bounds(results: Results) -> dict[str, dict[str, float]]:
 
 
 def _swept_columns(results: Results) -> dict[str, str]:
-    """Each swept key, by its column. `rounds` is taken: it counts those that aggregated."""
-    keys = (key for entry in results.entries for key in entry.label.sweep)
+    """Each swept or tuned key, by its column. `rounds` is taken by those that aggregated."""
+    labels = [entry.label for entry in results.entries]
+    keys = [key for label in labels for key in label.sweep]
+    keys += (key for label in labels for trial in label.trials for key in trial.values)
     return {f"settings.{key}" if key in FIGURES else key: key for key in keys}
+
+
+def _own_columns(results: Results, swept: Iterable[str]) -> dict[str, str]:
+    """The name of each user's metric, by its column."""
+    taken = {*IDENTITY, *swept, *FIGURES, *EXTRAS, *_OF_ROUNDS, "round"}
+    scored = (each.scores for entry in results.entries for each in entry.record.rounds)
+    names = (name for scores in scored if scores for name in scores.own)
+    return {f"own.{name}" if name in taken else name: name for name in names}
+
+
+def _own_values(scores: Scores | None, columns: dict[str, str]) -> dict[str, float | None]:
+    return {column: scores and scores.own.get(name) for column, name in columns.items()}
 
 
 def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict[str, Any]:
@@ -196,6 +246,7 @@ def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict
     if record.scores and record.totals and record.model_file:
         model = run_folder(results.folder, record.run) / record.model_file
         values |= dict(record.scores)
+        values |= {name: getattr(record.rounds[-1], name) for name in _OF_ROUNDS}
         if tuned := record.rounds[-1].tuned:
             values |= {f"{name}_tuned": score for name, score in tuned}
         if start := record.rounds[-1].start:

@@ -10,7 +10,7 @@ from flsuite.report.outputs.blocks import Block, Heading, Links, Plots, Table, T
 from flsuite.report.outputs.coefficients import coefficients, odds_ratios
 from flsuite.report.outputs.plots import panels, sweeps_epsilon
 from flsuite.report.statistics.arms import Arm, grouped, point_of, rows_called
-from flsuite.report.statistics.comparisons import against_best, paired
+from flsuite.report.statistics.comparisons import against_best, paired, rivals
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
 from flsuite.report.wording import (
@@ -21,6 +21,8 @@ from flsuite.report.wording import (
     excerpts,
     formatting,
     joining,
+    training,
+    tuning,
 )
 from flsuite.report.wording.updates import updates
 from flsuite.store.records import ALL_CLIENTS, RunRecord
@@ -66,13 +68,20 @@ def _scores(arms: list[Arm]) -> Iterator[Block]:
 
 
 def _comparisons(arms: list[Arm]) -> Iterator[Block]:
-    arms = plots.rivals(arms)
+    arms = rivals(arms)
     pairs, note = paired(arms), "The arm's score less the other's, paired by seed."
     if len(pairs) > _MOST_PAIRS:
         pairs, note = against_best(arms), f"{note} `comparisons.csv` has the other pairs."
     if pairs:
         yield tables.comparisons_table(pairs).noted(note)
         yield Plots([("Paired differences", plots.differences(pairs))])
+
+
+def _tuning(arms: list[Arm]) -> Iterator[Block]:
+    if any(arm.trials for arm in arms):
+        listed = "`tuning.csv` has each trial's score."
+        notes = tuning.method(arms), training.own_steps(arms)
+        yield from (tables.training_table(arms).noted(*notes), Text(listed))
 
 
 def _updates(arms: list[Arm]) -> Iterator[Block]:
@@ -239,6 +248,7 @@ SECTIONS: dict[str, tuple[str, Callable[[list[Arm]], Iterator[Block]]]] = {
     "sites": ("Each site", _sites),
     "scores": ("Scores", _scores),
     "comparisons": ("Arms compared", _comparisons),
+    "tuning": ("Tuning", _tuning),
     "updates": ("Update", _updates),
     "privacy": ("Privacy", _privacy),
     "odds": ("Odds ratios", odds_ratios),

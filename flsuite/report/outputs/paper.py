@@ -12,7 +12,7 @@ from flsuite.report.analyses.files import replace_files
 from flsuite.report.outputs import plots, unseen
 from flsuite.report.outputs.latex import table_tex
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
-from flsuite.report.statistics.comparisons import against_best
+from flsuite.report.statistics.comparisons import against_best, rivals
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
 from flsuite.report.statistics.unseen import unseen_of
@@ -47,7 +47,7 @@ def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
     found = [decision for decision in decisions(arms) if decision.scored]
     if found and len(found) * len(found[0].scored) <= _MOST_MARKS:
         yield "gains", plots.gains(found, [site.site for site in found[0].scored])
-    if pairs := against_best(plots.rivals(arms)):
+    if pairs := against_best(rivals(arms)):
         yield "differences", plots.differences(pairs)
     for score in dict.fromkeys((headline, "accuracy", "loss")):
         for figure in plots.by_round(arms, score) if score in arms[0].data.outcome.metrics else ():

@@ -97,11 +97,6 @@ def beside(row: str, value: float | None, metric: Metric, series: str) -> list[M
     )
 
 
-def rivals(arms: list[Arm]) -> list[Arm]:
-    """A local arm is set against a joint one site by site, and not on other sites' rows."""
-    return [arm for arm in arms if arm.mode != "local" or arm.vertical] or arms
-
-
 def differences(pairs: Sequence[Comparison]) -> Figure:
     metric, others = pairs[0].arm.metric, {pair.other for pair in pairs}
     marks = []

@@ -11,12 +11,21 @@ from flsuite.outcomes.metrics import Metric
 from flsuite.outcomes.quality import TOO_FEW, too_few
 from flsuite.report.outputs.blocks import Cell, Columns, Table
 from flsuite.report.statistics import thresholds
-from flsuite.report.statistics.arms import Arm, Combine, grouped
+from flsuite.report.statistics.arms import Arm, Combine, further_metrics, grouped
+from flsuite.report.statistics.choices import trial_count
 from flsuite.report.statistics.comparisons import Comparison, differing
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, SiteGain
 from flsuite.report.statistics.units import in_unit
-from flsuite.report.wording import absences, epsilon_text, excerpts, formatting, joining
+from flsuite.report.wording import (
+    absences,
+    epsilon_text,
+    excerpts,
+    formatting,
+    joining,
+    training,
+    tuning,
+)
 from flsuite.report.wording.formatting import UNMEASURED, Show
 from flsuite.report.wording.updates import Change
 from flsuite.store.records import Data, RunRecord, SiteData
@@ -46,7 +55,8 @@ def metrics_shown(arm: Arm) -> list[Metric]:
     """The headline first. summary.csv has all."""
     rates = ("sensitivity", "specificity") if arm.shows_rates else ("precision", "recall")
     known = arm.data.outcome.metrics
-    usual = (*rates, "accuracy", "f1", "auc", "brier") if arm.data.classes else known
+    of_classes = (*rates, "accuracy", "f1", "auc", "balanced_accuracy", "brier")
+    usual = of_classes if arm.data.classes else known
     typical = mean(arm.scores(arm.data.outcome.headline.key).values())
     others = (known[key] for key in usual if key in known and key != arm.metric.key)
     return [arm.metric, *(in_unit(metric, typical) for metric in others)]
@@ -61,7 +71,7 @@ def terms_explained(arm: Arm) -> str:
 
 def scores_table(arms: Sequence[Arm]) -> Table:
     """On the held-out rows of all sites. Only the headline has its interval."""
-    headline, *others = metrics = metrics_shown(arms[0])
+    headline, *others = metrics = metrics_shown(arms[0]) + further_metrics(arms)
     columns: Columns = {"Arm": arm_cell, "Model": _model, "Seeds": lambda arm: str(len(arm.seeds))}
     columns[headline.head] = partial(score_cell, metric=headline)
     columns |= {metric.head: partial(_mean_score, metric) for metric in others}
@@ -73,12 +83,23 @@ def scores_table(arms: Sequence[Arm]) -> Table:
 
 
 def _model(arm: Arm) -> Cell:
-    way = formatting.setting(arm.settings["strategy"]) if arm.mode == "federated" else arm.mode
-    return Cell(formatting.setting(arm.settings["model.name"]), way)
+    return Cell(training.said(arm, "model.name"), training.method(arm))
 
 
 def _mean_score(metric: Metric, arm: Arm) -> str:
     return metric.number(mean(arm.scores(metric.key).values()))
+
+
+def training_table(arms: Sequence[Arm]) -> Table:
+    columns: Columns = {
+        "Arm": named,
+        "Optimiser": training.optimiser,
+        "Schedule": training.schedule,
+    }
+    if any(arm.trials for arm in arms):
+        columns["Trials"] = lambda arm: formatting.count(trial_count(arm) or None)
+        columns["Chosen"] = lambda arm: "; ".join(tuning.chosen(arm))
+    return Table.of(arms, columns)
 
 
 def trivial_rows(arms: Sequence[Arm]) -> list[tuple[str, Arm]]:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flsuite.outcomes.quality import TOO_FEW
-from flsuite.report.statistics.arms import Arm, arms_of, grouped
+from flsuite.report.statistics.arms import Arm, arms_of, further_metrics, grouped
 from flsuite.report.statistics.comparisons import against_best, ranked
 from flsuite.report.statistics.gains import Decision
 from flsuite.report.statistics.unseen import Unseen, unseen_of
@@ -18,6 +18,7 @@ from flsuite.report.wording import (
     excerpts,
     formatting,
     joining,
+    tuning,
     unseen,
 )
 from flsuite.report.wording.findings import caveats, failures
@@ -26,6 +27,7 @@ from flsuite.report.wording.updates import outcomes, updates
 from flsuite.store.results import Results
 
 _MOST_ROWS, _MOST_LINES = 8, 3  # of a table, and of one kind of sentence; the report has the rest
+_MOST_FURTHER = 2  # metrics beside the headline, which take the place of the costs
 _STYLES = {"gains": "bold green", "loses": "bold red", "too few rows": "dim"}
 _COSTS = {"CPU": ("train_cpu_s", formatting.seconds), "Sent": ("bytes_sent", formatting.size)}
 
@@ -40,8 +42,11 @@ def closing_table(results: Results) -> RenderableType:
     if decision and decision.scored:
         blocks.append([_sites(decision), *_said(joining.undecided(decision))])
     # Whoever sweeps a key or runs public data wants to see the arms side by side.
-    if scored and (not blocks[1:] or not own_data or any(arm.sweep for arm in scored)):
+    varied = any(arm.sweep or arm.trials or arm.further for arm in scored)
+    if scored and (not blocks[1:] or not own_data or varied):
         blocks += ([_arms(alike)] for alike in grouped(scored, lambda arm: arm.target).values())
+    if tuned := [arm for arm in scored if arm.trials]:
+        blocks.append([_chosen(tuned)])
     left_out = unseen.chief(unseen_of(results, arms), arms)
     if left_out and left_out.scored and not (decision and decision.scored):
         blocks.append([_unseen(left_out)])
@@ -85,7 +90,7 @@ def _unbroken(line: str) -> Text:
     return Text(line)
 
 
-def _table(first: str, *figures: str) -> Table:
+def _table(first: str, *figures: str | Text) -> Table:
     table = Table(box=None, pad_edge=False, header_style="underline", caption_justify="left")
     table.add_column(first, overflow="fold")
     for column in figures:
@@ -134,7 +139,10 @@ def _unseen(left_out: Unseen) -> Table:
 def _arms(arms: list[Arm]) -> Table:
     """On all sites' rows. The differences are paired by seed."""
     metric, gaps = arms[0].metric, {pair.arm: pair.difference for pair in against_best(arms)}
-    table = _table("Arm", metric.head, *["Against best"] * bool(gaps), *_COSTS)
+    further = further_metrics(arms)[:_MOST_FURTHER]
+    costs = {} if further else _COSTS
+    heads = (Text(formatting.shorten(own.head, 21)) for own in further)
+    table = _table("Arm", metric.head, *["Against best"] * bool(gaps), *heads, *costs)
     shown = set(ranked(arms)[:_MOST_ROWS] if arms[_MOST_ROWS:] else arms)
     if len(shown) < len(arms):
         table.caption = f"The best {len(shown)} of {len(arms):,}. The report has all."
@@ -144,6 +152,17 @@ def _arms(arms: list[Arm]) -> Table:
             Text(epsilon_text.titled(arm)),
             Text(formatting.interval(arm.score(metric.key), metric.number), "bold"),
             *[gap] * bool(gaps),
-            *(show(arm.total(total)) for total, show in _COSTS.values()),
+            *(formatting.interval(arm.score(own.key), own.number) for own in further),
+            *(show(arm.total(total)) for total, show in costs.values()),
         )
+    return table
+
+
+def _chosen(arms: list[Arm]) -> Table:
+    table = _table("Arm")
+    table.add_column("Chosen on validation rows", overflow="fold")
+    if arms[_MOST_ROWS:]:
+        table.caption = f"The first {_MOST_ROWS} of {len(arms):,}. The report has all."
+    for arm in arms[:_MOST_ROWS]:
+        table.add_row(Text(arm.title), Text("; ".join(tuning.chosen(arm))))
     return table

@@ -3,13 +3,13 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, TypeVar
 
 from flsuite.outcomes.kinds import outcome_of
-from flsuite.outcomes.metrics import METRICS, Metric
+from flsuite.outcomes.metrics import BACKDOOR, METRICS, Metric, own_metric
 from flsuite.outcomes.quality import too_few
 from flsuite.report import palette
 from flsuite.report.statistics.estimates import (
@@ -22,11 +22,12 @@ from flsuite.report.statistics.estimates import (
 )
 from flsuite.report.statistics.units import in_unit
 from flsuite.report.wording import formatting
+from flsuite.report.wording.labels import Labels
 from flsuite.report.wording.outcome_text import WORDS, Words
 from flsuite.resolve import flatten
 from flsuite.settings import POOLED
-from flsuite.store.records import Data, Guarantee, RunRecord, Scores, SiteData, SiteRound
-from flsuite.store.results import Results
+from flsuite.store.records import Data, Guarantee, Round, RunRecord, Scores, SiteData, SiteRound
+from flsuite.store.results import LabelledRun, Results, Trial
 
 EPSILON = "privacy.epsilon"
 _ACCURACY = METRICS["accuracy"]
@@ -53,15 +54,18 @@ class Arm:
     records: list[RunRecord]  # failed ones too
     metric: Metric  # the headline, which all arms with one `target` share
     colour: str = palette.INK  # in every table and plot
+    trials: list[Trial] = field(default_factory=list)  # with `tune`, whose keys are not in `sweep`
+    untuned: list[str] = field(default_factory=list)  # as in `Label`
+    labels: Labels = field(default_factory=Labels)  # of the whole study
 
     @cached_property
     def title(self) -> str:
-        return self._named(_point(self.sweep))
+        return self._named(self.labels.point(self.sweep))
 
     @cached_property
     def point(self) -> str:
         """The swept values but epsilon, which is shown apart as it may be only nominal."""
-        return _point({key: value for key, value in self.sweep.items() if key != EPSILON})
+        return self.labels.point({k: value for k, value in self.sweep.items() if k != EPSILON})
 
     @cached_property
     def stem(self) -> str:
@@ -75,9 +79,18 @@ class Arm:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """What all its runs share, by dotted key."""
+        """What all its runs share, by dotted key. A tuned key has its first seed's value."""
         flat = flatten(self.records[0].settings)
         return {key: value for key, value in flat.items() if key not in ("seed", "site")}
+
+    def tunes(self, key: str) -> bool:
+        return any(key in trial.values for trial in self.trials)
+
+    def values_of(self, key: str) -> list[Any]:
+        """In each of its runs. Only a tuned key has several."""
+        if not self.tunes(key):
+            return [self.settings.get(key)]
+        return [flatten(run.settings).get(key) for run in self.records]
 
     @property
     def mode(self) -> str:
@@ -290,8 +303,15 @@ class Arm:
         whole = len(self.runs_by_site)
         return {seed: over_sites(found) for seed, found in values.items() if len(found) == whole}
 
+    @cached_property
+    def further(self) -> dict[str, Metric]:
+        """What it measures beside its outcome's metrics: a backdoor's success, and a user's own."""
+        names = (name for run in self.runs if run.scores for name in run.scores.own)
+        found = [BACKDOOR] * bool(self.scores(BACKDOOR.key)) + list(map(own_metric, names))
+        return {metric.key: metric for metric in found}
+
     def scores(self, name: str = "f1") -> dict[int, float]:
-        """A field of the final round's `Scores`, `sensitivity` or `specificity`, by seed."""
+        """A metric of the final model, by seed."""
         return self.by_seed(lambda run: _final(run, name))
 
     @cached_property
@@ -304,7 +324,7 @@ class Arm:
             return None
         if not (by_seed := self.scores(name)):
             return None
-        bounds = self.data.outcome.metrics[name].bounds
+        bounds = (dict(self.data.outcome.metrics) | self.further)[name].bounds
         found = self.design.estimate(by_seed, bounds, self.blocks(name))
         if len(self.runs) == 1 and (ends := self.runs[0].intervals.get(name)):
             return replace(found, bounds=ends)
@@ -371,10 +391,15 @@ class Arm:
 
         A seed that skipped a round still has the model of the round before, and so its score.
         """
+        return self.by_round(lambda entry: getattr(entry.scores, name, None))
+
+    def by_round(self, read: Callable[[Round], float | None]) -> dict[int, list[float]]:
+        def after(number: int, run: RunRecord) -> float | None:
+            done = bisect_right(run.rounds, number, key=lambda entry: entry.round)
+            return read(run.rounds[done - 1]) if done else None
 
         def at(number: int) -> list[float]:
-            by_seed = self.by_seed(lambda run: getattr(_scores_after(run, number), name, None))
-            return list(by_seed.values())
+            return list(self.by_seed(partial(after, number)).values())
 
         numbers = sorted({entry.round for run in self.runs for entry in run.rounds})
         return {number: values for number in numbers if (values := at(number))}
@@ -388,22 +413,33 @@ class Arm:
 
 
 def _final(run: RunRecord, name: str) -> float | None:
-    return run.data.outcome.value(run.scores, name) if run.data and run.scores else None
+    if not (run.data and run.scores):
+        return None
+    if name == BACKDOOR.key:
+        return run.rounds[-1].attack_success
+    if name.startswith("own."):
+        return run.scores.own.get(name.removeprefix("own."))
+    return run.data.outcome.value(run.scores, name)
 
 
-def _scores_after(run: RunRecord, number: int) -> Scores | None:
-    done = bisect_right(run.rounds, number, key=lambda entry: entry.round)
-    return run.rounds[done - 1].scores if done else None
+def further_metrics(arms: Iterable[Arm]) -> list[Metric]:
+    return list(dict.fromkeys(metric for arm in arms for metric in arm.further.values()))
 
 
-def _point(sweep: dict[str, Any]) -> str:
-    """A word such as `fedavgm` speaks for itself; any other value needs its key."""
-    return ", ".join(
-        formatting.setting(value)
-        if isinstance(value, str) and value
-        else f"{key} = {formatting.setting(value)}"
-        for key, value in sweep.items()
-    )
+def labels_of(results: Results) -> Labels:
+    sweeps = [entry.label.sweep for entry in results.entries]
+    sweeps += [trial.values for entry in results.entries for trial in entry.label.trials]
+    sweeps += [{"strategy": entry.record.settings.get("strategy")} for entry in results.entries]
+    return Labels(sweeps)
+
+
+def _arm(entries: list[LabelledRun], labels: Labels) -> Arm:
+    """The runs of one choice all hold its trials."""
+    label, records = entries[0].label, [entry.record for entry in entries]
+    choices = {own[0].seeds[0]: own for entry in entries if (own := entry.label.trials)}
+    trials = [trial for own in choices.values() for trial in own]
+    arm = Arm(label.arm, label.sweep, records, _ACCURACY)
+    return replace(arm, trials=trials, untuned=label.untuned, labels=labels)
 
 
 def point_of(arm: str, sweep: dict[str, Any]) -> tuple[str, str]:
@@ -414,10 +450,8 @@ def arms_of(results: Results) -> list[Arm]:
     """The study's arms and sweep points, in its own order."""
     scored = (entry for entry in results.entries if not entry.record.analyses_only)
     points = grouped(scored, lambda entry: point_of(entry.label.arm, entry.label.sweep))
-    arms = [
-        Arm(entries[0].label.arm, entries[0].label.sweep, [e.record for e in entries], _ACCURACY)
-        for entries in points.values()
-    ]
+    labels = labels_of(results)
+    arms = [_arm(entries, labels) for entries in points.values()]
     asked = list(filter(None, (entry.label.metric for entry in results.entries)))
     alike = grouped(arms, lambda arm: arm.target)
     metrics = {target: _headline(some, asked) for target, some in alike.items()}
@@ -456,13 +490,14 @@ def rows_called(arms: Iterable[Arm]) -> str:
 
 
 def by_data_set(arms: Iterable[Arm]) -> dict[str, list[Arm]]:
-    """The arms that have a score, by the name of their data. Hashes tell namesakes apart."""
+    """The arms that have a score, by the name of their data. Namesakes are numbered."""
     scored = (arm for arm in arms if arm.runs)
     sets = grouped(scored, lambda arm: (arm.data.name, arm.data.digest, arm.target))
 
     def called(name: str, digest: str, target: tuple[str, ...]) -> str:
         namesakes = [own for own in sets if own[0] == name]
-        marks = [digest[:12]] * any(own[1] != digest for own in namesakes)
+        digests = list(dict.fromkeys(own[1] for own in namesakes))
+        marks = [f"data set {digests.index(digest) + 1}"] * (len(digests) > 1)
         marks += target * any(own[2] != target for own in namesakes)
         return f"{name} ({', '.join(filter(None, marks))})" if marks else name
 

@@ -77,6 +77,11 @@ def compared(pairs: Iterable[tuple[Arm, Arm]]) -> list[Comparison]:
     return found
 
 
+def rivals(arms: list[Arm]) -> list[Arm]:
+    """A local arm is set against a joint one site by site, and not on other sites' rows."""
+    return [arm for arm in arms if arm.mode != "local" or arm.vertical] or arms
+
+
 def ranked(arms: Iterable[Arm]) -> list[Arm]:
     """The scored arms, from the best headline down."""
     scored = (arm for arm in arms if arm.headlines)

@@ -9,7 +9,7 @@ from flsuite.report.statistics.arms import EPSILON, Arm
 from flsuite.report.statistics.comparisons import Comparison, compared
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.gains import Decision, decision_of
-from flsuite.report.wording import epsilon_text, formatting, joining
+from flsuite.report.wording import epsilon_text, formatting, joining, tuning
 from flsuite.report.wording.faults import faults_of
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
@@ -138,6 +138,7 @@ def _doubts(results: Results, arm: Arm, arms: Sequence[Arm]) -> Iterator[str]:
         yield "check the warnings about the data first"
     if arm.held_out != "held-out":
         yield f"these are {arm.held_out} rows"
+    yield from tuning.doubts(arms)
     if arm.made_up and decision_of(arm, arms):
         yield "the sites are made up"
 

@@ -1,7 +1,7 @@
 """What is wrong with a study's data, models or runs, in plain words."""
 
 from flsuite.report.statistics.arms import Arm, grouped
-from flsuite.report.wording import absences, epsilon_text, faults, formatting, unseen
+from flsuite.report.wording import absences, epsilon_text, faults, formatting, tuning, unseen
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
 
@@ -19,13 +19,14 @@ def caveats(results: Results, arms: list[Arm], models: list[Arm] | None = None) 
     notes += faults.model_warnings(joint if models is None else models)
     if named := [f"“{arm.title}”" for arm in others if faults.model_warnings([arm])]:
         notes.append(f"The report has warnings about {formatting.listed(named, 3)}.")
-    if tuning := dict.fromkeys(f"“{formatting.printable(a.name)}”" for a in arms if a.validation):
+    if chosen := dict.fromkeys(f"“{formatting.printable(a.name)}”" for a in arms if a.validation):
         whose = (
             "All scores"
             if all(a.validation for a in arms)
-            else f"The scores of {formatting.listed(tuning)}"
+            else f"The scores of {formatting.listed(chosen)}"
         )
         notes.append(f"{whose} are on validation rows: they serve to choose, not to report.")
+    notes += tuning.warnings(arms) + tuning.failures(arms)
     if failed:
         notes.append(f"{failed:,} of {planned} failed. No figure here includes a failed run.")
     for fit in (entry for entry in results.final_fits if entry.record.status == "failed"):
