@@ -1,6 +1,6 @@
 """Training the whole network. Besides `weights`, the model holds the state of its BatchNorms."""
 
-from dataclasses import replace
+from copy import copy
 
 import numpy as np
 import torch
@@ -57,7 +57,7 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
             f"{last}.bias": np.zeros(classes, np.float32),
         }
         filled(network, stored_weights(self.options, self.settings.seed).arrays | head)
-        return State({"weights": flatten(network)} | _statistics(network))
+        return State({"weights": flatten(network)} | self.statistics(network))
 
     def load(self, model: Arrays) -> nn.Module:
         network = super().load(model)
@@ -68,7 +68,7 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
         return network
 
     def layout(self, question: Question) -> dict[str, Part]:
-        most_batches = self.options.epochs * self.settings.max_rows
+        most_batches = self.options.steps or self.options.epochs * self.settings.max_rows
         limits = {
             "means": _LARGEST_SIGNAL,
             "variances": _LARGEST_SIGNAL**2,
@@ -80,24 +80,30 @@ class WholeNetwork(NetworkClassifier[CnnSettings]):
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
         if len(rows) < 2:
             raise RefusalError("BatchNorm cannot train on a single row")
-        model, network = question.arrays, self.load(question.arrays)
-        seed_dropout(network, rng)
-        loss = self.fit(network, rows, self.options.learning_rate * self.decay(question.round), rng)
-        own = _statistics(network) | {"change": flatten(network) - model["weights"]}
-        own["batches"] -= model["batches"]  # this round's alone, which have a bound
-        weighted = {name: len(rows) * array for name, array in own.items()}
-        return Answer(weighted | {"rows": np.array([len(rows)])}, loss)
+        own = copy(self)
+        own._in_training = network = self.load(question.arrays)
+        answer = super(WholeNetwork, own).answer(question, rows, rng)
+        found = self.statistics(network)
+        found["batches"] -= question.arrays["batches"]  # this round's alone, which have a bound
+        weighted = {name: len(rows) * array for name, array in found.items()}
+        return Answer(weighted | answer.arrays, answer.loss)
 
-    def update(self, state: State, question: Question, total: Total) -> State:
-        """Statistics are plain means. The server's momentum could take a variance below zero."""
-        state = super().update(state, question, total)
+    def seed(self, network: nn.Module, rng: np.random.Generator) -> None:
+        seed_dropout(network, rng)
+
+    def statistics(self, network: nn.Module) -> Arrays:
+        return {
+            name: nn.utils.parameters_to_vector(buffers).cpu().numpy()
+            for name, buffers in _buffers(network).items()
+        }
+
+    def averaged(self, model: Arrays, question: Question, total: Total) -> Arrays:
         mean = {name: total[name] / total["rows"] for name in _BUFFERS}
-        statistics = {
+        return {
             "means": mean["means"].astype(np.float32),
             "variances": mean["variances"].astype(np.float32),
-            "batches": state.model["batches"] + np.rint(mean["batches"]).astype(np.int64),
+            "batches": model["batches"] + np.rint(mean["batches"]).astype(np.int64),
         }
-        return replace(state, model=state.model | statistics)
 
 
 def _norms(network: nn.Module) -> list[nn.BatchNorm2d]:
@@ -107,10 +113,3 @@ def _norms(network: nn.Module) -> list[nn.BatchNorm2d]:
 def _buffers(network: nn.Module) -> dict[str, list[Tensor]]:
     norms = _norms(network)
     return {name: [norm.get_buffer(key) for norm in norms] for name, key in _BUFFERS.items()}
-
-
-def _statistics(network: nn.Module) -> Arrays:
-    return {
-        name: nn.utils.parameters_to_vector(buffers).cpu().numpy()
-        for name, buffers in _buffers(network).items()
-    }

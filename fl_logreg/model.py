@@ -17,7 +17,7 @@ from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, 
 from flsuite.learning.linear import LinearClassifier
 from flsuite.learning.outcome_scale import outputs_of
 from flsuite.learning.private_steps import NoiseBoundMomentum
-from flsuite.learning.strategies.fedavg import Correction
+from flsuite.learning.strategies.fedavg import Correction, defines
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import Settings
 
@@ -68,12 +68,14 @@ class Logistic(Penalised[LogisticSettings]):
     def responds_together(self) -> bool:
         """A larger model spends its time on arithmetic, which threads share out better."""
         weights = (self.schema.width + 1) * len(self.schema.classes)
-        return self.schema.form == "dense" and weights <= _MOST_BATCHED_WEIGHTS
+        is_small = self.schema.form == "dense" and weights <= _MOST_BATCHED_WEIGHTS
+        return is_small and not self.is_personal
 
     def respond_together(
         self, question: Question, rows: Sequence[Rows], sites: Sequence[SiteContext]
     ) -> list[Answer]:
-        if self.strategy.parts(question.arrays["weights"].shape) or "sites" in question.arrays:
+        own_step = self.options.steps or defines(self.strategy, "train", "parts")
+        if own_step or "sites" in question.arrays:
             return super().respond_together(question, rows, sites)
         weights, sizes = question.arrays["weights"], np.array([len(own) for own in rows])
         training = Lockstep(

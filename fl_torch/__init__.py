@@ -8,8 +8,9 @@ from pydantic import Field
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Family, reads_hashed_words
 from flsuite.learning.gradient import STRATEGIES, GradientSettings
+from flsuite.resolve.code import code_in
 from flsuite.settings import Settings
-from flsuite.system.user_code import Code
+from flsuite.system.user_code import KEYS, Code
 
 _ADAM_RATE, _BATCH_SIZE = 0.003, 32
 _SGD_RATE, _SGD_RATE_ON_WORDS = 0.1, 2.0  # a mail's hashed words have a norm of only 1
@@ -17,6 +18,7 @@ _SGD_RATE, _SGD_RATE_ON_WORDS = 0.1, 2.0  # a mail's hashed words have a norm of
 
 class TorchSettings(GradientSettings):
     module: str | None = None  # FILE.py:NAME
+    loss: str | None = None  # likewise
     learning_rate: float = Field(_ADAM_RATE, gt=0)
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: float = Field(0.0, ge=0)
@@ -33,7 +35,9 @@ class TorchSettings(GradientSettings):
 
 
 def _adjust(settings: Settings) -> Settings:
-    return _with_rate(_for_token_ids(_pin(settings)))
+    if not code_in(settings, "model.module"):
+        raise InputError(f"model.module is missing: {KEYS['model.module']}")
+    return _with_rate(_for_token_ids(settings))
 
 
 def _with_rate(settings: Settings) -> Settings:
@@ -59,20 +63,9 @@ def _for_token_ids(settings: Settings) -> Settings:
         return settings
     from fl_torch.module import type_of_ids
 
-    code = cast(Code, Code.named(cast(TorchSettings, settings.model).module))
-    if not type_of_ids(code, shape[1:], 2):
+    if not type_of_ids(cast(Code, code_in(settings, "model.module")), shape[1:], 2):
         return settings
     return settings.changed("data", as_is=[*(data.as_is or ()), "x"])
-
-
-def _pin(settings: Settings) -> Settings:
-    given = cast(TorchSettings, settings.model).module
-    if not (code := Code.named(given)):
-        fault = "is missing" if given is None else f"cannot be {given!r}"
-        raise InputError(
-            f"model.module {fault}: give FILE.py:NAME, where NAME(shape, classes) makes the network"
-        )
-    return settings.changed("model", module=str(code.pinned()))
 
 
 FAMILY = Family(

@@ -1,7 +1,8 @@
 """What the user's network is given, and how it is trained."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from typing import cast
@@ -12,7 +13,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fl_torch import TorchSettings, row_gradients
-from fl_torch.module import Own, RowByRow, check, type_of_ids
+from fl_torch.loss import check_loss
+from fl_torch.module import Own, RowByRow, check, seeded, type_of_ids
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
@@ -24,6 +26,7 @@ from flsuite.learning.private_steps import Adam
 from flsuite.learning.standardise import scaling_surveys, standardised
 from flsuite.learning.strategies.fedavg import Correction
 from flsuite.learning.tfidf import WordFrequencies, weighted
+from flsuite.resolve.code import code_in
 from flsuite.settings import Settings
 from flsuite.system.user_code import Code
 
@@ -32,14 +35,18 @@ _GRADIENT_VALUES = 2_000_000  # of single rows, held at once
 
 class OwnNetwork(NetworkClassifier[TorchSettings]):
     _apart = False  # on a copy: whether it predicts each row by itself
+    _seeded: Own | None = None  # on a site's copy: the network that it trains
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.code = cast(Code, Code.named(self.options.module))
+        self.code = cast(Code, code_in(settings, "model.module"))
+        self.own_loss = code_in(settings, "model.loss") if settings.rounds else None
         self.span = black_and_white(schema)
         self.shape = schema.shape or (schema.width,)
         self.outputs = outputs_of(schema)
         check(self.code, self.shape, self.outputs, bool(settings.privacy.mechanism))
+        if self.own_loss:
+            check_loss(self.own_loss, self.outputs)
         self.ids = type_of_ids(self.code, self.shape, self.outputs)
         is_numbers = schema.form == "dense" and set(schema.roles) <= {"number"}
         if self.ids and settings.rounds and not is_numbers:  # a saved model has no rounds
@@ -58,7 +65,12 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
 
     def network(self) -> Own:
         """Always from one seed, so that all that does not travel is the same everywhere."""
-        return Own(self.code, self.shape, self.outputs, 0, self.ids)
+        network = Own(self.code, self.shape, self.outputs, 0, self.ids)
+        network.own_loss = self.own_loss
+        return network
+
+    def layers(self, network: nn.Module) -> nn.Module:
+        return cast(nn.Module, network.module)
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         seed = int(rng.integers(2**32))
@@ -108,9 +120,20 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         kind = torch.optim.AdamW if options.optimiser == "adamw" else torch.optim.Adam
         return kind(weights, rate, weight_decay=decay, fused=True)
 
-    def fit(self, network: nn.Module, rows: Rows, rate: float, rng: np.random.Generator) -> float:
-        cast(Own, network).rng = rng
-        return super().fit(network, rows, rate, rng)
+    def seed(self, network: nn.Module, rng: np.random.Generator) -> None:
+        self._seeded = cast(Own, network)
+        self._seeded.rng = rng
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (self._seeded or self.network()).loss(outputs, labels)
+
+    def loss_left_out(self, rows: Rows) -> float:
+        return 0.0 if self.own_loss else super().loss_left_out(rows)
+
+    @contextmanager
+    def around_own_step(self, rng: np.random.Generator) -> Iterator[None]:
+        with super().around_own_step(rng), seeded(int(rng.spawn(1)[0].integers(2**32))):
+            yield
 
     def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
         """DP-SGD has no optimiser to apply the weight decay."""

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from fl_torch.loss import mean_own_loss
 from flclassificationdata.errors import InputError, RefusalError
 from flsuite.learning.buffers import refuse_batch_norm
+from flsuite.learning.networks import mean_loss
 from flsuite.system.user_code import Code, CodeError
 
 # Sites are threads, and share the global generators that dropout and the like draw on.
@@ -51,9 +53,10 @@ class Own(nn.Module):
         super().__init__()
         self.code, self.classes, self.ids = code, classes, ids
         self.rng = np.random.default_rng(0)  # seeds each pass
+        self.own_loss: Code | None = None
         self.rows_seed = 0  # of each row's pass, where rows must not depend on each other
         with seeded(seed):
-            make = code.load()
+            make = code.bound()
         with seeded(seed), code.blamed():
             self.module = make(shape, classes)
             if not isinstance(self.module, nn.Module):
@@ -78,6 +81,13 @@ class Own(nn.Module):
                 f"of shape {tuple(x.shape)}, not {found}"
             )
         return logits
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        if self.own_loss is None:
+            return mean_loss(outputs, labels)
+        # The generator is only read, so that a loss changes no batch and no dropout.
+        with seeded(self.rng.bit_generator.state["state"]["state"] % 2**32, outputs.device):
+            return mean_own_loss(self.own_loss, outputs, labels)
 
 
 class RowByRow(nn.Module):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
+from fl_torch.loss import made_up_labels
 from fl_torch.module import Own, RowByRow
-from flsuite.learning.networks import mean_loss
 from flsuite.system.user_code import CodeError
 
 
@@ -20,7 +20,7 @@ def at_once(network: Own, x: Tensor, labels: Tensor, seed: int) -> Tensor:
 
     def loss(weights: dict[str, Tensor], row: Tensor, label: Tensor) -> Tensor:
         logits = functional_call(network, weights, (row[None],))
-        return mean_loss(logits, label[None])
+        return network.loss(logits, label[None])
 
     network.rng = np.random.default_rng(seed)
     gradients = vmap(grad(loss), (None, 0, 0), randomness="same")(weights, x, labels)
@@ -32,15 +32,14 @@ def one_by_one(network: Own, x: Tensor, labels: Tensor, seed: int) -> Tensor:
     weights, rows = list(network.parameters()), []
     for row, label in zip(x, labels, strict=True):
         network.rng = np.random.default_rng(seed)
-        loss = mean_loss(network(row[None]), label[None])
+        loss = network.loss(network(row[None]), label[None])
         parts = torch.autograd.grad(loss, weights, materialize_grads=True)
         rows.append(torch.cat([part.flatten() for part in parts]))
     return torch.stack(rows).detach()  # in torch 2.9 the zeros of unused weights require grad
 
 
 def goes_at_once(network: Own, shape: tuple[int, ...], device: str) -> bool:
-    """That depends on the network alone, so the loss of classes stands for any."""
-    x, labels = torch.zeros(2, *shape).to(device), torch.zeros(2, dtype=torch.int64).to(device)
+    x, labels = torch.zeros(2, *shape).to(device), made_up_labels(2, network.classes).to(device)
     return _follows(partial(at_once, network.to(device).train(), x, labels, 0))
 
 

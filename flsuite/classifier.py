@@ -23,6 +23,8 @@ from flsuite.system.pytorch import require_pytorch
 
 # In `State.memory`, where a private run's answers tell it: the training rows, counted with noise.
 NOISY_ROWS = "noisy rows"
+SITE = "site"  # in a total of stacked rows: the names of the sites, in their order
+PARTIAL = "partial"  # in a model that lacks what stays at each site
 ANALYSES = "analyses"  # the `model.name` that a study of `[[analyses]]` gets
 
 Options = TypeVar("Options", bound=ModelSettings, covariant=True)
@@ -111,6 +113,7 @@ class Total:
 
     arrays: Arrays
     noise: dict[str, float]  # the standard deviation of the noise in each array
+    each: Arrays | None = None  # where updates come one by one: a row for each site
 
     @classmethod
     def of(cls, arrays: Arrays, layout: Mapping[str, Part], sites: int) -> "Total":
@@ -287,6 +290,15 @@ class Classifier(Method[Options], Step):
 
     def at_site(self, model: Arrays, site: str) -> Arrays:
         """The model as it applies to this site's rows."""
+        return model
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether each site predicts with a model of its own, which rests on its memory."""
+        return False
+
+    def personal(self, model: Arrays, site: SiteContext) -> Arrays:
+        """That model, where the server has this one."""
         return model
 
     def predict_apart(self, model: Arrays, x: Features) -> Array:

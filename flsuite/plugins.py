@@ -14,6 +14,7 @@ from flsuite.classifier import (
     Total,
 )
 from flsuite.learning.gradient import STRATEGIES, GradientClassifier, GradientSettings
+from flsuite.learning.local import Local
 from flsuite.learning.strategies.fedavg import FedAvg
 from flsuite.settings import ModelSettings, Trait
 from flsuite.system.pytorch import require_pytorch
@@ -29,6 +30,7 @@ __all__ = [
     "FedAvg",
     "GradientClassifier",
     "GradientSettings",
+    "Local",
     "ModelSettings",
     "NetworkClassifier",
     "Part",

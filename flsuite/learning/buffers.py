@@ -1,11 +1,14 @@
 """What a network holds beside its parameters, such as BatchNorm's running statistics."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from flclassificationdata.errors import RefusalError
+from flclassificationdata.errors import InputError, RefusalError
+from flclassificationdata.names import listed
 from flclassificationdata.rows import Array
 
 LARGEST_CHANGE = 256.0**2  # of a variance in one round, unless training has diverged
@@ -39,6 +42,17 @@ class Buffers:
         for buffer, piece in zip(self._tensors, torch.tensor(values).split(sizes), strict=True):
             whole = piece if buffer.is_floating_point() else piece.round()
             buffer.copy_(whole.view(buffer.shape))
+
+
+def mark_staying(network: nn.Module, stays: Callable[[str, nn.Module], bool], who: str) -> None:
+    """Fill each parameter and buffer that stays at a site with ones, and all others with zeros."""
+    tensors = dict(network.named_parameters()) | dict(network.named_buffers())
+    marks = {k: stays(k, network.get_submodule(k.rpartition(".")[0])) for k in tensors}
+    if not any(marks.values()):
+        raise InputError(f"{who} keeps nothing of this network, which has {listed(list(marks))}")
+    for name, tensor in tensors.items():
+        if tensor.isfinite().all():
+            tensor.data.fill_(bool(marks[name]))
 
 
 def has_batch_norm(network: nn.Module) -> bool:

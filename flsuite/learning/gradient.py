@@ -2,9 +2,12 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, count, islice
 from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +17,8 @@ from pydantic import Field
 from flclassificationdata.errors import InputError, RefusalError
 from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.classifier import (
+    PARTIAL,
+    SITE,
     Answer,
     Classifier,
     Earlier,
@@ -22,18 +27,24 @@ from flsuite.classifier import (
     SiteContext,
     State,
     Total,
+    without,
 )
+from flsuite.learning.local import Correction, Local
 from flsuite.learning.outcome_scale import OutcomeScale
 from flsuite.learning.private_steps import Adam, NoiseBoundMomentum
-from flsuite.learning.strategies import BY_NAME, strategy_of
-from flsuite.learning.strategies.fedavg import Correction, FedAvg
+from flsuite.learning.strategies import BY_NAME, kind_of, strategy_of
+from flsuite.learning.strategies.fedavg import FedAvg, defines
 from flsuite.learning.strategies.rules import RULES
-from flsuite.settings import ModelSettings, Settings
+from flsuite.settings import MOST_STEPS, ModelSettings, Settings
+from flsuite.system.user_code import shown
 
 STRATEGIES = tuple(BY_NAME)
 
 _LARGEST_CHANGE = 64.0  # of one weight in one round; training that moves it further has diverged
 _DP_SGD = {"learning_rate": "learning_rate", "batch_size": "sampling_rate", "epochs": "steps"}
+_DP_SGD["steps"] = "steps"
+
+Batch = TypeVar("Batch")
 
 _TUNING = [f"model.{key}" for key in (*_DP_SGD, "schedule", "tuning_rounds")]
 
@@ -45,6 +56,7 @@ class GradientSettings(ModelSettings):
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(32, ge=1)
     epochs: int = Field(1, ge=1, le=10_000)  # at each site, in each round
+    steps: int | None = Field(None, ge=1, le=MOST_STEPS)  # so many batches, in place of `epochs`
     momentum: float = Field(0.9, ge=0, lt=1)  # at the server; FedAdam's beta_1
     server_rate: float = Field(1.0, gt=0)  # with `fedavgm`
     # Of other strategies. `None` suits the classifier: see `GradientClassifier.strategy`.
@@ -62,6 +74,14 @@ class GradientSettings(ModelSettings):
     def cannot_go_on(self, settings: Settings) -> str | None:
         return None
 
+    def round_of(self, one_pass: Callable[[], Iterable[Batch]]) -> Iterator[Batch]:
+        """The batches of a site's round, from what gives those of one pass over its rows."""
+        passes = count() if self.steps else range(self.epochs)
+        return islice(chain.from_iterable(one_pass() for _ in passes), self.steps)
+
+    def params_of_strategy(self, settings: Settings) -> Iterable[str]:
+        return kind_of(settings)[1]
+
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         own = strategy_of(settings).keys
         unused = {
@@ -70,6 +90,8 @@ class GradientSettings(ModelSettings):
             for key in strategy.keys
             if key not in own
         }
+        if self.steps:
+            unused["model.epochs"] = "model.steps takes its place"
         if not settings.personalise:
             unused["model.tuning_rounds"] = "only personalise uses it"
         if settings.privacy.summed:
@@ -86,8 +108,8 @@ class GradientSettings(ModelSettings):
 # The keys that only gradient steps read, or that only they can go with.
 GRADIENT_KEYS = (
     *(f"model.{key}" for key in GradientSettings.model_fields if key != "name"),
-    *("compress.bits", "faults.poison", "faults.dropout", "fault_tolerant", "cohort"),
-    *("personalise", "start_from"),
+    *("compress.bits", "faults.poison", "faults.attack", "faults.dropout", "fault_tolerant"),
+    *("cohort", "clock.deadline", "personalise", "start_from"),
 )
 
 
@@ -109,6 +131,8 @@ class GradientClassifier(Classifier[Options]):
     # Set for a strategy that reads the gradients. Training whose steps are not plain SGD's adds
     # each step's corrected gradient to it, since the change of the weights does not tell them.
     gradients: Array | None = None
+    _site: SiteContext | None = None  # on a site's copy, if the strategy has its own local step
+    _steps = 0  # that the copy has taken
     adaptive_rate = 0.01  # `model.eta`, unless it is set: how far a round may move one weight
 
     @cached_property
@@ -122,7 +146,7 @@ class GradientClassifier(Classifier[Options]):
             update={"mu": mu, "eta": self.options.eta or self.adaptive_rate}
         )
         sites = len(self.sites) if settings.mode == "federated" else 1
-        strategy = replace(strategy_of(settings), options=options, sites=max(sites, 1))
+        strategy = strategy_of(settings, options, max(sites, 1))
         if "mu" in strategy.keys and mu * rate > 1:
             raise InputError(
                 f"model.mu cannot be {mu:g}: at a learning rate of {rate:g}, more than "
@@ -132,7 +156,40 @@ class GradientClassifier(Classifier[Options]):
 
     @property
     def remembers(self) -> bool:
-        return self.strategy.remembers
+        return self.strategy.remembers or self.is_personal
+
+    @cached_property
+    def is_personal(self) -> bool:
+        """One trainer has nobody to differ from."""
+        return self.settings.mode == "federated" and bool(
+            defines(self.strategy, "stays", "personal")
+        )
+
+    @property
+    def spares_rows(self) -> bool:  # type: ignore[override]
+        """A threshold would be chosen for the joint model."""
+        return not self.is_personal
+
+    @cached_property
+    def staying(self) -> Arrays:
+        """For each of the model's arrays, which of its values each site keeps to itself."""
+        if defines(self.strategy, "stays"):
+            raise InputError(f"{self._strategy_named} keeps layers, and only a network has any")
+        return {}
+
+    def at_home(self, model: Arrays, site: SiteContext) -> Arrays:
+        """With the site's own values of what stays there."""
+        own = without(model, PARTIAL)
+        for name, mask in self.staying.items():
+            if (kept := site.memory.get(f"staying {name}")) is not None:
+                own[name] = model[name].copy()
+                own[name][mask] = kept
+        return own
+
+    def personal(self, model: Arrays, site: SiteContext) -> Arrays:
+        model = self.at_home(model, site)
+        own = self.strategy.personal(model["weights"], site)
+        return model | {"weights": self._checked(own, model["weights"], "personal")}
 
     def correction_at(self, question: Question, site: SiteContext) -> Correction | None:
         return self.strategy.correction(question, site)
@@ -149,6 +206,48 @@ class GradientClassifier(Classifier[Options]):
     @abstractmethod
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         """The sum of the rows' loss gradients, each scaled to an L2 norm of at most `clip`."""
+
+    # For `Local`, whose methods of the same names explain them.
+
+    def local_batches(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
+        raise self._lacks("batches")
+
+    def gradient(
+        self, weights: Array, batch: tuple[Any, ...], rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        raise self._lacks("gradient")
+
+    def module(self, weights: Array, rng: np.random.Generator) -> Any:
+        raise self._lacks("network")
+
+    def loss(self, outputs: Any, labels: Any) -> Any:
+        raise self._lacks("loss")
+
+    def around_own_step(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def weights_of(self, trained: Any) -> Any:
+        """Of what a strategy's `train` gives."""
+        return trained
+
+    def _lacks(self, method: str) -> InputError:
+        name = self.options.name
+        return InputError(
+            f"{self._strategy_named} calls local.{method}, which {name} does not have"
+        )
+
+    @property
+    def _strategy_named(self) -> str:
+        return f"strategy {shown(self.settings.strategy)!r}"
+
+    def _checked(self, weights: Any, like: Array, hook: str) -> Array:
+        if not isinstance(weights, np.ndarray) or weights.shape != like.shape:
+            found = weights.shape if isinstance(weights, np.ndarray) else type(weights).__name__
+            raise RefusalError(
+                f"{hook} of {self._strategy_named} must give an array of shape {like.shape}, like "
+                f"the weights, not {found}"
+            )
+        return weights.astype(np.float32)
 
     @property
     def learning_rate(self) -> float:
@@ -191,46 +290,66 @@ class GradientClassifier(Classifier[Options]):
     def layout(self, question: Question) -> dict[str, Part]:
         shape = question.arrays["weights"].shape
         own = {"change": Part(shape, per_row=_LARGEST_CHANGE), "rows": Part((1,), per_row=1)}
-        return own | self.strategy.parts(shape)
+        further = self.strategy.parts(shape)
+        for name in further.keys() & {*own, SITE, "buffers", "buffer_rows"}:
+            raise InputError(f"{self._strategy_named} cannot call a part {name!r}: rename it")
+        if self.strategy.separate:
+            further = {name: replace(part, stacked=True) for name, part in further.items()}
+        return own | further
 
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
-        own, steps = copy(self), 0  # sites share the original
-        if (correction := self.correction_at(question, site)) is None:
-            return own.answer(question, rows, site.rng)
+        own, shape = copy(self), question.arrays["weights"].shape  # sites share the original
+        own.correction = correction = self.correction_at(question, site)
+        sends_more = bool(self.strategy.parts(shape))
 
         def counted(weights: Array) -> Array:
-            nonlocal steps
-            steps += 1
-            return correction(weights)
+            own._steps += 1
+            return correction(weights) if correction else np.zeros_like(weights)
 
-        own.correction, shape = counted, question.arrays["weights"].shape
-        own.gradients = np.zeros(shape) if self.strategy.parts(shape) else None
+        if defines(self.strategy, "train"):
+            own._site = site
+        elif correction or sends_more:
+            own.correction, own.gradients = counted, np.zeros(shape) if sends_more else None
         answer = own.answer(question, rows, site.rng)
-        if len(rows) and not steps:
+        if own.correction is counted and len(rows) and not own._steps:
             raise RefusalError(
                 f"strategy {self.settings.strategy!r} corrects the gradient, and the training of "
                 f"{self.options.name} never calls `self.correction`"
             )
-        if own.gradients is None:
+        if not sends_more:
             return answer
-        if not own.gradients.any():
+        if (gradients := own.gradients) is None or not gradients.any():
             rate = self.learning_rate * self.decay(question.round)
-            own.gradients -= answer.arrays["change"] / (len(rows) * rate)
-        more = self.strategy.to_server(question, site, own.gradients / steps, len(rows))
+            gradients = np.zeros(shape) - answer.arrays["change"] / (len(rows) * rate)
+        more = self.strategy.to_server(question, site, gradients / max(own._steps, 1), len(rows))
+        stack = (None,) * self.strategy.separate
+        more = {name: np.asarray(array)[*stack, ...] for name, array in more.items()}
         return Answer(answer.arrays | more, answer.loss)
 
     def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
-        weights = question.arrays["weights"]
+        weights, prepared = question.arrays["weights"], self.prepared(question.arrays, rows)
         rate = self.learning_rate * self.decay(question.round)
-        trained, loss = self.train(weights, self.prepared(question.arrays, rows), rate, rng)
+        loss: float | None
+        if self._site is None:
+            trained, loss = self.train(weights, prepared, rate, rng)
+        else:
+            # Sites in one process share the question, and a user's step may work in place.
+            own = replace(question, arrays={k: a.copy() for k, a in question.arrays.items()})
+            local = Local(self, prepared, rate, rng)
+            with self.around_own_step(rng):
+                trained = self.weights_of(self.strategy.train(own, self._site, local))
+            trained = self._checked(trained, weights, "train")
+            loss, self._steps = local.mean_loss, local.steps
         change = len(rows) * (trained - weights)
         return Answer({"change": change, "rows": np.array([len(rows)])}, loss)
 
     def update(self, state: State, question: Question, total: Total) -> State:
-        change, memory = self.strategy.optimise(self.strategy.combine(total), state.memory)
-        memory = memory | self.strategy.noted(total, state.memory)
+        seen = replace(total, arrays=total.each, each=None) if total.each else total
+        change, memory = self.strategy.aggregate(question, seen, state.memory)
+        self._checked(change, state.model["weights"], "the server's step")
         weights = state.model["weights"] + change
-        return State(state.model | {"weights": weights.astype(np.float32)}, memory)
+        model = without(state.model, PARTIAL) | {"weights": weights.astype(np.float32)}
+        return State(model | ({PARTIAL: np.ones(1)} if self.staying else {}), memory)
 
     def decay(self, number: int) -> float:
         """The share of the learning rate that a round uses."""

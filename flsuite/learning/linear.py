@@ -1,7 +1,7 @@
 """A linear model of classes, a number or a count, on standardised or hashed features."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -73,20 +73,33 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
     def train(
         self, weights: Array, rows: Rows, rate: float, rng: np.random.Generator
     ) -> tuple[Array, float]:
-        matrix, size, loss = self._matrix(weights).copy(), self.options.batch_size, 0.0
-        for _ in range(self.options.epochs):
-            shuffled = rows.take(rng.permutation(len(rows)))
+        matrix, loss, seen = self._matrix(weights).copy(), 0.0, 0
+        for x, y in self.local_batches(rows, rng):
+            batch = self._loss(x @ matrix[:-1] + matrix[-1], y)
+            step = rate if self.schema.classes else _stable_rate(rate, batch, x)
+            errors = batch.gradient * (step / len(y))
+            if self.correction:
+                matrix -= step * self._matrix(self.correction(matrix.ravel()))
+            matrix[:-1] -= x.T @ errors
+            matrix[-1] -= self._intercept_rate * errors.sum(axis=0)
+            loss, seen = loss + batch.value, seen + len(y)
+        return matrix.ravel(), loss / seen
+
+    def local_batches(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
+        def one_pass() -> Iterator[tuple[Any, ...]]:
+            shuffled, size = rows.take(rng.permutation(len(rows))), self.options.batch_size
             for start in range(0, len(rows), size):
-                x, y = shuffled.x[start : start + size], shuffled.y[start : start + size]
-                batch = self._loss(x @ matrix[:-1] + matrix[-1], y)
-                step = rate if self.schema.classes else _stable_rate(rate, batch, x)
-                errors = batch.gradient * (step / len(y))
-                if self.correction:
-                    matrix -= step * self._matrix(self.correction(matrix.ravel()))
-                matrix[:-1] -= x.T @ errors
-                matrix[-1] -= self._intercept_rate * errors.sum(axis=0)
-                loss += batch.value
-        return matrix.ravel(), loss / (len(rows) * self.options.epochs)
+                yield shuffled.x[start : start + size], shuffled.y[start : start + size]
+
+        return self.options.round_of(one_pass)
+
+    def gradient(
+        self, weights: Array, batch: tuple[Any, ...], rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        (x, y), matrix = batch, self._matrix(weights)
+        loss = self._loss(x @ matrix[:-1] + matrix[-1], y)
+        summed = np.vstack([x.T @ loss.gradient, loss.gradient.sum(axis=0)])
+        return summed.ravel() / len(y), loss.value / len(y)
 
     def clipped_sum(self, weights: Array, rows: Rows, clip: float) -> Array:
         """A row's gradient is its inputs times its errors, so their norms multiply."""

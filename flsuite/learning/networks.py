@@ -5,11 +5,12 @@ import os
 import platform
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import copy
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +19,17 @@ from torch import Tensor, nn
 from flclassificationdata.errors import RefusalError
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
 from flsuite.classifier import Answer, Part, Question, SiteContext, State, Total
-from flsuite.learning.buffers import LARGEST_CHANGE, Buffers, has_batch_norm, refuse_batch_norm
+from flsuite.learning.buffers import (
+    LARGEST_CHANGE,
+    Buffers,
+    has_batch_norm,
+    mark_staying,
+    refuse_batch_norm,
+)
 from flsuite.learning.gpu_check import chosen_device
 from flsuite.learning.gradient import GradientClassifier, Options, clip_and_add
 from flsuite.learning.outcome_scale import LARGEST_LOG, OutcomeScale, ScaledLoss, outputs_of
+from flsuite.learning.strategies.fedavg import defines
 from flsuite.settings import Settings
 
 _PREDICTION_BATCH = 64
@@ -90,24 +98,56 @@ class NetworkClassifier(GradientClassifier[Options]):
             parts["buffer_rows"] = Part((1,), per_row=1)  # a strategy may keep `rows` apart
         return parts
 
+    def statistics(self, network: nn.Module) -> Arrays:
+        """What the model holds of the network beside its weights."""
+        buffers = Buffers(network)
+        return {"buffers": buffers.read()} if buffers.names else {}
+
+    def layers(self, network: nn.Module) -> nn.Module:
+        """The module in which a strategy knows the parameters by name."""
+        return network
+
+    def seed(self, network: nn.Module, rng: np.random.Generator) -> None:
+        """Have it take its random draws, such as dropout's, from the generator."""
+
+    @cached_property
+    def staying(self) -> Arrays:
+        if not (self.is_personal and defines(self.strategy, "stays")):
+            return {}
+        network = self.network()
+        mark_staying(self.layers(network), self.strategy.stays, self._strategy_named)
+        marks = {"weights": flatten(network)} | self.statistics(network)
+        return {name: values == 1 for name, values in marks.items()}
+
     def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
-        if not self._has_buffers(question):
+        if not (self._has_buffers(question) or self.staying):
             return super().respond(question, rows, site)
-        own, buffers = copy(self), Buffers(self.network())
-        buffers.write(before := question.arrays["buffers"])
-        own._in_training = buffers.network
+        own, question = copy(self), replace(question, arrays=self.at_home(question.arrays, site))
+        network = own._in_training = self.load(question.arrays)
         answer = super(NetworkClassifier, own).respond(question, rows, site)
-        change = (len(rows) * (buffers.read() - before)).astype(np.float32)
-        more = {"buffers": change, "buffer_rows": np.array([len(rows)])}
-        return replace(answer, arrays=answer.arrays | more)
+        sent, trained = dict(answer.arrays), self.statistics(network)
+        if self._has_buffers(question):
+            change = len(rows) * (trained["buffers"] - question.arrays["buffers"])
+            sent |= {"buffers": change.astype(np.float32), "buffer_rows": np.array([len(rows)])}
+        trained["weights"] = question.arrays["weights"] + sent["change"] / len(rows)
+        for name, mask in self.staying.items():
+            site.memory[f"staying {name}"] = trained[name][mask]
+            part = "change" if name == "weights" else name
+            sent[part] = np.where(mask, 0, sent[part])
+        return replace(answer, arrays=sent)
 
     def update(self, state: State, question: Question, total: Total) -> State:
         """Buffers are plain means. A server's momentum could take a variance below zero."""
-        state = super().update(state, question, total)
+        new = super().update(state, question, total)
+        model = new.model | self.averaged(state.model, question, total)
+        kept = {k: np.where(mask, state.model[k], model[k]) for k, mask in self.staying.items()}
+        return replace(new, model=model | kept)
+
+    def averaged(self, model: Arrays, question: Question, total: Total) -> Arrays:
+        """The next round's `statistics`."""
         if not self._has_buffers(question):
-            return state
-        buffers = state.model["buffers"] + total["buffers"] / total["buffer_rows"]
-        return replace(state, model=state.model | {"buffers": buffers})
+            return {}
+        return {"buffers": model["buffers"] + total["buffers"] / total["buffer_rows"]}
 
     def _has_buffers(self, question: Question) -> bool:
         """A site does not take the server's word for it under privacy: no noise covers them."""
@@ -123,26 +163,65 @@ class NetworkClassifier(GradientClassifier[Options]):
     def fit(self, network: nn.Module, rows: Rows, rate: float, rng: np.random.Generator) -> float:
         """Train the network in place for one round. Gives the mean loss on the way."""
         with one_thread():
-            network.train()
-            optimiser, normalises = self.optimiser(network, rate), has_batch_norm(network)
-            labels = torch.tensor(rows.y, device=self.device)
-            total = torch.zeros((), device=self.device)
-            for _ in range(self.options.epochs):
-                batches = self.batches(rows.x, self.options.batch_size, rng)
-                if normalises and len(batches[-1]) == 1:  # BatchNorm cannot train on one row
-                    batches = [*batches[:-2], np.concatenate(batches[-2:])]
-                for index in batches:
-                    logits = network(*self.tensors(rows.x, index))
-                    loss = self.loss(logits, labels[index])
-                    optimiser.zero_grad()
-                    (loss + self._correction_term(network)).backward()
-                    self._note_gradient(network)
-                    optimiser.step()
-                    total += loss.detach() * len(index)
-            mean = total.item() / (len(rows) * self.options.epochs)
-        if not self.schema.classes:
-            mean += ScaledLoss(np.zeros((len(rows), 1)), rows.y).value / len(rows)
-        return mean
+            self.seed(network.train(), rng)
+            optimiser = self.optimiser(network, rate)
+            total, seen = torch.zeros((), device=self.device), 0
+            for *inputs, labels in self._batches(rows, rng, has_batch_norm(network)):
+                loss = self.loss(network(*inputs), labels)
+                optimiser.zero_grad()
+                (loss + self._correction_term(network)).backward()
+                self._note_gradient(network)
+                optimiser.step()
+                total += loss.detach() * len(labels)
+                seen += len(labels)
+        return total.item() / seen + self.loss_left_out(rows)
+
+    def loss_left_out(self, rows: Rows) -> float:
+        """The constant that `loss` lacks."""
+        if self.schema.classes:
+            return 0.0
+        return ScaledLoss(np.zeros((len(rows), 1)), rows.y).value / len(rows)
+
+    def _batches(
+        self, rows: Rows, rng: np.random.Generator, normalises: bool
+    ) -> Iterator[tuple[Tensor, ...]]:
+        def one_pass() -> list[Array]:
+            batches = self.batches(rows.x, self.options.batch_size, rng)
+            if normalises and len(batches[-1]) == 1:  # BatchNorm cannot train on one row
+                return [*batches[:-2], np.concatenate(batches[-2:])]
+            return batches
+
+        labels = torch.tensor(rows.y, device=self.device)
+        return (
+            (*self.tensors(rows.x, own), labels[own]) for own in self.options.round_of(one_pass)
+        )
+
+    def local_batches(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
+        return self._batches(rows, rng, has_batch_norm(self.network().train()))
+
+    def gradient(
+        self, weights: Array, batch: tuple[Any, ...], rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        self._in_training = network = self.restore(weights).train()
+        self.seed(network, rng)
+        loss = self.loss(network(*batch[:-1]), batch[-1])
+        parts = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+        return torch.cat([part.reshape(-1) for part in parts]).detach().cpu().numpy(), loss.item()
+
+    def module(self, weights: Array, rng: np.random.Generator) -> nn.Module:
+        network = deepcopy(self.restore(weights)).train()
+        self.seed(network, rng)
+        return network
+
+    def around_own_step(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        return one_thread()
+
+    def weights_of(self, trained: Any) -> Any:
+        if not isinstance(trained, nn.Module):
+            return trained
+        if self._in_training is not None:  # which gives the buffers
+            self._in_training.load_state_dict(trained.state_dict())
+        return flatten(trained)
 
     def _correction_term(self, network: nn.Module) -> Tensor | float:
         """A term of the loss whose gradient is the correction."""

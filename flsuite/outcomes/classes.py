@@ -41,7 +41,7 @@ class Classes(Outcome):
         confusion = tally["confusion"]
         return bool(np.count_nonzero(confusion) and not np.count_nonzero(confusion < 0))
 
-    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]:
+    def usual_scores(self, tallies: Sequence[Tally]) -> list[Scores]:
         return list(map(Scores.model_validate, class_scores.scores_of_each(tallies)))
 
     def hits(self, tally: Tally) -> tuple[int, int]:

@@ -45,7 +45,7 @@ class Number(Outcome):
         rows, _, *others = tally["sums"].tolist()
         return bool(rows >= 1 and min(others) >= 0)
 
-    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]:
+    def usual_scores(self, tallies: Sequence[Tally]) -> list[Scores]:
         return [_scores(*tally["sums"].tolist()) for tally in tallies]
 
     def baseline(self, scores: Scores) -> dict[str, float]:

@@ -7,9 +7,11 @@ from typing import cast
 
 from flclassificationdata.rows import Array
 from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.own_metric import own_scores, own_shapes
 from flsuite.outcomes.quality import Fault
 from flsuite.outcomes.scores import Curves, Scores
 from flsuite.outcomes.tally import FINAL_BINS, Tally
+from flsuite.system.user_code import Code
 
 
 class Outcome(ABC):
@@ -41,11 +43,12 @@ class Outcome(ABC):
     def counts_rows(self, tally: Tally) -> bool:
         """Whether a tally of the right shapes could come from one row or more."""
 
-    def fault_in(self, tally: Tally | None, bins: int) -> str | None:
+    def fault_in(self, tally: Tally | None, bins: int, own: Code | None = None) -> str | None:
         """What keeps a site's scores from being added, if anything. No `bins` asked for none."""
         if tally is None:
             return "sent no scores" if bins else None
-        if {name: array.shape for name, array in tally.items()} != self.tally_shapes(bins):
+        shapes = {name: array.shape for name, array in tally.items()}
+        if shapes != self.tally_shapes(bins) | own_shapes(own):
             return "sent scores in a wrong shape"
         # On a few values NumPy takes several times as long, and thousands of sites are checked.
         floats = [array.ravel().tolist() for array in tally.values() if array.dtype.kind == "f"]
@@ -53,7 +56,14 @@ class Outcome(ABC):
         return None if finite and self.counts_rows(tally) else "sent scores that count no rows"
 
     @abstractmethod
-    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]: ...
+    def usual_scores(self, tallies: Sequence[Tally]) -> list[Scores]: ...
+
+    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]:
+        found = self.usual_scores(tallies)
+        for scores, tally in zip(found, tallies, strict=True):
+            if own := own_scores(tally):
+                scores.own = own
+        return found
 
     def scores(self, tally: Tally) -> Scores:
         return self.scores_of_each([tally])[0]

@@ -39,7 +39,7 @@ class Survival(Outcome):
         rows, events, pairs, concordant = tally["pairs"].tolist()
         return bool(rows >= 1 and 0 <= events <= rows and 0 <= concordant <= pairs)
 
-    def scores_of_each(self, tallies: Sequence[Tally]) -> list[Scores]:
+    def usual_scores(self, tallies: Sequence[Tally]) -> list[Scores]:
         return [
             Scores(rows=int(rows), events=int(events), c_index=right / pairs if pairs else None)
             for rows, events, pairs, right in (tally["pairs"].tolist() for tally in tallies)

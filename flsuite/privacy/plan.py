@@ -121,7 +121,7 @@ class Plan:
             yield Planned(StepName.HAND_OUT, after)
         if settings.start_from and exact and not settings.final_fit:  # noise covers one model only
             yield Planned(StepName.START_SCORING, 0, bins=FINAL_BINS)
-        if settings.personalise:
+        if settings.personalise or self.classifier.is_personal:
             yield Planned(StepName.TUNING, after + 1, bins=FINAL_BINS)
 
     def _asides(self) -> Iterator[Planned]:

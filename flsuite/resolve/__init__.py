@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from functools import cache
+from keyword import iskeyword
+from math import isfinite
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -12,17 +14,18 @@ from flclassificationdata.origins import source_of
 from flclassificationdata.resolve import resolve_data, site_names
 from flsuite.classifier import ANALYSES, Family, check_installed, family, models
 from flsuite.resolve import rules
-from flsuite.resolve.code import with_pinned_strategy
+from flsuite.resolve.code import code_in, of_flower, with_pinned_code
 from flsuite.resolve.defaults import for_mode_and_engine, for_real_sites
 from flsuite.resolve.privacy import mechanism_of, with_copies_counted, with_privacy
 from flsuite.settings import POOLED, ModelSettings, Settings
-from flsuite.system.user_code import Code
+from flsuite.system.user_code import KEYS, Code
 
 # How the keys begin that only a federation has a use for.
 FEDERATED_KEYS = (
     *("quorum", "deadline", "fault_tolerant", "cohort", "secagg", "personalise"),
-    *("faults.", "compress.", "privacy.noise"),
+    *("faults.", "compress.", "clock.", "privacy.noise"),
 )
+_OF_A_STUDY = ("seeds", "arms", "tune", "app", ANALYSES)  # keys that no single run has
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -62,20 +65,26 @@ def parse(flat: Mapping[str, Any]) -> Settings:
         hint = f" (is {near[0]!r} a slip?)" if near else ""
         raise InputError(f"model.name is missing{hint}: choose from {', '.join(models())}")
     known = known_keys(flat["model.name"])
-    tree: dict[str, Any] = {}
+    tree, params = dict[str, Any](), dict[str, Any]()
     for key, value in flat.items():
         if key.startswith("params."):
-            tree.setdefault("params", {})[key.removeprefix("params.")] = value
+            params |= _param(key.removeprefix("params."), value)
             continue
         if key not in known:
-            raise UnknownError(
-                _unknown_key(key, [*known, "seeds", "arms", "tune", "app", ANALYSES], flat["model.name"])
-            )
+            raise UnknownError(_unknown_key(key, [*known, *_OF_A_STUDY], flat["model.name"]))
         table, _, name = key.rpartition(".")
         (tree.setdefault(table, {}) if table else tree)[name] = value
     tree["model"] = validated(_options(flat["model.name"]), tree["model"], "model.")
-    settings: Settings = validated(Settings, tree, "")
+    settings: Settings = validated(Settings, tree | ({"params": params} if params else {}), "")
     return settings
+
+
+def _param(name: str, value: Any) -> dict[str, Any]:
+    if not (name.isascii() and name.isidentifier()) or iskeyword(name):
+        raise InputError(f"params.{name} can be no keyword parameter in Python: rename it")
+    if not isinstance(value, str | int) and not (isinstance(value, float) and isfinite(value)):
+        raise InputError(f"params.{name} cannot be {value!r}: give a number, a text or true")
+    return {name: value}
 
 
 def resolve(settings: Settings) -> Settings:
@@ -87,9 +96,9 @@ def resolve(settings: Settings) -> Settings:
         _choose(f"privacy.mechanism for {name}", mechanism, [*kind.mechanisms, "none"])
     if settings.data.remote and not kind.vertical:
         settings = for_real_sites(settings)
-    settings = kind.adjust(with_privacy(with_pinned_strategy(settings), kind))
+    settings = kind.adjust(with_privacy(with_pinned_code(settings), kind))
     strategy, rounds = settings.strategy or kind.strategies[0], settings.rounds or kind.rounds
-    if not Code.named(strategy):
+    if not (Code.named(strategy) or of_flower(strategy)):
         _choose(f"strategy for {name}", strategy, kind.strategies)
     settings = _with_data(settings.changed(strategy=strategy, rounds=rounds), kind)
     settings = with_copies_counted(for_mode_and_engine(settings))
@@ -149,7 +158,20 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     known = known_keys(settings.model.name).keys() - {"privacy.mechanism"}  # which may be "none"
     idle = [(tuple(keys), reason) for applies, keys, reason in groups if applies]
     unused = {key: reason for keys, reason in idle for key in known if key.startswith(keys)}
+    unused |= {f"params.{key}": "no code of this arm has that keyword" for key in settings.params}
+    for key in _params_in_use(settings):
+        del unused[f"params.{key}"]
     return unused | settings.model.unused_keys(settings)
+
+
+def _params_in_use(settings: Settings) -> set[str]:
+    """Without `params`, no file is run to find out."""
+    if not settings.params:
+        return set()
+    used = set(getattr(settings.model, "params_of_strategy", lambda _: ())(settings))
+    for code in filter(None, (code_in(settings, key) for key in KEYS if key != "strategy")):
+        used |= code.bound().keywords.keys()
+    return used
 
 
 def runs_of(settings: Settings) -> list[Settings]:
@@ -183,6 +205,9 @@ def _unknown_key(key: str, known: list[str], model_name: str) -> str:
     near = [other for other in known if other.rpartition(".")[2] == last]
     near = near or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
     scope = f" for model {model_name!r}" if key.startswith("model.") else ""
+    if scope and (others := [name for name in models() if key in known_keys(name)]):
+        hint = f", or did you mean {near[0]!r}?" if near else ""
+        return f"unknown key {key!r}{scope}: it is a key of {', '.join(others)}{hint}"
     if near:
         return f"unknown key {key!r}{scope}: did you mean {near[0]!r}?"
     siblings = [other for other in known if other.rpartition(".")[0] == key.rpartition(".")[0]]

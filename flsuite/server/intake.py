@@ -4,13 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
+import numpy as np
+
 from flclassificationdata.rows import Arrays
-from flsuite.classifier import Part, Step
+from flsuite.classifier import SITE, Part, Step
 from flsuite.outcomes.kinds import outcome_of
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
 from flsuite.protocol.checks import RunningSum, fault_in
 from flsuite.protocol.messages import Replies, Reply, Request, StepName, into_sum
+from flsuite.resolve.code import code_in
 from flsuite.system.processes.metering import CpuTimer
 
 _VALUES_AT_ONCE = 2**12  # small answers are taken in runs, since the same code is then at hand
@@ -23,7 +26,8 @@ class Intake:
         self._plan, self._step, self._layout = plan, step, layout
         self._settings = plan.settings
         self._outcome = outcome_of(plan.method.schema.outcome, plan.method.schema.classes)
-        self._sum = RunningSum(layout)
+        self._own_metric = code_in(plan.settings, "own_metric")
+        self._sum, self._added = RunningSum(layout), list[str]()
         self.answered = 0  # the sites that are in the sum
 
     def take(self, requests: Sequence[Request], outcome: Replies) -> None:
@@ -43,11 +47,14 @@ class Intake:
                 outcome.server_cpu_s += adding.seconds
         if not self._settings.secagg and (self.answered or self._settings.poisson_cohorts):
             outcome.total = self._sum.arrays()
+            if "rows" in self._layout and self._layout["rows"].stacked:  # no site says who it is
+                outcome.total[SITE] = np.array(self._added)
 
     def _scores(self, request: Request, reply: Reply, outcome: Replies) -> Reply:
         """The reply without its answer. A site may keep the scores of its tuned model to itself."""
         kept = (tally := reply.tally) is None and request.step == StepName.TUNING
-        if fault := self._outcome.fault_in(tally, 0 if kept else self._plan.find(request).bins):
+        bins = 0 if kept else self._plan.find(request).bins
+        if fault := self._outcome.fault_in(tally, bins, self._own_metric):
             outcome.failures[request.site], tally = fault, None
         return Reply(None, tally, reply.meters)
 
@@ -60,4 +67,5 @@ class Intake:
         elif site not in outcome.failures:
             # A guarantee for clients does not rest on their own clipping.
             self._sum.add(bounded(answer, self._layout) if self._plan.central else answer)
+            self._added.append(site)
             self.answered += 1

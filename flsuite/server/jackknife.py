@@ -35,6 +35,8 @@ def of_run(
     classifier: Classifier[ModelSettings], model: Arrays, dataset: Dataset, scored: list[str]
 ) -> Jackknife:
     """On the held-out rows of the sites that have `scored` the model."""
+    if classifier.is_personal:  # the server does not have the models that they scored
+        return {}
     sites = [site for site in dataset.sites if site in scored]  # in an order that no run changes
     predictions, ys = {}, []
     for site in sites:

@@ -4,7 +4,8 @@ The archive's `header` is JSON: the format's version, the `[model]` settings, th
 encoder's settings. Arrays named `model/...` are the parameters, and `encoder/...` the encoder's.
 `carried/...` and the header's `lineage` serve only a run that goes on from the model.
 Format 2 adds `reading`, a site's mends, without which its files would be misread.
-Format 3 adds outcomes other than classes. A file has the lowest format that holds it.
+Format 3 adds outcomes other than classes, and the `params` of a user's network.
+A file has the lowest format that holds it.
 """
 
 from dataclasses import asdict, dataclass
@@ -19,9 +20,9 @@ from flclassificationdata.features.encoders import Encoder
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.rows import Arrays, Schema, pool
-from flsuite.classifier import Classifier, check_installed, family
+from flsuite.classifier import PARTIAL, Classifier, check_installed, family
 from flsuite.outcomes.tally import Tally
-from flsuite.resolve.code import named_code
+from flsuite.resolve.code import code_in
 from flsuite.settings import ModelSettings, Settings
 from flsuite.store import operating_points
 from flsuite.store.absent import stored_settings
@@ -70,9 +71,11 @@ def save(
         positive = None  # which class is the rarer rests on exact counts, so only the record tells
     reading = reading and reading.as_mends()
     is_plain = not ((reading and reading.columns) or parameters.keys() & {"fill", "decision"})
+    network = code_in(settings, "model.module")
+    params = network.bound().keywords if network and settings.params else {}
     header = {
         "format": (PLAIN_FORMAT if is_plain else _CLASSES_FORMAT)
-        if data.schema.classes
+        if data.schema.classes and not params and PARTIAL not in parameters
         else FORMAT,
         "model": settings.model.model_dump(),
         "schema": asdict(data.schema),
@@ -83,6 +86,8 @@ def save(
         "ranges": _training_ranges(settings, data),
         "lineage": lineage,
     }
+    if params:
+        header["params"] = params
     if settings.data.duration:  # a site replaces its model only by one for the same event
         header["survival"] = [settings.data.duration, settings.data.positive]
     if data.written:
@@ -118,7 +123,7 @@ class ModelFile:
     path: Path
     header: dict[str, Any]
     arrays: Arrays
-    settings: Settings  # only `model` is filled in
+    settings: Settings  # only `model` and `params` are filled in
     module: str | PathLike[str] | None = None  # the Python file that the user lets it run
 
     @classmethod
@@ -136,7 +141,8 @@ class ModelFile:
         with reading(path):
             if "party" in header:
                 raise InputError(f"{path} is one party's part: name the {FILE_NAME} of its run")
-            return cls(path, header, arrays, stored_settings({"model": header["model"]}), module)
+            stated = {"model": header["model"], "params": header.get("params", {})}
+            return cls(path, header, arrays, stored_settings(stated), module)
 
     @property
     def vertical(self) -> bool:
@@ -151,6 +157,11 @@ class ModelFile:
     def build(self) -> Model:
         """The model of a horizontal run."""
         check_installed(self.settings.model.name)
+        if PARTIAL in self.section("model/"):
+            raise InputError(
+                f"{self.path} lacks the layers that stayed at each site: name a site's own model, "
+                "which a run without cohorts keeps as tuned/SITE.npz"
+            )
         self._check_module(self.module)
         kind = family(self.settings.model.name)
         with reading(self.path):
@@ -160,7 +171,7 @@ class ModelFile:
 
     def _check_module(self, module: str | PathLike[str] | None) -> None:
         """The path in the file is never opened: only its digest counts."""
-        if not (code := next(iter(named_code(self.settings)), None)):
+        if not (code := code_in(self.settings, "model.module")):
             if module is not None:
                 raise InputError("--module is for a model whose model.name is 'torch'")
             return

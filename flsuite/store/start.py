@@ -26,7 +26,8 @@ from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import reading
 
 IN_SHARD = "start"  # the folder of a rehearsal's copy, in the server's shard
-_NEVER_INHERITED = ("model.module", "model.weights_file")  # a model file names nothing to open
+# A model file names nothing to open.
+_NEVER_INHERITED = ("model.module", "model.loss", "model.weights_file")
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def with_start(keys: Mapping[str, Any]) -> dict[str, Any]:
     name = file.settings.model.name
     if keys.get("model.name", name) != name:
         raise InputError(f"start_from is a model of {name!r}, not of {keys['model.name']!r}")
-    model = flatten({"model": file.settings.model.model_dump(exclude_none=True)})
+    model = flatten(file.settings.model_dump(include={"model", "params"}, exclude_none=True))
     merged = {key: value for key, value in model.items() if key not in _NEVER_INHERITED}
     merged |= dict(keys) | {"start_from": f"{file.path}{PIN}{pinned or digest}"}
     GOES_ON.check(settings := parse(merged))

@@ -5,20 +5,27 @@ is thereby part of the run's identity and of its saved model, and no other bytes
 """
 
 import hashlib
+import inspect
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from flclassificationdata.errors import InputError, RefusalError
 
-KEYS = ("model.module", "strategy")  # the study keys that can name a file
+# The study keys that can name a file, each with what to give it.
+KEYS = {
+    "model.module": "give FILE.py:NAME, where NAME(shape, classes) makes the network",
+    "model.loss": "give FILE.py:NAME, where NAME(outputs, targets) gives a loss for each row",
+    "strategy": "name a class in it, FILE.py:NAME",
+    "own_metric": "give FILE.py:NAME, where NAME(predicted, targets) gives a value for each row",
+}
 
 _FORM = re.compile(r"(.+\.py):([^\W\d]\w*)(?:@([0-9a-f]{64}))?", re.DOTALL)
 _held: dict[str, tuple[Path, bytes]] = {}  # by digest
@@ -33,6 +40,7 @@ class Code:
     path: Path
     name: str
     digest: str | None
+    params: tuple[tuple[str, Any], ...] = ()  # the study's
 
     @classmethod
     def named(cls, value: object) -> "Code | None":
@@ -75,6 +83,10 @@ class Code:
             )
         return getattr(module, self.name)
 
+    def bound(self) -> "partial[Any]":
+        """A function of two arguments, given those of the `params` that it has keywords for."""
+        return _bound(self, repr(self.params))
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Around a call of this code. It may fail in a library, with no line of its own running."""
@@ -84,6 +96,28 @@ class Code:
             raise
         except (Exception, SystemExit) as error:
             raise CodeError(f"{self.title} raised {type(error).__name__}") from error
+
+
+def keywords(
+    function: Callable[..., Any], params: Mapping[str, Any], title: str, after: int = 0
+) -> dict[str, Any]:
+    """The `params` that it names after its first arguments. It must need no others."""
+    named = [
+        own
+        for place, own in enumerate(_parameters(function))
+        if own.kind == own.KEYWORD_ONLY
+        or (own.kind == own.POSITIONAL_OR_KEYWORD and place >= after)
+    ]
+    for own in (own for own in named if own.default is own.empty and own.name not in params):
+        raise InputError(f"{title} takes {own.name}, and the study has no params.{own.name}")
+    return {own.name: params[own.name] for own in named if own.name in params}
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # one that is written in C
+        return []
 
 
 def hold(path: Path) -> str:
@@ -123,6 +157,15 @@ def with_traceback(error: BaseException) -> str | None:
 def forget_modules() -> None:
     """Between runs, so that none finds what another has left in a file's globals."""
     _run.cache_clear()
+    _bound.cache_clear()
+
+
+@cache
+def _bound(code: Code, types: str) -> "partial[Any]":
+    """`types` keeps 1, 1.0 and True apart."""
+    if not callable(function := code.load()):
+        raise InputError(f"{code.title} must be a function, not {type(function).__name__}")
+    return partial(function, **keywords(function, dict(code.params), code.title, after=2))
 
 
 @cache

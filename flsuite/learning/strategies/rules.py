@@ -1,9 +1,9 @@
 """The rows of the table of rules that hold for every model that takes gradient steps."""
 
-from dataclasses import replace
 from typing import cast
 
 from flsuite.learning.strategies import strategy_of
+from flsuite.learning.strategies.fedavg import defines
 from flsuite.learning.strategies.krum import Krum
 from flsuite.learning.strategies.robust import Robust
 from flsuite.resolve.traits import PRIVACY, SECAGG, SUMMED_STEPS, in_a_round, too_few_sites
@@ -25,8 +25,17 @@ def _selects_too_many(settings: Settings) -> str | bool:
 
 
 def _sends_more(settings: Settings) -> str | bool:
-    strategy = replace(strategy_of(settings), sites=len(settings.data.sites or ()))
+    strategy = strategy_of(settings, sites=len(settings.data.sites or ()))
     return bool(strategy.parts((1,))) and repr(shown(settings.strategy))
+
+
+def _with_hooks(name: str, *hooks: str) -> Trait:
+    return Trait(name, lambda s: ", ".join(defines(strategy_of(s), *hooks)))
+
+
+def _unbounded(settings: Settings) -> str:
+    parts = strategy_of(settings, sites=len(settings.data.sites or ())).parts((1,))
+    return ", ".join(name for name, part in parts.items() if part.per_row is None or part.stacked)
 
 
 _SEPARATE = Trait(
@@ -58,5 +67,22 @@ RULES: tuple[Rule, ...] = (
         PRIVACY,
         "no noise covers the rest, such as SCAFFOLD's control variate, a gradient on a site's rows",
         "'fedprox' limits drift and can be private",
+    ),
+    _with_hooks("a strategy with a local step of its own", "train").excludes(
+        PRIVACY,
+        "the noise is made for the suite's own steps",
+        "A correction and a model.loss can be private",
+    ),
+    _with_hooks("a strategy with a model for each site", "stays", "personal").excludes(
+        PRIVACY, "no noise covers what stays at a site, nor the scores that rest on it"
+    ),
+    _with_hooks("a strategy that defines to_server", "to_server").needs(
+        Trait("parts", lambda s: bool(defines(strategy_of(s), "parts"))),
+        "that declares what is sent",
+    ),
+    SECAGG.excludes(
+        Trait("a strategy's part that has no bound", _unbounded),
+        "masks add whole numbers within a range",
+        "Give it a per_row",
     ),
 )

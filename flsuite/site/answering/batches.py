@@ -131,7 +131,8 @@ class Batches:
 
     def _score(self, question: Question, bins: int, sites: dict[str, Ready]) -> None:
         held = {site: rows for site in sites if len(rows := self._held_out(site))}
-        if not held or self._plan.classifier.sites_in(model := question.arrays):
+        model = question.arrays
+        if not held or self._settings.own_metric or self._plan.classifier.sites_in(model):
             return
         rows, sizes = pool([*held.values()]), [len(own) for own in held.values()]
         predictions = self._plan.classifier.predict(model, rows.x)

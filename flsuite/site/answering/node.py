@@ -109,14 +109,14 @@ class Node:
         if self.plan.releases and not ready.answer:
             check_values(request.question, self.settings.privacy)
         if planned.name == StepName.TUNING:
-            return self._tuner.serve(request, planned.bins)
+            return self._tuner.serve(self._with_own_model(request), planned.bins)
         if self.clearance and planned.name == StepName.UNITS:
             compare_units(self.clearance, request)
         if self.clearance and planned.name == StepName.HAND_OUT:
-            keep(self.clearance, request)
+            keep(self.clearance, self._with_own_model(request))
         meters, counts, answer = Meters(), ready.tally, None
         if planned.bins and counts is None and len(rows := self.dataset.test(request.site)):
-            model, classifier = request.question.arrays, self.plan.classifier
+            model, classifier = self._with_own_model(request).question.arrays, self.plan.classifier
             counts = exact_tally(classifier, model, request.site, rows, planned.bins, meters)
         if ready.answer and (self.plan.releases or not masked):  # zeros, or the server checks it
             answer, meters.train_loss = ready.answer.arrays, self._told_loss(ready.answer)
@@ -140,6 +140,16 @@ class Node:
             if lot.random() < chance:
                 raise RunError("dropped out, as faults.dropout asks")
         return planned
+
+    def _with_own_model(self, request: Request) -> Request:
+        """For a step that uses the model, where the strategy gives each site its own."""
+        site, question = request.site, request.question
+        if not self.plan.classifier.is_personal or request.step == StepName.START_SCORING:
+            return request
+        memory = self.account.ledger(site, request.edition).recall(question.round)
+        context = site_context(self.settings, site, question.round, memory)
+        model = self.plan.classifier.personal(question.arrays, context)
+        return replace(request, question=replace(question, arrays=model))
 
     @cached_property
     def _tuner(self) -> Tuner:

@@ -7,8 +7,10 @@ from flclassificationdata.rows import Array, Arrays, Rows
 from flsuite.classifier import Classifier
 from flsuite.learning.column_survey import filled
 from flsuite.learning.threshold import cut_of
+from flsuite.outcomes.own_metric import own_tally
 from flsuite.outcomes.tally import Tally
 from flsuite.protocol.messages import Meters
+from flsuite.resolve.code import code_in
 from flsuite.settings import ModelSettings
 from flsuite.system.processes.metering import CpuTimer
 
@@ -33,6 +35,9 @@ def exact_tally(
         with CpuTimer() as inference:
             predictions = predicted(classifier, model, site, rows)
         counts = classifier.outcome.tally(predictions, rows.y, bins, cut_of(model))
+        if code := code_in(classifier.settings, "own_metric"):
+            of_classes = bool(classifier.schema.classes)
+            counts |= own_tally(code, predictions, rows.y, of_classes=of_classes)
     meters.eval_cpu_s = scoring.seconds
     meters.inference_us = inference.seconds / len(rows) * 1e6
     return counts

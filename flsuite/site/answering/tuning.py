@@ -1,5 +1,6 @@
 """`personalise`: a site tunes the final model on its own rows, and keeps the result.
 
+Without that key, this step only saves the model that a strategy gives each site for itself.
 A tuned model has seen the rows with no noise, so no epsilon covers it or its scores.
 """
 
@@ -72,10 +73,12 @@ class Tuner:
 
     def _scored(self, request: Request, bins: int) -> Reply:
         site, meters = request.site, Meters()
-        model = self._tuned(request.question.arrays, site)
+        model = request.question.arrays
+        if self.settings.personalise:
+            model = self._tuned(model, site)
         if self.policy.path or not self.settings.cohort:
             self._save(model, site)
-        if not len(rows := self.dataset.test(site)):
+        if not (self.settings.personalise and len(rows := self.dataset.test(site))):
             return Reply(None, None, meters)
         return Reply(None, exact_tally(self.classifier, model, site, rows, bins, meters), meters)
 
