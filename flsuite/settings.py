@@ -1,13 +1,14 @@
 """The settings of one run. docs/studies.md explains each key."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, SerializeAsAny, field_validator
 
 from flclassificationdata.errors import InputError
+from flclassificationdata.seeds import stream
 from flclassificationdata.settings import DataSettings, Section
 
 POOLED = "pooled"  # the site that holds all training rows, in central mode
@@ -152,10 +153,17 @@ class FaultSettings(Section):
     """The `[faults]` table: faults that are injected on purpose."""
 
     dropout: float = Field(0.0, ge=0, lt=1)  # the chance that a site misses a round
-    poison: float = Field(0.0, ge=0, lt=1)  # the share of sites whose updates are hostile
+    poison: float = Field(0.0, ge=0, lt=1)  # the share of sites that are hostile
+    attack: Literal["reverse", "label-flip", "backdoor"] = "reverse"  # what those do
 
-    def poisoned_of(self, sites: int) -> int:
-        return int(self.poison * sites + 0.5)
+
+class ClockSettings(Section):
+    """The `[clock]` table: what the sites' work and messages take in simulated time."""
+
+    slow: float = Field(0.0, ge=0, lt=1)  # the share of sites that are slow
+    slowdown: float = Field(10.0, ge=1, le=1e6)  # how many times as long those take
+    link: float = Field(10.0, ge=1e-6)  # megabits a second, at each site and each way
+    deadline: float | None = Field(None, gt=0)  # simulated seconds, for one round
 
 
 class CompressSettings(Section):
@@ -211,6 +219,7 @@ class Settings(Defaultable):
     params: dict[str, bool | int | float | str] = Field(default_factory=dict)  # for a user's code
     privacy: PrivacySettings = PrivacySettings()
     faults: FaultSettings = FaultSettings()
+    clock: ClockSettings = ClockSettings()
     compress: CompressSettings = CompressSettings()
     personalise: bool = False  # whether each site tunes the final model on its own rows
     start_from: str | None = Field(None, min_length=1)  # a saved model to go on from
@@ -262,6 +271,11 @@ class Settings(Defaultable):
         return self.fault_tolerant or self.strategy == "fault-tolerant"
 
     @property
+    def buffered(self) -> bool:
+        """Whether a round is the next `quorum` updates to arrive, whichever model they began at."""
+        return self.strategy == "fedbuff" and self.mode == "federated"
+
+    @property
     def poisson_cohorts(self) -> bool:
         """Whether `cohort` is only the mean size. A secure sum needs a size that is known."""
         return bool(self.cohort) and self.privacy.client_level and not self.secagg
@@ -271,6 +285,11 @@ class Settings(Defaultable):
         if table:
             values = {table: getattr(self, table).model_copy(update=values)}
         return self.model_copy(update=values)
+
+    def share_of(self, sites: Sequence[str], share: float, purpose: str) -> set[str]:
+        """So many of the sites, to the nearest whole. Only the seed and the purpose choose them."""
+        order = stream(self.seed, purpose).permutation(len(sites))
+        return {sites[index] for index in order[: int(share * len(sites) + 0.5)]}
 
     def quorum_of(self, sites: int) -> int:
         """How many must reply in a round, if so many sites train."""

@@ -1,7 +1,14 @@
 """The defaults that follow from where a study runs, and from its mode."""
 
 from flsuite.resolve.privacy import mechanism_of
-from flsuite.settings import CompressSettings, FaultSettings, LinkSettings, RaySettings, Settings
+from flsuite.settings import (
+    ClockSettings,
+    CompressSettings,
+    FaultSettings,
+    LinkSettings,
+    RaySettings,
+    Settings,
+)
 
 
 def for_real_sites(settings: Settings) -> Settings:
@@ -37,6 +44,7 @@ def without_federated_keys(settings: Settings) -> Settings:
     """Masks that a study promises to real sites are never dropped: a rule refuses them instead."""
     return settings.changed(
         faults=FaultSettings(),
+        clock=ClockSettings(),
         compress=CompressSettings(),
         personalise=False,
         cohort=None,

@@ -3,13 +3,14 @@
 A classifier adds rows in `ModelSettings.rules`. docs/combinations.md is generated from them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PureWindowsPath
 
 from flclassificationdata.features.columns import outcome_range
 from flclassificationdata.outcomes import QUANTITIES
 from flsuite.classifier import family
 from flsuite.outcomes.kinds import outcome_of
+from flsuite.resolve.code import of_flower
 from flsuite.resolve.traits import (
     AUDIT,
     LOCAL_STEPS,
@@ -27,6 +28,7 @@ from flsuite.resolve.traits import (
 from flsuite.settings import (
     MOST_LEFT_OUT,
     MOST_STEPS,
+    ClockSettings,
     LinkSettings,
     ModelSettings,
     Rule,
@@ -98,6 +100,18 @@ def _leaves_a_trainer(settings: Settings) -> bool:
     return len(settings.data.sites or ()) > (settings.leave_site_out is True)
 
 
+def _some_site(name: str, share: Callable[[Settings], float]) -> Trait:
+    return Trait(name, lambda s: bool(s.share_of(s.data.sites or (), share(s), name)))
+
+
+def _lacks_trigger(settings: Settings) -> str | bool:
+    if getattr(settings.model, "frozen", False):
+        return "model.frozen"
+    features = settings.data.features
+    is_mean = features in ("word2vec", "subwords") and not family(settings.model.name).sequences
+    return is_mean and f"the mean of the vectors of {features!r}"
+
+
 def _leaves_folder(settings: Settings) -> bool:
     paths = map(PureWindowsPath, settings.data.files or ())  # which takes either slash
     return any(path.anchor or ".." in path.parts for path in paths)
@@ -113,7 +127,16 @@ _NO_STEPS = Trait("a model that takes no gradient steps", _takes_no_steps)
 _CLIENT_LEVEL = key("privacy.unit", "client")
 _SHARED_NOISE = Trait("shared noise", lambda s: s.privacy.shared)
 _NOISY_SCORES = key("privacy.scores", "noisy")
+_OWN_METRIC = key("own_metric")
 _LEFT_OUT = key("leave_site_out")
+_NO_ROWS = Trait("an engine whose server holds no rows", lambda s: s.deployed and s.engine)
+_DEADLINE = key("clock.deadline")
+_FEDBUFF = Trait("strategy 'fedbuff'", lambda s: s.buffered)
+_REVERSAL = Trait(
+    'faults.poison with faults.attack = "reverse"',
+    lambda s: bool(s.faults.poison) and s.faults.attack == "reverse",
+)
+_LABEL_FLIP, _BACKDOOR = key("faults.attack", "label-flip"), key("faults.attack", "backdoor")
 
 GOES_ON = key("start_from").excludes(
     Trait("a model that cannot go on", lambda s: s.model.cannot_go_on(s)),
@@ -130,8 +153,14 @@ RULES = (
     ),
     key("metric").excludes(
         Trait("an outcome that has no such score", _foreign_metric),
-        "classes have auc, f1, f1_macro and accuracy, a number or a count has rmse, mae and r2, "
-        "and survival has c_index",
+        "classes have auc, f1, f1_macro, accuracy and balanced_accuracy, a number or a count has "
+        "rmse, mae and r2, and survival has c_index",
+        "A function of your own goes in own_metric",
+    ),
+    _OWN_METRIC.excludes(_NOISY_SCORES, "nothing bounds what one row adds to it"),
+    _OWN_METRIC.excludes(_VERTICAL, "its parties do not load your code"),
+    _OWN_METRIC.excludes(
+        Trait("an analysis", lambda s: s.analyses_only), "that scores no held-out rows"
     ),
     NO_CLASSES.excludes(AUDIT, "its attack and its canaries are made for classes"),
     NO_CLASSES.excludes(
@@ -256,7 +285,7 @@ RULES = (
         "more sites must train than privacy.colluders",
     ),
     _SHARED_NOISE.excludes(
-        key("faults.poison"),
+        _REVERSAL,
         "a poisoned site's rows would count ten times in the sum, beside too little noise",
         _OWN_NOISE,
     ),
@@ -274,10 +303,7 @@ RULES = (
     AUDIT.excludes(_CLIENT_LEVEL, "its canaries are rows"),
     AUDIT.excludes(_NOISY_SCORES, "its figures come from the rows"),
     AUDIT.excludes(_VERTICAL, "no party holds a whole row"),
-    AUDIT.excludes(
-        Trait("an engine whose server holds no rows", lambda s: s.deployed and s.engine),
-        "an audit reads the rows",
-    ),
+    AUDIT.excludes(_NO_ROWS, "an audit reads the rows"),
     AUDIT.excludes(key("start_from"), "it knows none of the earlier rows"),
     # Rounds, and what acts on them
     key("quorum").excludes(too_few_sites(lambda s: s.quorum), "no round could reach it"),
@@ -300,16 +326,12 @@ RULES = (
         "Set secagg = true",
     ),
     key("fault_tolerant").excludes(_NO_STEPS, "it skips rounds, and such a model needs each one"),
-    Trait("a strategy in a file", lambda s: bool(Code.named(s.strategy))).excludes(
-        _NO_STEPS, "there is no update to combine"
-    ),
+    Trait(
+        "a strategy in a file, or one of Flower's",
+        lambda s: bool(Code.named(s.strategy) or of_flower(s.strategy)),
+    ).excludes(_NO_STEPS, "there is no update to combine"),
     key("compress.bits").excludes(_NO_STEPS, "there is no update to compress"),
     key("personalise").excludes(_NO_STEPS, "a site tunes the model by such steps"),
-    key("faults.poison").excludes(_NO_STEPS, "there is no update to poison"),
-    key("faults.poison").needs(
-        Trait("a hostile site", lambda s: s.faults.poisoned_of(len(s.data.sites or ())) > 0),
-        "its share rounds to none of the sites",
-    ),
     GOES_ON,
     key("final_fit").excludes(
         PRIVACY,
@@ -322,6 +344,53 @@ RULES = (
     key("final_fit").excludes(
         Trait("data.fraction", lambda s: s.data.fraction < 1), "it leaves rows out"
     ),
+    # Attacks
+    key("faults.poison").needs(
+        _some_site("a hostile site", lambda s: s.faults.poison),
+        "its share rounds to none of the sites",
+    ),
+    _REVERSAL.excludes(
+        _NO_STEPS, "there is no update to reverse", 'For classes, set faults.attack = "label-flip"'
+    ),
+    _LABEL_FLIP.excludes(NO_CLASSES, "it gives each row the next class", "Use 'reverse'"),
+    _LABEL_FLIP.excludes(_VERTICAL, "only one party holds labels"),
+    _LABEL_FLIP.excludes(
+        Trait("an analysis", lambda s: s.model.has_analysis(s)),
+        "its table would be of the true labels",
+    ),
+    _BACKDOOR.excludes(NO_CLASSES, "its trigger calls up a class", "Use 'reverse'"),
+    _BACKDOOR.excludes(_NO_STEPS, "it is trained into a model that has begun to learn"),
+    _BACKDOOR.needs(
+        Trait("two rounds or more", lambda s: (s.rounds or 0) > 1), "it begins after the first"
+    ),
+    _BACKDOOR.excludes(
+        Trait("features of a whole picture or mail", _lacks_trigger),
+        "they have no pixel or word to put the trigger in",
+        "Train the whole network, or read hashed words",
+    ),
+    _BACKDOOR.excludes(_NO_ROWS, "its success is measured on the held-out rows"),
+    _BACKDOOR.excludes(_NOISY_SCORES, "its success is an exact share of the held-out rows"),
+    # The simulated clock
+    REAL_SITES.excludes(
+        Trait("[clock]", lambda s: s.clock != ClockSettings()),
+        "they take their own time",
+        "The key deadline is in real seconds",
+    ),
+    key("clock.slow").needs(
+        _some_site("a slow site", lambda s: s.clock.slow), "its share rounds to none of the sites"
+    ),
+    _DEADLINE.excludes(_NO_STEPS, "such a model needs every site in every round"),
+    _DEADLINE.excludes(
+        PRIVACY, "a site's rows would decide whether it is in a sum, and no noise covers that"
+    ),
+    _DEADLINE.excludes(
+        SECAGG, "a secure sum is set up among all sites of a round", "Try faults.dropout"
+    ),
+    _FEDBUFF.excludes(REAL_SITES, "its updates arrive by the simulated clock"),
+    _FEDBUFF.excludes(
+        PRIVACY, "a site's rows would decide when its update arrives, and no noise covers that"
+    ),
+    _FEDBUFF.excludes(_DEADLINE, "its rounds wait for no particular site", "Lower quorum instead"),
     # A site that the model never saw
     _LEFT_OUT.excludes(
         REAL_SITES,

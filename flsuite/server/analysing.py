@@ -12,6 +12,7 @@ from flsuite.privacy.guarantee import guarantee
 from flsuite.privacy.plan import Plan
 from flsuite.server.asking import Sites
 from flsuite.server.checkpoint import Checkpoint
+from flsuite.server.clock import Clock
 from flsuite.server.loop import Federation
 from flsuite.server.questions import Questions
 from flsuite.server.run import Job
@@ -26,12 +27,16 @@ def analyse(job: Job) -> None:
     questions = Questions(plan, record.privacy) if record.privacy else None
     sites = Sites(plan, job.exchange, data.trainers, [], False, job.tell_waiting, questions)
     history, found = job.history(len(plan.analysing)), []
+    shown = record.data.sites
+    if any(site.rows_train < LEAST for site in shown):  # as in Table 1
+        shown = [withheld(settings, data, site.name) for site in shown]
+    federation = Federation(sites, history, Clock(plan.method, shown))
     in_process = settings.engine == "inprocess"
     # It is never restored: asked the same again, a site repeats the noisy answer in its ledger.
     with Checkpoint(job.folder, {}, durable=plan.binds_sites, in_process=in_process):
         for number, own in enumerate(analyses_of(settings), 1):
             try:
-                state, exchanges = Federation(sites, history).analysed(own.name, {})
+                state, exchanges = federation.analysed(own.name, {})
                 table = plan.method.analyses[own.name].table(state)
             except RunError as error:
                 raise type(error)(f"analysis {own.name!r}: {error}") from error
@@ -40,8 +45,7 @@ def analyse(job: Job) -> None:
     history.stop()
     record.analyses, record.totals = found, history.totals(record.data, None, None)
     record.warning = "; ".join(record.other_warnings) or None
-    if any(site.rows_train < LEAST for site in record.data.sites):  # as in Table 1
-        record.data.sites = [withheld(settings, data, site.name) for site in record.data.sites]
+    record.data.sites = shown
     for site in record.data.sites if settings.privacy.noisy_scores else ():
         site.digest = None
 

@@ -36,7 +36,7 @@ class Sites:
         return self.plan.settings
 
     @property
-    def _quorum(self) -> int:
+    def quorum(self) -> int:
         return self.settings.quorum_of(len(self.trainers))
 
     def _ask(
@@ -95,7 +95,7 @@ class Sites:
         if settings.deployed:
             self.check_size("an answer", layout.values())
         if planned.name == StepName.TRAINING:  # a Poisson sample needs no quorum
-            groups, needed = [sites], 0 if settings.poisson_cohorts else self._quorum
+            groups, needed = [sites], 0 if settings.poisson_cohorts else self.quorum
         elif planned.name == StepName.ANALYSIS:  # its table is of all rows
             groups, needed = [sites], len(sites)
         else:
@@ -107,11 +107,20 @@ class Sites:
                 requests = _requests(planned.name, question, group, scorers)
                 outcome, answered = self._ask(requests, layout, planned.step)
                 count += answered if outcome.total is not None else 0
-                _join(whole, outcome, layout)
+                join(whole, outcome, layout)
             if whole.total is not None and count >= needed:
                 return whole, Total.of(whole.total, layout, count), count
             if self.may_skip(planned, whole) or not self._returns(whole, last_call):
                 return whole, None, answered
+
+    def once(
+        self, planned: Planned, question: Question, sites: Sequence[str]
+    ) -> tuple[Replies, Total | None, int]:
+        """As `summed`, over however many of these sites answer."""
+        assert planned.step
+        layout, requests = planned.step.layout(question), _requests(planned.name, question, sites)
+        outcome, count = self._ask(requests, layout, planned.step)
+        return outcome, Total.of(outcome.total, layout, count) if outcome.total else None, count
 
     def may_skip(self, planned: Planned, outcome: Replies) -> bool:
         """Under pairwise masks one lost site loses a round, so a step that repeats may miss one.
@@ -142,8 +151,8 @@ class Sites:
     def needed(self) -> str:
         """For a sum."""
         if self.settings.secagg != "pairwise":
-            return str(self._quorum)
-        return f"at least {self._quorum} and, under pairwise masks, all that it first asked"
+            return str(self.quorum)
+        return f"at least {self.quorum} and, under pairwise masks, all that it first asked"
 
     def no_sum(self, planned: Planned, outcome: Replies) -> QuorumError:
         needed = "every site" if planned.name == StepName.ANALYSIS else self.needed
@@ -169,14 +178,15 @@ class Sites:
 
 
 def _requests(
-    name: StepName, question: Question, sites: Sequence[str], scorers: Sequence[str]
+    name: StepName, question: Question, sites: Sequence[str], scorers: Sequence[str] = ()
 ) -> list[Request]:
     riders, asked = dict.fromkeys(scorers, StepName.PROGRESS), set(sites)
     others = [Request(site, StepName.PROGRESS, question) for site in scorers if site not in asked]
     return [Request(site, name, question, riders.get(site)) for site in sites] + others
 
 
-def _join(whole: Replies, more: Replies, layout: Mapping[str, Part]) -> None:
+def join(whole: Replies, more: Replies, layout: Mapping[str, Part]) -> None:
+    """Add the outcome of an exchange with other sites."""
     if more.total is not None:
         whole.total = add_up([whole.total, more.total], layout) if whole.total else more.total
     whole.replies |= more.replies

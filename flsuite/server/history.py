@@ -4,7 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from statistics import fmean, median
+from statistics import fmean, median, median_low
 
 from pydantic import BaseModel
 
@@ -61,7 +61,8 @@ class History:
         self.tally: Tally | None = None  # the latest, over all sites
         self.noisy: NoisyScores | None = None  # in its place, if scores are noisy
         self._metered = record.settings["privacy"].get("scores") != "noisy"
-        self._open = _new_round()
+        self._cohort = int(record.settings.get("cohort") or 0)
+        self._open = _new_round(0, None if record.settings["data"].get("remote") else 0.0)
         self._peaks: dict[str, float] = {}
         self._last_counted: dict[str, SiteRound] = {}
         self._start = time.perf_counter()
@@ -91,6 +92,7 @@ class History:
         self._add_absences(number, outcome)
         self._add_peaks(outcome)
         entry = self._open
+        self._add_sent(entry, outcome, in_secret=self._secret and number > 0)
         training = [0.0, *(reply.meters.train_cpu_s or 0 for reply in outcome.replies.values())]
         outcome = as_one_reply(outcome) if self.nameless else outcome
         for name, reply in outcome.replies.items():
@@ -105,6 +107,15 @@ class History:
         entry.wall_s += wall_s
         self._add_traffic(None if skipped else entry, outcome)
 
+    @property
+    def simulated_s(self) -> float:
+        return self._open.simulated_s or 0.0
+
+    def wait(self, seconds: float) -> None:
+        """Let simulated time pass. Real sites have none."""
+        if self._open.simulated_s is not None:
+            self._open.simulated_s += seconds
+
     def add_cohort(self, drawn: int, answered: int) -> None:
         self.unanswered &= not answered
         if not self._secret:  # the account of a sample holds only while its size is unknown
@@ -116,7 +127,7 @@ class History:
         self._open.round = number
         self._open.coefficients = None if coefficients is None else coefficients.tolist()
         self.rounds.append(self._open)
-        self._open = _new_round()
+        self._open = _new_round(self._open.sent_bytes, self._open.simulated_s)
         self._on_round(number)
 
     def close(
@@ -130,6 +141,8 @@ class History:
             site.scores = None  # a skipped last round may have scored the model too
         self.add_scores(outcome, more=more)
         self.stop()
+        if counts_as_traffic:
+            self._add_sent(self.rounds[-1], outcome)
         self._add_traffic(self.rounds[-1] if counts_as_traffic else None, outcome)
 
     def stop(self) -> None:
@@ -217,6 +230,12 @@ class History:
             for (site, reason), count in found.items()
         ]
 
+    def _add_sent(self, entry: Round, outcome: Replies, *, in_secret: bool = False) -> None:
+        """A secret cohort counts with its mean size. An earlier release's checkpoint has no sum."""
+        sent = [traffic.sent for traffic in outcome.traffic.values()]
+        if self._networked and sent and entry.sent_bytes is not None:
+            entry.sent_bytes += median_low(sent) * self._cohort if in_secret else sum(sent)
+
     def _add_traffic(self, entry: Round | None, outcome: Replies) -> None:
         """With no `entry`, the exchange belongs to no round."""
         for name, traffic in outcome.traffic.items() if self._networked else ():
@@ -234,8 +253,11 @@ def _visit(entry: Round, site: str) -> SiteRound:
     return entry.sites.get(site) or entry.sites.setdefault(site, SiteRound())
 
 
-def _new_round() -> Round:
-    return Round(round=0, sites={}, aggregate_cpu_s=0, cpu_slowest_s=0, cpu_sum_s=0, wall_s=0)
+def _new_round(sent_bytes: int | None, simulated_s: float | None) -> Round:
+    """It begins with the sums up to the round before."""
+    entry = Round(round=0, sites={}, aggregate_cpu_s=0, cpu_slowest_s=0, cpu_sum_s=0, wall_s=0)
+    entry.sent_bytes, entry.simulated_s = sent_bytes, simulated_s
+    return entry
 
 
 def _median(values: Iterable[int | None]) -> float | None:

@@ -18,7 +18,9 @@ from flsuite.privacy.plan import Plan
 from flsuite.server import clients, jackknife
 from flsuite.server.asking import Sites
 from flsuite.server.assessment import assess
+from flsuite.server.backdoor import Backdoor
 from flsuite.server.checkpoint import Checkpoint
+from flsuite.server.clock import Clock
 from flsuite.server.closing import Closing
 from flsuite.server.history import History
 from flsuite.server.loop import Federation
@@ -45,11 +47,14 @@ def train(job: Job) -> None:
     crowd = clients.is_crowd(settings, len(data.sites))
     history = job.history(0 if plan.classifier.converges else plan.classifier.rounds, crowd=crowd)
     sites = _sites(job, plan, record.data, trainers, nameless=history.nameless)
-    federation, closing = Federation(sites, history), Closing(sites, history, record)
+    backdoor = Backdoor.of(plan.classifier, data, sites.scorers)
+    federation = Federation(sites, history, Clock(plan.method, record.data.sites), backdoor)
+    closing = Closing(sites, history, record)
     earlier = job.start.earlier.model if job.start else {}
     with _checkpoint(job, plan, record.data, crowd=crowd) as saved:
         state = descent.weighed(federation.fit(saved, first))
         state = federation.validated(unsurveyed(plan.classifier, state, earlier))
+        state = backdoor.concluded(state, record.rounds[-1]) if backdoor else state
         analysed = {name: federation.analysed(name, state.model)[0] for name in plan.analysing}
         closing.score(state.model, travelled=plan.classifier.rounds > 1 or bool(first.model))
         closing.hand_out(state.model, data.sites)

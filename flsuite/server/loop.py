@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,9 +18,15 @@ from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Replies, StepName
 from flsuite.server import cohorts
 from flsuite.server.asking import Sites
+from flsuite.server.backdoor import Backdoor
+from flsuite.server.buffering import Buffer
 from flsuite.server.checkpoint import Checkpoint
+from flsuite.server.clock import Clock
 from flsuite.server.history import History
 from flsuite.system.processes.metering import CpuTimer
+
+# What the sites replied, and if that is enough, what gives the next state.
+_Gathered: TypeAlias = tuple[Replies, Callable[[], State] | None]
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Federation:
 
     sites: Sites
     history: History
+    clock: Clock
+    backdoor: Backdoor | None = None
 
     def fit(self, checkpoint: Checkpoint, first: State) -> State:
         """Take each step that is still open, up to the last round of training."""
@@ -42,6 +52,8 @@ class Federation:
                 continue
             advanced, outcome = self._advance(planned, state)
             state = advanced or state
+            if self.backdoor and advanced and planned.name == StepName.TRAINING:
+                state = self.backdoor.after_round(state, history.rounds[-1])
             # A run that has achieved nothing starts afresh, unless the sites cannot.
             if advanced or history.rounds or plan.binds_sites:
                 checkpoint.save(planned.number, state, history)
@@ -66,20 +78,11 @@ class Federation:
     def _advance(self, planned: Planned, state: State) -> tuple[State | None, Replies]:
         """One sum, and the state after it: none if the run may go on without it."""
         start, sites, history = time.perf_counter(), self.sites, self.history
-        name, number, step, _ = planned
-        assert step
-        question = step.question(state, number)
-        if name == StepName.TRAINING:
-            drawn = cohorts.cohort(sites.settings, sites.trainers, number)
-            scorers = self._scorers_beside(number, state)
-            outcome, total, answered = sites.summed(planned, question, drawn, scorers)
-            history.add_scores(outcome)
-            if sites.settings.cohort:
-                history.add_cohort(len(drawn), answered)
-        else:
-            outcome, total, _ = sites.summed(planned, question, sites.trainers)
+        name, number = planned.name, planned.number
+        is_buffered = name == StepName.TRAINING and sites.settings.buffered
+        outcome, update = (self._buffered if is_buffered else self._together)(planned, state)
         with CpuTimer() as aggregation:
-            advanced = None if total is None else step.update(state, question, total)
+            advanced = update() if update else None
         cpu_s, wall_s = aggregation.seconds + outcome.server_cpu_s, time.perf_counter() - start
         if name in (StepName.SURVEY, StepName.TRAINING) or not sites.plan.fitting:
             history.add_exchange(number, outcome, cpu_s, wall_s, skipped=advanced is None)
@@ -95,17 +98,48 @@ class Federation:
             history.finish_round(number, sites.plan.classifier.coefficients(advanced.model))
         return advanced, outcome
 
+    def _together(self, planned: Planned, state: State) -> _Gathered:
+        """All sites get one question, and the server waits for them."""
+        sites, history, (name, number, step, _) = self.sites, self.history, planned
+        assert step
+        question, drawn = step.question(state, number), sites.trainers
+        if name == StepName.TRAINING:
+            drawn = cohorts.cohort(sites.settings, drawn, number)
+            late = self.clock.late(planned, question, drawn)
+            in_time = [site for site in drawn if site not in late]
+            scorers = self._scorers_beside(number, state)
+            outcome, total, answered = sites.summed(planned, question, in_time, scorers)
+            outcome.failures |= late
+            history.add_scores(outcome)
+            if sites.settings.cohort:
+                history.add_cohort(len(drawn), answered)
+        else:
+            outcome, total, answered = sites.summed(planned, question, drawn)
+        history.wait(self.clock.waited(planned, question, drawn, total, answered))
+        return outcome, None if total is None else partial(step.update, state, question, total)
+
+    def _buffered(self, planned: Planned, state: State) -> _Gathered:
+        """The server waits for the next updates, whichever model they began at."""
+        history = self.history
+        self._scorers_beside(planned.number, state)
+        buffer = Buffer(self.sites, self.clock, planned, state, history.simulated_s)
+        is_full = buffer.fill()
+        history.wait(buffer.now - history.simulated_s)
+        if self.sites.settings.cohort:
+            history.add_cohort(buffer.asked, buffer.answered)
+        return buffer.outcome, buffer.stepped if is_full else None
+
     def _scorers_beside(self, number: int, state: State) -> Sequence[str]:
         """Who scores the model of the round before, in this round's exchange.
 
-        Its question carries that model, which so need not travel twice. With cohorts, a panel
-        scores it here and now instead.
+        Its question carries that model, which so need not travel twice. With cohorts or a
+        buffer, a panel scores it here and now instead.
         """
         sites, history, settings = self.sites, self.history, self.sites.settings
         due = history.unscored and history.rounds[-1].round % settings.evaluate_every == 0
         if not (due and (progress := sites.plan.get(StepName.PROGRESS, number))):
             return []
-        if not settings.cohort:
+        if not (settings.cohort or settings.buffered):
             return sites.scorers
         panel = cohorts.panel(settings, sites.scorers)
         for batch, scored in enumerate(sites.each(progress, Question(number, state.model), panel)):

@@ -24,6 +24,7 @@ ABSENT: Mapping[str, Any] = {
     "model.matching": "rsa",
     "leave_site_out": False,
     "params": {},
+    **{"faults.attack": "reverse", "clock.slow": 0.0, "clock.slowdown": 10.0, "clock.link": 10.0},
 }
 
 

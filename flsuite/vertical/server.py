@@ -2,8 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from flclassificationdata.errors import RunError
 from flclassificationdata.prepared.dataset import Description
@@ -14,6 +16,7 @@ from flsuite.learning.threshold import Threshold
 from flsuite.protocol.messages import Exchange, Replies, Request, StepName
 from flsuite.server.assessment import assess
 from flsuite.server.checkpoint import Checkpoint
+from flsuite.server.clock import Speeds, bytes_in
 from flsuite.server.run import Job, check_code
 from flsuite.settings import Settings
 from flsuite.store import saved_model
@@ -29,7 +32,8 @@ class Courier:
     exchange: Exchange
     names: Sequence[str]
     common: Arrays  # in every message
-    tell: Callable[[int, Replies, float], None] = lambda *_: None  # of each exchange, and its time
+    # Of each exchange, and its time.
+    tell: Callable[[Sequence[Request], Replies, float], None] = lambda *_: None
 
     def carry_out(self, task: int) -> Replies:
         """Carry its messages back and forth. Gives the exchange in which the label holder ended."""
@@ -50,7 +54,7 @@ class Courier:
         with CpuTimer() as carrying:
             outcome = self.exchange.ask(requests, {})
         outcome.server_cpu_s = carrying.seconds
-        self.tell(task, outcome, time.perf_counter() - start)
+        self.tell(requests, outcome, time.perf_counter() - start)
         if outcome.failures:  # nobody else has that party's columns
             raise RunError("; ".join(f"{name}: {why}" for name, why in outcome.failures.items()))
         return outcome
@@ -75,11 +79,12 @@ def train(job: Job) -> None:
     if federated and not record.encrypted:  # told also if the run fails
         record.findings = [plaintext := RunFinding(kind="plaintext")]
         record.warning = str(plaintext)
-    history = job.history(rounds)
+    history, speeds = job.history(rounds), Speeds(settings, data.sites)
 
-    def on_exchange(task: int, outcome: Replies, wall_s: float) -> None:
-        if task != Task.STORE or outcome.failures:
+    def on_exchange(requests: Sequence[Request], outcome: Replies, wall_s: float) -> None:
+        if (task := requests[0].question.round) != Task.STORE or outcome.failures:
             history.add_exchange(task, outcome, outcome.server_cpu_s, wall_s, skipped=False)
+            history.wait(_slowest(speeds, told, requests, outcome))
 
     digests = {name: party.digest for name, party in told.items()}
     with Checkpoint(folder, digests, durable=True) as checkpoint:
@@ -110,6 +115,16 @@ def train(job: Job) -> None:
         file_bytes = sum(file.stat().st_size for file in (path, *model.collect(folder, settings)))
     record.totals = history.totals(record.data, None, file_bytes)
     record.model_file = path.name
+
+
+def _slowest(
+    speeds: Speeds, parties: Mapping[str, PartyData], requests: Sequence[Request], outcome: Replies
+) -> float:
+    """In simulated seconds. Each message takes a party one pass over its rows."""
+    names = [own.site for own in requests]
+    sent = {name: bytes_in(reply.answer or {}) for name, reply in outcome.replies.items()}
+    carried = np.array([bytes_in(own.question.arrays) + sent.get(own.site, 0) for own in requests])
+    return float(speeds.seconds(names, np.array([parties[n].rows for n in names]), carried).max())
 
 
 def _overview(data: Description, parties: list[PartyData], counts: list[int]) -> Data:
