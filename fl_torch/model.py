@@ -35,6 +35,7 @@ _GRADIENT_VALUES = 2_000_000  # of single rows, held at once
 
 class OwnNetwork(NetworkClassifier[TorchSettings]):
     _apart = False  # on a copy: whether it predicts each row by itself
+    _last: tuple[list[bytes], Own] | None = None  # the model that was scored last
     _seeded: Own | None = None  # on a site's copy: the network that it trains
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
@@ -93,12 +94,22 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         network.rows_seed = zlib.crc32(flatten(network).data)
         return network
 
-    def load(self, model: Arrays) -> nn.Module:
+    def predictor(self, model: Arrays) -> nn.Module:
         """The noise on scores covers one row's count, and a user's layer may mix a batch's rows."""
-        network = cast(Own, super().load(model))
         if self._apart:
-            return row_gradients.apart(network.eval(), self.shape, self.device)
-        return RowByRow(network) if self.settings.privacy.noisy_scores else network
+            return row_gradients.apart(self._loaded(model), self.shape, self.device)
+        if self.settings.privacy.noisy_scores:
+            return RowByRow(self._loaded(model))
+        # Sites in one process score the same model, and building it costs more than a small pass.
+        key = [model[name].tobytes() for name in ("weights", "buffers") if name in model]
+        if not (last := self._last) or last[0] != key:
+            self._last = last = key, self._loaded(model)
+        network = copy(last[1])
+        network.rng = np.random.default_rng(0)
+        return network
+
+    def _loaded(self, model: Arrays) -> Own:
+        return cast(Own, self.load(model).eval())
 
     def _scaled(self, model: Arrays, x: Features) -> Features:
         if sparse.issparse(x):

@@ -252,11 +252,14 @@ class NetworkClassifier(GradientClassifier[Options]):
     def predict(self, model: Arrays, x: Features) -> Array:
         result, classes = np.empty((x.shape[0], outputs_of(self.schema))), self.schema.classes
         with one_thread(), torch.no_grad():
-            network = self.load(model).eval()
+            network = self.predictor(model)
             for index in self.batches(x, _PREDICTION_BATCH, None):
                 logits = network(*self.tensors(x, index)).double()
                 result[index] = (logits.log_softmax(dim=1) if classes else logits).cpu().numpy()
         return result if classes else OutcomeScale.of(self.schema, model).predicted(result)
+
+    def predictor(self, model: Arrays) -> nn.Module:
+        return self.load(model).eval()
 
     def load(self, model: Arrays) -> nn.Module:
         """The network of a model, which may hold more than weights."""
