@@ -1,7 +1,8 @@
 """Run a scenario, and keep its results here: python results/record.py FOLDER SCENARIO [ARGUMENT...]
 
 The arguments go to the scenario's script. A folder that a notebook names also gets an archive of
-its run records, which the notebook reads with `load`.
+its run records, which the notebook reads with `load`, and that notebook is stored with new plots.
+With no arguments, this only draws all notebooks again.
 """
 
 import gzip
@@ -11,6 +12,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
 
 from flsuite.report import figures
 from flsuite.report.outputs.csv_files import summary_csv
@@ -33,16 +37,26 @@ def load(name: str) -> list[Arm]:
     return arms_of(Results(HERE / name, name, entries, 0, 0))
 
 
-def in_a_notebook(name: str) -> bool:
-    cells = (c for path in HERE.glob("*.ipynb") for c in json.loads(path.read_bytes())["cells"])
-    return any(f'"{name}"' in "".join(cell["source"]) for cell in cells)
+def notebooks_of(name: str) -> list[Path]:
+    def reads(path: Path) -> bool:
+        return any(f'"{name}"' in cell.source for cell in nbformat.read(path, 4).cells)
+
+    return list(filter(reads, sorted(HERE.glob("*.ipynb"))))
+
+
+def draw(path: Path) -> None:
+    """Run a notebook, and store it with its outputs but no times or versions."""
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, record_timing=False).execute(cwd=path.parent)
+    del notebook.metadata["language_info"]
+    nbformat.write(notebook, path)
 
 
 def keep(results: Results, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "summary.csv").write_text(summary_csv(results), encoding="utf-8", newline="")
-    if in_a_notebook(folder.name):
+    if notebooks_of(folder.name):
         stored = [[entry.label.model_dump(), slim(entry.record)] for entry in results.entries]
         (folder / RUNS).write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
 
@@ -128,7 +142,13 @@ def main(name: str, scenario: str, *arguments: str) -> None:
     results = load_results(out)
     keep(results, HERE / name)
     write_page(results, HERE / name, shlex.join([script, *arguments]))
+    for path in notebooks_of(name):
+        draw(path)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:]:
+        main(*sys.argv[1:])
+    else:
+        for notebook_path in sorted(HERE.glob("*.ipynb")):
+            draw(notebook_path)

@@ -74,11 +74,15 @@ def check_tuning(plan: list[StudyRun]) -> None:
             raise InputError(f"arm {run.arm!r} cannot be tuned: {why}.")
 
 
+def trials_of(plan: list[StudyRun]) -> list[StudyRun]:
+    """The runs on validation rows that come before the study's own."""
+    entered = (own for some in _contests(plan) if _is_open(some) for own in some)
+    return [_as_trial(run) for own in entered for run in own.runs if not run.settings.final_fit]
+
+
 def chosen(plan: list[StudyRun], out: Path, tried: Tried) -> list[StudyRun]:
     """The runs with the best values. `tried` carries out trials, under a title and in a folder."""
-    contests = [list(_candidates(runs)) for runs in grouped(plan, _contest).values()]
-    entered = (own for some in contests if _is_open(some) for own in some)
-    trials = [_as_trial(run) for own in entered for run in own.runs if not run.settings.final_fit]
+    contests, trials = _contests(plan), trials_of(plan)
     found = arms_of(tried(trials, _TITLE, out / FOLDER)) if trials else []
     arms = {point_of(arm.name, arm.sweep): arm for arm in found}
     keys = [key for some in contests for own in some for key in own.values]
@@ -119,6 +123,10 @@ def _tuned_keys(run: StudyRun) -> list[str]:
 
 def _point(run: StudyRun) -> dict[str, Any]:
     return {key: value for key, value in run.sweep.items() if key not in run.tune}
+
+
+def _contests(plan: list[StudyRun]) -> list[list[_Candidate]]:
+    return [list(_candidates(runs)) for runs in grouped(plan, _contest).values()]
 
 
 def _contest(run: StudyRun) -> Hashable:

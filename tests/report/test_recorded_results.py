@@ -1,6 +1,7 @@
 import runpy
 from pathlib import Path
 
+import nbformat
 import pytest
 from record_fixtures import arm, record, results
 
@@ -15,8 +16,17 @@ def script():
 def test_exactly_the_folders_that_a_notebook_reads_have_an_archive(script):
     folders = [path.parent for path in RESULTS.glob("*/summary.csv")]
     archived = [folder.name for folder in folders if (folder / "runs.json.gz").exists()]
-    assert archived == [folder.name for folder in folders if script["in_a_notebook"](folder.name)]
+    assert archived == [folder.name for folder in folders if script["notebooks_of"](folder.name)]
     assert script["load"]("vertical")[0].score("auc").mean > 0.5
+
+
+@pytest.mark.parametrize("path", sorted(RESULTS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_is_stored_with_its_plots(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert all(cell.execution_count for cell in cells)
+    assert {output.output_type for output in outputs} <= {"display_data", "execute_result"}
+    assert sum("image/png" in output.data for output in outputs) >= 2
 
 
 def test_a_folder_that_no_notebook_reads_is_recorded_without_an_archive(script, tmp_path):

@@ -1,9 +1,11 @@
-"""Scores and losses by round."""
+"""Scores and losses by round, traffic or simulated time."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from statistics import fmean, median
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,12 +13,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from flclassificationdata.errors import InputError
 from flsuite.outcomes.metrics import METRICS
 from flsuite.report import palette
 from flsuite.report.charts.canvas import MARKERS, Legend, laid_out, logarithmic, new_axes, styled
 from flsuite.report.statistics.arms import Arm, grouped, rows_called
+from flsuite.report.wording import formatting
 from flsuite.store.records import SiteRound
 
+_ROUND = "Round"
+_SUMS = {
+    "sent_bytes": ("Sent by all sites", formatting.BYTES),
+    "simulated_s": ("Simulated time", formatting.SECONDS),
+}
 _DASHES = {"central": "--", "local": ":"}
 _SITE_LOSSES: dict[str, Callable[[SiteRound], float | None]] = {
     "Training loss": lambda visit: visit.train_loss,
@@ -25,11 +34,19 @@ _SITE_LOSSES: dict[str, Callable[[SiteRound], float | None]] = {
 
 
 @styled
-def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
-    """A score by round: the mean over seeds, in a band that holds the middle half of them."""
-    axes, metric, legend = new_axes(), METRICS[score], []
+def curve_figure(arms: Sequence[Arm], score: str = "f1", against: str = "round") -> Figure:
+    """A score by round: the mean over seeds, in a band that holds the middle half of them.
+
+    `against` may be `sent_bytes` or `simulated_s`. A round then stands at its mean over seeds.
+    """
+    known = METRICS | {key: own for arm in arms for key, own in arm.further.items()}
+    axes, metric, legend = new_axes(), known[score], []
+    x_name, places = _places(arms, against)
     for arm, marker in zip(arms, itertools.cycle(MARKERS)):
-        curve = {n: [metric.scale * v for v in seeds] for n, seeds in arm.curve(score).items()}
+        curve = {
+            places[arm].get(number, number): [metric.scale * value for value in seeds]
+            for number, seeds in arm.curve(score).items()
+        }
         (line,) = axes.plot(
             list(curve),
             list(map(fmean, curve.values())),
@@ -42,7 +59,27 @@ def curve_figure(arms: Sequence[Arm], score: str = "f1") -> Figure:
         _band(axes, curve, arm.colour, (25, 75))
         legend.append((line, arm.title))
     title = f"{metric.head} on {rows_called(arms)} rows"
-    return _by_round(axes, title, legend, height=2.3, unbounded=math.isinf(metric.bounds[1]))
+    unbounded = math.isinf(metric.bounds[1])
+    return _by_round(axes, title, legend, height=2.3, unbounded=unbounded, x_name=x_name)
+
+
+def _places(arms: Sequence[Arm], against: str) -> tuple[str, dict[Arm, dict[int, float]]]:
+    """The name of the axis, and by arm where each round stands on it."""
+    if against == "round":
+        return _ROUND, {arm: {} for arm in arms}
+    if against not in _SUMS:
+        raise InputError(
+            f"against cannot be {against!r}: the choices are round, {', '.join(_SUMS)}"
+        )
+    sums = {arm: arm.by_round(attrgetter(against)) for arm in arms}
+    for arm in (arm for arm in arms if not sums[arm]):
+        raise InputError(f"the runs of “{arm.title}” have no {against}")
+    name, units = _SUMS[against]
+    unit = formatting.unit_for(
+        max(max(own) for some in sums.values() for own in some.values()), units
+    )
+    places = {arm: {n: fmean(v) / units[unit] for n, v in own.items()} for arm, own in sums.items()}
+    return f"{name}, {unit}", places
 
 
 @styled
@@ -72,20 +109,26 @@ def _draw_sites(axes: Axes, curves: Mapping[str, Mapping[int, float]], arm: Arm)
 
 
 def _band(
-    axes: Axes, values: Mapping[int, Sequence[float]], colour: str, percentiles: tuple[int, int]
+    axes: Axes, values: Mapping[Any, Sequence[float]], colour: str, percentiles: tuple[int, int]
 ) -> Artist:
     lows, highs = np.reshape([np.percentile(v, percentiles) for v in values.values()], (-1, 2)).T
     return axes.fill_between(list(values), lows, highs, color=colour, alpha=0.13, linewidth=0)
 
 
 def _by_round(
-    axes: Axes, title: str, legend: Legend, *, height: float, unbounded: bool = True
+    axes: Axes,
+    title: str,
+    legend: Legend,
+    *,
+    height: float,
+    unbounded: bool = True,
+    x_name: str = _ROUND,
 ) -> Figure:
     """Values without an upper bound get a log scale if they lie far apart."""
     low, high = axes.dataLim.intervaly
     if unbounded and 0 < 20 * low < high:
         axes.set_yscale("log")
         logarithmic(axes.yaxis, high / low)
-    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=x_name == _ROUND))
     axes.yaxis.grid(visible=True)
-    return laid_out(axes, title, "Round", legend, height=height)
+    return laid_out(axes, title, x_name, legend, height=height)

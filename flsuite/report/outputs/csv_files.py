@@ -207,7 +207,7 @@ def _own_columns(results: Results, swept: Iterable[str]) -> dict[str, str]:
 
 
 def _own_values(scores: Scores | None, columns: dict[str, str]) -> dict[str, float | None]:
-    return {column: scores and scores.own.get(name) for column, name in columns.items()}
+    return {column: scores.own.get(name) if scores else None for column, name in columns.items()}
 
 
 def _values(entry: LabelledRun, results: Results, swept: dict[str, str]) -> dict[str, Any]:

@@ -9,13 +9,15 @@ from flsuite.report.outputs import plots, tables
 from flsuite.report.outputs.blocks import Block, Heading, Links, Plots, Table, Text
 from flsuite.report.outputs.coefficients import coefficients, odds_ratios
 from flsuite.report.outputs.plots import panels, sweeps_epsilon
-from flsuite.report.statistics.arms import Arm, grouped, point_of, rows_called
+from flsuite.report.statistics.arms import Arm, further_metrics, grouped, point_of, rows_called
 from flsuite.report.statistics.comparisons import against_best, paired, rivals
 from flsuite.report.statistics.gains import decisions
+from flsuite.report.statistics.races import is_timed, races
 from flsuite.report.statistics.thresholds import with_curves
 from flsuite.report.wording import (
     absences,
     advice,
+    backdoors,
     clients,
     epsilon_text,
     excerpts,
@@ -24,6 +26,7 @@ from flsuite.report.wording import (
     training,
     tuning,
 )
+from flsuite.report.wording import races as race_text
 from flsuite.report.wording.updates import updates
 from flsuite.store.records import ALL_CLIENTS, RunRecord
 from flsuite.store.results import Results
@@ -62,7 +65,8 @@ def _scores(arms: list[Arm]) -> Iterator[Block]:
         note += " One seed gives no interval."
     if any(arm.mode == "local" and not arm.vertical for arm in arms):
         note += " A local model is scored on other sites' rows too, so its gap is no site's gain."
-    yield tables.scores_table(arms).noted(note, tables.terms_explained(arms[0]))
+    notes = tables.terms_explained(arms[0]), training.own_models(arms), backdoors.meaning(arms)
+    yield tables.scores_table(arms).noted(note, *notes)
     if len((chief := _chief(arms)).seeds) > 1 or chief.resampled:
         yield Text(advice.method(chief))
 
@@ -79,9 +83,9 @@ def _comparisons(arms: list[Arm]) -> Iterator[Block]:
 
 def _tuning(arms: list[Arm]) -> Iterator[Block]:
     if any(arm.trials for arm in arms):
-        listed = "`tuning.csv` has each trial's score."
-        notes = tuning.method(arms), training.own_steps(arms)
-        yield from (tables.training_table(arms).noted(*notes), Text(listed))
+        table = Table.of(arms, {"Arm": tables.named} | tables.training_columns(arms))
+        yield table.noted(tuning.method(arms), training.own_steps(arms))
+        yield Text("`tuning.csv` has each trial's score.")
 
 
 def _updates(arms: list[Arm]) -> Iterator[Block]:
@@ -171,16 +175,25 @@ def _clients(arms: list[Arm]) -> Iterator[Block]:
 
 
 def _rounds(arms: list[Arm]) -> Iterator[Block]:
-    metrics = arms[0].data.outcome.metrics
+    loss = arms[0].data.outcome.metrics.get("loss")
     drawn = [
-        (f"{metrics[key].head} by round", plot)
-        for key in (arms[0].metric.key, "loss")
-        if key in metrics
-        for plot in plots.by_round(arms, key)
+        (f"{metric.head} by round", plot)
+        for metric in filter(None, (arms[0].metric, loss, *further_metrics(arms)))
+        for plot in plots.by_round(arms, metric.key)
     ]
     yield Plots(drawn)
     if drawn and any(len(arm.seeds) > 1 for arm in arms):
         yield Text("A line is the mean over seeds, in a band that holds the middle half of them.")
+
+
+def _time(arms: list[Arm]) -> Iterator[Block]:
+    """Without a clock or a second arm, a plot would only repeat the curve by round."""
+    for field in (fields := races(arms)):
+        yield from (Text(f"{race_text.sentence(field)}.", "plain"), tables.race_table(field))
+    yield Text(race_text.METHOD * bool(fields))
+    sums = ["simulated_s"] * any(map(is_timed, arms))
+    sums += ["sent_bytes"] * bool(sums or sum(arm.mode == "federated" for arm in arms) > 1)
+    yield Plots([(plots.BY_SUM[key], plot) for key in sums for plot in plots.by_sum(arms, key)])
 
 
 def _costs(arms: list[Arm]) -> Iterator[Block]:
@@ -257,6 +270,7 @@ SECTIONS: dict[str, tuple[str, Callable[[list[Arm]], Iterator[Block]]]] = {
     "errors": ("Errors by site", _errors_by_site),
     "clients": ("Clients", _clients),
     "rounds": ("Rounds", _rounds),
+    "time": ("Time and traffic", _time),
     "costs": ("Costs", _costs),
     "data": ("Data", _data),
 }

@@ -3,7 +3,9 @@
 from importlib.util import find_spec
 
 from flclassificationdata.errors import InputError
+from flsuite.outcomes.metrics import BACKDOOR, own_metric
 from flsuite.report.outputs.csv_files import ROUND_SCORES
+from flsuite.report.statistics.arms import score_in
 from flsuite.store.results import Results
 
 FOLDER = "tensorboard"
@@ -24,7 +26,8 @@ def write_events(results: Results) -> None:
             earlier.unlink()
         writer = Writer(str(folder))
         for entry in run.rounds:
-            for name in ROUND_SCORES:
-                if (value := getattr(entry.scores, name, None)) is not None:
+            own = [own_metric(name).key for name in entry.scores.own] if entry.scores else []
+            for name in (*ROUND_SCORES, BACKDOOR.key, *own):
+                if (value := score_in(entry, name)) is not None:
                     writer.add_scalar(name, value, step=entry.round)
         writer.close()

@@ -4,19 +4,30 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from flsuite.outcomes.metrics import BACKDOOR
 from flsuite.report.charts.classes import confusion_figure
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.outputs import plots, tables
 from flsuite.report.outputs.blocks import Columns, Plots, Table
-from flsuite.report.statistics.arms import Arm, Item, by_data_set, rows_called
+from flsuite.report.statistics.arms import Arm, Item, by_data_set, further_metrics, rows_called
 from flsuite.report.statistics.comparisons import families, on_same_splits
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, decisions
-from flsuite.report.wording import advice, epsilon_text, excerpts, formatting, joining
+from flsuite.report.statistics.races import Race
+from flsuite.report.wording import (
+    advice,
+    backdoors,
+    epsilon_text,
+    excerpts,
+    formatting,
+    joining,
+    races,
+)
 from flsuite.report.wording.findings import failures
 from flsuite.report.wording.outcome_text import OF_RANKS
 from flsuite.report.wording.updates import Update, updates
@@ -51,8 +62,12 @@ def _screen(arms: list[Arm], words: int) -> Screen:
         return Screen("What failed", Table(["Runs", "Why"], rows[:_MOST_FAILURES]), Plots([]))
     if update := next((update for update in updates(arms) if update.overall), None):
         return _updated(update, words)
+    if backdoors.attacked(scored):
+        return _backdoor([arm for arm in scored if BACKDOOR.key in arm.further], words)
     if (decision := advice.answer(arms)) and decision.scored:
         return _sites(decision, scored, words)
+    if field := races.chief(scored):
+        return _race(field, words)
     chief = advice.favourite(scored) or scored[0]
     alike = [arm for arm in scored if arm.target == chief.target]
     screen = _several(alike, words) if alike[1:] and chief.headlines else _single(chief, words)
@@ -86,12 +101,14 @@ def _several(scored: list[Arm], words: int) -> Screen:
     means = {arm: mean(metric.gain(own, 0) for own in arm.headlines.values()) for arm in scored}
     means[advice.favourite(scored) or scored[0]] = math.inf  # so that it is among those shown
     arms = _fitting(scored, lambda arm: arm.title, means.get, words)
+    further = further_metrics(arms)[:1]
     floors = [
-        [title, metric.number(arm.trivial(metric.key))] for title, arm in tables.trivial_rows(arms)
+        [title, metric.number(arm.trivial(metric.key)), *("" for _ in further)]
+        for title, arm in tables.trivial_rows(arms)
     ]
     columns: Columns = {
         "Arm": tables.arm_cell,
-        metric.head: lambda arm: tables.score_cell(arm, metric),
+        **{own.head: partial(tables.score_cell, metric=own) for own in (metric, *further)},
     }
     note = _explained(arms[0], f"all sites' {rows_called(arms)} rows")
     crowded = families(arm for arm in scored if arm.privacy)[plots.MOST_LINES :]
@@ -104,9 +121,33 @@ def _several(scored: list[Arm], words: int) -> Screen:
     return Screen("How good each model is", table, Plots([plot]))
 
 
+def _backdoor(scored: list[Arm], words: int) -> Screen:
+    success = {arm: mean(arm.scores(BACKDOOR.key).values()) for arm in scored}
+    words -= len(backdoors.meaning(scored).split())
+    arms = _fitting(scored, lambda arm: arm.title, success.get, words)
+    table = tables.backdoor_table(arms).noted(_spread(arms), _left_out(arms, scored, "arms"))
+    plot = Plots([(plots.OF_BACKDOOR, plots.scores(arms, BACKDOOR))])
+    return Screen("What each arm leaves of the backdoor", table, plot)
+
+
+def _race(field: list[Race], words: int) -> Screen:
+    own, *others = field
+    others = _fitting(others, lambda race: race.arm.title, lambda race: race.seconds, words)
+    table = tables.race_table([own, *others], brief=True)
+    table = table.noted(_spread([own.arm]), _left_out([own, *others], field, "arms"))
+    arms = [race.arm for race in field[: plots.MOST_LINES]]
+    drawn = [(plots.BY_SUM["simulated_s"], plot) for plot in plots.by_sum(arms, "simulated_s")]
+    drawn = drawn or [("Score by arm", plots.scores(arms))]
+    return Screen(f"Time to the score of {_quoted(own.arm)}", table, Plots(drawn))
+
+
 def _single(arm: Arm, words: int) -> Screen:
     table = Table.of(
-        [metric for metric in tables.metrics_shown(arm)[:4] if arm.score(metric.key)],
+        [
+            own
+            for own in (*tables.metrics_shown(arm)[:4], *arm.further.values())
+            if arm.score(own.key)
+        ],
         {
             "Score": lambda metric: metric.head,
             "This model": lambda metric: tables.score_cell(arm, metric),
@@ -181,4 +222,4 @@ def _spread(arms: list[Arm]) -> str:
 
 
 def _quoted(arm: Arm) -> str:
-    return f"“{formatting.shorten(arm.title, _NAME)}”"
+    return formatting.quoted(arm.title, _NAME)

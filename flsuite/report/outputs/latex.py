@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeAlias
 
 from flsuite.outcomes.metrics import Metric
 from flsuite.report.outputs import tables
-from flsuite.report.outputs.blocks import Table
+from flsuite.report.outputs.blocks import Columns, Table
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set, further_metrics, rows_called
 from flsuite.report.statistics.comparisons import Comparison, against_best, rivals
 from flsuite.report.statistics.estimates import deviation, mean
-from flsuite.report.wording import epsilon_text, faults, formatting, training, tuning
+from flsuite.report.statistics.races import Race, races
+from flsuite.report.wording import backdoors, epsilon_text, faults, formatting, training, tuning
+from flsuite.report.wording import races as race_text
 from flsuite.report.wording.findings import caveats
 from flsuite.store.results import Results
 
@@ -29,9 +30,8 @@ _COSTS = {
     "Training CPU": ("train_cpu_s", formatting.seconds),
     "Sent": ("bytes_sent", formatting.size),
 }
-_LINE, _LONGEST = 80, 30  # characters, of a line and of a cell that does not wrap
-
-_Cell: TypeAlias = Callable[[Arm], str]
+_RATES = {"Sens. %": "sensitivity", "Spec. %": "specificity"}
+_LINE = 92  # characters
 
 
 def table_tex(results: Results, *, sd: bool = False) -> str:
@@ -44,17 +44,21 @@ def table_tex(results: Results, *, sd: bool = False) -> str:
 
 
 def _table(data: str, arms: list[Arm], sd: bool) -> Iterator[str]:
+    """The scores, and below them the training. The costs stand with the scores if they fit."""
     gaps = {pair.arm: pair for pair in against_best(rivals(arms))}
+    scores, trained = _scores(arms, gaps, sd), tables.training_columns(arms)
+    costs: Columns = {head: partial(_total, *cost) for head, cost in _COSTS.items()}
+    fits = sum(_widths(Table.of(arms, scores | costs))) <= _LINE
+    (scores if fits else trained).update(costs)
     caption = _caption(data, arms, sd, paired=bool(gaps))
-    yield from (r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}")
-    yield from _scores(arms, gaps, sd)
-    if (trained := tables.training_table(arms)).head[1:]:
-        yield r"\par\medskip"
-        yield from _training(trained)
+    yield from (r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", r"\smallskip")
+    yield from _of_scores(arms, scores)
+    if (below := Table.of(arms, {"Arm": tables.named} | trained)).head[1:]:
+        yield from (r"\par\medskip", *_of_training(below))
     yield r"\end{table}"
 
 
-def _scores(arms: list[Arm], gaps: dict[Arm, Comparison], sd: bool) -> Iterator[str]:
+def _scores(arms: list[Arm], gaps: dict[Arm, Comparison], sd: bool) -> Columns:
     metric, best = arms[0].metric, {pair.other for pair in gaps.values()}
 
     def score(own: Metric, arm: Arm) -> str:
@@ -66,58 +70,68 @@ def _scores(arms: list[Arm], gaps: dict[Arm, Comparison], sd: bool) -> Iterator[
             return formatting.change(gaps[arm].difference, metric)
         return "best" if arm in best else formatting.UNMEASURED
 
-    # Each has its heading, an arm's cell, and the trivial model's.
-    columns: list[tuple[str, _Cell, _Cell]] = [("ε", epsilon_text.claim, _blank)]
-    columns *= any(arm.privacy for arm in arms)
-    columns.append(("Seeds", lambda arm: str(len(arm.seeds)), _blank))
-    columns.append(
-        (metric.head, partial(score, metric), partial(_trivial, metric.number, metric.key))
-    )
-    columns += [("Against best", gap, _blank)] * bool(gaps)
-    columns += [(own.head, partial(score, own), _blank) for own in further_metrics(arms)]
-    for rate in ("sensitivity", "specificity") if arms[0].shows_rates else ():
-        cells = partial(_rate, rate), partial(_trivial, formatting.rate, rate)
-        columns.append((f"{rate[:4].capitalize()}. %", *cells))
-    columns += [(head, partial(_total, *cost), _blank) for head, cost in _COSTS.items()]
-    yield rf"\begin{{tabular}}{{@{{}}l{'r' * len(columns)}@{{}}}}"
-    yield from (r"\toprule", _row(["Arm", *(head for head, _, _ in columns)]), r"\midrule")
-    for arm in arms:
-        mark = r"$^\dagger$" if faults.model_warnings([arm]) else ""
-        yield _row([arm.stem, *(cell(arm) for _, cell, _ in columns)], mark)
-    yield r"\midrule"
-    for title, arm in tables.trivial_rows(arms):
-        yield _row([title, *(cell(arm) for _, _, cell in columns)])
-    yield from (r"\bottomrule", r"\end{tabular}")
-
-
-def _blank(arm: Arm) -> str:
-    return ""
-
-
-def _trivial(show: formatting.Show, key: str, arm: Arm) -> str:
-    return show(arm.trivial(key))
+    columns: Columns = {"Arm": lambda arm: arm.stem}
+    if any(arm.privacy for arm in arms):
+        columns["ε"] = epsilon_text.claim
+    columns |= {"Seeds": lambda arm: str(len(arm.seeds)), metric.head: partial(score, metric)}
+    if gaps:
+        columns["Against best"] = gap
+    columns |= {own.head: partial(score, own) for own in further_metrics(arms)}
+    if timed := {race.arm: race for field in races(arms) for race in field}:
+        columns["Time"] = partial(_time, timed)
+    if arms[0].shows_rates:
+        columns |= {head: partial(_rate, key) for head, key in _RATES.items()}
+    return columns
 
 
 def _rate(key: str, arm: Arm) -> str:
     return formatting.rate(mean(arm.scores(key).values()))
 
 
+def _time(timed: dict[Arm, Race], arm: Arm) -> str:
+    if (race := timed.get(arm)) is None:
+        return formatting.UNMEASURED
+    return race_text.seconds(race) + " (baseline)" * (race.baseline is arm)
+
+
 def _total(key: str, show: formatting.Show, arm: Arm) -> str:
     return show(arm.total(key))
 
 
-def _training(table: Table) -> Iterator[str]:
-    """The columns share the line by their longest cells, which wrap."""
-    rows = [list(map(str, row)) for row in (table.head, *table.rows)]
-    widths = [min(max(map(len, column)) + 2, _LONGEST) for column in zip(*rows, strict=True)]
-    line = max(sum(widths), _LINE)
-    kinds = "".join(rf"p{{\dimexpr{width / line:.3f}\linewidth-2\tabcolsep}}" for width in widths)
-    head, *body = (
-        " & ".join(rf"\raggedright {escaped(cell)}" for cell in row) + r" \tabularnewline"
-        for row in rows
-    )
-    yield from (rf"\begin{{tabular}}{{{kinds}}}", r"\toprule", head, r"\midrule", *body)
+def _of_scores(arms: list[Arm], columns: Columns) -> Iterator[str]:
+    yield rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}"
+    yield from (r"\toprule", _row(list(columns)), r"\midrule")
+    for arm in arms:
+        mark = r"$^\dagger$" if faults.model_warnings([arm]) else ""
+        yield _row([str(cell(arm)) for cell in columns.values()], mark)
+    yield r"\midrule"
+    for title, arm in tables.trivial_rows(arms):
+        cells = {head: formatting.rate(arm.trivial(key)) for head, key in _RATES.items()}
+        cells |= {"Arm": title, arm.metric.head: arm.metric.number(arm.trivial(arm.metric.key))}
+        yield _row([cells.get(head, "") for head in columns])
     yield from (r"\bottomrule", r"\end{tabular}")
+
+
+def _of_training(table: Table) -> Iterator[str]:
+    """If it is wider than the line, each column has its longest word and a share of the rest."""
+    full, least = _widths(table), _widths(table, str.split)
+    share = min(max(_LINE - sum(least), 0) / max(sum(full) - sum(least), 1), 1)
+    kinds = (
+        rf"p{{\dimexpr{(word + share * (cell - word)) / _LINE:.3f}\linewidth-2\tabcolsep}}"
+        for cell, word in zip(full, least, strict=True)
+    )
+    head, *body = (
+        " & ".join(rf"\raggedright {escaped(str(cell))}" for cell in row) + r" \tabularnewline"
+        for row in (table.head, *table.rows)
+    )
+    yield from (rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule", head, r"\midrule", *body)
+    yield from (r"\bottomrule", r"\end{tabular}")
+
+
+def _widths(table: Table, parts: Callable[[str], list[str]] = str.splitlines) -> list[int]:
+    """Of each column's longest part, in characters, with the space between the columns."""
+    columns = zip(table.head, *table.rows, strict=True)
+    return [4 + max(len(part) for cell in own for part in parts(str(cell))) for own in columns]
 
 
 def _caption(data: str, arms: list[Arm], sd: bool, *, paired: bool) -> str:
@@ -145,7 +159,10 @@ def _caption(data: str, arms: list[Arm], sd: bool, *, paired: bool) -> str:
         said.append(f"ε holds for one whole run, with δ at most {max(deltas):g}.")
     said.append("Sent is by one site in one round.")
     said += [tuning.method(arms)] * any(arm.trials for arm in arms)
-    caption = escaped(" ".join(filter(None, [*said, training.own_steps(arms)])))
+    said += training.own_models(arms), backdoors.meaning(arms), training.own_steps(arms)
+    if races(arms):
+        said.append("Time is simulated, until the baseline's final score: the median over seeds.")
+    caption = escaped(" ".join(filter(None, said)))
     if faults.model_warnings(arms):
         misses = "misses a class or " * bool(arms[0].data.classes)
         caption += rf" $\dagger$: in some run the model {misses}is no better than trivial."

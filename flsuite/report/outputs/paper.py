@@ -11,7 +11,7 @@ from flsuite.report.analyses import record_of
 from flsuite.report.analyses.files import replace_files
 from flsuite.report.outputs import plots, unseen
 from flsuite.report.outputs.latex import table_tex
-from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
+from flsuite.report.statistics.arms import Arm, arms_of, by_data_set, further_metrics
 from flsuite.report.statistics.comparisons import against_best, rivals
 from flsuite.report.statistics.gains import decisions
 from flsuite.report.statistics.thresholds import with_curves
@@ -52,6 +52,13 @@ def _figures(arms: list[Arm]) -> Iterator[tuple[str, Figure]]:
     for score in dict.fromkeys((headline, "accuracy", "loss")):
         for figure in plots.by_round(arms, score) if score in arms[0].data.outcome.metrics else ():
             yield f"{score.replace('_', '-')}-by-round", figure
+    for against, name in (("simulated_s", "time"), ("sent_bytes", "traffic")):
+        for figure in plots.by_sum(arms, against):
+            yield f"{headline.replace('_', '-')}-by-{name}", figure
+    for metric in further_metrics(arms):
+        name = metric.key.replace("_", "-").replace(".", "-")
+        yield name, plots.scores(arms, metric)
+        yield from ((f"{name}-by-round", own) for own in plots.by_round(arms, metric.key))
     for figure in plots.by_epsilon(arms, headline):
         yield f"{headline.replace('_', '-')}-by-epsilon", figure
     for panel in plots.panels(with_curves(arms)):

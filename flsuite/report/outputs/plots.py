@@ -12,7 +12,7 @@ from flsuite.report.charts.epsilons import epsilon_figure
 from flsuite.report.charts.forest import Mark, forest_figure
 from flsuite.report.charts.rounds import curve_figure
 from flsuite.report.palette import MUTED
-from flsuite.report.statistics.arms import Arm, Item, rows_called
+from flsuite.report.statistics.arms import Arm, Item, rows_called, score_in
 from flsuite.report.statistics.comparisons import Comparison, families
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.gains import Decision
@@ -22,6 +22,8 @@ from flsuite.report.wording import epsilon_text, excerpts, formatting
 MOST_LINES = 6
 MOST_SITES = 24
 BY_EPSILON, CONFUSION = "Score against epsilon", "Confusion matrix"
+OF_BACKDOOR = "Backdoor success by arm"
+BY_SUM = {"simulated_s": "Score against simulated time", "sent_bytes": "Score against traffic"}
 _LEAST_SPAN = 0.01  # a point: in less, differences of no account would look large
 
 
@@ -32,13 +34,22 @@ def panels(arms: list[Item]) -> list[list[Item]]:
 
 
 def by_round(arms: list[Arm], score: str) -> list[Figure]:
-    """Of the arms that have the score before their last round too."""
+    curved = [arm for arm in arms if _has_curve(arm, score)]
+    return alike([curve_figure(some, score) for some in panels(curved)])
 
-    def has_curve(arm: Arm) -> bool:
-        early = (entry.scores for run in arm.runs for entry in run.rounds[:-1])
-        return any(getattr(scores, score, None) is not None for scores in early)
 
-    return alike([curve_figure(some, score) for some in panels(list(filter(has_curve, arms)))])
+def by_sum(arms: list[Arm], against: str) -> list[Figure]:
+    """The headline of the federated arms, against a key of `BY_SUM`."""
+    score = arms[0].metric.key
+    joint = [arm for arm in arms if arm.mode == "federated" and _has_curve(arm, score)]
+    summed = [arm for arm in joint if all(getattr(run.rounds[-1], against) for run in arm.runs)]
+    return alike([curve_figure(some, score, against) for some in panels(summed)])
+
+
+def _has_curve(arm: Arm, score: str) -> bool:
+    """Whether it has the score before its last round too."""
+    early = (entry for run in arm.runs for entry in run.rounds[:-1])
+    return any(score_in(entry, score) is not None for entry in early)
 
 
 def by_epsilon(arms: list[Arm], score: str) -> list[Figure]:
@@ -70,8 +81,8 @@ def gain_forest(marks: list[Mark], metric: Metric, old: str, new: str) -> Figure
     return forest(marks, f"Gain in {_unit(metric)}", sides, metric, null=0)
 
 
-def scores(arms: Sequence[Arm]) -> Figure:
-    metric = arms[0].metric
+def scores(arms: Sequence[Arm], metric: Metric | None = None) -> Figure:
+    metric = metric or arms[0].metric
     marks = [
         Mark.of(_tagged(arm), score, metric.scale, arm.colour)
         for arm in arms

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from flsuite.outcomes.metrics import Metric
+from flsuite.outcomes.metrics import BACKDOOR, Metric
 from flsuite.outcomes.quality import TOO_FEW, too_few
 from flsuite.report.outputs.blocks import Cell, Columns, Table
 from flsuite.report.statistics import thresholds
@@ -16,13 +16,16 @@ from flsuite.report.statistics.choices import trial_count
 from flsuite.report.statistics.comparisons import Comparison, differing
 from flsuite.report.statistics.estimates import mean
 from flsuite.report.statistics.gains import Decision, SiteGain
+from flsuite.report.statistics.races import Race
 from flsuite.report.statistics.units import in_unit
 from flsuite.report.wording import (
     absences,
+    backdoors,
     epsilon_text,
     excerpts,
     formatting,
     joining,
+    races,
     training,
     tuning,
 )
@@ -90,16 +93,36 @@ def _mean_score(metric: Metric, arm: Arm) -> str:
     return metric.number(mean(arm.scores(metric.key).values()))
 
 
-def training_table(arms: Sequence[Arm]) -> Table:
-    columns: Columns = {
-        "Arm": named,
-        "Optimiser": training.optimiser,
-        "Schedule": training.schedule,
-    }
+def training_columns(arms: Sequence[Arm]) -> Columns:
+    columns: Columns = {"Optimiser": training.optimiser, "Schedule": training.schedule}
     if any(arm.trials for arm in arms):
         columns["Trials"] = lambda arm: formatting.count(trial_count(arm) or None)
         columns["Chosen"] = lambda arm: "; ".join(tuning.chosen(arm))
-    return Table.of(arms, columns)
+    return columns
+
+
+def backdoor_table(arms: Sequence[Arm]) -> Table:
+    metric = arms[0].metric
+    columns: Columns = {
+        "Arm": arm_cell,
+        BACKDOOR.head: partial(score_cell, metric=BACKDOOR),
+        f"Clean {metric.name}" + " %" * (metric.scale != 1): partial(score_cell, metric=metric),
+    }
+    return Table.of(arms, columns).noted(backdoors.meaning(arms))
+
+
+def race_table(field: Sequence[Race], *, brief: bool = False) -> Table:
+    metric = field[0].arm.metric
+    columns: Columns = {
+        "Arm": lambda race: arm_cell(race.arm),
+        f"Final {metric.name}" + " %" * (metric.scale != 1): lambda r: score_cell(r.arm, metric),
+        "Simulated time": races.seconds,
+        "Speed-up": races.speed_up,
+    }
+    if not brief:
+        columns["Sent until then"] = lambda race: formatting.size(race.until("sent_bytes"))
+        columns["Seeds that reach it"] = lambda race: f"{race.arrived} of {len(race.arrivals)}"
+    return Table.of(field, columns)
 
 
 def trivial_rows(arms: Sequence[Arm]) -> list[tuple[str, Arm]]:

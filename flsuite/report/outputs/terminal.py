@@ -10,6 +10,7 @@ from flsuite.outcomes.quality import TOO_FEW
 from flsuite.report.statistics.arms import Arm, arms_of, further_metrics, grouped
 from flsuite.report.statistics.comparisons import against_best, ranked
 from flsuite.report.statistics.gains import Decision
+from flsuite.report.statistics.races import Race
 from flsuite.report.statistics.unseen import Unseen, unseen_of
 from flsuite.report.wording import (
     absences,
@@ -18,6 +19,7 @@ from flsuite.report.wording import (
     excerpts,
     formatting,
     joining,
+    races,
     tuning,
     unseen,
 )
@@ -27,7 +29,7 @@ from flsuite.report.wording.updates import outcomes, updates
 from flsuite.store.results import Results
 
 _MOST_ROWS, _MOST_LINES = 8, 3  # of a table, and of one kind of sentence; the report has the rest
-_MOST_FURTHER = 2  # metrics beside the headline, which take the place of the costs
+_MOST_FURTHER = 2  # metrics beside the headline, in place of the costs and differences
 _STYLES = {"gains": "bold green", "loses": "bold red", "too few rows": "dim"}
 _COSTS = {"CPU": ("train_cpu_s", formatting.seconds), "Sent": ("bytes_sent", formatting.size)}
 
@@ -45,6 +47,8 @@ def closing_table(results: Results) -> RenderableType:
     varied = any(arm.sweep or arm.trials or arm.further for arm in scored)
     if scored and (not blocks[1:] or not own_data or varied):
         blocks += ([_arms(alike)] for alike in grouped(scored, lambda arm: arm.target).values())
+    if field := races.chief(scored):
+        blocks.append([_race(field)])
     if tuned := [arm for arm in scored if arm.trials]:
         blocks.append([_chosen(tuned)])
     left_out = unseen.chief(unseen_of(results, arms), arms)
@@ -140,7 +144,7 @@ def _arms(arms: list[Arm]) -> Table:
     """On all sites' rows. The differences are paired by seed."""
     metric, gaps = arms[0].metric, {pair.arm: pair.difference for pair in against_best(arms)}
     further = further_metrics(arms)[:_MOST_FURTHER]
-    costs = {} if further else _COSTS
+    costs, gaps = {} if further else _COSTS, {} if further[1:] else gaps
     heads = (Text(formatting.shorten(own.head, 21)) for own in further)
     table = _table("Arm", metric.head, *["Against best"] * bool(gaps), *heads, *costs)
     shown = set(ranked(arms)[:_MOST_ROWS] if arms[_MOST_ROWS:] else arms)
@@ -155,6 +159,15 @@ def _arms(arms: list[Arm]) -> Table:
             *(formatting.interval(arm.score(own.key), own.number) for own in further),
             *(show(arm.total(total)) for total, show in costs.values()),
         )
+    return table
+
+
+def _race(field: list[Race]) -> Table:
+    table = _table("Arm", "Simulated time", "Speed-up", "Sent until then")
+    table.caption = Text(f"Until the final score of {formatting.quoted(field[0].arm.title)}.")
+    for race in field[:_MOST_ROWS]:
+        sent = formatting.size(race.until("sent_bytes"))
+        table.add_row(Text(race.arm.title), races.seconds(race), races.speed_up(race), sent)
     return table
 
 

@@ -218,6 +218,11 @@ class Arm:
         return any(run.encrypted and run.settings.get("secagg") for run in self.runs)
 
     @property
+    def personal(self) -> bool:
+        """Whether its strategy leaves each site a model of its own, which its scores are of."""
+        return any("personal" in run.methods for run in self.runs)
+
+    @property
     def vertical(self) -> bool:
         return any(run.data and run.data.parties for run in self.runs)
 
@@ -310,6 +315,10 @@ class Arm:
         found = [BACKDOOR] * bool(self.scores(BACKDOOR.key)) + list(map(own_metric, names))
         return {metric.key: metric for metric in found}
 
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {**self.data.outcome.metrics, **self.further}
+
     def scores(self, name: str = "f1") -> dict[int, float]:
         """A metric of the final model, by seed."""
         return self.by_seed(lambda run: _final(run, name))
@@ -324,7 +333,7 @@ class Arm:
             return None
         if not (by_seed := self.scores(name)):
             return None
-        bounds = (dict(self.data.outcome.metrics) | self.further)[name].bounds
+        bounds = self.metrics[name].bounds
         found = self.design.estimate(by_seed, bounds, self.blocks(name))
         if len(self.runs) == 1 and (ends := self.runs[0].intervals.get(name)):
             return replace(found, bounds=ends)
@@ -387,11 +396,11 @@ class Arm:
         return mean(over_rounds(values) for values in by_run if values)
 
     def curve(self, name: str) -> dict[int, list[float]]:
-        """A field of `Scores` by round, one value for each seed that scored the round.
+        """A score by round, one value for each seed that scored the round.
 
         A seed that skipped a round still has the model of the round before, and so its score.
         """
-        return self.by_round(lambda entry: getattr(entry.scores, name, None))
+        return self.by_round(lambda entry: score_in(entry, name))
 
     def by_round(self, read: Callable[[Round], float | None]) -> dict[int, list[float]]:
         def after(number: int, run: RunRecord) -> float | None:
@@ -415,11 +424,18 @@ class Arm:
 def _final(run: RunRecord, name: str) -> float | None:
     if not (run.data and run.scores):
         return None
-    if name == BACKDOOR.key:
-        return run.rounds[-1].attack_success
-    if name.startswith("own."):
-        return run.scores.own.get(name.removeprefix("own."))
+    if name not in METRICS:
+        return score_in(run.rounds[-1], name)
     return run.data.outcome.value(run.scores, name)
+
+
+def score_in(entry: Round, name: str) -> float | None:
+    """A field of its `Scores`, or one of an arm's `further` metrics."""
+    if name == BACKDOOR.key:
+        return entry.attack_success
+    if entry.scores and name.startswith("own."):
+        return entry.scores.own.get(name.removeprefix("own."))
+    return getattr(entry.scores, name, None)
 
 
 def further_metrics(arms: Iterable[Arm]) -> list[Metric]:

@@ -9,7 +9,7 @@ from flsuite.report.statistics.arms import EPSILON, Arm
 from flsuite.report.statistics.comparisons import Comparison, compared
 from flsuite.report.statistics.estimates import Estimate
 from flsuite.report.statistics.gains import Decision, decision_of
-from flsuite.report.wording import epsilon_text, formatting, joining, tuning
+from flsuite.report.wording import backdoors, epsilon_text, formatting, joining, races, tuning
 from flsuite.report.wording.faults import faults_of
 from flsuite.store.records import RunRecord
 from flsuite.store.results import Results
@@ -26,12 +26,16 @@ def headline(results: Results, arms: Sequence[Arm]) -> str:
         return "There is no result, since no run has a score."
     if why := kept_aside(arm.runs[0]):
         said = f"Keep the old model, since {why}"
+    elif planted := backdoors.sentence(arms):
+        said = planted
     elif why := fault(arm):
         said = f"Do not use {_called(arm)}: {why}"
     elif arm.settings.get("start_from"):
         said = f"Use the updated model: it is no worse on the {arm.held_out} rows"
     elif decision := answer(arms):
         said = joining.whether_to_join(decision)
+    elif field := races.chief(arms):
+        said = races.sentence(field)
     else:
         said = _standing(arm, arms)
     doubts = list(_doubts(results, arm, arms))[:2]
@@ -67,6 +71,8 @@ def objection(arm: Arm, arms: Sequence[Arm]) -> str | None:
     """Why no site should use the arm's model."""
     if why := fault(arm):
         return why
+    if backdoors.attacked([arm]):
+        return "hostile sites have tried to plant a backdoor in it"
     decision = decision_of(arm, arms)
     if decision is None or decision.named("gains"):
         return None
@@ -117,7 +123,7 @@ def gap(pair: Comparison) -> str:
 
 
 def _called(arm: Arm) -> str:
-    return f"“{formatting.shorten(arm.title, 61)}”"
+    return formatting.quoted(arm.title)
 
 
 def _amount(size: Estimate, arm: Arm) -> str:

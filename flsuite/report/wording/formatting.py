@@ -15,6 +15,8 @@ from flsuite.system.user_code import shown
 
 Show = Callable[[float | None], str]
 
+SECONDS: dict[str, float] = {"µs": 1e-6, "ms": 1e-3, "s": 1, "h": 3600}
+BYTES: dict[str, float] = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -31,6 +33,10 @@ def shorten(text: str, width: int) -> str:
     """Cut the middle out, since names of one family tend to differ at the end."""
     text, half = printable(text), (width - 1) // 2
     return text if len(text) <= width else f"{text[:half]}…{text[-half:]}"
+
+
+def quoted(name: str, width: int = 61) -> str:
+    return f"“{shorten(name, width)}”"
 
 
 def setting(value: Any) -> str:
@@ -100,7 +106,7 @@ def epsilon(value: float | None) -> str:
 
 
 def seconds(value: float | None) -> str:
-    return _scaled(value, {"µs": 1e-6, "ms": 1e-3, "s": 1, "h": 3600}) if value != 0 else "0 s"
+    return _scaled(value, SECONDS) if value != 0 else "0 s"
 
 
 def microseconds(value: float | None) -> str:
@@ -108,19 +114,24 @@ def microseconds(value: float | None) -> str:
 
 
 def size(value: float | None) -> str:
-    return _scaled(value, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9})
+    return _scaled(value, BYTES)
 
 
 def megabytes(value: float | None) -> str:
     return size(value and value * 1e6)
 
 
+def unit_for(value: float, units: dict[str, float]) -> str:
+    """The largest that the value fills, once it is rounded to three digits."""
+    filled = [unit for unit, step in units.items() if value >= 0.9995 * step]
+    return filled[-1] if filled else next(iter(units))
+
+
 def _scaled(value: float | None, units: dict[str, float]) -> str:
-    """Three significant digits, in the largest unit that the rounded value fills."""
+    """Three significant digits."""
     if value is None:
         return UNMEASURED
-    filled = [unit for unit, step in units.items() if value >= 0.9995 * step]
-    unit = filled[-1] if filled else next(iter(units))
+    unit = unit_for(value, units)
     number = value / units[unit]
     decimals = 0 if unit == "B" else (number < 99.95) + (number < 9.995)
     return f"{number:,.{decimals}f} {unit}"

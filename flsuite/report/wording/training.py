@@ -1,6 +1,6 @@
 """How an arm was trained, as a paper states it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flsuite.report.statistics.arms import Arm
@@ -43,7 +43,8 @@ def optimiser(arm: Arm) -> str:
     if "SGD" in name:
         parts["model.local_momentum"] = "momentum"
     stated = (key for key in parts if arm.settings.get(key) and not arm.tunes(key))
-    return ", ".join([name, *(f"{parts[key]} {said(arm, key)}" for key in stated)])
+    usual = ["default rate"] * (arm.values_of("model.learning_rate") == [None])
+    return ", ".join([name, *usual, *(f"{parts[key]} {said(arm, key)}" for key in stated)])
 
 
 def schedule(arm: Arm) -> str:
@@ -62,6 +63,13 @@ def own_steps(arms: list[Arm]) -> str:
     own = (arm for arm in arms if arm.mode == "federated" and Code.named(arm.settings["strategy"]))
     names = formatting.listed(dict.fromkeys(map(method, own)))
     return names and f"The code of {names} may replace the local step."
+
+
+def own_models(arms: Sequence[Arm]) -> str:
+    """Which arms are scored by each site's own model."""
+    own = dict.fromkeys(formatting.quoted(arm.stem) for arm in arms if arm.personal)
+    said = f"In {formatting.listed(own)} each site's own model is scored, on the site's rows."
+    return said * bool(own)
 
 
 def _counted(arm: Arm, key: str, unit: str) -> str:

@@ -73,7 +73,7 @@ def _unequal(arms: list[Arm]) -> Iterator[str]:
     lacking = (arm for arm in arms if counts[arm] and arm.untuned)
     for keys, some in grouped(lacking, lambda arm: formatting.listed(arm.untuned)).items():
         whom = _named(f"“{arm.title}”" for arm in some)
-        yield f"Other arms are tuned over {keys}, but not {whom}. That favours them."
+        yield f"Other arms are tuned over {keys}, but not {whom}. That favours the others."
     fewer = (arm for arm in arms if 0 < _FAR_FEWER * counts[arm] <= counts[most])
     if few := [f"“{arm.title}” {counts[arm]:,}" for arm in fewer]:
         yield f"{had}, but {_named(few)}. More trials favour an arm."
