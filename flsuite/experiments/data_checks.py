@@ -10,6 +10,7 @@ from flsuite.data.advice import privacy_notes
 from flsuite.data.loading import at_server
 from flsuite.experiments.study import StudyRun
 from flsuite.report.wording.formatting import printable
+from flsuite.resolve.app import FLOWERS_NODES
 from flsuite.settings import PrivacySettings, Settings
 
 Teller = Callable[[Sequence[StudyRun]], list[str]]
@@ -18,6 +19,10 @@ Teller = Callable[[Sequence[StudyRun]], list[str]]
 def everything(plan: Sequence[StudyRun]) -> list[str]:
     """The lines that a study prints before it trains."""
     notes = [*_reading_notes(plan), *privacy_advice(plan)]
+    if any(run.app and not run.app.data.clients for run in plan):
+        notes.append(
+            f"the app gets {FLOWERS_NODES} nodes, as in Flower. Set data.clients for more."
+        )
     return [*(f"Note: {note}" for note in notes), *only_warnings(plan)]
 
 

@@ -9,18 +9,21 @@ import sys
 from importlib import util
 from pathlib import Path
 
-from flclassificationdata.errors import InputError
+from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.resolve import site_names
 from flsuite.classifier import family
-from flsuite.flower import projects
+from flsuite.flower import hosting, projects
 from flsuite.flower.config import shortest_run_config, to_run_config
 from flsuite.flower.engines.cluster import check_reach
 from flsuite.protocol.proposals import Marks
+from flsuite.resolve.app import AppSettings
 from flsuite.resolve.code import named_code
 from flsuite.settings import Settings
+from flsuite.store import app_runs
 from flsuite.store.absent import stored_settings
 from flsuite.store.identity import code_version, is_plugin, package_folder
 from flsuite.store.records import RunRecord
+from flsuite.system import app_files
 from flsuite.system.processes.children import PYTHON
 
 OFFLINE = [*PYTHON, "flsuite", "offline"]
@@ -82,6 +85,28 @@ def execute(settings: Settings, out: Path, cores: int, marks: Marks | None = Non
         run_in_process(apps.server, apps.client, config, nodes, threads)
 
 
+def execute_app(settings: AppSettings, folder: Path, cores: int) -> None:
+    """Run a user's Flower app inside the project that hosts it, which stores the run."""
+    app, config = Path(settings.app), hosting.run_config(settings, folder)
+    with app_files.working_copy(app, folder / app_runs.FILES):
+        if app_files.digest_of(app) != settings.app_digest:
+            latest = max(app_files.files_of(app), key=lambda file: file.stat().st_mtime)
+            raise RunError(f"the app's files changed while the study ran: {latest} is the newest")
+        if settings.engine == "deployment":
+            from flsuite.deploy.app_rehearsal import in_processes
+
+            in_processes(config, settings.nodes)
+        elif settings.engine == "simulation":
+            from flsuite.flower.engines.simulation import run_simulation
+
+            run_simulation(package_folder(hosting.PACKAGE), config, settings.nodes, cores, None)
+        else:
+            from flsuite.flower.engines.inprocess import run_in_process
+
+            apps = projects.apps(hosting.PACKAGE)
+            run_in_process(apps.server, apps.client, config, settings.nodes, threads=0)
+
+
 def _may_be_late(settings: Settings) -> bool:
     """Whether a site needs a thread, so that the server can give up on it."""
     if settings.mode != "federated":
@@ -98,15 +123,17 @@ def _nodes(settings: Settings) -> int:
 
 def plain_command(settings: Settings, out: Path) -> str:
     """The `flwr run` that does the same, in Flower's simulation or on a SuperLink of the user's."""
-    project = package_folder(projects.package_of(settings.model.name))
+    if isinstance(settings, AppSettings):
+        project, nodes, config = Path(settings.app), settings.nodes, dict(settings.app_config)
+    else:
+        project = package_folder(projects.package_of(settings.model.name))
+        nodes = 0 if settings.superlink.address else _nodes(settings)
+        settings = settings.changed(engine="simulation") if nodes else settings
+        config = dict(shortest_run_config(settings, out))
+    before, after = ["flsuite", "offline"], ["--federation-config", f"num-supernodes={nodes}"]
     if settings.superlink.address:
         before, after = [], ["CONNECTION"]
-    else:
-        nodes = f"num-supernodes={_nodes(settings)}"
-        before, after = ["flsuite", "offline"], ["--federation-config", nodes]
-        settings = settings.model_copy(update={"engine": "simulation"})
-    config = shortest_run_config(settings, out).items()
-    pairs = " ".join(f"{key}={_quoted(value)}" for key, value in config)
+    pairs = " ".join(f"{key}={_quoted(value)}" for key, value in config.items())
     # Both are right, but the shell's own way to quote a quote is hard to read.
     text = (
         shlex.quote(pairs) if set(pairs) & set("$`\\!") else json.dumps(pairs, ensure_ascii=False)
@@ -114,8 +141,10 @@ def plain_command(settings: Settings, out: Path) -> str:
     return f"{shlex.join([*before, 'flwr', 'run', str(project), *after, '--stream'])} -c {text}"
 
 
-def _quoted(value: str) -> str:
+def _quoted(value: object) -> str:
     """`flwr run` ends a value at the next quote of its kind, and knows no escapes."""
+    if not isinstance(value, str):
+        return str(value).lower()
     return f"'{value}'" if "'" not in value else json.dumps(value).replace('\\"', "\\u0022")
 
 

@@ -33,7 +33,7 @@ def idle_key_warnings(plan: Iterable[StudyRun]) -> list[str]:
     idle: defaultdict[tuple[str, str, bool], dict[str, None]] = defaultdict(dict)
     used: set[tuple[str, str]] = set()
     for run in {(run.arm, repr(run.sweep)): run for run in plan}.values():  # one of its seeds
-        unused = unused_keys(run.settings)
+        unused = {} if run.app else unused_keys(run.settings)
         used |= {(run.arm, key) for key in run.given - unused.keys()}
         for key in sorted(run.given & unused.keys()):
             idle[key, unused[key], key in run.sweep and key not in run.tune][run.arm] = None

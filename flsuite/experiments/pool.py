@@ -11,6 +11,7 @@ from pathlib import Path
 from flsuite.classifier import family
 from flsuite.experiments import launch
 from flsuite.experiments.study import StudyRun
+from flsuite.resolve.app import AppSettings
 from flsuite.settings import Settings
 from flsuite.system.processes.children import PYTHON
 from flsuite.system.processes.metering import CAN_RESET_PEAK
@@ -47,15 +48,21 @@ class Worker:
         return self._process.poll() is None
 
     def suits(self, settings: Settings, *, measured: bool) -> bool:
-        """PyTorch would hide the memory figure of a run that needs none."""
+        """PyTorch would hide the memory figure of a run that needs none.
+
+        A user's Flower app may change anything in its process, so it gets one to itself.
+        """
+        if isinstance(settings, AppSettings):
+            return self.engine == settings.engine and not self.used
         if self.holds_pytorch and not family(settings.model.name).pytorch:
             return False
         return self.engine == settings.engine and (CAN_RESET_PEAK or not (measured and self.used))
 
     def carry_out(self, run: StudyRun, folder: Path, cores: int, measured: bool) -> int:
         """Wait for the run's end, and give its status as that of a process."""
-        self.used, self.holds_pytorch = True, family(run.settings.model.name).pytorch
-        job: dict[str, object] = {"settings": run.settings.model_dump(), "marks": run.marks}
+        self.used, self.holds_pytorch = True, run.needs_pytorch
+        settings = run.app.stated() if run.app else run.settings.model_dump()
+        job: dict[str, object] = {"settings": settings, "marks": run.marks}
         job |= {"log": str(folder.absolute() / LOG_FILE), "cores": cores, "measured": measured}
         jobs, replies = self._process.stdin, self._process.stdout
         assert jobs

@@ -25,7 +25,7 @@ from flsuite.protocol.proposals import edition_of
 from flsuite.server.analysing import check_rows
 from flsuite.server.warm_start import first_state
 from flsuite.settings import Settings
-from flsuite.store import latest, records
+from flsuite.store import app_runs, latest, records
 from flsuite.store.identity import run_name
 from flsuite.store.results import Index, Label, Results, exclusive, load_results, write_index
 from flsuite.store.start import read_start
@@ -35,6 +35,8 @@ _STAND = "stand, since the sites that answered have no new rows"
 
 def name_runs(plan: list[StudyRun]) -> list[str]:
     """Each run's name. This reads the data's files, so it also finds out what they lack."""
+    if apps := [run.app for run in plan if run.app]:
+        return list(map(app_runs.run_name, apps))
     digests: dict[str, str] = {}
     for run in plan:
         data, is_vertical = run.settings.data, family(run.settings.model.name).vertical
@@ -68,6 +70,8 @@ def run_plan(
     check_cores(cores)
     if any(run.tune for run in plan):
         plan = chosen(plan, out, partial(run_plan, cores=cores, tell=lambda _: [], trials=True))
+    if any(run.app and out.resolve() == Path(run.app.app) for run in plan):
+        raise InputError(f"{out} is the app's own folder: put the results in another")
     cores, names = cores or _all_cores(), name_runs(plan)
     with exclusive(out), proposed(plan, title, out) as approved:
         if at_sites := approved is not plan:
@@ -79,7 +83,7 @@ def run_plan(
             wanted = [run.settings for run in missing.values()]
             if any(own.engine == "inprocess" for own in wanted):
                 pool.warm_up()
-            _prepare(wanted, cores, progress)
+            _prepare([run.settings for run in missing.values() if not run.app], cores, progress)
             for line in tell(plan):
                 say(line)
             write_index(out, _index(title, names, plan))
@@ -107,7 +111,7 @@ def _missing(runs: dict[Path, StudyRun], say: Callable[[str], None]) -> dict[Pat
     def redo(damage: str) -> None:
         say(f"{damage}, so its run is done again")
 
-    missing = {folder: run for folder, run in runs.items() if not records.is_done(folder, redo)}
+    missing = {folder: run for folder, run in runs.items() if not app_runs.is_done(folder, redo)}
     wanted = (run.settings for run in missing.values())
     for need in {(own.engine, own.model.name, own.ray.address) for own in wanted}:
         launch.check(*need)

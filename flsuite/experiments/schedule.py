@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -21,10 +22,12 @@ from flsuite.classifier import family
 from flsuite.experiments.pool import LOG_FILE, Pool, Worker
 from flsuite.experiments.progress import RunCounter
 from flsuite.experiments.study import StudyRun
-from flsuite.outcomes.metrics import METRICS
+from flsuite.outcomes.metrics import METRICS, in_any_unit
+from flsuite.report.wording.formatting import printable
+from flsuite.resolve.app import AppSettings
 from flsuite.server.run import PROGRESS_FILE, WAITING_FILE, new_record, remove_progress
 from flsuite.settings import Settings
-from flsuite.store import records
+from flsuite.store import app_runs, records
 from flsuite.store.succession import kept_aside
 from flsuite.system.processes.threads import BRIEF_S
 from flsuite.system.user_code import shown
@@ -32,6 +35,7 @@ from flsuite.system.user_code import shown
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _FULL_BYTES = 1e6  # a failed write gives a little space back
 _PROGRESS_S = 0.25
+_OF_A_TRY = (records.FILE_NAME, app_runs.FILE_NAME, PROGRESS_FILE, WAITING_FILE, LOG_FILE)
 
 
 @dataclass(eq=False)
@@ -52,7 +56,7 @@ class _Turn:
 
     def begin(self, pool: Pool) -> Worker:
         self.folder.mkdir(parents=True, exist_ok=True)
-        for stale in (records.FILE_NAME, PROGRESS_FILE, WAITING_FILE, LOG_FILE):  # of a failed try
+        for stale in _OF_A_TRY:
             (self.folder / stale).unlink(missing_ok=True)
         self._start = time.monotonic()
         return pool.take(self.run.settings, measured=self.measured)
@@ -94,7 +98,10 @@ class _Turn:
         if status and shutil.disk_usage(self.folder).free < _FULL_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if not (self.folder / records.FILE_NAME).exists():  # its process died before it wrote one
-            record = new_record(self.run.settings, self.folder)
+            if self.run.app:
+                record = app_runs.new_record(self.run.app, self.folder)
+            else:
+                record = new_record(self.run.settings, self.folder)
             lines = log.read_text("utf-8", "replace").strip().splitlines()
             record.error = f"its process ended with status {status}"
             record.error += f", after: {lines[-1]}" if lines else ""
@@ -104,7 +111,11 @@ class _Turn:
         if quietly and not status and self.run.settings.engine == "inprocess":
             return  # its record is read with all others
         if self.record.status != "complete":
-            self.say(f"FAILED: {self.record.error} (see {log})")
+            # An app's tracebacks close the study, each once.
+            error = str(self.record.error).partition("\n")[0] if self.run.app else self.record.error
+            self.say(f"FAILED: {error} (see {log})")
+        elif self.run.app and not quietly:
+            self.say(_metrics_said(app_runs.AppRun.load(self.folder)))
         elif not quietly:
             self.say(_score_said(self.record, self.run.settings))
 
@@ -169,8 +180,7 @@ def _queue(
         seen[_kind(run)] += 1
 
     def place(turn: _Turn) -> tuple[bool, int, bool]:
-        settings = turn.run.settings
-        return family(settings.model.name).pytorch, turn.repeat, bool(settings.privacy.mechanism)
+        return turn.run.needs_pytorch, turn.repeat, bool(turn.run.settings.privacy.mechanism)
 
     return sorted(turns, key=place)
 
@@ -188,7 +198,7 @@ def _kind(run: StudyRun) -> Hashable:
 def _cores_for(settings: Settings, cores: int) -> int:
     if settings.engine != "inprocess":
         return cores
-    if settings.mode != "federated" or cores == 1:
+    if settings.mode != "federated" or cores == 1 or isinstance(settings, AppSettings):
         return 1
     if family(settings.model.name).vertical:  # each party spreads its cryptography over all
         return cores
@@ -201,6 +211,11 @@ def _gains_nothing_from_cores(settings: Settings, record: records.RunRecord) -> 
         return False
     training = record.totals.train_cpu_s or 0
     return training < max(record.totals.wall_s / 2, BRIEF_S * len(record.rounds))
+
+
+def _metrics_said(run: app_runs.AppRun) -> str:
+    final = (f"{printable(name)} {in_any_unit(value)}" for (_, name), value in run.final.items())
+    return ", ".join([counted(run.last_round, "round"), *islice(final, 2)])
 
 
 def _score_said(record: records.RunRecord, settings: Settings) -> str:

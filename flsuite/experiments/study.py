@@ -17,6 +17,7 @@ from flsuite.classifier import ANALYSES, family, registered
 from flsuite.learning.gradient import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
 from flsuite.resolve import FEDERATED_KEYS, flatten, known_keys, parse, resolve, runs_of, validated
+from flsuite.resolve.app import CONFIG, App, AppSettings, check_keys
 from flsuite.settings import Settings
 from flsuite.store.results import Trial
 from flsuite.store.start import with_model_name, with_start
@@ -26,7 +27,7 @@ from flsuite.system.user_code import KEYS, Code
 # These are relative to the study file.
 _PATH_KEYS = (
     *("data.path", "data.parties", "data.vectors"),
-    *("model.weights_file", "superlink.ca", "start_from"),
+    *("model.weights_file", "superlink.ca", "start_from", "app"),
 )
 MOST_RUNS = 20_000
 # A study's baselines may inherit these from its top level, and do without them.
@@ -42,7 +43,16 @@ class StudyRun:
     marks: Marks | None = None  # of its real sites' rows, once they have approved it
     tune: tuple[str, ...] = ()  # the arm's `tune`
     trials: tuple[Trial, ...] = ()  # of the tuned keys, once their values are chosen
-    untuned: tuple[str, ...] = ()  # likewise: keys that other arms tune, and that have one value here
+    untuned: tuple[str, ...] = ()  # the keys that other arms tune, and this one does not
+
+    @property
+    def app(self) -> AppSettings | None:
+        """Its settings, if it runs a user's Flower app."""
+        return self.settings if isinstance(self.settings, AppSettings) else None
+
+    @property
+    def needs_pytorch(self) -> bool:
+        return not self.app and family(self.settings.model.name).pytorch
 
 
 def read_study(path: Path, overrides: Mapping[str, Any], *, quick: bool = False) -> list[StudyRun]:
@@ -71,7 +81,7 @@ def expand(
     tree: Mapping[str, Any], overrides: Mapping[str, Any], folder: Path, quick: bool = False
 ) -> list[StudyRun]:
     top = flatten(tree)
-    if ANALYSES in tree or ANALYSES in overrides:
+    if (ANALYSES in tree or ANALYSES in overrides) and "app" not in top | dict(overrides):
         return [
             _of_analyses(_layer(folder, _part_quick(top)[0]) | _layer(Path(), flatten(overrides)))
         ]
@@ -89,23 +99,28 @@ def expand(
         (ours, our_quick), (own, own_quick) = _part_quick(top), _part_quick(flatten(arm))
         scoped = _layer(Path(), *_scoped(flatten(overrides), str(arm.get("name", "")), matched))
         keys = _layer(folder, ours, own) | scoped
-        given, keys = frozenset(keys), with_model_name(keys)
+        given, of_app = frozenset(keys), "app" in keys
+        keys = keys if of_app else with_model_name(keys)
         if quick:
-            keys |= (
-                _layer(folder, _quick_keys(keys.get("model.name")), our_quick, own_quick) | scoped
-            )
-        unnamed = f"arm-{number}" if len(arms) > 1 else str(keys.get("mode", "federated"))
+            usual = {"seeds": [0]} if of_app else _quick_keys(keys.get("model.name"))
+            keys |= _layer(folder, usual, our_quick, own_quick) | scoped
+        alone = "app" if of_app else str(keys.get("mode", "federated"))
+        unnamed = f"arm-{number}" if len(arms) > 1 else alone
         name = keys.pop("name", unnamed if not isinstance(keys.get("mode"), list) else "study")
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"the name of arm {number} must be a text, not {name!r}")
         if name in names:
             raise InputError(f"two arms are named {name!r}")
         names.add(name)
-        tune = keys.pop("tune", [])
+        tune = [] if of_app else keys.pop("tune", [])
         tune = tuple(map(str, tune if isinstance(tune, list) else [tune]))
         privacy_keys |= {key for key in keys if key.startswith("privacy.")}
         try:
-            unfolded = list(_unfold(name, keys, MOST_RUNS - len(runs)))
+            unfolded = list((_of_app if of_app else _unfold)(name, keys, MOST_RUNS - len(runs)))
+            if runs and of_app != bool(runs[0].app):
+                raise InputError(
+                    "either all arms of a study have an app, or none: make two studies"
+                )
         except InputError as error:
             raise InputError(f"arm {name!r}: {error}" if arm else str(error)) from None
         if len(arms) > 1:
@@ -197,8 +212,8 @@ def _layer(folder: Path, *tables: Mapping[str, Any]) -> dict[str, Any]:
     return {key: absolute(value) if key in _PATH_KEYS else value for key, value in merged.items()}
 
 
-def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
-    """The arm's runs, if the study has `room` for so many."""
+def _axes(keys: dict[str, Any], room: int) -> tuple[dict[str, list[Any]], list[int], int]:
+    """The swept keys, the seeds, which it takes out of `keys`, and how many runs they make."""
     seeds = keys.pop("seed", 0)
     swept = {key: value for key, value in keys.items() if is_sweep(key, value, keys)}
     seeds = seeds if isinstance(seeds, list) else [seeds]
@@ -212,6 +227,23 @@ def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
             raise InputError(f"{key} lists {repeated[0]!r} twice")
     for seed in seeds:
         validated(Settings, {"seed": seed, "model": {"name": ""}}, "")
+    return swept, seeds, runs
+
+
+def _of_app(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
+    check_keys(keys)
+    swept, seeds, _ = _axes(keys, room)
+    apps = {str(folder): App(folder) for folder in swept.get("app", [keys["app"]])}
+    for *point, seed in itertools.product(*swept.values(), seeds):
+        own = keys | (sweep := dict(zip(swept, point, strict=True))) | {"seed": seed}
+        yield StudyRun(arm, sweep, apps[str(own["app"])].settings(own))
+
+
+def _unfold(arm: str, keys: dict[str, Any], room: int) -> Iterator[StudyRun]:
+    """The arm's runs, if the study has `room` for so many."""
+    for key in (key for key in keys if key.startswith(CONFIG)):
+        raise InputError(f'{key} needs app = "DIR", the folder of a Flower app')
+    swept, seeds, runs = _axes(keys, room)
     for point in itertools.product(*swept.values()):
         sweep = dict(zip(swept, point, strict=True))
         stated = parse(with_start(keys | sweep))

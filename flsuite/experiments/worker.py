@@ -18,10 +18,11 @@ from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.resolve import data_digest
 from flclassificationdata.storage.orphans import end_with_parent
 from flsuite.data.loading import share_datasets
-from flsuite.experiments.launch import execute
+from flsuite.experiments.launch import execute, execute_app
 from flsuite.flower import apps
 from flsuite.protocol.proposals import edition_of
 from flsuite.resolve import flatten, parse
+from flsuite.resolve.app import AppSettings
 from flsuite.store import identity
 from flsuite.system import user_code
 from flsuite.system.processes import metering
@@ -55,7 +56,8 @@ def main() -> int:
             print(error, file=sys.stderr)
             return 1
         is_short = time.monotonic() < start + _LONG_S
-        if not (is_short and job["settings"]["engine"] == "inprocess" and _only(own_threads)):
+        is_clean = job["settings"]["engine"] == "inprocess" and "app" not in job["settings"]
+        if not (is_short and is_clean and _only(own_threads)):
             break
         apps.forget_nodes()
         user_code.forget_modules()
@@ -68,8 +70,11 @@ def main() -> int:
 
 
 def _carry_out(job: dict[str, Any]) -> None:
-    settings, folder = parse(flatten(job["settings"])), Path(job["log"]).parent
-    os.environ["LOKY_MAX_CPU_COUNT"] = str(job["cores"])
+    folder, os.environ["LOKY_MAX_CPU_COUNT"] = Path(job["log"]).parent, str(job["cores"])
+    if "app" in job["settings"]:
+        execute_app(AppSettings.model_validate(job["settings"]), folder, job["cores"])
+        return
+    settings = parse(flatten(job["settings"]))
     if settings.engine == "inprocess":  # a run that goes well then leaves no log
         logging.getLogger("flwr").setLevel(logging.WARNING)
     elif settings.engine == "docker":  # its containers would outlive it

@@ -1,5 +1,6 @@
 """The installed Flower projects."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
@@ -17,9 +18,9 @@ def apps(package: str) -> ModuleType:
     return import_module(f"{package}.app") if hasattr(module, "__path__") else module
 
 
-def by_id() -> dict[str, str]:
-    """The packages, by the `publisher/name` under which a SuperLink knows their runs."""
+def by_id(packages: Iterable[str] = ()) -> dict[str, str]:
+    """These, or the classifiers', by the `publisher/name` under which a SuperLink knows a run."""
     from flsuite.flower.internals import project_id  # the command line starts without Flower
 
-    packages = {point.module for point in registered().values()}
+    packages = packages or {point.module for point in registered().values()}
     return {project_id(package_folder(package)): package for package in packages}

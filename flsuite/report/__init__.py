@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import RenderableType
 
@@ -11,8 +12,12 @@ from flclassificationdata.storage.files import write_file
 from flsuite.report.analyses import record_of
 from flsuite.report.analyses.files import write_analyses
 from flsuite.report.analyses.terminal import closing
-from flsuite.report.outputs import terminal
-from flsuite.report.outputs.csv_files import OF_SCORES, summary_csv, summary_rows
+from flsuite.report.apps import csv_files as app_files
+from flsuite.report.apps import is_of_apps
+from flsuite.report.apps import terminal as app_terminal
+from flsuite.report.apps.study import Study
+from flsuite.report.outputs import csv_files, terminal
+from flsuite.report.outputs.csv_files import OF_SCORES, summary_csv
 from flsuite.report.statistics.arms import arms_of
 from flsuite.store.results import Results, load_results
 
@@ -25,7 +30,16 @@ __all__ = [
 ]
 
 
+def summary_rows(results: Results) -> list[dict[str, Any]]:
+    """The rows of `summary.csv` as Python values; `None` where a figure was not measured."""
+    if is_of_apps(results):
+        return app_files.summary_rows(Study(results))
+    return csv_files.summary_rows(results)
+
+
 def closing_table(results: Results) -> RenderableType:
+    if is_of_apps(results):
+        return app_terminal.closing(Study(results))
     record = record_of(results)
     return closing(record, results.folder) if record else terminal.closing_table(results)
 
@@ -36,7 +50,7 @@ def write_report(results: Results) -> None:
     gc.disable()  # each collection would walk all records: a quarter of the time
     try:
         write_analyses(results)
-        for path, text in _files(results):
+        for path, text in _of_apps(Study(results)) if is_of_apps(results) else _files(results):
             _write(path, text)
     finally:
         if collecting:
@@ -56,6 +70,15 @@ def _files(results: Results) -> Iterator[tuple[Path, str | None]]:
     html = page.page_html(results, record) if record else page_html(results)
     yield results.folder / "report.html", html
     yield from officer_pages(results)
+
+
+def _of_apps(study: Study) -> Iterator[tuple[Path, str | None]]:
+    for name in dict.fromkeys((*app_files.FILES, *OF_SCORES)):
+        text_of = app_files.FILES.get(name)
+        yield study.results.folder / f"{name}.csv", text_of(study) if text_of else None
+    from flsuite.report.apps.page import page_html
+
+    yield study.results.folder / "report.html", page_html(study)
 
 
 def _write(path: Path, text: str | None) -> None:

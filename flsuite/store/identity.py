@@ -40,9 +40,15 @@ def code_version(model_name: str) -> str:
 
 def versions(model_name: str) -> dict[str, str]:
     """Provenance. `flsuite` ends in a digest of the source, which is no part of any identity."""
-    source = _source_digest(("flclassificationdata", "flsuite", *_own_modules(model_name)))
-    own = {"flsuite": f"{__version__}+{source}", "revision": str(family(model_name).revision)}
-    return own | {"python": platform.python_version()} | _library_versions()
+    found = own_versions(*_own_modules(model_name))
+    return {"flsuite": found["flsuite"], "revision": str(family(model_name).revision)} | found
+
+
+def own_versions(*modules: str) -> dict[str, str]:
+    """Those that hold for a run of any kind."""
+    source = _source_digest(("flclassificationdata", "flsuite", *modules))
+    own = {"flsuite": f"{__version__}+{source}", "python": platform.python_version()}
+    return own | _library_versions()
 
 
 def run_name(settings: Settings, data_digest: str, *, read_files: bool = True) -> str:

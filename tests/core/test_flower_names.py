@@ -113,6 +113,10 @@ PRIVATE = {
         "supercore.retry": "RetryInvoker constant exponential",
         "supercore.runtime": "RuntimeHttpClient",
     },
+    "hosting/older_server.py": {
+        "server": "SimpleClientManager.wait_for server.evaluate_clients server.fit_clients",
+    },
+    "hosting/rounds.py": {"server": "History", "serverapp.strategy": "Result"},
     "secagg/guard.py": {
         "client.mod.secure_aggregation.secaggplus_mod": "SecAggPlusState",
         "common.secure_aggregation.secaggplus_constants": (

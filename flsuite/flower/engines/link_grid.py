@@ -116,7 +116,7 @@ class LinkGrid(BaseGrid):
             else:
                 time.sleep(max(min(asked + pause, end) - time.monotonic(), 0))
                 pause = min(pause * _SLOWDOWN, _SLOWEST_S)
-        for late in list(self._uploads):
+        for late in self._uploads.keys() & ids:  # another thread may wait for the others
             self._release(late)
         return replies
 

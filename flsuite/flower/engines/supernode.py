@@ -7,7 +7,7 @@ waits for ever on one that hangs. This one never asks for a run's code.
 import logging
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -37,16 +37,24 @@ Config: TypeAlias = Callable[[], dict[str, Any]]
 
 
 def serve(
-    address: str, ca: Path, key: ec.EllipticCurvePrivateKey, config: Config, state: Path
+    address: str,
+    ca: Path,
+    key: ec.EllipticCurvePrivateKey,
+    config: Config,
+    state: Path,
+    packages: Sequence[str] = (),
 ) -> None:
-    """Serve runs until the process is ended. An unreachable SuperLink is waited for."""
+    """Serve runs until the process is ended. An unreachable SuperLink is waited for.
+
+    Any `packages` are served in place of the installed classifiers.
+    """
     said = ""
     while True:
         try:
             with connect(address, ca, key, state / "node-id") as fleet:
                 _log.info("connected to %s", address)
                 said = ""
-                _SuperNode(fleet, config).serve()
+                _SuperNode(fleet, config, packages).serve()
         except NotAdmittedError as error:
             raise RunError(f"{address} refused this node: {error}") from None
         except httpx.HTTPError as error:
@@ -61,8 +69,8 @@ def serve(
 
 
 class _SuperNode:
-    def __init__(self, fleet: Fleet, config: Config) -> None:
-        self.fleet, self._config, self.installed = fleet, config, projects.by_id()
+    def __init__(self, fleet: Fleet, config: Config, packages: Sequence[str] = ()) -> None:
+        self.fleet, self._config, self.installed = fleet, config, projects.by_id(packages)
         self.site = config()["site"]
         self.apps: dict[int, _App] = {}  # by run
 
