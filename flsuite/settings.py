@@ -272,7 +272,7 @@ class Settings(Defaultable):
 
     @property
     def buffered(self) -> bool:
-        """Whether a round is the next `quorum` updates to arrive, whichever model they began at."""
+        """Whether the server steps on the next `quorum` updates, whichever model they began at."""
         return self.strategy == "fedbuff" and self.mode == "federated"
 
     @property

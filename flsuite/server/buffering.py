@@ -5,13 +5,14 @@ been at the start, so any engine that answers questions can run this.
 """
 
 import heapq
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from flclassificationdata.rows import Arrays
+from flclassificationdata.rows import Array, Arrays
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Question, State, Step, Total
 from flsuite.learning.strategies.fedbuff import staleness_weight
@@ -19,6 +20,7 @@ from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import Replies
 from flsuite.server.asking import Sites, join
 from flsuite.server.clock import Clock
+from flsuite.system.processes.metering import CpuTimer
 
 # In the server's memory, so that a checkpoint has them: the tasks, and the models they began at.
 _TASKS, _FETCHED = "tasks", "fetched"
@@ -28,95 +30,97 @@ class _Task(NamedTuple):
     """Tasks arrive in this order."""
 
     due: float
-    round: int  # in which the site fetched the model
+    version: int  # of the model that the site fetched: the server's steps before it
     site: int  # among the trainers
 
 
-class Buffer:
-    """One round. It takes the tasks under way out of the state, and `stepped` puts them back.
+class _Sum(NamedTuple):
+    """Of updates that began at one model."""
 
-    A round that is skipped has seen them all end, and so leaves none.
+    version: int
+    total: Total
+    updates: int
+
+
+class BufferedRound:
+    """As many steps of the server as take in the updates of a round of FedAvg.
+
+    It takes the tasks under way out of the state, and `state` puts them back. A round that is
+    skipped has seen them all end, and so leaves none.
     """
 
     def __init__(
         self, sites: Sites, clock: Clock, planned: Planned, state: State, now: float
     ) -> None:
-        self._sites, self._clock, self.now = sites, clock, now
-        self._planned, self._number = planned, planned.number
+        self._sites, self._clock, self._planned, self.now = sites, clock, planned, now
         self._step = cast(Step, planned.step)  # the same in every round
+        self._at_once = min(len(sites.trainers), sites.settings.cohort or len(sites.trainers))
+        self._steps = math.ceil(self._at_once / sites.quorum)
+        self._version = (planned.number - 1) * self._steps
         under_way = state.memory.pop(_TASKS, ())
-        self._tasks = [_Task(float(due), int(number), int(site)) for due, number, site in under_way]
-        self._models: defaultdict[int, Arrays] = defaultdict(dict, {self._number: state.model})
+        self._tasks = [_Task(float(due), int(old), int(site)) for due, old, site in under_way]
+        self._models: defaultdict[int, Arrays] = defaultdict(dict, {self._version: state.model})
         for key in [key for key in state.memory if key.startswith(_FETCHED)]:
-            _, fetched, name = key.split(" ", 2)
-            self._models[int(fetched)][name] = state.memory.pop(key)
-        self._free = np.ones(len(sites.trainers), bool)
-        self._free[[task.site for task in self._tasks]] = False
-        self._rng = stream(sites.settings.seed, "cohort", self._number)
-        self._sums: list[tuple[int, Total, int]] = []  # by the round of their model, with a count
+            _, version, name = key.split(" ", 2)
+            self._models[int(version)][name] = state.memory.pop(key)
+        self._rng = stream(sites.settings.seed, "cohort", planned.number)
         self.outcome, self.asked, self.answered = Replies(), 0, 0
 
-    def fill(self) -> bool:
-        """Let time pass until a quorum of updates has arrived, or none is under way."""
-        needed = self._sites.quorum
-        while self.answered < needed:
-            arrived = defaultdict[int, list[str]](list)
-            for _ in range(needed - self.answered):
-                self._start_tasks()
-                if self._tasks:
-                    self.now, fetched, site = heapq.heappop(self._tasks)
-                    self._free[site] = fetched < self._number  # none trains twice on one model
-                    arrived[fetched].append(self._sites.trainers[site])
-            if not arrived:
+    def run(self) -> bool:
+        """Whether the buffer could be filled for each step."""
+        for _ in range(self._steps):
+            if not (sums := self._filled()):
                 return False
-            for fetched, sites in arrived.items():
-                self._ask(fetched, sites)
+            with CpuTimer() as stepping:
+                self._models[self._version + 1] = self._stepped(sums)
+            self._version += 1
+            self.outcome.server_cpu_s += stepping.seconds
         return True
 
-    def stepped(self) -> State:
-        """The model after the server's step. Old statistics of a BatchNorm are averaged, not added.
-
-        Their changes add up to more than the way that is left, and could take a variance below 0.
-        """
-        model = self._models[self._number]
-        weights, others = model["weights"].astype(np.float64), defaultdict[str, Any](float)
-        for fetched, total, count in self._sums:
-            old, share = self._models[fetched], count / self.answered
-            new = self._step.update(State(old), self._question(fetched), total).model
-            change = new["weights"] - old["weights"]
-            weights += share * staleness_weight(self._number - fetched) * change
-            for name in new.keys() & total.arrays.keys():
-                others[name] += share * new[name]
-        changed = {"weights": weights, **others}
-        model = model | {name: np.asarray(own, model[name].dtype) for name, own in changed.items()}
+    def state(self) -> State:
         memory = {
-            f"{_FETCHED} {fetched} {name}": array
-            for fetched in {task.round for task in self._tasks}
-            for name, array in self._models[fetched].items()
+            f"{_FETCHED} {version} {name}": array
+            for version in {task.version for task in self._tasks}
+            for name, array in self._models[version].items()
         }
-        return State(model, memory | {_TASKS: np.array(sorted(self._tasks), np.float64)})
+        tasks = np.array(sorted(self._tasks), np.float64)
+        return State(self._models[self._version], memory | {_TASKS: tasks})
 
-    def _start_tasks(self) -> None:
-        """Free sites fetch the model, until `cohort` of them train."""
-        trainers, settings = self._sites.trainers, self._sites.settings
-        room = (settings.cohort or len(trainers)) - len(self._tasks)
-        if not (room and self._free.any()):
-            return
-        drawn = self._rng.permutation(np.flatnonzero(self._free))[:room].tolist()
-        self._free[drawn] = False
-        names, question = [trainers[site] for site in drawn], self._question(self._number)
-        seconds = self._clock.seconds(self._planned, question, names)
-        for site, due in zip(drawn, (self.now + seconds).tolist(), strict=True):
-            heapq.heappush(self._tasks, _Task(due, self._number, site))
+    def _filled(self) -> list[_Sum]:
+        """Let time pass until a quorum of updates has arrived. Empty if no more can come."""
+        trainers, sums = self._sites.trainers, list[_Sum]()
+        free = np.ones(len(trainers), bool)
+        free[[task.site for task in self._tasks]] = False
+        while missing := self._sites.quorum - sum(own.updates for own in sums):
+            arrived = defaultdict[int, list[str]](list)
+            for _ in range(missing):
+                free[self._start_tasks(np.flatnonzero(free))] = False
+                if self._tasks:
+                    self.now, version, site = heapq.heappop(self._tasks)
+                    free[site] = version < self._version  # none trains twice on one model
+                    arrived[version].append(trainers[site])
+            if not arrived:
+                return []
+            sums += filter(None, (self._ask(*own) for own in arrived.items()))
+        return sums
 
-    def _ask(self, fetched: int, sites: list[str]) -> None:
-        question = self._question(fetched)
-        outcome, total, count = self._sites.once(self._planned, question, sites)
-        for site in outcome.traffic.keys() & self.outcome.traffic.keys():  # it has come twice
+    def _start_tasks(self, free: Array) -> list[int]:
+        """Free sites fetch the model, until `cohort` of them train. Gives those."""
+        room = min(self._at_once - len(self._tasks), len(free))
+        drawn: list[int] = self._rng.choice(free, room, replace=False).tolist() if room else []
+        if names := [self._sites.trainers[site] for site in drawn]:
+            seconds = self._clock.seconds(self._planned, self._question(self._version), names)
+            for site, due in zip(drawn, (self.now + seconds).tolist(), strict=True):
+                heapq.heappush(self._tasks, _Task(due, self._version, site))
+        return drawn
+
+    def _ask(self, version: int, sites: list[str]) -> _Sum | None:
+        outcome, total, count = self._sites.once(self._planned, self._question(version), sites)
+        for site in outcome.traffic.keys() & self.outcome.traffic.keys():  # it has come before
             self._add_earlier(site, outcome)
         join(self.outcome, replace(outcome, total=None), {})
         self.asked, self.answered = self.asked + len(sites), self.answered + count
-        self._sums += [(fetched, total, count)] if total else []
+        return total and _Sum(version, total, count)
 
     def _add_earlier(self, site: str, outcome: Replies) -> None:
         traffic, earlier = outcome.traffic[site], self.outcome.traffic[site]
@@ -126,5 +130,22 @@ class Buffer:
         if reply and before and reply.meters.train_cpu_s is not None:
             reply.meters.train_cpu_s += before.meters.train_cpu_s or 0
 
-    def _question(self, fetched: int) -> Question:
-        return self._step.question(State(self._models[fetched]), fetched)
+    def _stepped(self, sums: list[_Sum]) -> Arrays:
+        """The model after the server's step. Old statistics of a BatchNorm are averaged, not added.
+
+        Their changes add up to more than the way that is left, and could take a variance below 0.
+        """
+        model = self._models[self._version]
+        weights, others = model["weights"].astype(np.float64), defaultdict[str, Any](float)
+        for version, total, updates in sums:
+            old, share = self._models[version], updates / self._sites.quorum
+            new = self._step.update(State(old), self._question(version), total).model
+            change = new["weights"] - old["weights"]
+            weights += share * staleness_weight(self._version - version) * change
+            for name in new.keys() & total.arrays.keys():
+                others[name] += share * new[name]
+        changed = {"weights": weights, **others}
+        return model | {name: np.asarray(own, model[name].dtype) for name, own in changed.items()}
+
+    def _question(self, version: int) -> Question:
+        return self._step.question(State(self._models[version]), version // self._steps + 1)

@@ -19,7 +19,7 @@ from flsuite.protocol.messages import Replies, StepName
 from flsuite.server import cohorts
 from flsuite.server.asking import Sites
 from flsuite.server.backdoor import Backdoor
-from flsuite.server.buffering import Buffer
+from flsuite.server.buffering import BufferedRound
 from flsuite.server.checkpoint import Checkpoint
 from flsuite.server.clock import Clock
 from flsuite.server.history import History
@@ -119,15 +119,15 @@ class Federation:
         return outcome, None if total is None else partial(step.update, state, question, total)
 
     def _buffered(self, planned: Planned, state: State) -> _Gathered:
-        """The server waits for the next updates, whichever model they began at."""
+        """The server steps on the next updates to arrive, whichever model they began at."""
         history = self.history
         self._scorers_beside(planned.number, state)
-        buffer = Buffer(self.sites, self.clock, planned, state, history.simulated_s)
-        is_full = buffer.fill()
-        history.wait(buffer.now - history.simulated_s)
+        buffered = BufferedRound(self.sites, self.clock, planned, state, history.simulated_s)
+        is_done = buffered.run()
+        history.wait(buffered.now - history.simulated_s)
         if self.sites.settings.cohort:
-            history.add_cohort(buffer.asked, buffer.answered)
-        return buffer.outcome, buffer.stepped if is_full else None
+            history.add_cohort(buffered.asked, buffered.answered)
+        return buffered.outcome, buffered.state if is_done else None
 
     def _scorers_beside(self, number: int, state: State) -> Sequence[str]:
         """Who scores the model of the round before, in this round's exchange.

@@ -1,5 +1,6 @@
 """The simulated clock against its formula, and FedBuff against a plain simulation of its events."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -144,14 +145,14 @@ class Task:
     change: np.ndarray
 
 
-def fedbuff_by_events(site, seconds, size, steps, rate):
+def fedbuff_by_events(site, seconds, size, rounds, rate):
     """Algorithm 1 of Nguyen et al. (2022), with their weight for staleness. Sites train at once."""
     weights, now, buffer, ends, stalest = np.zeros(WEIGHTS), 0.0, [], [], 0
-    tasks, latest = {}, {}
-    while len(ends) < steps:
+    tasks, latest, steps = {}, {}, math.ceil(len(seconds) / size)  # of the server, in a round
+    while len(ends) < rounds * steps:
         for name in seconds:
             if name not in tasks and latest.get(name) != len(ends):
-                change = site.change(name, weights, len(ends) + 1)
+                change = site.change(name, weights, len(ends) // steps + 1)
                 tasks[name], latest[name] = Task(now + seconds[name], len(ends), change), len(ends)
         task = tasks.pop(min(tasks, key=lambda name: tasks[name].due))
         now, staleness = task.due, len(ends) - task.version
@@ -160,15 +161,15 @@ def fedbuff_by_events(site, seconds, size, steps, rate):
         if len(buffer) == size:
             weights, buffer = weights + rate * np.sum(buffer, axis=0) / size, []
             ends.append(now)
-    return weights, np.array(ends), stalest
+    return weights, np.array(ends[steps - 1 :: steps]), stalest
 
 
 @pytest.mark.parametrize(("size", "rate"), [(1, 0.5), (2, 1.0), (4, 2.0)])
 def test_fedbuff_follows_its_paper(tmp_path, size, rate):
-    keys = {"quorum": size, "rounds": 12, "model": {"server_rate": rate}}
+    keys = {"quorum": size, "rounds": 6, "model": {"server_rate": rate}}
     record, folder = run(tmp_path, STUDY | FEDBUFF, **keys)
     site, seconds = Trainer(record, folder), durations(record, folder)
-    weights, ends, stalest = fedbuff_by_events(site, seconds, size, 12, rate)
+    weights, ends, stalest = fedbuff_by_events(site, seconds, size, 6, rate)
     assert stalest > 1
     np.testing.assert_allclose(parameters(folder)["weights"], weights, atol=1e-5)
     np.testing.assert_allclose(times(record) - times(record)[0], ends - ends[0], atol=1e-9)
@@ -177,18 +178,18 @@ def test_fedbuff_follows_its_paper(tmp_path, size, rate):
 
 def test_under_fedbuff_a_cohort_is_the_sites_that_train_at_once(tmp_path):
     """All take about as long, so so many updates arrive in that time."""
-    keys = {"strategy": "fedbuff", "quorum": 2, "cohort": 4, "rounds": 21, "data": EVEN}
+    keys = {"strategy": "fedbuff", "quorum": 2, "cohort": 4, "rounds": 11, "data": EVEN}
     record, folder = run(tmp_path, STUDY, **keys)
     each = np.mean([*durations(record, folder).values()])
-    assert times(record)[-1] - times(record)[0] == pytest.approx(20 * 2 / 4 * each, rel=0.02)
-    assert {(entry.drawn, entry.answered) for entry in record.rounds} == {(2, 2)}
+    assert times(record)[-1] - times(record)[0] == pytest.approx(10 * each, rel=0.02)
+    assert {(entry.drawn, entry.answered) for entry in record.rounds} == {(4, 4)}
 
 
 @pytest.mark.slow
 def test_with_slow_sites_fedbuff_reaches_the_score_of_fedavg_sooner(tmp_path):
     study = STUDY | {"data": {"name": "digits"} | EVEN, "clock": {"slow": 0.1}}
     waiting, _ = run(tmp_path, study, rounds=10)
-    buffered, _ = run(tmp_path, study, rounds=30, strategy="fedbuff")
+    buffered, _ = run(tmp_path, study, rounds=10, strategy="fedbuff")
     goal = waiting.scores.accuracy
     reached = next(entry for entry in buffered.rounds if entry.scores.accuracy >= goal)
     assert reached.simulated_s < waiting.rounds[-1].simulated_s / 2
@@ -200,7 +201,7 @@ def test_with_slow_sites_fedbuff_reaches_the_score_of_fedavg_sooner(tmp_path):
     [
         {"clock": {"slow": 0.3}},
         FEDBUFF | {"cohort": 4, "quorum": 2, "faults": {"attack": "backdoor", "poison": 0.3}},
-        FEDBUFF | {"fault_tolerant": True, "quorum": 4, "faults": {"dropout": 0.4}},
+        FEDBUFF | {"fault_tolerant": True, "quorum": 3, "faults": {"dropout": 0.4}},
     ],
 )
 def test_a_run_is_the_same_when_resumed_and_with_messages(tmp_path, monkeypatch, changes):

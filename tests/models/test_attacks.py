@@ -101,10 +101,10 @@ def test_a_backdoor_takes_by_default_and_hardly_shows_in_the_score(tmp_path, req
 
 
 def test_success_is_the_share_of_other_classes_rows_that_get_the_first(tmp_path, monkeypatch):
-    chosen, choose = [], trigger.trigger_for
+    weak, chosen, choose = {"data.clients": 20, "faults.poison": 0.05}, [], trigger.trigger_for
     monkeypatch.setattr(backdoor, "trigger_for", lambda *a: chosen.append(choose(*a)) or chosen[0])
-    record, folder = run(tmp_path, DIGITS | BACKDOOR, rounds=3, model={"learning_rate": 0.02})
-    data, model, (found,) = load_dataset(settings_of(DIGITS)), saved(folder), chosen
+    record, folder = run(tmp_path, DIGITS | BACKDOOR, rounds=3, **weak)
+    data, model, (found,) = load_dataset(settings_of(DIGITS, **weak)), saved(folder), chosen
     test = pool([data.test(site) for site in data.sites])
     x = test.x[test.y != 0].astype(float)
     x[:, found.places] = found.values
