@@ -9,13 +9,15 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 ROOT = Path(__file__).resolve().parents[1]
 COMPLETE = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+FOR_NETWORKS = "torch", "onnxscript"
 
 
 class Metadata(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         project = COMPLETE["project"]
         metadata.update({key: project[key] for key in metadata["dynamic"] if key in project})
-        metadata["dependencies"] = [d for d in project["dependencies"] if not d.startswith("torch")]
+        needed = project["dependencies"]
+        metadata["dependencies"] = [own for own in needed if not own.startswith(FOR_NETWORKS)]
 
 
 class Packages(BuildHookInterface):

@@ -32,7 +32,7 @@ T = TypeVar("T")
 _MANY = 20  # rows of unknown values, which are then no stray cells
 _MOST_KEPT = 10_000  # of a column's odd cells, for a message
 _LEAST_FAR = 3  # numbers, before they show another unit
-_CODES = (*NINES, *NEGATIVE_NINES, -88, -77, -9, -8, -7)  # for a gap, if far outside
+GAP_CODES = (*NINES, *NEGATIVE_NINES, -88, -77, -9, -8, -7)  # for a gap, if far outside
 _FRACTIONS = 1.5  # the high end of a range of fractions, which is rounded outwards
 
 
@@ -142,7 +142,7 @@ class _NewNumbers:
             return cells
         sure, coded = trained.sure_span(column), np.zeros(len(numbers), bool)
         if sure and (coded := far_outside(numbers, sure)).any():
-            coded &= np.isin(numbers, _CODES)
+            coded &= np.isin(numbers, GAP_CODES)
             self.codes.update(to_cells(numbers[coded]))
             numbers = np.where(coded, np.nan, numbers)
         signs = sign_of(table, name), trained.written.units.get(name, "")

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
+from flclassificationdata.errors import InputError
 from flsuite.cli.output import note
 from flsuite.experiments.study import parse_override
 from flsuite.store.records import is_done, run_folder
@@ -66,19 +67,22 @@ def compare(
     return _close(run_comparison(paths, out, keys, cores, note, **flags))
 
 
-def report(folder: Path, paper: bool = False, tensorboard: bool = False) -> int:
+def report(folder: Path, paper: bool = False, sd: bool = False, tensorboard: bool = False) -> int:
     from flsuite.report import write_report
+    from flsuite.report.analyses import record_of
     from flsuite.report.outputs import event_files
 
     if tensorboard:
         event_files.check_installed()
     results, extras = load_results(folder), []
+    if sd and record_of(results):
+        raise InputError("--sd is the standard deviation over seeds, and analyses have no seeds")
     with exclusive(folder):
         write_report(results)
-        if paper:
+        if paper or sd:
             from flsuite.report.outputs.paper import FIGURES, TABLE, write_paper
 
-            write_paper(results)
+            write_paper(results, sd=sd)
             extras.append(f"For a paper: {folder / TABLE} and {folder / FIGURES}")
         if tensorboard:
             event_files.write_events(results)

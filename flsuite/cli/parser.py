@@ -125,6 +125,11 @@ def _parser() -> argparse.ArgumentParser:
     report = add("report", "rebuild report.html and the CSV files from the stored runs")
     report.add_argument("folder", type=Path, metavar="DIR")
     report.add_argument("--paper", action="store_true", help="also table.tex and figures/*.pdf")
+    report.add_argument(
+        "--sd",
+        action="store_true",
+        help="as --paper, with the standard deviation over seeds in place of the interval",
+    )
     report.add_argument("--tensorboard", action="store_true", help="also TensorBoard's event files")
 
     predict = add(
@@ -159,7 +164,14 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--unsure", action="store_true", help="answer `unsure` for mail with no known word"
     )
-    predict.add_argument("--site", help="whose intercept to use, if the model has one for each")
+
+    export = add("export", "write a model as a file that other programs run", module="export")
+    export.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
+    export.add_argument(
+        "file", type=Path, metavar="FILE", help="NAME.onnx or, for a network's state dict, NAME.pt"
+    )
+    for command in (predict, export):
+        command.add_argument("--site", help="whose intercept to use, if the model has one for each")
 
     filter_ = add("filter", "add a label to one mail, from standard input to output", module="mail")
     serve = add("serve", "answer SpamAssassin's spamc on loopback", module="mail")
@@ -191,6 +203,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="P",
             help="answer `unsure` from this probability up to the threshold",
         )
+    for command in (predict, filter_, serve, export):
         command.add_argument(
             "--module", metavar="FILE.py", help="run this file, if the model is your own network"
         )

@@ -69,7 +69,7 @@ def answer(
     _check_paths(location, [each for each in inputs if isinstance(each, Path)])
     file = ModelFile.read(location, module)
     model = (Vertical if file.vertical else Horizontal)(file, keep, encoding, note, as_is)
-    _place_at(model, site, note)
+    place_at(model, site, note)
     record = _record_of(file, model.classes, note)
     faults = (
         record.data.outcome.faults(record.scores)
@@ -121,7 +121,7 @@ def _check_paths(model: str | PathLike[str], paths: list[Path]) -> None:
             raise InputError(f"{model} and {path} are both models: name one, and then the inputs")
 
 
-def _place_at(model: Horizontal | Vertical, site: str | None, note: Note) -> None:
+def place_at(model: Horizontal | Vertical, site: str | None, note: Note) -> None:
     """Give the model this site's own intercept."""
     saved = model.model if isinstance(model, Horizontal) else None
     names = saved.classifier.sites_in(saved.parameters) if saved else []

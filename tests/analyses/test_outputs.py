@@ -85,6 +85,7 @@ def files(folder):
 def done(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trial")
     terminal = run(folder, trial(), FORMULAS, "secagg = 'pairwise'")
+    said("report", folder / "out", "--sd", status=2)
     said("report", folder / "out", "--paper")
     return folder / "out", terminal
 

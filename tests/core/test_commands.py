@@ -85,6 +85,10 @@ def test_only_what_is_missing_runs_again(flsuite, tmp_path):
     assert (out / "summary.csv").read_bytes() == before
     assert (out / "report.html").exists()
 
+    assert flsuite("report", out, "--sd")[0] == 0
+    sd = np.std([100 * float(row["f1"]) for row in summary(out)], ddof=1)
+    assert rf"$\pm$ {sd:.2f} &" in (out / "table.tex").read_text("utf-8")
+
 
 @pytest.mark.slow
 def test_a_run_that_dies_is_failed_and_is_tried_again(flsuite, tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ ROOMS = {
             "privacy",
         ),
         *("audit", "data", "site", "server", "vertical", "prediction", "filtering"),
-        *("flower", "deploy", "report", "experiments", "cli __main__"),
+        *("exporting", "flower", "deploy", "report", "experiments", "cli __main__"),
     ],
 }
 

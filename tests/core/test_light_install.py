@@ -170,5 +170,5 @@ def test_the_light_wheel_is_the_complete_one_less_pytorch(tmp_path):
     (complete, needs), (light, needs_less) = wheel(root), wheel(root / "light")
     assert light == complete
     differing = set(needs.get_all("Requires-Dist")) ^ set(needs_less.get_all("Requires-Dist"))
-    assert {line.partition("<")[0] for line in differing} == {"torch", "torchvision"}
+    assert {line.partition("<")[0] for line in differing} == {"torch", "torchvision", "onnxscript"}
     assert needs_less["Requires-Python"] == needs["Requires-Python"]
