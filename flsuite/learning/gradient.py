@@ -270,6 +270,8 @@ class GradientClassifier(Classifier[Options]):
         return y if self.schema.classes else OutcomeScale.of(self.schema, model).labels(y)
 
     def start(self, rng: np.random.Generator) -> State:
+        if self.options.steps and type(self).local_batches is GradientClassifier.local_batches:
+            raise InputError(f"{self.options.name} does not count its steps: use model.epochs")
         return State({"weights": self.initial_weights(rng)})
 
     def go_on(self, fresh: State, earlier: Earlier) -> State:
