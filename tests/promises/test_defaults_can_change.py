@@ -39,6 +39,7 @@ FIELDS = [
 WITH_DEFAULT = [
     each for each in FIELDS if not each[2].is_required() and each[2].default is not None
 ]
+SINGLE = [each for each in WITH_DEFAULT if not each[2].default_factory]  # not the table `params`
 
 
 def test_every_key_is_of_the_first_release_or_has_a_frozen_absent_value():
@@ -80,7 +81,7 @@ def test_a_changed_default_renames_no_stored_run(stored):
     def names():
         return [run_name(stored_settings(run["settings"]), run["data"]["digest"]) for run in stored]
 
-    for key, table, field in WITH_DEFAULT:
+    for key, table, field in SINGLE:
         with default_of(table, field, other_than(field.default)):
             assert names() == [run["run"] for run in stored], key
 
@@ -102,7 +103,7 @@ def test_a_run_under_a_changed_default_never_takes_the_name_of_one_under_the_old
         )
         for name in BUILT_IN
     }
-    for key, table, field in WITH_DEFAULT:
+    for key, table, field in SINGLE:
         if not key.startswith("superlink."):
             old, new = (
                 plain.get(table, plain[family("logistic").options]),
