@@ -16,11 +16,13 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from flsuite.outcomes.metrics import BACKDOOR
 from flsuite.report import figures
 from flsuite.report.outputs.csv_files import summary_csv
 from flsuite.report.outputs.tables import site_costs_table
-from flsuite.report.statistics.arms import Arm, arms_of
+from flsuite.report.statistics.arms import Arm, arms_of, further_metrics
 from flsuite.report.statistics.comparisons import against_best
+from flsuite.report.statistics.races import is_timed
 from flsuite.report.wording import advice, formatting
 from flsuite.report.wording.epsilon_text import claim
 from flsuite.report.wording.findings import caveats
@@ -64,10 +66,17 @@ def keep(results: Results, folder: Path) -> None:
 def write_page(results: Results, folder: Path, command: str) -> None:
     """The folder's README and pictures."""
     name, arms, drawn = folder.name, arms_of(results), {}
-    if lines := [arm for arm in arms if len(arm.runs[0].rounds) > 1 and not is_forest(arm)]:
-        drawn["f1-by-round.png"] = figures.curve_figure(lines[: figures.MOST_LINES])
+    lines = [arm for arm in arms if len(arm.runs[0].rounds) > 1 and not is_forest(arm)]
+    if lines := lines[: figures.MOST_LINES]:
+        drawn["f1-by-round.png"] = figures.curve_figure(lines)
     if len({arm.epsilon for arm in arms} - {None}) > 2:
         drawn["f1-by-epsilon.png"] = figures.epsilon_figure(arms)
+    if any(map(is_timed, lines)):
+        drawn["score-by-simulated-time.png"] = figures.curve_figure(
+            lines, lines[0].metric.key, "simulated_s"
+        )
+    if BACKDOOR in further_metrics(lines):
+        drawn["backdoor-by-round.png"] = figures.curve_figure(lines, BACKDOOR.key)
     for file, figure in drawn.items():
         figure.savefig(folder / file, dpi=90, facecolor="white")
     pictures = [f"![{file.removesuffix('.png').replace('-', ' ')}]({file})" for file in drawn]
@@ -121,6 +130,7 @@ def table(arms: list[Arm]) -> str:
         "Accuracy %": lambda arm: formatting.interval(arm.score("accuracy")),
         "F1 %": lambda arm: formatting.interval(arm.score("f1")),
         "AUC": lambda arm: formatting.fraction(arm.score("auc"), margin=False),
+        BACKDOOR.head: lambda arm: formatting.interval(arm.score(BACKDOOR.key)),
         "ε that holds": claim,
         "Training CPU": lambda arm: formatting.seconds(arm.total("train_cpu_s")),
         "Wall": lambda arm: formatting.seconds(arm.total("wall_s")),
@@ -128,6 +138,8 @@ def table(arms: list[Arm]) -> str:
         "Sent": lambda arm: formatting.size(arm.total("bytes_sent")),
         "Received": lambda arm: formatting.size(arm.total("bytes_received")),
     }
+    if BACKDOOR not in further_metrics(arms):
+        del columns[BACKDOOR.head]
     return markdown(list(columns), [[show(arm) for show in columns.values()] for arm in arms])
 
 

@@ -175,12 +175,13 @@ def _judged(candidates: list[_Candidate], arms: dict[tuple[str, str], Arm]) -> t
     seeds = list(dict.fromkeys(run.settings.seed for run in candidates[0].runs))
     tried = [arms[point_of(first.arm, own.runs[0].sweep)] for own in candidates]
     fields = [[run for run in arm.records if run.settings["seed"] in seeds] for arm in tried]
-    places = {_place(run) for runs in fields for run in runs if run.scores}
+    places = grouped((run for runs in fields for run in runs if run.scores), _place)
+    fewest = {place: min(map(_unscored, runs)) for place, runs in places.items()}
     metric, trials = tried[0].metric, []
     for own, runs in zip(candidates, fields, strict=True):
-        complete = [run for run in runs if run.scores]
-        score = _score(complete, metric) if places <= set(map(_place, complete)) else None
-        error = next((run.error for run in runs if run.error), None) if score is None else None
+        whole = [run for run in runs if run.scores and _unscored(run) == fewest[_place(run)]]
+        score = _score(whole, metric) if len(whole) == len(places) else None
+        error = None if score is not None else _error(runs)
         trials.append(
             Trial(values=own.values, score=score, metric=metric.key, seeds=seeds, error=error)
         )
@@ -196,6 +197,16 @@ def _judged(candidates: list[_Candidate], arms: dict[tuple[str, str], Arm]) -> t
 
 def _place(run: RunRecord) -> Hashable:
     return run.settings["seed"], run.settings["site"]
+
+
+def _unscored(run: RunRecord) -> int:
+    """The sites that gave no final score. A trial must not win by leaving out the hard ones."""
+    return sum(absence.count for absence in run.absences if absence.final)
+
+
+def _error(runs: list[RunRecord]) -> str | None:
+    absent = (f"{own.site}: {own.reason}" for run in runs for own in run.absences if own.final)
+    return next((run.error for run in runs if run.error), next(absent, None))
 
 
 def _score(runs: list[RunRecord], metric: Metric) -> float | None:

@@ -14,7 +14,7 @@ from flsuite.experiments.launch import execute
 from flsuite.experiments.planning import plan_study
 from flsuite.experiments.runner import name_runs
 from flsuite.experiments.tuning import chosen
-from flsuite.store.records import RunRecord, run_folder
+from flsuite.store.records import Absence, RunRecord, run_folder
 from flsuite.store.results import Label, LabelledRun, Results
 
 RATE, RATES, SEEDS = "model.learning_rate", [0.001, 3.0, 5.0, 10.0], [0, 1, 2]
@@ -128,6 +128,19 @@ def test_a_key_without_effect_is_not_tried_and_one_that_is_not_tuned_stays_a_swe
 
 
 @pytest.mark.slow
+def test_a_trial_that_a_site_could_not_score_loses(tmp_path):
+    def without_a_site(*arguments):
+        found = in_this_process(*arguments)
+        found.entries[1].record.absences = [Absence(round=3, site="a", reason="NaN", final=True)]
+        return found
+
+    plan = plan_study(DIGITS | {RATE: RATES[:2], "tune": RATE}, {}, print)
+    assert chosen(plan, tmp_path, in_this_process)[0].trials[1].chosen
+    (found,) = chosen(plan, tmp_path / "again", without_a_site)
+    assert [(own.chosen, own.error) for own in found.trials] == [(True, None), (False, "a: NaN")]
+
+
+@pytest.mark.slow
 def test_a_study_reports_the_chosen_runs_alone_and_a_failed_trial_loses(tmp_path):
     (tmp_path / "scaled.py").write_text(SCALED)
     mine = {"name": "mine", "strategy": f"{tmp_path}/scaled.py:Scaled"}
@@ -173,5 +186,7 @@ def test_real_sites_are_asked_for_no_trial():
     sites = {"remote": "table", "sites": ["a", "b", "c"], "label": "y"}
     sites |= {"columns": ["x"], "classes": ["no", "yes"]}
     study = {"data": sites, "model.name": "logistic", RATE: RATES, "tune": RATE}
+    study |= {"engine": "deployment", "superlink.address": "127.0.0.1:9093"}  # planning calls none
+    study["superlink.insecure"] = True
     with pytest.raises(InputError, match="each trial would ask real sites"):
         plan_study(study, {}, print)

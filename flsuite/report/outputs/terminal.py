@@ -1,5 +1,6 @@
 """The answer in one screen of 80 columns: advice, one table, and what to do next."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
@@ -30,6 +31,7 @@ from flsuite.store.results import Results
 
 _MOST_ROWS, _MOST_LINES = 8, 3  # of a table, and of one kind of sentence; the report has the rest
 _MOST_FURTHER = 2  # metrics beside the headline, in place of the costs and differences
+_WIDEST_HEAD = 18  # characters, beyond which a site's name would have no room
 _STYLES = {"gains": "bold green", "loses": "bold red", "too few rows": "dim"}
 _COSTS = {"CPU": ("train_cpu_s", formatting.seconds), "Sent": ("bytes_sent", formatting.size)}
 
@@ -104,7 +106,8 @@ def _table(first: str, *figures: str | Text) -> Table:
 
 def _sites(decision: Decision) -> Table:
     metric, sites = decision.arm.metric, decision.scored
-    table = _table("Site", f"{metric.head} alone", "Joined", "Gain", "95% interval")
+    alone = textwrap.fill(f"{metric.head} alone", _WIDEST_HEAD)
+    table = _table("Site", alone, "Joined", "Gain", "95% interval")
     table.add_column("Verdict", no_wrap=True)
     if len(decision.sites) <= _MOST_ROWS:
         sites = decision.sites

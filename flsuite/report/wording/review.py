@@ -14,6 +14,8 @@ from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 from flsuite.classifier import family
+from flsuite.learning.gradient import GradientClassifier
+from flsuite.learning.strategies.fedavg import defines
 from flsuite.protocol.messages import StepName
 from flsuite.protocol.roster import digest_of, least_sites
 from flsuite.report.analyses import steward
@@ -29,6 +31,7 @@ from flsuite.site.approval.policy import Policy
 from flsuite.site.approval.records import known_keys
 from flsuite.site.approval.review import Review
 from flsuite.site.ledger.budget import standing
+from flsuite.system.user_code import shown
 
 _WIDTH = 100
 _ALL = 10**6  # of a list that is never cut short
@@ -158,6 +161,8 @@ def _sent(run: Examined) -> Iterator[str]:
         ).items():
             what = STEPS.get(name) or _SUMS.get(step, "Sums over the rows")
             yield f"{what}: {'once' if times == 1 else f'up to {times:,} times'}, {how}."
+        if isinstance(own := plan.method, GradientClassifier) and defines(own.strategy, "parts"):
+            yield f"With each change, the further arrays of {shown(settings.strategy)}, {how}."
     if settings.privacy.noisy_scores:
         yield (
             "The site's name, its public key, its version of flsuite, and whether its rows have "
