@@ -3,9 +3,10 @@
 from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from flclassificationdata.errors import InputError
+from fl_torch.seeding import seeded
+from flclassificationdata.errors import InputError, RefusalError
 from flsuite.system.user_code import Code
 
 
@@ -23,11 +24,32 @@ def mean_own_loss(code: Code, outputs: Tensor, labels: Tensor) -> Tensor:
 
 
 @cache
-def check_loss(code: Code, outputs: int) -> None:
+def check_loss(code: Code, outputs: int, private: bool) -> None:
     """Try it on made-up rows, so that most faults show before any site is asked."""
-    logits = torch.full((outputs + 2, outputs), 0.5, requires_grad=True)
-    if not mean_own_loss(code, logits, made_up_labels(len(logits), outputs)).requires_grad:
-        raise InputError(f"{code.title} must compute its losses from the outputs, with PyTorch")
+    rows = outputs + 2
+    logits = torch.linspace(-1, 1, rows * outputs).view(rows, outputs).requires_grad_()
+
+    def gradient(at: Tensor) -> Tensor:
+        with seeded(0):
+            loss = mean_own_loss(code, at, made_up_labels(rows, outputs))
+        if not loss.requires_grad:
+            raise InputError(f"{code.title} must compute its losses from the outputs, with PyTorch")
+        return torch.autograd.grad(loss, at, materialize_grads=True)[0].nan_to_num()
+
+    before, first = _state(code), gradient(logits)
+    gradient(-5 * logits)
+    if private and not (gradient(logits).equal(first) and _state(code) == before):
+        raise RefusalError(
+            f"{code.title} remembers the rows that it has seen, so one row could change the "
+            "gradients of all others: it cannot go with privacy"
+        )
+
+
+def _state(code: Code) -> dict[str, object]:
+    """Of a loss that is a module, where a change need not show at once."""
+    loss = code.load()
+    buffers = dict(loss.named_buffers()) if isinstance(loss, nn.Module) else {}
+    return {name: buffer.tolist() for name, buffer in buffers.items()}
 
 
 def made_up_labels(rows: int, outputs: int) -> Tensor:

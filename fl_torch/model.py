@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from fl_torch import TorchSettings, row_gradients
 from fl_torch.loss import check_loss
-from fl_torch.module import Own, RowByRow, check, seeded, type_of_ids
+from fl_torch.module import Own, RowByRow, check, type_of_ids
+from fl_torch.seeding import seeded
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.images import black_and_white
 from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema
@@ -45,9 +46,10 @@ class OwnNetwork(NetworkClassifier[TorchSettings]):
         self.span = black_and_white(schema)
         self.shape = schema.shape or (schema.width,)
         self.outputs = outputs_of(schema)
-        check(self.code, self.shape, self.outputs, bool(settings.privacy.mechanism))
+        private = bool(settings.privacy.mechanism)
+        check(self.code, self.shape, self.outputs, private)
         if self.own_loss:
-            check_loss(self.own_loss, self.outputs)
+            check_loss(self.own_loss, self.outputs, private)
         self.ids = type_of_ids(self.code, self.shape, self.outputs)
         is_numbers = schema.form == "dense" and set(schema.roles) <= {"number"}
         if self.ids and settings.rounds and not is_numbers:  # a saved model has no rounds

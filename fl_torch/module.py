@@ -1,9 +1,7 @@
 """The user's module, held to its contract and to the run's seed."""
 
-import random
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,34 +10,11 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from fl_torch.loss import mean_own_loss
+from fl_torch.seeding import seeded
 from flclassificationdata.errors import InputError, RefusalError
 from flsuite.learning.buffers import refuse_batch_norm
 from flsuite.learning.networks import mean_loss
 from flsuite.system.user_code import Code, CodeError
-
-# Sites are threads, and share the global generators that dropout and the like draw on.
-_generators = threading.RLock()
-_spare: list[np.random.MT19937] = []  # swapping NumPy's costs a hundredth of copying its state
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """The generators of PyTorch, NumPy and Python, for this thread alone, and as before after."""
-    gpus = [device] if device and device.type == "cuda" else []
-    with _generators, torch.random.fork_rng(gpus):
-        numpys, pythons = np.random.get_bit_generator(), random.getstate()
-        np.random.set_bit_generator(own := _spare.pop() if _spare else np.random.MT19937())
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        random.seed(seed)
-        try:
-            yield
-        finally:
-            np.random.set_bit_generator(numpys)
-            _spare.append(own)
-            random.setstate(pythons)
 
 
 class Own(nn.Module):

@@ -39,7 +39,9 @@ def hash_rows(
         guests = sites
         for site in () if settings.test_since else _lacking(sites, trains):
             # A person, or a group of equal rows, changes sides at all of its sites.
-            kept = np.isin(draws.test, draws.test[sites == site])
+            # Test rows go only where the site has no validation rows to give back.
+            spare = (sites == site) & held
+            kept = np.isin(draws.test, draws.test[spare if spare.any() else sites == site])
             trains, held, stable = trains | kept, held & ~kept, False
         if not held.any():
             raise InputError(TOO_FEW_ROWS)
@@ -113,7 +115,9 @@ def _sides_by_rank(draws: Draws, settings: DataSettings) -> tuple[Array, Array]:
         count = np.clip(round((settings.test_fraction or 0) * len(distinct)), 1, len(distinct) - 1)
         return np.asarray(among & (lots < distinct[count]))
 
-    tested = lowest(draws.test, np.ones(len(draws.test), bool))
+    tested = draws.test < settings.test_fraction
+    if tested.all() or not tested.any():
+        tested = lowest(draws.test, np.ones(len(draws.test), bool))
     held = lowest(draws.validation, ~tested) if settings.validation else tested
     return ~tested & ~held, held
 

@@ -37,7 +37,7 @@ from flsuite.store.saved_model import ModelFile
 from flsuite.system.processes.children import end_with_parent
 
 # The keys of a study that still count where one site trains, with no masks and no noise.
-_KEPT = {"data", "model", "seed", "strategy", "device", "engine", "superlink"}
+_KEPT = {"data", "model", "params", "seed", "strategy", "device", "engine", "superlink"}
 _NICENESS = 10
 
 

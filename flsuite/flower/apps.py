@@ -37,7 +37,7 @@ from flsuite.settings import Settings
 from flsuite.site.answering.masking import MaskingSite
 from flsuite.site.answering.node import Node
 from flsuite.site.approval import records
-from flsuite.site.approval.clearance import UnapprovedError
+from flsuite.site.approval.clearance import UnapprovedError, check_params
 from flsuite.site.approval.desk import standing_of
 from flsuite.site.approval.listed_code import admit
 from flsuite.site.approval.policy import Policy
@@ -239,6 +239,8 @@ def _new_node(context: Context, model_name: str) -> _Node:
     policy, results = Policy.of(context.node_config), results_folder(context.run_config)
     if policy.path or policy.code:
         admit(keys, policy.code)
+    if policy.path and keys.get("data.remote"):
+        check_params({"model.name": model_name} | keys, policy)
     sibling = next((node for node in _nodes.values() if isinstance(node, Node)), None)
     settings = from_run_config(context.run_config, model_name, own_data=bool(policy.path))
     if settings.ray.address:

@@ -6,7 +6,7 @@ from typing import Any
 from flclassificationdata.rows import Rows
 from flsuite.classifier import Classifier, SiteContext, State, Total
 from flsuite.privacy.plan import Planned
-from flsuite.protocol.checks import add_up
+from flsuite.protocol.checks import add_up, with_names
 from flsuite.protocol.messages import StepName
 
 
@@ -27,7 +27,8 @@ def fit_in_place(
             continue
         question = step.question(state, number)
         layout, step = step.layout(question), step if noisy else step.without_noise()
-        answers = [step.respond(question, *site).arrays for site in sites(number)]
-        total = Total.of(add_up(answers, layout), layout, len(answers))
-        state = step.update(state, question, total)
+        asked = sites(number)
+        answers = [step.respond(question, *site).arrays for site in asked]
+        summed = with_names(add_up(answers, layout), layout, [site.name for _, site in asked])
+        state = step.update(state, question, Total.of(summed, layout, len(answers)))
     return state

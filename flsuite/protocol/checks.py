@@ -1,11 +1,11 @@
 """Checks on answers, and their sum."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from flclassificationdata.rows import Array, Arrays
-from flsuite.classifier import Part
+from flsuite.classifier import SITE, Part
 
 
 class RunningSum:
@@ -23,6 +23,11 @@ class RunningSum:
 
     def arrays(self) -> Arrays:
         return self._sums | {name: np.concatenate(stack) for name, stack in self._stacks.items()}
+
+
+def with_names(total: Arrays, layout: Mapping[str, Part], sites: Sequence[str]) -> Arrays:
+    """For a strategy that gets each site's update and rows. No site says itself who it is."""
+    return total | {SITE: np.array(sites)} if "rows" in layout and layout["rows"].stacked else total
 
 
 def add_up(answers: Iterable[Arrays], layout: Mapping[str, Part]) -> Arrays:

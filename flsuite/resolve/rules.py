@@ -158,6 +158,7 @@ RULES = (
         "A function of your own goes in own_metric",
     ),
     _OWN_METRIC.excludes(_NOISY_SCORES, "nothing bounds what one row adds to it"),
+    _OWN_METRIC.excludes(REAL_SITES, "its sum may be over a single person's row"),
     _OWN_METRIC.excludes(_VERTICAL, "its parties do not load your code"),
     _OWN_METRIC.excludes(
         Trait("an analysis", lambda s: s.analyses_only), "that scores no held-out rows"

@@ -4,14 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-import numpy as np
-
 from flclassificationdata.rows import Arrays
-from flsuite.classifier import SITE, Part, Step
+from flsuite.classifier import Part, Step
 from flsuite.outcomes.kinds import outcome_of
 from flsuite.privacy.client_level import bounded
 from flsuite.privacy.plan import Plan
-from flsuite.protocol.checks import RunningSum, fault_in
+from flsuite.protocol.checks import RunningSum, fault_in, with_names
 from flsuite.protocol.messages import Replies, Reply, Request, StepName, into_sum
 from flsuite.resolve.code import code_in
 from flsuite.system.processes.metering import CpuTimer
@@ -46,9 +44,7 @@ class Intake:
                         self._add(request.site, reply.answer, outcome)
                 outcome.server_cpu_s += adding.seconds
         if not self._settings.secagg and (self.answered or self._settings.poisson_cohorts):
-            outcome.total = self._sum.arrays()
-            if "rows" in self._layout and self._layout["rows"].stacked:  # no site says who it is
-                outcome.total[SITE] = np.array(self._added)
+            outcome.total = with_names(self._sum.arrays(), self._layout, self._added)
 
     def _scores(self, request: Request, reply: Reply, outcome: Replies) -> Reply:
         """The reply without its answer. A site may keep the scores of its tuned model to itself."""

@@ -160,7 +160,7 @@ class ModelFile:
         if PARTIAL in self.section("model/"):
             raise InputError(
                 f"{self.path} lacks the layers that stayed at each site: name a site's own model, "
-                "which a run without cohorts keeps as tuned/SITE.npz"
+                "which an in-process run without cohorts keeps as tuned/SITE.npz"
             )
         self._check_module(self.module)
         kind = family(self.settings.model.name)

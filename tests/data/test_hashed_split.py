@@ -182,3 +182,20 @@ def test_folds_go_with_no_other_way_of_holding_rows_out(tmp_path, keys, said):
         prepared(tmp_path / "t.csv", table(np.random.default_rng(0)), folds=5, **keys)
     with pytest.raises(InputError, match="folds needs your own data"):
         prepare(DataSettings(name="digits", folds=5), 0, sequences=False)
+
+
+@pytest.mark.parametrize(("sites", "rows"), [(100, 3), (1, 6)])
+def test_a_mended_validation_split_uses_no_test_row(tmp_path, sites, rows):
+    frame = table(np.random.default_rng(0), sites * rows)
+    frame = frame.assign(site=np.arange(len(frame)) // rows, dose=np.arange(len(frame)) + 0.5)
+    frame["label"] = np.resize(["ill", "well"], len(frame))
+    keys = {"site": "site"} if sites > 1 else {"clients": 1}
+    for seed in range(8):
+        plain, trial = (
+            prepared(
+                tmp_path / "t.csv", frame, seed, validation=on, test_fraction=0.2, **keys
+            )._split
+            for on in (False, True)
+        )
+        used = set(chain(*trial.train.values(), *trial.test.values()))
+        assert used.isdisjoint(chain(*plain.test.values()))

@@ -36,6 +36,22 @@ def averaged(outputs, targets):
 def needy(outputs, targets, weight):
     return weight * entropy(outputs, targets)
 
+class Running(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(99.0))
+
+    def forward(self, outputs, targets):
+        losses = entropy(outputs, targets)
+        self.mean = 0.99 * self.mean + 0.01 * losses.mean().item()
+        return losses * (losses < 2 * self.mean)
+
+running, largest = Running(), [1.0]
+
+def scaled(outputs, targets):
+    largest[0] = max(largest[0], outputs.abs().max().item())
+    return entropy(outputs / largest[0], targets)
+
 def whole(predicted, targets):
     return 0.5
 
@@ -118,7 +134,7 @@ def test_the_manuals_study_runs_and_each_example_learns_a_model_of_its_own(tmp_p
     (study := folder / "study.toml").write_text(blocks("own-method.md", "toml")[0])
     rows = flsuite.run(study, tmp_path, overrides={"rounds": 3})
     assert len(rows) == 3 + len(tomllib.loads(study.read_text())["arms"][1]["strategy"])
-    assert all(row["top_two"] > row["accuracy"] > 0.5 for row in rows)
+    assert all(row["own.top_two"] > row["accuracy"] > 0.5 for row in rows)
     losses = [round(row["loss"], 6) for row in rows]
     assert losses[0] == losses[2]  # a focal loss with a gamma of 0 is the cross-entropy
     assert len(set(losses)) == len(rows) - 1
@@ -349,6 +365,9 @@ def test_what_no_noise_covers_is_refused_with_an_epsilon(network, named, name, p
     [
         ({"model.loss": "averaged"}, 'a loss for each row.*reduction="none"'),
         ({"model.loss": "needy"}, r"takes weight, and the study has no params\.weight"),
+        ({"model.loss": "running", "privacy.epsilon": 1.0}, "remembers the rows"),
+        ({"model.loss": "scaled", "privacy.epsilon": 1.0}, "remembers the rows"),
+        ({"strategy": "FedPer", "leave_site_out": "site-1"}, "lacks those layers"),
         ({"own_metric": "whole"}, "does not add up over sites"),
         ({"strategy": "Forgetful"}, "train of strategy .* must give an array .* not NoneType"),
         ({"strategy": "Undeclared"}, "to_server.*parts"),

@@ -6,7 +6,7 @@ from flsuite.learning.strategies import strategy_of
 from flsuite.learning.strategies.fedavg import defines
 from flsuite.learning.strategies.krum import Krum
 from flsuite.learning.strategies.robust import Robust
-from flsuite.resolve.traits import PRIVACY, SECAGG, SUMMED_STEPS, in_a_round, too_few_sites
+from flsuite.resolve.traits import PRIVACY, SECAGG, SUMMED_STEPS, in_a_round, key, too_few_sites
 from flsuite.settings import Rule, Settings, Trait
 from flsuite.system.user_code import shown
 
@@ -25,8 +25,7 @@ def _selects_too_many(settings: Settings) -> str | bool:
 
 
 def _sends_more(settings: Settings) -> str | bool:
-    strategy = strategy_of(settings, sites=len(settings.data.sites or ()))
-    return bool(strategy.parts((1,))) and repr(shown(settings.strategy))
+    return bool(defines(strategy_of(settings), "parts")) and repr(shown(settings.strategy))
 
 
 def _with_hooks(name: str, *hooks: str) -> Trait:
@@ -42,6 +41,7 @@ _SEPARATE = Trait(
     "a strategy that compares the sites' updates",
     lambda s: strategy_of(s).separate and repr(shown(s.strategy)),
 )
+_PERSONAL = _with_hooks("a strategy with a model for each site", "stays", "personal")
 _KRUM = _votes(Krum, "strategy 'krum'")
 
 RULES: tuple[Rule, ...] = (
@@ -73,8 +73,16 @@ RULES: tuple[Rule, ...] = (
         "the noise is made for the suite's own steps",
         "A correction and a model.loss can be private",
     ),
-    _with_hooks("a strategy with a model for each site", "stays", "personal").excludes(
+    _PERSONAL.excludes(
         PRIVACY, "no noise covers what stays at a site, nor the scores that rest on it"
+    ),
+    _PERSONAL.excludes(
+        Trait("masks at real sites", lambda s: bool(s.data.remote and s.secagg)),
+        "the scores of a site's own model tell of the training that the masks hide",
+        "Set secagg = false",
+    ),
+    _with_hooks("a strategy whose layers stay at the sites", "stays").excludes(
+        key("leave_site_out"), "a site that has not trained lacks those layers"
     ),
     _with_hooks("a strategy that defines to_server", "to_server").needs(
         Trait("parts", lambda s: bool(defines(strategy_of(s), "parts"))),

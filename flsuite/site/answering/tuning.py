@@ -76,7 +76,8 @@ class Tuner:
         model = request.question.arrays
         if self.settings.personalise:
             model = self._tuned(model, site)
-        if self.policy.path or not self.settings.cohort:
+        # A rehearsal's sites lack the encoder, and cohorts have too many.
+        if self.policy.path or not (self.settings.cohort or self.settings.deployed):
             self._save(model, site)
         if not (self.settings.personalise and len(rows := self.dataset.test(site))):
             return Reply(None, None, meters)

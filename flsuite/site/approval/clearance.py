@@ -1,10 +1,13 @@
 """Whether a real site may answer a run now. Every way to its rows leads through here."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from flclassificationdata.errors import RefusalError
 from flsuite.protocol.proposals import WAITING
+from flsuite.resolve import parse
 from flsuite.settings import Settings
 from flsuite.site.approval import records
 from flsuite.site.approval.analysed_rows import AnalysedRows
@@ -50,6 +53,13 @@ def cleared(settings: Settings, policy: Policy) -> Clearance:
     if read and read.digest not in approval.rows_seen and has_few_new_rows(found, policy):
         raise _waiting_again(approval, "only a few rows are new, which exact sums would show.")
     return Clearance(approval, found, policy)
+
+
+def check_params(keys: Mapping[str, Any], policy: Policy) -> None:
+    """Before a study is resolved, which would call the site's listed code with its `params`."""
+    has_params = any(key.startswith("params.") for key in keys)
+    if has_params and not records.approval_for(policy.state, parse(keys)):
+        raise UnapprovedError
 
 
 def has_few_new_rows(found: Examined, policy: Policy) -> bool:

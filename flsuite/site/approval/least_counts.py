@@ -10,6 +10,7 @@ from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flsuite.learning.column_survey import filled
+from flsuite.learning.gradient import GradientSettings
 from flsuite.settings import Settings
 from flsuite.site.approval.policy import Policy
 
@@ -58,6 +59,7 @@ def count_obstacles(
     return [
         *few_obstacles(few, least),
         *_term_obstacles(settings, dataset, train.x[fitted], policy),
+        *_step_obstacles(settings, len(train)),
     ]
 
 
@@ -126,6 +128,20 @@ def _gaps(schema: Schema, x: Array) -> Iterator[tuple[str, Array]]:
             others = len([*takewhile("category".__eq__, schema.roles[place + 1 :])])
             empty = x[:, place : place + 1 + others].sum(axis=1) == 0
             yield f"the level '{name.rpartition(' = ')[0]} is empty'", empty
+
+
+def _step_obstacles(settings: Settings, rows: int) -> list[str]:
+    """The other limits count on each sum's being over all of the rows that train."""
+    model = settings.model
+    if not (isinstance(model, GradientSettings) and model.steps):
+        return []
+    if (read := model.steps * model.batch_size) >= rows:
+        return []
+    return [
+        f"Without noise, an update must rest on all {rows:,} rows that train here, or it could "
+        f"show a few of them, and model.steps reads only {read:,}. Ask for a study with "
+        "model.epochs, or with privacy.epsilon."
+    ]
 
 
 def _term_obstacles(settings: Settings, dataset: Dataset, x: Array, policy: Policy) -> list[str]:
