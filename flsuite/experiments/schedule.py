@@ -214,8 +214,11 @@ def _gains_nothing_from_cores(settings: Settings, record: records.RunRecord) -> 
 
 
 def _metrics_said(run: app_runs.AppRun) -> str:
-    final = (f"{printable(name)} {in_any_unit(value)}" for (_, name), value in run.final.items())
-    return ", ".join([counted(run.last_round, "round"), *islice(final, 2)])
+    said = [counted(run.last_round, "round")]
+    if source := next((source for source, _ in run.final), None):  # another may share its names
+        final = ((name, value) for (own, name), value in run.final.items() if own == source)
+        said += [f"{printable(name)} {in_any_unit(value)}" for name, value in islice(final, 2)]
+    return ", ".join(said)
 
 
 def _score_said(record: records.RunRecord, settings: Settings) -> str:

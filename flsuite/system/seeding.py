@@ -16,12 +16,12 @@ from typing import Any
 from numpy import random as numpy_random
 
 _NUMPY = numpy_random.mtrand._rand  # the generator behind `numpy.random.rand` and the like
-_seed: int | None = None
+_seed = 0
 
 
 def seed_all(seed: int) -> None:
     global _seed
-    if _seed is None:
+    if _TorchSeeder not in map(type, sys.meta_path):
         sys.meta_path.insert(0, _TorchSeeder())
     _seed = seed
     random.seed(seed)
@@ -30,16 +30,15 @@ def seed_all(seed: int) -> None:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Afterwards the CPU's generators go on as if the block had drawn nothing."""
+def kept() -> Iterator[None]:
+    """Afterwards the CPU's generators go on as if the block had seeded and drawn nothing."""
     global _seed
     outer, python, numpy = _seed, random.getstate(), _NUMPY.get_state()
     of_torch = torch.get_rng_state() if (torch := sys.modules.get("torch")) else None
-    seed_all(seed)
     try:
         yield
     finally:
-        _seed = seed if outer is None else outer
+        _seed = outer
         random.setstate(python)
         _NUMPY.set_state(numpy)
         if torch:

@@ -87,13 +87,15 @@ def test_a_seed_fixes_the_draws_of_the_server_and_the_nodes(study):
 
 def test_pytorch_is_seeded_whenever_it_is_imported():
     script = """if True:
-        from flsuite.system.seeding import seed_all, seeded
+        from flsuite.system.seeding import kept, seed_all
         seed_all(1)
-        with seeded(2):
+        with kept():
+            seed_all(2)
             import torch
             drawn = [torch.rand(1)]
         drawn.append(torch.rand(1))
-        with seeded(3):
+        with kept():
+            seed_all(3)
             drawn.append(torch.rand(1))
         drawn.append(torch.rand(1))
         own = {seed: torch.Generator().manual_seed(seed) for seed in (1, 2, 3)}

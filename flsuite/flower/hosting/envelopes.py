@@ -15,7 +15,7 @@ _LARGE_BYTES = 2**19  # Flower uploads an Array in pieces, and a ConfigRecord wh
 
 @dataclass(frozen=True)
 class Envelope:
-    message: bytes  # empty in a greeting
+    message: bytes  # pickled, as in Flower's simulation, or empty in a greeting
     notes: dict[str, Any]
 
     def packed(self) -> RecordDict:

@@ -1,10 +1,11 @@
 """The Grid that a user's ServerApp gets: any engine's, with a log of what passes."""
 
+import pickle
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from flsuite.flower import internals
 from flsuite.flower.engines.grid import BaseGrid
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.hosting.envelopes import FIRST_NODE_ID, Envelope
+from flsuite.system import seeding
 
 _CONNECT_S = 600.0
 _WAITING_S, _IDLE_SHARE = 3.0, 0.05  # asking for nodes so long, with so little CPU, is waiting
@@ -53,7 +55,7 @@ class HostGrid(BaseGrid):
         self.visits: list[Visit] = []
         self.cpu_s = 0.0  # that the ServerApp's thread has spent in here
         self._engine, self._sending, self._nodes = engine, sending, list[int]()
-        self._in_process = isinstance(engine, InProcessGrid)
+        self.in_process = isinstance(engine, InProcessGrid)
         self._lock, self._server = threading.RLock(), threading.get_ident()
         self._turns = Counter[int]()
         self._open: dict[str, tuple[Message, Visit]] = {}  # by the envelope's id
@@ -70,7 +72,10 @@ class HostGrid(BaseGrid):
             time.sleep(0.1)
         hello = Envelope(b"", {}).packed()
         found = {}
-        for reply in self._engine.send_and_receive([Message(hello, node, "query") for node in ids]):
+        with self._inside():
+            replies = self._engine.send_and_receive([Message(hello, own, "query") for own in ids])
+        self.cpu_s = 0.0
+        for reply in replies:
             notes = (
                 {"error": reply.error.reason}
                 if reply.has_error()
@@ -96,7 +101,7 @@ class HostGrid(BaseGrid):
         """In process the nodes answer at once, as they share their generators with the server."""
         messages = list(messages)
         with self._inside():
-            if self._in_process:
+            if self.in_process:
                 replies = self._exchange(messages, None)
                 self._arrived |= {own.metadata.reply_to_message_id: own for own in replies}
             else:
@@ -148,18 +153,22 @@ class HostGrid(BaseGrid):
                 if not 0 <= (partition := about.dst_node_id - FIRST_NODE_ID) < len(self._nodes):
                     raise ValueError(f"{about.dst_node_id} is not among grid.get_node_ids()")
                 internals.set_id(message, f"{len(self.visits):0{internals.ID_LENGTH}x}")
-                whole = internals.to_bytes(message)
                 self._turns[partition] += 1
-                content = Envelope(whole, {"turn": self._turns[partition]}).packed()
+                content = Envelope(pickle.dumps(message), {"turn": self._turns[partition]}).packed()
                 envelopes.append(Message(content, self._nodes[partition], "query"))
-                visit = Visit(partition, about.message_type, about.group_id, batch, len(whole))
-                self.visits.append(visit)
+                size = internals.size(message)
+                self.visits.append(
+                    Visit(partition, about.message_type, about.group_id, batch, size)
+                )
             return envelopes, self.visits[batch:]
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
         start = time.thread_time()
-        with self._lock if self._in_process else nullcontext():
+        if self.in_process:  # where the nodes share the server's generators
+            with self._lock, seeding.kept():
+                yield
+        else:
             yield
         if threading.get_ident() == self._server:
             self.cpu_s += time.thread_time() - start
@@ -169,7 +178,7 @@ def _opened(envelope: Message, asked: Message, visit: Visit) -> Message:
     if envelope.has_error():  # the engine's own, as for a process that died
         reply = Message(envelope.error, reply_to=asked)
     elif (own := Envelope.of(envelope.content)).message:
-        reply, visit.sent = internals.from_bytes(own.message), len(own.message)
+        reply, visit.sent = pickle.loads(own.message), own.notes.pop("bytes")
         visit.meters = own.notes
     else:
         raise RunError(own.notes["error"])

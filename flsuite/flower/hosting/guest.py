@@ -53,7 +53,7 @@ class Guest:
         files = [frame.filename for frame in found.stack]
         first = next((k for k, file in enumerate(files) if file.startswith(self._copy)), 0)
         found.stack[:] = [own for own in found.stack[first:] if not own.filename.startswith(_OURS)]
-        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        cause = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
         text = f"{cause}\n{''.join(found.format()).rstrip()}".replace(self._copy, self.settings.app)
         if isinstance(error, FileNotFoundError):
             text += (

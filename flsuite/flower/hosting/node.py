@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import time
 from copy import deepcopy
 from functools import cache
@@ -15,7 +16,7 @@ from flsuite.flower import internals
 from flsuite.flower.hosting.envelopes import FIRST_NODE_ID, Envelope
 from flsuite.flower.hosting.guest import Guest, guest_of
 from flsuite.system.processes.metering import peak_rss_mb
-from flsuite.system.seeding import seeded
+from flsuite.system.seeding import seed_all
 
 _log = logging.getLogger("flwr")
 
@@ -28,28 +29,28 @@ def answer(asked: Envelope, context: Context) -> Envelope:
         return Envelope(b"", {"error": guest.told(error)})
     if not asked.message:
         return Envelope(b"", {"partition": partition})
-    message, settings = internals.from_bytes(asked.message), guest.settings
+    message, settings = pickle.loads(asked.message), guest.settings
     config = {"partition-id": partition, "num-partitions": settings.nodes}
     # As under Flower, what a ClientApp did to its state before it raised is lost.
     state = deepcopy(context.state) if context.state else RecordDict()
     own = guest.context(context.run_id, FIRST_NODE_ID + partition, config, state)
-    with seeded(int(stream(settings.seed, partition, asked.notes["turn"]).integers(2**32))):
-        clock, cpu = time.perf_counter(), time.process_time()
-        try:
-            if not isinstance(reply := client(message, own), Message):
-                raise RunError(f"it must return a Message, not {type(reply).__name__}")
-            context.state = own.state
-        except (Exception, SystemExit) as error:
-            _log.error("partition-id %d: %s", partition, told := guest.told(error))
-            reply = Message(Error(internals.RAISED, told), reply_to=message)
-        notes = {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - clock}
+    seed_all(int(stream(settings.seed, partition, asked.notes["turn"]).integers(2**32)))
+    clock, cpu = time.perf_counter(), time.process_time()
+    try:
+        if not isinstance(reply := client(message, own), Message):
+            raise RunError(f"it must return a Message, not {type(reply).__name__}")
+        context.state = own.state
+    except (Exception, SystemExit) as error:
+        _log.error("partition-id %d: %s", partition, told := guest.told(error))
+        reply = Message(Error(internals.RAISED, told), reply_to=message)
+    notes = {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - clock}
     if settings.engine != "inprocess":
         notes |= {"process": os.getpid(), "peak_rss_mb": peak_rss_mb()}
     internals.set_id(reply, f"{message.metadata.message_id[1:]}r")
-    return Envelope(internals.to_bytes(reply), notes)
+    return Envelope(pickle.dumps(reply), notes | {"bytes": internals.size(reply)})
 
 
 @cache
 def _client(guest: Guest) -> ClientApp:
-    with seeded(guest.settings.seed):
-        return guest.load(guest.settings.clientapp, ClientApp)
+    seed_all(guest.settings.seed)
+    return guest.load(guest.settings.clientapp, ClientApp)

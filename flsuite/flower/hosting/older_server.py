@@ -8,7 +8,7 @@ from flwr.server import SimpleClientManager, server
 from flsuite.flower.hosting.grid import too_few
 
 
-def adapt(nodes: int) -> None:
+def adapt(nodes: int, *, in_process: bool) -> None:
     """It would wait a day for missing nodes, and add results up in an order that no seed fixes."""
     wait_for = SimpleClientManager.wait_for
 
@@ -18,13 +18,14 @@ def adapt(nodes: int) -> None:
         return wait_for(manager, num_clients, timeout)
 
     SimpleClientManager.wait_for = checked  # type: ignore[assignment,method-assign]
-    server.fit_clients = _in_order(server.fit_clients)
-    server.evaluate_clients = _in_order(server.evaluate_clients)
+    server.fit_clients = _in_order(server.fit_clients, in_process)
+    server.evaluate_clients = _in_order(server.evaluate_clients, in_process)
 
 
-def _in_order(ask: Callable[..., Any]) -> Callable[..., Any]:
-    def ordered(*arguments: Any, **keywords: Any) -> Any:
-        results, failures = ask(*arguments, **keywords)
+def _in_order(ask: Callable[..., Any], in_process: bool) -> Callable[..., Any]:
+    def ordered(client_instructions: Any, max_workers: int | None, *rest: Any, **named: Any) -> Any:
+        threads = 1 if in_process else max_workers  # more would only wait for each other
+        results, failures = ask(client_instructions, threads, *rest, **named)
         return sorted(results, key=lambda result: int(result[0].cid)), failures
 
     return ordered

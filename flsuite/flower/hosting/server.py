@@ -46,14 +46,14 @@ def conduct(engine: Grid, guest: Guest) -> None:
 
 def _host(engine: Grid, guest: Guest, found: AppRun) -> None:
     settings, rounds = guest.settings, Rounds(_progress_in(guest.folder))
-    older_server.adapt(settings.nodes)
     grid = HostGrid(engine, rounds.look)
+    older_server.adapt(settings.nodes, in_process=grid.in_process)
     # Ray draws random numbers as it starts. In process, the server's imports must come first.
-    if settings.engine != "inprocess":
+    if not grid.in_process:
         grid.greet(settings.nodes)
     seed_all(settings.seed)  # and not again, so that an app which seeds itself on import still does
     server = guest.load(settings.serverapp, ServerApp)
-    if settings.engine == "inprocess":
+    if grid.in_process:
         grid.greet(settings.nodes)
     context = guest.context(engine.run.run_id, internals.SERVER_NODE_ID, {}, RecordDict())
     start, cpu = time.perf_counter(), time.thread_time()
