@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from numpy.random import mtrand
 
 # Sites are threads, and share the global generators that dropout and the like draw on.
 _generators = threading.RLock()
@@ -18,8 +19,8 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """The generators of PyTorch, NumPy and Python, for this thread alone, and as before after."""
     gpus = [device] if device and device.type == "cuda" else []
     with _generators, torch.random.fork_rng(gpus):
-        numpys, pythons = np.random.get_bit_generator(), random.getstate()
-        np.random.set_bit_generator(own := _spare.pop() if _spare else np.random.MT19937())
+        numpys, pythons = mtrand.get_bit_generator(), random.getstate()
+        mtrand.set_bit_generator(own := _spare.pop() if _spare else np.random.MT19937())
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed(seed)
@@ -28,6 +29,6 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         try:
             yield
         finally:
-            np.random.set_bit_generator(numpys)
+            mtrand.set_bit_generator(numpys)
             _spare.append(own)
             random.setstate(pythons)

@@ -25,7 +25,7 @@ def hash_rows(
     """As `split_rows`. The arrays are (rows,), and the settings are resolved."""
     names, rows = site_names(settings), np.arange(len(labels))
     trains, held = _sides(draws, settings)
-    stable = bool(trains.any() and held.any())
+    stable = bool(trains.any() and held.any() and not (settings.validation and all(trains | held)))
     if not stable and settings.test_since:
         side = "from that day on" if trains.any() else "before that day"
         raise InputError(f"data.test_since is {settings.test_since}, and no row is {side}.")

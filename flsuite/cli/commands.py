@@ -34,7 +34,7 @@ def run(
     dry_run: bool = False,
     quick: bool = False,
 ) -> int:
-    from flsuite.experiments import launch, runner
+    from flsuite.experiments import launch, runner, tuning
     from flsuite.experiments.planning import plan_study
     from flsuite.experiments.schedule import caption
 
@@ -46,6 +46,9 @@ def run(
             print("This was a quick trial. Its scores say nothing of those of the whole study.")
         return status
 
+    if trials := tuning.trials_of(plan):
+        plan, out = trials, out / tuning.FOLDER
+        print("These are the trials on validation rows. The study's own runs follow from them.")
     for name, planned in zip(runner.name_runs(plan), plan, strict=True):
         state = "complete" if is_done(run_folder(out, name)) else "to do"
         if planned.settings.data.remote:  # its name ends in a digest of what the sites will say

@@ -85,7 +85,7 @@ class GradientSettings(ModelSettings):
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         own = strategy_of(settings).keys
         unused = {
-            f"model.{key}": f"strategy {settings.strategy!r} does not use it"
+            f"model.{key}": f"strategy {shown(settings.strategy)!r} does not use it"
             for strategy in BY_NAME.values()
             for key in strategy.keys
             if key not in own
@@ -315,7 +315,7 @@ class GradientClassifier(Classifier[Options]):
         answer = own.answer(question, rows, site.rng)
         if own.correction is counted and len(rows) and not own._steps:
             raise RefusalError(
-                f"strategy {self.settings.strategy!r} corrects the gradient, and the training of "
+                f"{self._strategy_named} corrects the gradient, and the training of "
                 f"{self.options.name} never calls `self.correction`"
             )
         if not sends_more:

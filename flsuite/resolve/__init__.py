@@ -70,6 +70,8 @@ def parse(flat: Mapping[str, Any]) -> Settings:
         if key.startswith("params."):
             params |= _param(key.removeprefix("params."), value)
             continue
+        if key in _OF_A_STUDY:
+            raise UnknownError(f"{key} is a key of a whole study: give it in a study's file")
         if key not in known:
             raise UnknownError(_unknown_key(key, [*known, *_OF_A_STUDY], flat["model.name"]))
         table, _, name = key.rpartition(".")

@@ -13,7 +13,6 @@ from flsuite.protocol.messages import Replies, StepName
 from flsuite.server.asking import Sites
 from flsuite.server.history import History
 from flsuite.store.records import Absence, RunRecord
-from flsuite.system.user_code import shown
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,8 @@ class Closing:
     def tune(self, model: Arrays, everyone: Sequence[str]) -> None:
         """Tuning leaves the run's scores as they are: the joint model has the epsilon."""
         last = self.record.rounds[-1]
-        if self.sites.plan.classifier.is_personal and self.record.data:
-            self.record.data.notes.append(
-                f"Under {shown(self.sites.settings.strategy)} each site has a model of its own, "
-                "and the scores are those of each site's model on its own held-out rows."
-            )
+        if self.sites.plan.classifier.is_personal:
+            self.record.methods["personal"] = "Each site's own model scores its own held-out rows."
         for planned in self.sites.plan.named(StepName.TUNING):
             by_site, pooled = self._scored(planned, model, everyone, "in tuning")
             last.tuned = self._scores(pooled) if pooled else None

@@ -16,6 +16,7 @@ from flsuite.store.records import RunRecord, run_folder
 from flsuite.store.results import LabelledRun, Results
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.succession import kept_aside
+from flsuite.system.user_code import shown
 
 FOLDER = "latest"
 _MOST_LETTERS = 100
@@ -78,7 +79,8 @@ def _words(entry: LabelledRun) -> tuple[str, ...]:
 def _names(entries: Iterable[LabelledRun]) -> dict[tuple[str, ...], str]:
     names: dict[tuple[str, ...], str] = {}
     for words in dict.fromkeys(map(_words, entries)):
-        name = re.sub(r"[^\w=.+-]+", "-", " ".join(words))[:_MOST_LETTERS].strip("-.") or "arm"
+        short = (f"{k}{s}{shown(value)}" for k, s, value in (w.partition("=") for w in words))
+        name = re.sub(r"[^\w=.+-]+", "-", " ".join(short))[:_MOST_LETTERS].strip("-.") or "arm"
         name = os.fsdecode(no_device(name).encode())  # the same bytes in every locale
         while name.casefold() in map(str.casefold, names.values()):
             name += "+"

@@ -189,12 +189,10 @@ def test_a_mended_validation_split_uses_no_test_row(tmp_path, sites, rows):
     frame = table(np.random.default_rng(0), sites * rows)
     frame = frame.assign(site=np.arange(len(frame)) // rows, dose=np.arange(len(frame)) + 0.5)
     frame["label"] = np.resize(["ill", "well"], len(frame))
-    keys = {"site": "site"} if sites > 1 else {"clients": 1}
+    keys = {"test_fraction": 0.2} | ({"site": "site"} if sites > 1 else {"clients": 1})
     for seed in range(8):
         plain, trial = (
-            prepared(
-                tmp_path / "t.csv", frame, seed, validation=on, test_fraction=0.2, **keys
-            )._split
+            prepared(tmp_path / "t.csv", frame, seed, validation=on, **keys)._split
             for on in (False, True)
         )
         used = set(chain(*trial.train.values(), *trial.test.values()))
