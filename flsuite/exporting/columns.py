@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from flclassificationdata.own.site.mending import mended
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.table import number
 from flsuite.prediction.batches import Horizontal
+
+_SPARE_CODES = 1_000_000  # for words among numbers, such as V55 beside 250.83
 
 
 @dataclass(frozen=True)
@@ -92,18 +95,26 @@ def _of_numbers(saved: Horizontal, column: Column, name: str) -> InputColumn:
 
 
 def _of_categories(saved: Horizontal, column: Column, name: str) -> InputColumn:
-    """By the numbers that the files have for them, if all have one. Else by their positions."""
+    """A category keeps the numbers that the files have for it. The others get spare ones."""
+    places, codes = range(len(column.categories or [])), _codes_in_files(saved, column)
+    spare = (code for code in count(_SPARE_CODES if codes else 0) if code not in codes)
+    given = {next(spare): place for place in places if place not in codes.values()}
+    return InputColumn(column, name, codes | given, _gap_ranges(saved, column) if codes else [])
+
+
+def _codes_in_files(saved: Horizontal, column: Column) -> dict[float, float]:
     levels = column.categories or []
     book = saved.trained.written.codebooks.get(column.name)
-    with suppress(InputError):  # the reader cannot tell what a number would mean here
+    try:
         read = _as_read(saved, column, book["labels"] if book and book["named"] else levels)
-        codes = {code: meant for code, meant in read.items() if meant < len(levels)}
-        is_exact = all(float(str(np.float32(code))) == code for code in codes)
-        if is_exact and len(set(codes.values())) == len(levels):
-            if column.has_other:  # or all that is no category counts as a gap anyway
-                codes |= {code: meant for code, meant in read.items() if math.isnan(meant)}
-            return InputColumn(column, name, codes, _gap_ranges(saved, column))
-    return InputColumn(column, name, {place: place for place in range(len(levels))})
+    except InputError:  # the reader cannot tell what a number would mean here
+        return {}
+    codes = {code: meant for code, meant in read.items() if meant < len(levels)}
+    if not codes or any(float(str(np.float32(code))) != code for code in codes):
+        return {}
+    if column.has_other:  # or all that is no category counts as a gap anyway
+        codes |= {code: meant for code, meant in read.items() if math.isnan(meant)}
+    return codes
 
 
 def _gap_ranges(saved: Horizontal, column: Column) -> list[list[float]]:

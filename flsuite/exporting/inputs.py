@@ -11,6 +11,7 @@ from flclassificationdata.features.mail import MailEncoder
 from flclassificationdata.names import counted
 from flclassificationdata.readers.images.digit_form import SIDE
 from flclassificationdata.readers.images.form import ImageForm
+from flclassificationdata.readers.tables.numbers import GAP_WORDS
 from flsuite.exporting.columns import input_columns
 from flsuite.exporting.graph import Value
 from flsuite.exporting.tables import features_of
@@ -54,8 +55,11 @@ def _table(saved: Horizontal) -> Input:
     if rest := len(columns) - len(shown):
         lines.append(f"      and {counted(rest, 'further column')}, which the metadata lists")
     if any(own.levels for own in columns):
-        lines.append("The metadata `columns` lists all categories. Ignore their letter case.")
-    facts = {"columns": [own.facts() for own in columns]}
+        lines.append(
+            "The metadata lists all categories, in any letter case, and under `empty` the other "
+            "words that mean an empty cell."
+        )
+    facts = {"columns": [own.facts() for own in columns], "empty": ["", *sorted(GAP_WORDS)]}
 
     def features(cells: Value) -> Value:
         return features_of(cells, columns, saved.model.parameters)

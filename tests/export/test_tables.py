@@ -239,10 +239,17 @@ def test_value_labels_missing_ranges_and_rare_levels_read_as_in_training(tmp_pat
     )
 
 
-def test_the_manuals_program_gives_predicts_answers(folder, tmp_path, monkeypatch):
-    new = pd.read_csv(folder / "new.csv")
-    new.assign(smoker=new.smoker.str.title()).to_csv(tmp_path / "new.csv", index=False)
-    model = trained(folder, "logistic")
+def test_the_manuals_program_reads_words_among_numbers_and_words_for_gaps(tmp_path, monkeypatch):
+    frame, rng = patients(900, 4), np.random.default_rng(0)
+    frame["smoker"] = frame.smoker.replace("no", "None")
+    frame["code"] = rng.choice(["250.83", "V55", "E11", "2", "0", "401"], len(frame))
+    frame["town"] = [f"Town {n}" for n in rng.geometric(0.02, len(frame))]
+    frame.to_csv(tmp_path / "train.csv", index=False)
+    columns = ["smoker", "dose", "code", "town"]
+    model = trained(tmp_path, "logistic", data={"columns": columns, "categories": None})
+    frame.loc[:5, "town"] = ["None", "N/A", "Elsewhere"] * 2
+    frame.loc[6:8, "code"] = ["1", "V9", "?"]
+    frame.assign(smoker=frame.smoker.str.title()).to_csv(tmp_path / "new.csv", index=False)
     monkeypatch.chdir(tmp_path)
     assert export(model, "model.onnx") == 0
     manual = (Path(__file__).parents[2] / "docs/export.md").read_text("utf-8")
@@ -250,3 +257,6 @@ def test_the_manuals_program_gives_predicts_answers(folder, tmp_path, monkeypatc
     theirs = flsuite.predict(model, "new.csv", probabilities=True, as_frame=True)
     np.testing.assert_allclose(found["probabilities"], theirs[["p_ill", "p_well"]], atol=1e-5)
     assert found["labels"] == list(theirs["label"])
+    smoker, _, code, town = found["facts"]["columns"]
+    assert "None" in smoker["levels"]
+    assert (code["levels"]["2"], town["other_levels"]) == ([2], "(other)")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from flclassificationdata.readers.tables.table import Cell, number
 
 # Only in a column of numbers: elsewhere "NA" may be Namibia.
-_MISSING = frozenset(
+GAP_WORDS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "?", "-", "--", "–", "—", ".", ".."}
     | {"null", "(null)", "<null>", "[null]", "#null!", "\\n"}
 )
@@ -51,7 +51,7 @@ def is_number(cell: Cell) -> bool:
 
 def is_missing(cell: Cell) -> bool:
     """Whether the cell would be empty in a column of numbers."""
-    return cell is None or (isinstance(cell, str) and cell.casefold() in _MISSING)
+    return cell is None or (isinstance(cell, str) and cell.casefold() in GAP_WORDS)
 
 
 def read_number(text: str) -> Numeral | None:
