@@ -18,22 +18,22 @@ class BinnedColumns:
         self.numbers = np.flatnonzero(roles == "number")  # as features
         self._marks = np.flatnonzero(roles == "gap")  # each follows its number
         self.gapped = self.numbers.searchsorted(self._marks - 1)  # as columns
-        self._flags: list[list[int]] = []
+        self.flags: list[list[int]] = []
         for feature, role in enumerate(schema.roles):
-            if role == "first category" or (role == "category" and len(self._flags[-1]) == bins):
-                self._flags.append([feature])
+            if role == "first category" or (role == "category" and len(self.flags[-1]) == bins):
+                self.flags.append([feature])
             elif role == "category":
-                self._flags[-1].append(feature)
+                self.flags[-1].append(feature)
 
     def __len__(self) -> int:
-        return len(self.numbers) + len(self._flags)
+        return len(self.numbers) + len(self.flags)
 
     def binned(self, x: Array, edges: Array) -> Array:
         """(columns, rows) uint8, from (rows, features) and the (numbers, bins - 1) edges."""
         bins = np.empty((len(self), len(x)), np.uint8)
         bins[: len(self.numbers)] = binned(as_float32(x[:, self.numbers]), edges).T
         bins[self.gapped] = np.where(x[:, self._marks].T > 0, self.bins, bins[self.gapped])
-        for own, features in zip(bins[len(self.numbers) :], self._flags, strict=True):
+        for own, features in zip(bins[len(self.numbers) :], self.flags, strict=True):
             flags = x[:, features[0] : features[-1] + 1] > 0
             own[:] = np.where(flags.any(axis=1), flags.argmax(axis=1), self.bins)
         return bins

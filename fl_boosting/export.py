@@ -45,7 +45,7 @@ def _binned(x: Value, columns: BinnedColumns, edges: Array) -> Value:
         is_gapped = np.isin(np.arange(len(numbers)), columns.gapped)
         gaps = (x.columns(numbers + is_gapped) > 0) & is_gapped
         parts.append(_above(x.columns(numbers), edges).unless(gaps, columns.bins))
-    for features in columns._flags:
+    for features in columns.flags:
         below_last = columns.bins - np.arange(len(features))  # a row has one flag at most
         parts.append((x.columns(features) @ -below_last[:, None] + columns.bins).astype(np.int32))
     return side_by_side(parts)

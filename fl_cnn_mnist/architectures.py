@@ -15,7 +15,7 @@ from torchvision.models.resnet import BasicBlock
 from flclassificationdata.rows import Array, Arrays
 
 LAST_LAYER = {"resnet18": "fc", "mobilenet-v3-small": "classifier.3"}
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def torchvision_name(name: str) -> str:
@@ -77,6 +77,6 @@ def as_input(pixels: Array, size: int) -> Tensor:
         given = given.view(-1, 1, side, side)
     shrinks = size < max(given.shape[2:])
     given = nn.functional.interpolate(given, (size, size), mode="bilinear", antialias=shrinks)
-    mean, std = torch.tensor([_IMAGENET_MEAN, _IMAGENET_STD]).view(2, 3, 1, 1)
+    mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
     images: Tensor = (given - mean) / std
     return images

@@ -12,7 +12,7 @@ from flclassificationdata.rows import Array, Arrays, Features, Rows
 from flsuite.classifier import Answer, Classifier, Earlier, Part, Question, State, Total
 from flsuite.learning.running_sums import as_memory, plus_earlier
 
-_SHARPNESS = 12.0  # turns scores near 0 and 1 into logits; it changes no label
+SHARPNESS = 12.0  # turns scores near 0 and 1 into logits; it changes no label
 _NOISE_RIDGE = 0.3  # times the noise's standard deviation and the root of the width
 
 
@@ -68,7 +68,7 @@ class ExactHead(Classifier[CnnSettings]):
 
 def predict_exact(model: Arrays, x: Features) -> Array:
     scores = _unit_rows(x) @ model["slopes"] + model["intercepts"]
-    return np.asarray(log_softmax(_SHARPNESS * scores, axis=1))
+    return np.asarray(log_softmax(SHARPNESS * scores, axis=1))
 
 
 def _unit_rows(x: Array) -> Array:

@@ -7,15 +7,15 @@ import torch
 from torch import nn
 
 from fl_cnn_mnist.architectures import (
-    _IMAGENET_MEAN,
-    _IMAGENET_STD,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
     LAST_LAYER,
     filled,
     skeleton,
     torchvision_name,
 )
 from fl_cnn_mnist.encoder import Backbone
-from fl_cnn_mnist.exact import _SHARPNESS
+from fl_cnn_mnist.exact import SHARPNESS
 from fl_cnn_mnist.settings import CnnSettings
 from fl_cnn_mnist.whole import WholeNetwork
 from flclassificationdata.errors import InputError
@@ -40,7 +40,7 @@ def graph(model: Model, x: Value) -> Value:
         return x
     if "slopes" in arrays:
         scores = unit_rows(x.astype(np.float64)) @ arrays["slopes"] + arrays["intercepts"]
-        return scores * _SHARPNESS
+        return scores * SHARPNESS
     return linear(model.classifier.schema, arrays, x)
 
 
@@ -54,7 +54,7 @@ def state(model: Model) -> Weights:
         "then take (x - mean) / std for each of three channels"
     )
     made_by = f"torchvision.models.{torchvision_name(options.name)}(num_classes={classes})"
-    return Weights(_whole(model), made_by, takes, {"mean": _IMAGENET_MEAN, "std": _IMAGENET_STD})
+    return Weights(_whole(model), made_by, takes, {"mean": IMAGENET_MEAN, "std": IMAGENET_STD})
 
 
 def _whole(model: Model) -> nn.Module:
@@ -102,7 +102,7 @@ def _as_input(x: Value, shape: tuple[int, ...], span: Range | None, size: int) -
         x = x / x.op("ReduceMax", within_rows).at_least(np.finfo(np.float32).tiny)
     down, across = (_resizing(side, size, shrinks=size < max(shape[1:])) for side in shape[1:])
     x = x.graph.constant(down) @ x.reshape(*shape) @ across.T
-    return (x - np.reshape(_IMAGENET_MEAN, (3, 1, 1))) / np.reshape(_IMAGENET_STD, (3, 1, 1))
+    return (x - np.reshape(IMAGENET_MEAN, (3, 1, 1))) / np.reshape(IMAGENET_STD, (3, 1, 1))
 
 
 def _resizing(side: int, size: int, *, shrinks: bool) -> Array:
