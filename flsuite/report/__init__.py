@@ -26,6 +26,7 @@ __all__ = [
     "closing_table",
     "load_results",
     "summary_rows",
+    "write_paper",
     "write_report",
 ]
 
@@ -42,6 +43,16 @@ def closing_table(results: Results) -> RenderableType:
         return app_terminal.closing(Study(results))
     record = record_of(results)
     return closing(record, results.folder) if record else terminal.closing_table(results)
+
+
+def write_paper(results: Results, *, sd: bool = False) -> None:
+    from flsuite.report.apps import paper as of_apps
+    from flsuite.report.outputs import paper
+
+    if is_of_apps(results):
+        of_apps.write_paper(Study(results), sd=sd)
+    else:
+        paper.write_paper(results, sd=sd)
 
 
 def write_report(results: Results) -> None:

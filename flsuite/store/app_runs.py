@@ -29,8 +29,8 @@ Key: TypeAlias = tuple[Source, str]  # of a metric
 Metrics: TypeAlias = dict[Source, dict[str, float]]
 
 _METHODS = {
-    "train_cpu_s": "CPU time of the ClientApp at all nodes, for every message but `evaluate`.",
-    "eval_cpu_s": "CPU time of the ClientApp at all nodes, for `evaluate` messages.",
+    "train_cpu_s": "CPU time of the ClientApp at all nodes, except as it evaluates.",
+    "eval_cpu_s": "CPU time of the ClientApp at all nodes, as it evaluates.",
     "aggregate_cpu_s": "CPU time of the ServerApp's own thread, with its own evaluation.",
     "wall_s": "Clock time of the ServerApp, without the engine's start and the app's imports.",
     "peak_rss_mb": "Peak resident memory of the processes that run the ServerApp and the "

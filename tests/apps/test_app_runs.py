@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -14,9 +15,7 @@ from scipy import stats
 
 import flsuite
 from flsuite.experiments import launch
-from flsuite.report import closing_table, load_results, write_report
-from flsuite.report.apps.paper import write_paper
-from flsuite.report.apps.study import Study
+from flsuite.report import closing_table, load_results, write_paper, write_report
 
 pytestmark = pytest.mark.slow
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs Ray")
@@ -139,7 +138,8 @@ def test_the_older_api_gives_the_metrics_of_flowers_own_simulation(study, tmp_pa
         from flsuite.flower.engines.simulation import run_simulation
         run_simulation(pathlib.Path(sys.argv[1]), {"results": sys.argv[2], "least": 3}, 3, 1, None)
     """
-    arguments = [sys.executable, "-c", script, OLDER, file := tmp_path / "flower.json"]
+    app = shutil.copytree(OLDER, tmp_path / "older")  # `flwr run` rewrites its federations
+    arguments = [sys.executable, "-c", script, app, file := tmp_path / "flower.json"]
     subprocess.run([*launch.OFFLINE, *arguments], check=True)
     theirs, ours = json.loads(file.read_text()), read(study[0] / "rounds.csv", arm="older")
     assert column(ours, "evaluate.error") == pytest.approx([own["error"] for own in theirs])
@@ -183,7 +183,7 @@ def test_the_manuals_example(tmp_path):
     (out / "report.html").unlink()
     write_report(results := load_results(out))
     assert (out / "report.html").read_bytes() == page
-    write_paper(Study(results), sd=True)
+    write_paper(results, sd=True)
     assert f"{np.std(losses[:2], ddof=1):.3f}" in (out / "table.tex").read_text("utf-8")
     assert (out / "figures" / "loss-by-round.pdf").is_file()
     assert flsuite.run(tmp_path / "study.toml", out) == rows  # with the timings of the first time

@@ -1,4 +1,3 @@
-from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
@@ -7,6 +6,7 @@ from runs import BAYES, run, settings_of
 
 from flsuite.experiments import progress
 from flsuite.experiments.schedule import schedule
+from flsuite.experiments.study import StudyRun
 
 
 @pytest.mark.parametrize(("training_s", "later"), [(0.1, 1), (1.9, 2)])
@@ -25,9 +25,7 @@ def test_each_arm_has_one_seed_first_and_the_rest_get_one_core_if_that_hardly_tr
     pool = MagicMock()
     pool.take().carry_out = carry_out
     runs = {
-        tmp_path / f"{arm}{seed}": SimpleNamespace(
-            arm=arm, sweep={}, settings=settings_of(BAYES, seed=seed)
-        )
+        tmp_path / f"{arm}{seed}": StudyRun(arm, {}, settings_of(BAYES, seed=seed))
         for arm in "ab"
         for seed in (0, 1)
     }

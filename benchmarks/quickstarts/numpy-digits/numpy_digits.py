@@ -6,13 +6,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from flwr.client import ClientApp, NumPyClient
-from flwr.common import Context, ndarrays_to_parameters
-from flwr.server import ServerApp, ServerAppComponents, ServerConfig
-from flwr.server.strategy import FedAvg
+from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp.strategy import FedAvg
 from sklearn.datasets import load_digits
 
 STEPS = 5
+
+server = ServerApp()
+client = ClientApp()
 
 
 @cache
@@ -28,45 +31,39 @@ def probabilities(weights, x):
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-class Client(NumPyClient):
-    def __init__(self, context: Context) -> None:
-        node, self.rate = context.node_config, context.run_config["learning-rate"]
-        self.train, self.test = load_data(node["partition-id"], node["num-partitions"])
-
-    def fit(self, parameters, config):
-        (weights,), (x, y) = parameters, self.train
-        for _ in range(STEPS):
-            errors = probabilities(weights, x) - np.eye(10)[y]
-            weights = weights - self.rate * x.T @ errors / len(y)
-        return [weights], len(y), {}
-
-    def evaluate(self, parameters, config):
-        x, y = self.test
-        found = probabilities(parameters[0], x)
-        loss = float(-np.log(found[np.arange(len(y)), y]).mean())
-        return loss, len(y), {"loss": loss, "accuracy": float((found.argmax(1) == y).mean())}
+@client.train()
+def train(msg: Message, context: Context) -> Message:
+    (weights,), node = msg.content["arrays"].to_numpy_ndarrays(), context.node_config
+    (x, y), _ = load_data(node["partition-id"], node["num-partitions"])
+    for _ in range(STEPS):
+        errors = probabilities(weights, x) - np.eye(10)[y]
+        weights = weights - context.run_config["learning-rate"] * x.T @ errors / len(y)
+    content = {"arrays": ArrayRecord([weights]), "metrics": MetricRecord({"num-examples": len(y)})}
+    return Message(RecordDict(content), reply_to=msg)
 
 
-def server_fn(context: Context) -> ServerAppComponents:
-    rounds, clock, metrics = context.run_config["num-server-rounds"], [], []
+@client.evaluate()
+def evaluate(msg: Message, context: Context) -> Message:
+    (weights,), node = msg.content["arrays"].to_numpy_ndarrays(), context.node_config
+    _, (x, y) = load_data(node["partition-id"], node["num-partitions"])
+    found = probabilities(weights, x)
+    loss = float(-np.log(found[np.arange(len(y)), y]).mean())
+    metrics = {
+        "loss": loss,
+        "accuracy": float((found.argmax(1) == y).mean()),
+        "num-examples": len(y),
+    }
+    return Message(RecordDict({"metrics": MetricRecord(metrics)}), reply_to=msg)
 
-    def weighted_average(results):
-        counts, own = zip(*results, strict=True)
-        metrics.append({k: np.average([m[k] for m in own], weights=counts) for k in own[0]})
-        if len(metrics) == rounds:
-            text = json.dumps({"clock": clock, "metrics": metrics})
-            Path(context.run_config["results"]).write_text(text)
-        return metrics[-1]
 
-    strategy = FedAvg(
-        min_fit_clients=10,
-        min_available_clients=10,
-        initial_parameters=ndarrays_to_parameters([np.zeros((65, 10))]),
-        evaluate_fn=lambda server_round, parameters, config: clock.append(time.perf_counter()),
-        evaluate_metrics_aggregation_fn=weighted_average,
+@server.main()
+def main(grid: Grid, context: Context) -> None:
+    clock = []
+    result = FedAvg(min_available_nodes=10, min_train_nodes=10).start(
+        grid=grid,
+        initial_arrays=ArrayRecord([np.zeros((65, 10))]),
+        num_rounds=context.run_config["num-server-rounds"],
+        evaluate_fn=lambda server_round, arrays: clock.append(time.perf_counter()),
     )
-    return ServerAppComponents(strategy=strategy, config=ServerConfig(num_rounds=rounds))
-
-
-client = ClientApp(client_fn=lambda context: Client(context).to_client())
-server = ServerApp(server_fn=server_fn)
+    metrics = [dict(record) for record in result.evaluate_metrics_clientapp.values()]
+    Path(context.run_config["results"]).write_text(json.dumps({"clock": clock, "metrics": metrics}))

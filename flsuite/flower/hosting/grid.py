@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-from flwr.app import Message
+from flwr.app import Error, Message, MetricRecord
 from flwr.serverapp import Grid
 
 from flclassificationdata.errors import RunError
@@ -18,7 +18,10 @@ from flsuite.flower import internals
 from flsuite.flower.engines.grid import BaseGrid
 from flsuite.flower.engines.inprocess import InProcessGrid
 from flsuite.flower.hosting.envelopes import FIRST_NODE_ID, Envelope
+from flsuite.flower.hosting.node import answer
 from flsuite.system import seeding
+
+_Ask: TypeAlias = tuple[int, Envelope]  # with the engine's id of its node
 
 _CONNECT_S = 600.0
 _WAITING_S, _IDLE_SHARE = 3.0, 0.05  # asking for nodes so long, with so little CPU, is waiting
@@ -61,7 +64,7 @@ class HostGrid(BaseGrid):
         self._open: dict[str, tuple[Message, Visit]] = {}  # by the envelope's id
         self._envelopes: dict[str, str] = {}  # their ids, by those of the user's messages
         self._arrived: dict[str, Message] = {}
-        self._asks: list[tuple[float, float]] = []
+        self._polls: list[tuple[float, float]] = []
 
     def greet(self, nodes: int) -> None:
         """Wait until each node has loaded the ClientApp, and told its `partition-id`."""
@@ -70,30 +73,24 @@ class HostGrid(BaseGrid):
             if time.monotonic() > last_call:
                 raise RunError(f"only {len(ids)} of {nodes} nodes have connected")
             time.sleep(0.1)
-        hello = Envelope(b"", {}).packed()
-        found = {}
         with self._inside():
-            replies = self._engine.send_and_receive([Message(hello, own, "query") for own in ids])
-        self.cpu_s = 0.0
-        for reply in replies:
-            notes = (
-                {"error": reply.error.reason}
-                if reply.has_error()
-                else Envelope.of(reply.content).notes
-            )
+            answers = self._carried([(node, Envelope(b"", {})) for node in ids], None)
+        self.cpu_s, found = 0.0, {}
+        for node, own in zip(ids, answers, strict=True):
+            notes = own.notes if isinstance(own, Envelope) else {"error": own and own.reason}
             if "error" in notes:
                 raise RunError(f"The ClientApp cannot be loaded: {notes['error']}")
-            found[notes["partition"]] = reply.metadata.src_node_id
+            found[notes["partition"]] = node
         self._nodes = [found[partition] for partition in range(nodes)]
 
     def get_node_ids(self) -> list[int]:
         """All have connected, so an app that waits for more would wait for ever."""
         if threading.get_ident() == self._server:
-            self._asks.append((time.monotonic(), time.thread_time()))
-            waited, worked = (b - a for a, b in zip(self._asks[0], self._asks[-1], strict=True))
+            self._polls.append((time.monotonic(), time.thread_time()))
+            waited, worked = (b - a for a, b in zip(self._polls[0], self._polls[-1], strict=True))
             if worked > _IDLE_SHARE * max(waited, _WAITING_S):
-                del self._asks[:-1]
-            elif waited > _WAITING_S and len(self._asks) > 3:
+                del self._polls[:-1]
+            elif waited > _WAITING_S and len(self._polls) > 3:
                 raise too_few(len(self._nodes))
         return list(range(FIRST_NODE_ID, FIRST_NODE_ID + len(self._nodes)))
 
@@ -105,8 +102,8 @@ class HostGrid(BaseGrid):
                 replies = self._exchange(messages, None)
                 self._arrived |= {own.metadata.reply_to_message_id: own for own in replies}
             else:
-                envelopes, visits = self._enveloped(messages)
-                keys = self._engine.push_messages(envelopes)
+                asks, visits = self._enveloped(messages)
+                keys = self._engine.push_messages(list(map(_packed, asks)))
                 for key, message, visit in zip(keys, messages, visits, strict=True):
                     self._open[key] = message, visit
                     self._envelopes[message.metadata.message_id] = key
@@ -116,8 +113,8 @@ class HostGrid(BaseGrid):
         wanted = list(message_ids)
         with self._inside():
             keys = [key for own in wanted if (key := self._envelopes.get(own, "")) in self._open]
-            for envelope in self._engine.pull_messages(keys) if keys else ():
-                reply = _opened(envelope, *self._open.pop(envelope.metadata.reply_to_message_id))
+            for own in self._engine.pull_messages(keys) if keys else ():
+                reply = _opened(_unpacked(own), *self._open.pop(own.metadata.reply_to_message_id))
                 self._arrived[reply.metadata.reply_to_message_id] = reply
             return [self._arrived.pop(own) for own in wanted if own in self._arrived]
 
@@ -130,11 +127,10 @@ class HostGrid(BaseGrid):
 
     def _exchange(self, messages: list[Message], timeout: float | None) -> list[Message]:
         """The replies come in the order of the messages, so that sums round alike."""
-        envelopes, visits = self._enveloped(messages)
-        arrived = self._engine.send_and_receive(envelopes, timeout=timeout) if envelopes else []
-        by_id, replies = {own.metadata.reply_to_message_id: own for own in arrived}, []
-        for message, envelope, visit in zip(messages, envelopes, visits, strict=True):
-            found = by_id.get(envelope.metadata.message_id)
+        (asks, visits), replies = self._enveloped(messages), []
+        for message, visit, found in zip(
+            messages, visits, self._carried(asks, timeout), strict=True
+        ):
             reply = _opened(found, message, visit) if found else None
             # In process no node can be given up on, so one that was late is left out afterwards.
             if reply and (timeout is None or visit.meters.get("wall_s", 0) <= timeout):
@@ -143,24 +139,33 @@ class HostGrid(BaseGrid):
                 visit.error = f"no reply within the app's timeout of {timeout} s"
         return replies
 
-    def _enveloped(self, messages: list[Message]) -> tuple[list[Message], list[Visit]]:
+    def _carried(self, asks: list[_Ask], timeout: float | None) -> list[Envelope | Error | None]:
+        """None for one that comes too late. In process, an envelope needs no message around it."""
+        if isinstance(self._engine, InProcessGrid):
+            return [answer(envelope, self._engine.context(node)) for node, envelope in asks]
+        sent = list(map(_packed, asks))
+        arrived = self._engine.send_and_receive(sent, timeout=timeout) if sent else []
+        by_id = {own.metadata.reply_to_message_id: _unpacked(own) for own in arrived}
+        return [by_id.get(own.metadata.message_id) for own in sent]
+
+    def _enveloped(self, messages: list[Message]) -> tuple[list[_Ask], list[Visit]]:
         with self._lock:
             self._sending(len(self.visits))
-            self._asks.clear()
-            envelopes, batch = [], len(self.visits)
+            self._polls.clear()
+            asks, batch = [], len(self.visits)
             for message in messages:
                 about = message.metadata
                 if not 0 <= (partition := about.dst_node_id - FIRST_NODE_ID) < len(self._nodes):
                     raise ValueError(f"{about.dst_node_id} is not among grid.get_node_ids()")
                 internals.set_id(message, f"{len(self.visits):0{internals.ID_LENGTH}x}")
                 self._turns[partition] += 1
-                content = Envelope(pickle.dumps(message), {"turn": self._turns[partition]}).packed()
-                envelopes.append(Message(content, self._nodes[partition], "query"))
+                envelope = Envelope(pickle.dumps(message), {"turn": self._turns[partition]})
+                asks.append((self._nodes[partition], envelope))
                 size = internals.size(message)
                 self.visits.append(
                     Visit(partition, about.message_type, about.group_id, batch, size)
                 )
-            return envelopes, self.visits[batch:]
+            return asks, self.visits[batch:]
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
@@ -174,10 +179,18 @@ class HostGrid(BaseGrid):
             self.cpu_s += time.thread_time() - start
 
 
-def _opened(envelope: Message, asked: Message, visit: Visit) -> Message:
-    if envelope.has_error():  # the engine's own, as for a process that died
-        reply = Message(envelope.error, reply_to=asked)
-    elif (own := Envelope.of(envelope.content)).message:
+def _packed(ask: _Ask) -> Message:
+    return Message(ask[1].packed(), ask[0], "query")
+
+
+def _unpacked(reply: Message) -> Envelope | Error:
+    return reply.error if reply.has_error() else Envelope.of(reply.content)
+
+
+def _opened(own: Envelope | Error, asked: Message, visit: Visit) -> Message:
+    if isinstance(own, Error):  # the engine's own, as for a process that died
+        reply = Message(own, reply_to=asked)
+    elif own.message:
         reply, visit.sent = pickle.loads(own.message), own.notes.pop("bytes")
         visit.meters = own.notes
     else:
@@ -186,6 +199,6 @@ def _opened(envelope: Message, asked: Message, visit: Visit) -> Message:
     if reply.has_error():
         visit.error = reply.error.reason or f"error {reply.error.code}"
     else:
-        for record in reply.content.metric_records.values():
+        for record in (own for own in reply.content.values() if isinstance(own, MetricRecord)):
             visit.metrics |= record
     return reply

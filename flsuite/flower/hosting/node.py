@@ -39,14 +39,20 @@ def answer(asked: Envelope, context: Context) -> Envelope:
     try:
         if not isinstance(reply := client(message, own), Message):
             raise RunError(f"it must return a Message, not {type(reply).__name__}")
+        notes = {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - clock}
+        sealed = _sealed(reply, message, notes)  # which raises for what Flower could not send
         context.state = own.state
     except (Exception, SystemExit) as error:
+        notes = {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - clock}
         _log.error("partition-id %d: %s", partition, told := guest.told(error))
-        reply = Message(Error(internals.RAISED, told), reply_to=message)
-    notes = {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - clock}
+        sealed = _sealed(Message(Error(internals.RAISED, told), reply_to=message), message, notes)
     if settings.engine != "inprocess":
-        notes |= {"process": os.getpid(), "peak_rss_mb": peak_rss_mb()}
-    internals.set_id(reply, f"{message.metadata.message_id[1:]}r")
+        sealed.notes.update(process=os.getpid(), peak_rss_mb=peak_rss_mb())
+    return sealed
+
+
+def _sealed(reply: Message, asked: Message, notes: dict[str, float]) -> Envelope:
+    internals.set_id(reply, f"{asked.metadata.message_id[1:]}r")
     return Envelope(pickle.dumps(reply), notes | {"bytes": internals.size(reply)})
 
 

@@ -64,7 +64,7 @@ class Rounds:
             for number, source, name, value in _entries(self._books[place])
             if number or not offset
         ]
-        if not self._books:
+        if not self._offsets:
             self.averaged, entries = True, list(self._from_replies(visits))
         by_round: defaultdict[int, Metrics] = defaultdict(dict)
         for number, source, name, value in entries:

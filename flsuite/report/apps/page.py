@@ -69,7 +69,7 @@ def _differences(study: Study) -> Table:
         [printable(own.arm.title), printable(own.other.title), tables.change(study, own)]
         for own in pairs[:_MOST_PAIRS]
     ]
-    return Table(["Arm", "Less", printable(headline)], rows).noted(
+    return Table(["Arm", "Against", printable(headline)], rows).noted(
         "Differences are paired by seed, and ± is their 95% interval.",
         "`comparisons.csv` has every pair in every metric.",
     )
@@ -85,7 +85,7 @@ def _methods(study: Study) -> Iterator[Block]:
     )
     if any(run.measured.averaged and run.measured.final for run in study.runs):
         yield Text(
-            "Where an app starts no strategy of Flower's, its metrics are the means over the "
+            "Where no strategy of Flower's aggregates them, the metrics are the means over the "
             "nodes' replies, weighted by num-examples."
         )
     if study.results.superseded:
@@ -95,7 +95,8 @@ def _methods(study: Study) -> Iterator[Block]:
     same = [key for key in shared if all(own.get(key) == shared[key] for own in others)]
     pairs = (f"{key} = {formatting.setting(shared[key])}" for key in same)
     yield Text(printable("; ".join(pairs)), lead="Settings of all runs:")
-    for section in ("hardware", "versions", "methods"):
+    for section in ("hardware", "versions"):
         facts = (getattr(run.record, section).items() for run in study.runs)
-        said = {f"{key}: {value}".rstrip("."): None for own in facts for key, value in own}
-        yield Text(". ".join(said) + ".", lead=f"{section.capitalize()}:")
+        said = {f"{key} {value}": None for own in facts for key, value in own}
+        yield Text("; ".join(said), lead=f"{section.capitalize()}:")
+    yield from (Text(way, lead=f"{key}:") for key, way in study.runs[0].record.methods.items())
