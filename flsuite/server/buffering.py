@@ -120,7 +120,7 @@ class BufferedRound:
             self._add_earlier(site, outcome)
         join(self.outcome, replace(outcome, total=None), {})
         self.asked, self.answered = self.asked + len(sites), self.answered + count
-        return total and _Sum(version, total, count)
+        return _Sum(version, total, count) if total else None
 
     def _add_earlier(self, site: str, outcome: Replies) -> None:
         traffic, earlier = outcome.traffic[site], self.outcome.traffic[site]

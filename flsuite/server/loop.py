@@ -15,7 +15,7 @@ from flsuite.classifier import Question, State
 from flsuite.learning.preliminaries import of_gaps, units_question
 from flsuite.learning.threshold import spares
 from flsuite.privacy.plan import Planned
-from flsuite.protocol.messages import Replies, StepName
+from flsuite.protocol.messages import Replies, StepName, Traffic
 from flsuite.server import cohorts
 from flsuite.server.asking import Sites
 from flsuite.server.backdoor import Backdoor
@@ -144,6 +144,10 @@ class Federation:
         panel = cohorts.panel(settings, sites.scorers)
         for batch, scored in enumerate(sites.each(progress, Question(number, state.model), panel)):
             history.add_scores(scored, more=batch > 0)
+            if not settings.cohort:  # the round has the traffic that it would with riding scores
+                sent = {site: Traffic(own.sent) for site, own in scored.traffic.items()}
+                riding = replace(scored, failures={}, traffic=sent)
+                history.add_exchange(number, riding, 0, 0, skipped=False)
         return []
 
     def _compare_units(self, planned: Planned, state: State) -> State:

@@ -84,6 +84,18 @@ def test_the_sent_bytes_are_those_of_all_sites_so_far(tmp_path, study):
     assert [entry.sent_bytes for entry in rounds] == np.cumsum(each).tolist()
 
 
+def test_fedbuff_pays_for_its_scores_as_fedavg_does(tmp_path):
+    """Or a plot against traffic would favour it."""
+
+    def of_scores(strategy):
+        runs = (run(tmp_path, STUDY, strategy=strategy, quorum=6, evaluate_every=n) for n in (1, 9))
+        often, never = (record.rounds[-1].sent_bytes for record, _ in runs)
+        return often - never
+
+    envelopes = 3 * 6 * 500  # of three scorings, which are messages of their own
+    assert 0 < of_scores("fedbuff") - of_scores("fedavg") < envelopes
+
+
 def test_one_trainer_sends_nothing_and_works_through_all_rows(tmp_path):
     record, _ = run(tmp_path, STUDY, mode="central", clock={"slow": 0.5})
     np.testing.assert_allclose(np.diff(times(record)), record.totals.rows_train / 1000)
