@@ -6,7 +6,7 @@ from typing import cast
 from fl_cnn_mnist.encoder import load_encoder, refine
 from fl_cnn_mnist.settings import DP_SGD, CnnSettings, MobileNetSettings, adjust, weights_file
 from flsuite.classifier import Family
-from flsuite.learning.gradient import STRATEGIES
+from flsuite.learning.gradient_settings import STRATEGIES
 from flsuite.settings import Settings
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import data_kind
-from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.gradient_settings import GradientSettings
 from flsuite.resolve.traits import OTHER_MECHANISM, PRIVACY, strategy
 from flsuite.settings import Settings, Trait
 

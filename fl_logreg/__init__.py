@@ -11,7 +11,7 @@ from flclassificationdata.resolve import data_kind
 from flclassificationdata.settings import DataSettings
 from flsuite import analyses
 from flsuite.classifier import Family, reads_hashed_words
-from flsuite.learning.gradient import STRATEGIES, GradientSettings, needs_gradient_steps
+from flsuite.learning.gradient_settings import STRATEGIES, GradientSettings, needs_gradient_steps
 from flsuite.resolve.traits import AUDIT, NO_CLASSES, PRIVACY, SURVIVAL, strategy
 from flsuite.settings import CPU_ONLY, Rule, Settings, Trait
 

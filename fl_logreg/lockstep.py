@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from flclassificationdata.rows import Array, Rows
-from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.gradient_settings import GradientSettings
 from flsuite.learning.strategies.fedavg import Correction
 
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from flsuite.classifier import Family
-from flsuite.learning.gradient import STRATEGIES, GradientSettings
+from flsuite.learning.gradient_settings import STRATEGIES, GradientSettings
 from flsuite.settings import Settings
 
 _ON_SUBWORDS: dict[str, float] = {"layers": 1, "hidden": 16}

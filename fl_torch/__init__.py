@@ -7,7 +7,7 @@ from pydantic import Field
 
 from flclassificationdata.errors import InputError
 from flsuite.classifier import Family, reads_hashed_words
-from flsuite.learning.gradient import STRATEGIES, GradientSettings
+from flsuite.learning.gradient_settings import STRATEGIES, GradientSettings
 from flsuite.resolve.code import code_in
 from flsuite.settings import Settings
 from flsuite.system.user_code import KEYS, Code

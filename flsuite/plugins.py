@@ -13,7 +13,8 @@ from flsuite.classifier import (
     Step,
     Total,
 )
-from flsuite.learning.gradient import STRATEGIES, GradientClassifier, GradientSettings
+from flsuite.learning.gradient import GradientClassifier
+from flsuite.learning.gradient_settings import STRATEGIES, GradientSettings
 from flsuite.learning.local import Local
 from flsuite.learning.strategies.fedavg import FedAvg
 from flsuite.settings import ModelSettings, Trait

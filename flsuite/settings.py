@@ -92,6 +92,10 @@ class ModelSettings(Defaultable):
         """Whether going on adds to sums, in which a row that comes again would count twice."""
         return False
 
+    def params_of_strategy(self, settings: "Settings") -> set[str]:
+        """Those of the study's `params` that its strategy takes."""
+        return set()
+
     def unused_keys(self, settings: "Settings") -> dict[str, str]:
         """The dotted keys that this classifier ignores in these resolved settings, and why."""
         return {}

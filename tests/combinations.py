@@ -5,7 +5,7 @@ from string import ascii_uppercase
 
 from flclassificationdata.errors import InputError
 from flsuite.classifier import family, registered
-from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.gradient_settings import GradientSettings
 from flsuite.resolve import parse, resolve
 from flsuite.resolve.rules import RULES, rules_of
 from flsuite.settings import RuleError

@@ -14,7 +14,7 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.resolve import site_names
 from flsuite.analyses import AnalysisSettings
 from flsuite.classifier import ANALYSES, family, registered
-from flsuite.learning.gradient import GRADIENT_KEYS
+from flsuite.learning.gradient_settings import GRADIENT_KEYS
 from flsuite.protocol.proposals import Marks
 from flsuite.resolve import FEDERATED_KEYS, flatten, known_keys, parse, resolve, runs_of, validated
 from flsuite.resolve.app import CONFIG, App, AppSettings, check_keys

@@ -142,11 +142,14 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     data, privacy = settings.data, settings.privacy
     alone = f"in {settings.mode} mode only one site trains"
     vectors, even = data.features in ("word2vec", "subwords"), ("iid", "label-pairs")
+    is_honest = not settings.faults.poison and settings.faults.attack != "backdoor"
     groups = [
         (not privacy.mechanism, ["privacy."], "privacy is off"),
         (not privacy.shared, ["privacy.colluders"], "each site adds all of its own noise"),
         (settings.mode != "federated", FEDERATED_KEYS, alone),
         (settings.mode == "local", ["leave_site_out"], "a site alone sees no other anyway"),
+        (is_honest, ["faults.attack"], "no site is hostile: set faults.poison"),
+        (not settings.clock.slow, ["clock.slowdown"], "no site is slow: set clock.slow"),
         (not settings.start_from, ["disjoint"], "only start_from uses it"),
         (not settings.secagg, ["max_rows"], "only secure aggregation uses it"),
         (settings.engine != "deployment", ["superlink."], "no SuperLink is used"),
@@ -170,7 +173,7 @@ def _params_in_use(settings: Settings) -> set[str]:
     """Without `params`, no file is run to find out."""
     if not settings.params:
         return set()
-    used = set(getattr(settings.model, "params_of_strategy", lambda _: ())(settings))
+    used = settings.model.params_of_strategy(settings)
     for code in filter(None, (code_in(settings, key) for key in KEYS if key != "strategy")):
         used |= code.bound().keywords.keys()
     return used

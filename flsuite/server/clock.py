@@ -14,7 +14,7 @@ from flclassificationdata.errors import RunError
 from flclassificationdata.rows import Array, Arrays
 from flsuite.classifier import Method, Part, Question, Total
 from flsuite.learning.gradient import GradientClassifier
-from flsuite.learning.updates.quantised import _VECTORS
+from flsuite.learning.updates.quantised import VECTORS
 from flsuite.privacy.plan import Planned
 from flsuite.protocol.messages import StepName
 from flsuite.settings import POOLED, Settings
@@ -103,7 +103,7 @@ class Clock:
     def _bits(self, name: str, part: Part) -> int:
         if self._settings.secagg:
             return part.bits or 64
-        return 8 if self._settings.compress.bits and name in _VECTORS else 32  # packed into bytes
+        return 8 if self._settings.compress.bits and name in VECTORS else 32  # packed into bytes
 
     def _trained(self, rows: Array) -> Array:
         """The rows that a round works through. A sample counts with its mean size."""

@@ -111,6 +111,7 @@ class HostGrid(BaseGrid):
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         wanted = list(message_ids)
+        self._polls.clear()  # it waits for replies, and not for nodes
         with self._inside():
             keys = [key for own in wanted if (key := self._envelopes.get(own, "")) in self._open]
             for own in self._engine.pull_messages(keys) if keys else ():

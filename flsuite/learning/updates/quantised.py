@@ -16,7 +16,7 @@ from flsuite.classifier import Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.updates.relay import Relay
 from flsuite.system.files import bits
 
-_VECTORS = ("change", "gradient", "control")  # the parts that have a value for each weight
+VECTORS = ("change", "gradient", "control")  # the parts that have a value for each weight
 GROWTH = 3  # of the updates from one round to the next, that a masked sum has room for
 _OUTGROWN = "rounds outgrown"
 _FURTHEST = 2.0**52
@@ -28,7 +28,7 @@ class _Rotated(Relay):
         self.width, self.seed = width, seed
 
     def vectors(self, question: Question) -> dict[str, Part]:
-        return {k: part for k, part in self.inner.layout(question).items() if k in _VECTORS}
+        return {k: part for k, part in self.inner.layout(question).items() if k in VECTORS}
 
     def rotated(self, values: Array, question: Question) -> Array:
         return np.asarray(
@@ -66,7 +66,7 @@ class Quantised(_Rotated):
         return sent
 
     def fault_in(self, answer: Arrays) -> str | None:
-        for name in filter(answer.__contains__, _VECTORS):
+        for name in filter(answer.__contains__, VECTORS):
             single = len(answer[name]) == len(answer[_peak(name)]) == 1
             if not single or answer[name].dtype != np.uint8:
                 return f"sent {name} in another form than compress.bits asks for"
@@ -103,7 +103,7 @@ class QuantisedSum(_Rotated):
         self.secret = secret
 
     def question(self, state: State, number: int) -> Question:
-        ranges = {key: state.memory[key] for key in map(_range, _VECTORS) if key in state.memory}
+        ranges = {key: state.memory[key] for key in map(_range, VECTORS) if key in state.memory}
         return Question(number, self.inner.question(state, number).arrays | ranges)
 
     def layout(self, question: Question) -> dict[str, Part]:

@@ -17,7 +17,7 @@ from flclassificationdata.seeds import stream
 from flclassificationdata.storage.windows import file_stem
 from flsuite.classifier import Classifier, SiteContext, State, family
 from flsuite.learning.column_survey import filled
-from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.gradient_settings import GradientSettings
 from flsuite.learning.preliminaries import of_gaps
 from flsuite.outcomes.tally import Tally
 from flsuite.privacy.in_place import fit_in_place

@@ -10,7 +10,7 @@ from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.prepared.dataset import Dataset
 from flclassificationdata.rows import Array, Rows, Schema, pool
 from flsuite.learning.column_survey import filled
-from flsuite.learning.gradient import GradientSettings
+from flsuite.learning.gradient_settings import GradientSettings
 from flsuite.settings import Settings
 from flsuite.site.approval.policy import Policy
 

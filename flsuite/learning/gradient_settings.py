@@ -1,0 +1,94 @@
+"""The `[model]` keys of any model that is trained by gradient steps."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count, islice
+from operator import attrgetter
+from typing import Literal, TypeVar
+
+from pydantic import Field
+
+from flsuite.learning.strategies import BY_NAME, kind_of, strategy_of
+from flsuite.learning.strategies.fedavg import FedAvg
+from flsuite.learning.strategies.rules import RULES
+from flsuite.settings import MOST_STEPS, ModelSettings, Settings
+from flsuite.system.user_code import shown
+
+STRATEGIES = tuple(BY_NAME)
+
+_DP_SGD = {"learning_rate": "learning_rate", "batch_size": "sampling_rate", "epochs": "steps"}
+_DP_SGD["steps"] = "steps"
+
+Batch = TypeVar("Batch")
+
+_TUNING = [f"model.{key}" for key in (*_DP_SGD, "schedule", "tuning_rounds")]
+
+
+class GradientSettings(ModelSettings):
+    rules = RULES
+
+    learning_rate: float = Field(0.01, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    batch_size: int = Field(32, ge=1)
+    epochs: int = Field(1, ge=1, le=10_000)  # at each site, in each round
+    steps: int | None = Field(None, ge=1, le=MOST_STEPS)  # so many batches, in place of `epochs`
+    momentum: float = Field(0.9, ge=0, lt=1)  # at the server; FedAdam's beta_1
+    server_rate: float = Field(1.0, gt=0)  # with `fedavgm`
+    # Of other strategies. `None` suits the classifier: see `GradientClassifier.strategy`.
+    mu: float | None = Field(None, ge=0)
+    eta: float | None = Field(None, gt=0)
+    beta_2: float = Field(0.99, ge=0, lt=1)
+    tau: float = Field(1e-3, gt=0)
+    byzantine: float = Field(0.2, ge=0, lt=0.5)  # the share of hostile sites that is allowed for
+    selected: int = Field(1, ge=1)  # updates that Krum averages
+    tuning_rounds: int = Field(3, ge=1, le=10_000)  # at each site, with `personalise`
+
+    def takes_gradient_steps(self, settings: Settings) -> bool:
+        return True
+
+    def cannot_go_on(self, settings: Settings) -> str | None:
+        return None
+
+    def round_of(self, one_pass: Callable[[], Iterable[Batch]]) -> Iterator[Batch]:
+        """The batches of a site's round, from what gives those of one pass over its rows."""
+        passes = count() if self.steps else range(self.epochs)
+        return islice(chain.from_iterable(one_pass() for _ in passes), self.steps)
+
+    def params_of_strategy(self, settings: Settings) -> set[str]:
+        return set(kind_of(settings)[1])
+
+    def unused_keys(self, settings: Settings) -> dict[str, str]:
+        own = strategy_of(settings).keys
+        unused = {
+            f"model.{key}": f"strategy {shown(settings.strategy)!r} does not use it"
+            for strategy in BY_NAME.values()
+            for key in strategy.keys
+            if key not in own
+        }
+        if self.steps:
+            unused["model.epochs"] = "model.steps takes its place"
+        if not settings.personalise:
+            unused["model.tuning_rounds"] = "only personalise uses it"
+        if settings.privacy.summed:
+            keys = [f"model.{key}" for key in GradientSettings.model_fields if key != "name"]
+            keys += [] if type(strategy_of(settings)) is FedAvg else ["strategy"]
+            unused = dict.fromkeys(keys, "the server takes DP-SGD's steps")
+        elif settings.privacy.record_level:
+            unused |= {
+                f"model.{key}": f"DP-SGD uses privacy.{other}" for key, other in _DP_SGD.items()
+            }
+        return {k: why for k, why in unused.items() if not (settings.personalise and k in _TUNING)}
+
+
+# The keys that only gradient steps read, or that only they can go with.
+GRADIENT_KEYS = (
+    *(f"model.{key}" for key in GradientSettings.model_fields if key != "name"),
+    *("compress.bits", "faults.poison", "faults.attack", "faults.dropout", "fault_tolerant"),
+    *("cohort", "clock.deadline", "personalise", "start_from"),
+)
+
+
+def needs_gradient_steps(settings: Settings) -> bool:
+    """Whether one of those keys has a value other than its default."""
+    plain = Settings(model=type(settings.model)(name=settings.model.name))
+    values = attrgetter(*GRADIENT_KEYS)
+    return values(settings) != values(plain)
