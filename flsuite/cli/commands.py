@@ -9,7 +9,8 @@ from rich.console import Console
 from flclassificationdata.errors import InputError
 from flsuite.cli.output import note
 from flsuite.experiments.study import parse_override
-from flsuite.store.records import is_done, run_folder
+from flsuite.store.app_runs import is_done
+from flsuite.store.records import run_folder
 from flsuite.store.results import INDEX, STUDY, Results, exclusive, load_results
 
 
@@ -46,7 +47,7 @@ def run(
             print("This was a quick trial. Its scores say nothing of those of the whole study.")
         return status
 
-    if trials := tuning.trials_of(plan):
+    if any(run.tune for run in plan) and (trials := tuning.trials_of(plan)):
         plan, out = trials, out / tuning.FOLDER
         print("These are the trials on validation rows. The study's own runs follow from them.")
     for name, planned in zip(runner.name_runs(plan), plan, strict=True):
@@ -71,8 +72,9 @@ def compare(
 
 
 def report(folder: Path, paper: bool = False, sd: bool = False, tensorboard: bool = False) -> int:
-    from flsuite.report import write_report
+    from flsuite.report import write_paper, write_report
     from flsuite.report.analyses import record_of
+    from flsuite.report.apps import is_of_apps
     from flsuite.report.outputs import event_files
 
     if tensorboard:
@@ -80,10 +82,12 @@ def report(folder: Path, paper: bool = False, sd: bool = False, tensorboard: boo
     results, extras = load_results(folder), []
     if sd and record_of(results):
         raise InputError("--sd is the standard deviation over seeds, and analyses have no seeds")
+    if tensorboard and is_of_apps(results):
+        raise InputError("--tensorboard does not take an app's metrics: rounds.csv has them")
     with exclusive(folder):
         write_report(results)
         if paper or sd:
-            from flsuite.report.outputs.paper import FIGURES, TABLE, write_paper
+            from flsuite.report.outputs.paper import FIGURES, TABLE
 
             write_paper(results, sd=sd)
             extras.append(f"For a paper: {folder / TABLE} and {folder / FIGURES}")
