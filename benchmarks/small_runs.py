@@ -1,14 +1,13 @@
-"""Whole commands whose runs are small, each from a cold cache and with `--cores 1`.
+"""A whole command whose runs are small, from a cold cache and with `--cores 1`.
 
     python benchmarks/small_runs.py FOLDER [--release CHECKOUT] [--repeats N]
 
 FOLDER holds the four `processed.*.data` files of https://doi.org/10.24432/C52P4X. `compare` on them
-is timed beside `compare_in_numpy.py` on the same splits. A sweep of a user's small network is timed
-beside its own training. CPU is that of the whole process tree.
+is timed beside `compare_in_numpy.py` on the same splits.
+CPU is that of the whole process tree.
 """
 
 import argparse
-import csv
 import os
 import resource
 import subprocess
@@ -31,20 +30,6 @@ HEART = [
     "--set=data.header=[age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num]",
     '--set=data.relabel=["0=well","1=ill","2=ill","3=ill","4=ill"]',
 ]
-NETWORK = """\
-from torch import nn
-
-def Network(shape, classes):
-    return nn.Sequential(nn.Linear(shape[0], 16), nn.ReLU(), nn.Linear(16, classes))
-"""
-SWEEP = """\
-seeds = [0, 1, 2]
-rounds = 20
-data = {name = "breast-cancer", clients = 5}
-model.name = "torch"
-model.module = "network.py:Network"
-model.learning_rate = [0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
-"""
 
 
 def measure(arguments: list[object], env: dict[str, str] | None = None) -> tuple[float, float]:
@@ -81,12 +66,7 @@ def one_turn(home: Path, folder: Path, release: Path | None) -> dict[str, tuple[
     times["compare, in NumPy"] = measure([HERE / "compare_in_numpy.py", home / "splits.npz"])
     if release:
         times["compare, release"] = flsuite(release, home / "release", "compare", folder, *HEART)
-    (home / "network.py").write_text(NETWORK)
-    (home / "sweep.toml").write_text(SWEEP)
-    times["sweep"] = flsuite(HERE.parent, home / "sweep", "run", home / "sweep.toml")
-    with (home / "sweep/out/summary.csv").open(encoding="utf-8-sig", newline="") as file:
-        training = sum(float(row["train_cpu_s"]) for row in csv.DictReader(file))
-    return times | {"sweep, its training": (training, training)}
+    return times
 
 
 def main() -> None:

@@ -29,9 +29,10 @@ _ENVIRONMENT = {
 class Worker:
     """A process of `worker.py`. The caller is never forked, so it may hold threads or a GPU."""
 
-    def __init__(self, engine: str) -> None:
-        self.engine, self.used, self.holds_pytorch = engine, False, False
+    def __init__(self, engine: str, *, pytorch: bool = False) -> None:
+        self.engine, self.used, self.holds_pytorch = engine, False, pytorch
         command = [*PYTHON, "flsuite.experiments.worker", str(os.getpid())]
+        command += ["torch._dynamo"] * pytorch  # which the first optimiser imports
         # In a group of its own, so that Ctrl-C reaches only the caller, which then ends it.
         self._process = subprocess.Popen(
             [*launch.OFFLINE, *command] if engine == "simulation" else command,
@@ -53,7 +54,7 @@ class Worker:
         A user's Flower app may change anything in its process, so it gets one to itself.
         """
         if isinstance(settings, AppSettings):
-            return self.engine == settings.engine and not self.used
+            return self.engine == settings.engine and not (self.used or self.holds_pytorch)
         if self.holds_pytorch and not family(settings.model.name).pytorch:
             return False
         return self.engine == settings.engine and (CAN_RESET_PEAK or not (measured and self.used))
@@ -94,10 +95,10 @@ class Pool:
         self._workers: list[Worker] = []
         self._busy: set[Worker] = set()
 
-    def warm_up(self) -> None:
+    def warm_up(self, *, pytorch: bool) -> None:
         """Begin a worker's imports, which then go on beside whatever the caller does next."""
         if not self._workers:
-            self._workers.append(Worker("inprocess"))
+            self._workers.append(Worker("inprocess", pytorch=pytorch))
 
     def take(self, settings: Settings, *, measured: bool) -> Worker:
         """An idle worker that suits the run, or else a new one in place of an idle one."""

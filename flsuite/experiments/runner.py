@@ -82,7 +82,7 @@ def run_plan(
             missing = _missing(runs, say)
             wanted = [run.settings for run in missing.values()]
             if any(own.engine == "inprocess" for own in wanted):
-                pool.warm_up()
+                pool.warm_up(pytorch=all(run.needs_pytorch for run in missing.values()))
             _prepare([run.settings for run in missing.values() if not run.app], cores, progress)
             for line in tell(plan):
                 say(line)

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,11 @@ def main() -> int:
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     end_with_parent(int(sys.argv[1]))
+    gc.set_threshold(10_000)
+    for library in sys.argv[2:]:
+        import_module(library)
     own_threads = set(threading.enumerate())
     gc.freeze()  # or each collection would walk the libraries
-    gc.set_threshold(10_000)
     share_datasets()
     for number, job in enumerate(map(json.loads, jobs)):
         start = time.monotonic()

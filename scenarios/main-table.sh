@@ -1,0 +1,2 @@
+#!/bin/sh
+exec flsuite run "${0%.sh}.toml" "$@"
