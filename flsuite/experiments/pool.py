@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -73,8 +74,8 @@ class Worker:
             jobs.flush()
         said = b""
         for line in replies:
-            if line.endswith(b"ready\n"):
-                return 0
+            if ready := re.search(rb"ready (\d)\n", line):
+                return int(ready[1])
             said += line
         with (folder / LOG_FILE).open("ab") as log:
             log.write(said)  # it may have failed before it had a log

@@ -69,7 +69,9 @@ def run_plan(
     """
     check_cores(cores)
     if any(run.tune for run in plan):
-        plan = chosen(plan, out, partial(run_plan, cores=cores, tell=lambda _: [], trials=True))
+        with workers():  # those of the trials go on to the chosen runs
+            tried = partial(run_plan, cores=cores, tell=lambda _: [], trials=True)
+            return run_plan(chosen(plan, out, tried), title, out, cores, tell)
     if any(run.app and out.resolve() == Path(run.app.app) for run in plan):
         raise InputError(f"{out} is the app's own folder: put the results in another")
     cores, names = cores or _all_cores(), name_runs(plan)

@@ -91,7 +91,7 @@ class _Turn:
             self.progress.remove_task(self._bar)
         remove_progress(self.folder)
 
-    def end(self, status: int, *, quietly: bool) -> None:
+    def end(self, status: int, *, quietly: bool, silently: bool) -> None:
         """A full disk ends the study, since no other run could be kept."""
         self.clear_progress()
         log = self.folder / LOG_FILE
@@ -108,7 +108,7 @@ class _Turn:
             record.save(self.folder)
         elif not log.stat().st_size:
             log.unlink()
-        if quietly and not status and self.run.settings.engine == "inprocess":
+        if silently or (quietly and not status and self.run.settings.engine == "inprocess"):
             return  # its record is read with all others
         if self.record.status != "complete":
             # An app's tracebacks close the study, each once.
@@ -133,7 +133,7 @@ def schedule(
     counter = RunCounter(progress, title, map(_kind, runs.values()))
     waiting = _queue(runs, cores, progress, trials=trials)
     running: dict[Future[int], tuple[_Turn, Worker]] = {}
-    waiters = ThreadPoolExecutor(cores)
+    waiters, failing = ThreadPoolExecutor(cores), set[str]()
     try:
         while waiting or running:
             free = cores - sum(turn.cores for turn, _ in running.values())
@@ -145,7 +145,9 @@ def schedule(
                 turn, worker = running.pop(end)
                 pool.give_back(worker)
                 counter.count(_kind(turn.run), turn.cost)
-                turn.end(end.result(), quietly=trials or not counter.names_each)
+                known = trials and turn.run.arm in failing  # a grid may have many that diverge
+                turn.end(end.result(), quietly=trials or not counter.names_each, silently=known)
+                failing |= {turn.run.arm} if end.result() else set()
                 if turn.cores > 1 and _gains_nothing_from_cores(turn.run.settings, turn.record):
                     for other in (own for own in waiting if _kind(own.run) == _kind(turn.run)):
                         other.cores = 1

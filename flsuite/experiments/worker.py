@@ -1,7 +1,7 @@
 """A process that carries out runs, one after another. A crash loses only the run that it hits.
 
-Each job is a line of JSON on standard input. After a run that went well the worker says "ready",
-unless it is no longer as good as a fresh one. Otherwise it ends, with the run's status.
+Each job is a line of JSON on standard input. After a run the worker says "ready" and the run's
+status, unless it is no longer as good as a fresh one. Then it ends, with that status.
 """
 
 import gc
@@ -46,6 +46,7 @@ def main() -> int:
     own_threads = set(threading.enumerate())
     gc.freeze()  # or each collection would walk the libraries
     share_datasets()
+    status = 0
     for number, job in enumerate(map(json.loads, jobs)):
         start = time.monotonic()
         if job["measured"]:
@@ -55,21 +56,27 @@ def main() -> int:
         _log_to(job["log"])
         try:
             _carry_out(job)
-        except (RunError, InputError) as error:
+            status = 0
+        except (RunError, InputError) as error:  # in a sweep of rates, some diverge
             print(error, file=sys.stderr)
-            return 1
+            status = 1
         is_short = time.monotonic() < start + _LONG_S
         is_clean = job["settings"]["engine"] == "inprocess" and "app" not in job["settings"]
-        if not (is_short and is_clean and _only(own_threads)):
+        if not (is_short and is_clean and _only(own_threads)) or (status and _has_used_gpu()):
             break
         apps.forget_nodes()
         user_code.forget_modules()
         _log_to(os.devnull)
-        if job["measured"]:  # it may have imported more
+        if job["measured"] or status:  # it may have imported more, or left files open
             gc.collect()
             gc.freeze()
-        replies.write(b"ready\n")
-    return 0
+        replies.write(b"ready %d\n" % status)
+    return status
+
+
+def _has_used_gpu() -> bool:
+    """An error there lasts as long as the process."""
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 
 def _carry_out(job: dict[str, Any]) -> None:

@@ -163,20 +163,18 @@ def unused_keys(settings: Settings) -> dict[str, str]:
     known = known_keys(settings.model.name).keys() - {"privacy.mechanism"}  # which may be "none"
     idle = [(tuple(keys), reason) for applies, keys, reason in groups if applies]
     unused = {key: reason for keys, reason in idle for key in known if key.startswith(keys)}
-    unused |= {f"params.{key}": "no code of this arm has that keyword" for key in settings.params}
-    for key in _params_in_use(settings):
-        del unused[f"params.{key}"]
+    for key in _idle_params(settings):
+        unused[f"params.{key}"] = "no code of this arm has that keyword"
     return unused | settings.model.unused_keys(settings)
 
 
-def _params_in_use(settings: Settings) -> set[str]:
-    """Without `params`, no file is run to find out."""
-    if not settings.params:
-        return set()
-    used = settings.model.params_of_strategy(settings)
+def _idle_params(settings: Settings) -> set[str]:
+    """No file is run once each has its use, since a network's would import PyTorch."""
+    idle = set(settings.params)
+    idle = idle and idle - settings.model.params_of_strategy(settings)
     for code in filter(None, (code_in(settings, key) for key in KEYS if key != "strategy")):
-        used |= code.bound().keywords.keys()
-    return used
+        idle = idle and idle - code.bound().keywords.keys()
+    return idle
 
 
 def runs_of(settings: Settings) -> list[Settings]:

@@ -29,6 +29,7 @@ if sys.argv[0].endswith("worker.py"):
 """
 DEEDS = {
     "large": "np.ones(25_000_000)",
+    "diverging": "Own.combine = lambda self, total: total['change'] * np.nan",
     "plain": "",
     "dying": "os.kill(os.getpid(), signal.SIGKILL)",
     "lingering": "threading.Thread(target=threading.Event().wait, daemon=True).start()",
@@ -54,13 +55,14 @@ def arms(tmp_path_factory):
 
 def test_a_crash_loses_only_its_run(arms):
     failed = {arm for arm, runs in arms.items() for record, _ in runs if not record.scores}
-    assert failed == {"dying"}
+    assert failed == {"diverging", "dying"}
     assert arms["dying"][0][0].error.startswith("its process ended with status -9")
 
 
 def test_runs_share_a_process_but_no_globals_or_threads(arms):
     process = {arm: runs[0][1].split()[0] for arm, runs in arms.items() if arm != "dying"}
-    assert process["large"] == process["plain"] != process["lingering"] != process["next"]
+    assert process["large"] == process["diverging"] == process["plain"]
+    assert process["plain"] != process["lingering"] != process["next"]
     assert arms["next"][1][1] == arms["next"][0][1]  # which has run the file anew
 
 
