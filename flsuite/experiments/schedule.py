@@ -35,6 +35,7 @@ from flsuite.system.user_code import shown
 _RUN_BYTES = 1e9  # about what a run with PyTorch needs
 _FULL_BYTES = 1e6  # a failed write gives a little space back
 _PROGRESS_S = 0.25
+_LEAST_GAIN = 1.1  # cores that a run must keep training, on average, to be worth several
 _OF_A_TRY = (records.FILE_NAME, app_runs.FILE_NAME, PROGRESS_FILE, WAITING_FILE, LOG_FILE)
 
 
@@ -178,6 +179,8 @@ def _queue(
     seen, turns = Counter[Hashable](), []
     for folder, run in runs.items():
         need, repeat = _cores_for(run.settings, cores), seen[_kind(run)]
+        if trials and len(runs) >= cores and run.settings.engine == "inprocess":
+            need = 1  # nobody reads a trial's wall time
         turns.append(_Turn(run, folder, need, repeat, not (repeat or trials), progress))
         seen[_kind(run)] += 1
 
@@ -208,11 +211,11 @@ def _cores_for(settings: Settings, cores: int) -> int:
 
 
 def _gains_nothing_from_cores(settings: Settings, record: records.RunRecord) -> bool:
-    """Only the sites' training is spread over cores, unless it is too brief for threads."""
+    """Only the sites' training is spread over cores, and a small network's holds the GIL."""
     if settings.engine != "inprocess" or family(settings.model.name).vertical or not record.totals:
         return False
     training = record.totals.train_cpu_s or 0
-    return training < max(record.totals.wall_s / 2, BRIEF_S * len(record.rounds))
+    return training < max(_LEAST_GAIN * record.totals.wall_s, BRIEF_S * len(record.rounds))
 
 
 def _metrics_said(run: app_runs.AppRun) -> str:

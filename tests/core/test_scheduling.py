@@ -9,7 +9,7 @@ from flsuite.experiments.schedule import schedule
 from flsuite.experiments.study import StudyRun
 
 
-@pytest.mark.parametrize(("training_s", "later"), [(0.1, 1), (1.9, 2)])
+@pytest.mark.parametrize(("training_s", "later"), [(0.1, 1), (0.9, 1), (1.9, 2)])
 def test_each_arm_has_one_seed_first_and_the_rest_get_one_core_if_that_hardly_trained(
     tmp_path, training_s, later
 ):
