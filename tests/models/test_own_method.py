@@ -134,7 +134,7 @@ def test_the_manuals_study_runs_and_each_example_learns_a_model_of_its_own(tmp_p
     (study := folder / "study.toml").write_text(blocks("own-method.md", "toml")[0])
     rows = flsuite.run(study, tmp_path, overrides={"rounds": 3})
     assert len(rows) == 3 + len(tomllib.loads(study.read_text())["arms"][1]["strategy"])
-    assert all(row["own.top_two"] > row["accuracy"] > 0.5 for row in rows)
+    assert all(row["top_two"] > row["accuracy"] > 0.5 for row in rows)
     losses = [round(row["loss"], 6) for row in rows]
     assert losses[0] == losses[2]  # a focal loss with a gamma of 0 is the cross-entropy
     assert len(set(losses)) == len(rows) - 1

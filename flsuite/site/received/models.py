@@ -68,12 +68,11 @@ class SiteRecord(BaseModel):
 
     def text(self) -> str:
         lines = [f"{self.site} received the model of {self.run} at {self.received}."]
+        compared = self.comparison.metric if self.comparison else ""
         for title, scores in (("Joint model", self.joined), ("Alone", self.alone)):
-            if scores and (said := ", ".join(_headlines(scores))):
+            if scores and (said := ", ".join(_headlines(scores, compared))):
                 lines.append(f"{title}: {said}, on this site's {scores.rows:,} held-out rows.")
-        if self.joined and too_few(
-            [self.joined], self.comparison.metric if self.comparison else ""
-        ):
+        if self.joined and too_few([self.joined], compared):
             lines.append(f"There is no verdict: {too_few_for_a_verdict(self.joined)}")
         elif own := self.comparison:
             metric = METRICS[own.metric]
@@ -101,8 +100,10 @@ class SiteRecord(BaseModel):
         return "\n".join(lines)
 
 
-def _headlines(scores: Scores) -> Iterator[str]:
+def _headlines(scores: Scores, compared: str) -> Iterator[str]:
     for metric in HEADLINES:
+        if metric.key == "balanced_accuracy" != compared:
+            continue
         if (value := getattr(scores, metric.key)) is not None and not too_few([scores], metric.key):
             yield f"{metric.name} {_written(metric, value)}"
 
