@@ -76,13 +76,13 @@ def check_tuning(plan: list[StudyRun]) -> None:
 
 def trials_of(plan: list[StudyRun]) -> list[StudyRun]:
     """The runs on validation rows that come before the study's own."""
-    entered = (own for some in _contests(plan) if _is_open(some) for own in some)
-    return [_as_trial(run) for own in entered for run in own.runs if not run.settings.final_fit]
+    return _trials(_contests(plan))
 
 
 def chosen(plan: list[StudyRun], out: Path, tried: Tried) -> list[StudyRun]:
     """The runs with the best values. `tried` carries out trials, under a title and in a folder."""
-    contests, trials = _contests(plan), trials_of(plan)
+    contests = _contests(plan)
+    trials = _trials(contests)
     found = arms_of(tried(trials, _TITLE, out / FOLDER)) if trials else []
     arms = {point_of(arm.name, arm.sweep): arm for arm in found}
     keys = [key for some in contests for own in some for key in own.values]
@@ -162,6 +162,11 @@ def _untuned(run: StudyRun, tuned: list[str]) -> tuple[str, ...]:
 
 def _is_open(candidates: list[_Candidate]) -> bool:
     return any(own.values for own in candidates)
+
+
+def _trials(contests: list[list[_Candidate]]) -> list[StudyRun]:
+    entered = (own for some in contests if _is_open(some) for own in some)
+    return [_as_trial(run) for own in entered for run in own.runs if not run.settings.final_fit]
 
 
 def _as_trial(run: StudyRun) -> StudyRun:

@@ -15,8 +15,12 @@ from flsuite.system.user_code import shown
 
 STRATEGIES = tuple(BY_NAME)
 
-_DP_SGD = {"learning_rate": "learning_rate", "batch_size": "sampling_rate", "epochs": "steps"}
-_DP_SGD["steps"] = "steps"
+_DP_SGD = {
+    "learning_rate": "learning_rate",
+    "batch_size": "sampling_rate",
+    "epochs": "steps",
+    "steps": "steps",
+}
 
 Batch = TypeVar("Batch")
 

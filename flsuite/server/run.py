@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from flclassificationdata.errors import InputError, RunError
@@ -70,13 +69,10 @@ class Job:
 
     def history(self, rounds: int, *, crowd: bool = False) -> History:
         """`rounds` is 0 for a model that stops when it has learned enough."""
-        shown, of_all = time.monotonic(), f" of {rounds}" if rounds else ""
+        show, of_all = progress_in(self.folder, rounds), f" of {rounds}" if rounds else ""
 
         def on_round(number: int) -> None:
-            nonlocal shown
-            if time.monotonic() > shown + _PROGRESS_S:  # a small round takes less than the write
-                (self.folder / PROGRESS_FILE).write_text(f"{number} {rounds}")
-                shown = time.monotonic()
+            show(number)
             self.log(f"round {number}{of_all} took {self.record.rounds[-1].wall_s:.2f} s")
 
         outcome = outcome_of(self.data.schema.outcome, self.data.schema.classes)
@@ -84,16 +80,9 @@ class Job:
 
 
 def new_record(settings: Settings, folder: Path) -> RunRecord:
-    """The record of a run that has achieved nothing yet."""
-    return RunRecord(
-        run=folder.name,
-        status="failed",
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        settings=settings.model_dump(),
-        versions=identity.versions(settings.model.name) | {"protocol": str(PROTOCOL)},
-        hardware=metering.hardware(),
-        methods=metering.methods(settings.engine, vertical=family(settings.model.name).vertical),
-    )
+    versions = identity.versions(settings.model.name) | {"protocol": str(PROTOCOL)}
+    methods = metering.methods(settings.engine, vertical=family(settings.model.name).vertical)
+    return RunRecord.begun(folder, settings.model_dump(), versions, methods)
 
 
 def conduct(
@@ -126,6 +115,19 @@ def conduct(
         record.save(folder)
     checkpoint.remove(folder, private=bool(settings.privacy.mechanism))
     return record
+
+
+def progress_in(folder: Path, rounds: int = 0) -> Callable[[int], None]:
+    """What to call with each round's number. `rounds` is 0 where nobody knows how many follow."""
+    shown = time.monotonic()
+
+    def show(number: int) -> None:
+        nonlocal shown
+        if time.monotonic() > shown + _PROGRESS_S:  # a small round takes less than the write
+            (folder / PROGRESS_FILE).write_text(f"{number} {rounds}")
+            shown = time.monotonic()
+
+    return show
 
 
 def remove_progress(folder: Path) -> None:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -16,7 +15,6 @@ from flsuite.resolve.app import AppSettings
 from flsuite.store import identity, records
 from flsuite.store.records import RunRecord, read_versioned
 from flsuite.system.files.formats import DamagedError
-from flsuite.system.processes import metering
 
 FORMAT = 1
 FILE_NAME = "app.json"
@@ -120,15 +118,7 @@ def run_name(settings: AppSettings) -> str:
 
 
 def new_record(settings: AppSettings, folder: Path) -> RunRecord:
-    return RunRecord(
-        run=folder.name,
-        status="failed",
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        settings=settings.stated(),
-        versions=identity.own_versions(),
-        hardware=metering.hardware(),
-        methods=_METHODS,
-    )
+    return RunRecord.begun(folder, settings.stated(), identity.own_versions(), _METHODS)
 
 
 def is_done(folder: Path, note: Callable[[str], None] = lambda _: None) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 
@@ -21,6 +22,7 @@ from flsuite.store.findings import RunFinding, migrated
 from flsuite.store.lineage import SourceFiles
 from flsuite.system.files.formats import DamagedError, check_format
 from flsuite.system.files.npz import read_archive
+from flsuite.system.processes.metering import hardware
 
 FORMAT = 1
 FILE_NAME = "run.json"
@@ -309,6 +311,25 @@ class RunRecord(BaseModel):
     audit: Audit | None = None
     lineage: Lineage | None = None
     model_file: str | None = None  # in the run's folder
+
+    @classmethod
+    def begun(
+        cls,
+        folder: Path,
+        settings: dict[str, Any],
+        versions: dict[str, str],
+        methods: dict[str, str],
+    ) -> Self:
+        """Of a run that has achieved nothing yet."""
+        return cls(
+            run=folder.name,
+            status="failed",
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            settings=settings,
+            versions=versions,
+            hardware=hardware(),
+            methods=methods,
+        )
 
     @property
     def analyses_only(self) -> bool:

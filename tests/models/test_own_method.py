@@ -3,13 +3,10 @@
 import re
 import tomllib
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from flwr.app import ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord, RecordDict
-from flwr.serverapp import strategy as flowers
 from opacus import GradSampleModule
 from runs import assert_same_model, parameters, plan_of, run, saved, settings_of
 from scipy.optimize import approx_fprime
@@ -19,7 +16,6 @@ import flsuite
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.rows import Rows, Schema
 from flsuite.classifier import SiteContext
-from flsuite.learning.gradient import GradientClassifier
 from flsuite.site.answering import scoring
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -270,44 +266,6 @@ def test_a_personal_strategy_is_scored_on_each_sites_own_model(tmp_path, named, 
     y = np.concatenate([rows.y for rows in scored.values()])
     assert record.rounds[-1].scores.loss == pytest.approx(log_loss(y, np.exp(np.vstack(logs))))
     assert len({model.parameters["weights"].tobytes() for model in own.values()}) == 3
-
-
-@pytest.mark.parametrize(
-    ("name", "params"),
-    [
-        ("FedAvgM", {"server_momentum": 0.7}),
-        ("FedYogi", {"eta": 0.05}),
-        ("FedAdagrad", {}),
-        ("FedTrimmedAvg", {"beta": 0.34}),
-    ],
-)
-def test_a_named_strategy_of_flowers_aggregates_as_one_that_lives_on(
-    tmp_path, monkeypatch, messages, name, params
-):
-    seen, answer = {}, GradientClassifier.answer
-
-    def tapped(self, question, rows, rng):
-        result, sent = answer(self, question, rows, rng), question.arrays["weights"]
-        trained = sent + result.arrays["change"].astype(float) / len(rows)
-        seen.setdefault(question.round, (sent, []))[1].append((trained, len(rows)))
-        return result
-
-    monkeypatch.setattr(GradientClassifier, "answer", tapped)
-    keys = {"params": params, "data": {"partition": "quantity"}}
-    last = parameters(run(tmp_path, LOGISTIC, strategy=f"flwr:{name}", **keys)[1])["weights"]
-    flower = getattr(flowers, name)(**params)
-    grid = SimpleNamespace(get_node_ids=lambda: [2, 3, 4])
-    for number, weights in enumerate([seen[2][0], seen[3][0], last], 1):
-        flower.configure_train(number, ArrayRecord([seen[number][0]]), ConfigRecord(), grid)
-        replies = [
-            Message(
-                RecordDict({"a": ArrayRecord([w]), "m": MetricRecord({"num-examples": rows})}),
-                metadata=Metadata(1, "", node, 1, "", "", 0.0, 1.0, "train"),
-            )
-            for node, (w, rows) in enumerate(seen[number][1])
-        ]
-        (theirs,) = flower.aggregate_train(number, replies)[0].to_numpy_ndarrays()
-        np.testing.assert_allclose(weights, theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["FedAdam", "FedMedian", "Krum", "MultiKrum", "QFedAvg"])

@@ -1,13 +1,14 @@
-"""FedAvgM and fault tolerance, against Flower's own strategies on the same answers."""
+"""FedAvgM, `flwr:NAME` and fault tolerance, against Flower's strategies on the same answers."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, Message, Metadata, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord, RecordDict
 from flwr.common import Code, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.server.strategy import FaultTolerantFedAvg
-from flwr.serverapp.strategy import FedAvgM
+from flwr.serverapp import strategy as flowers
 from runs import assert_same_model, parameters, run
 
 from flsuite.learning.gradient import GradientClassifier
@@ -32,23 +33,52 @@ def answers(monkeypatch, messages):
     return seen
 
 
+def aggregated(flower, number, trained):
+    replies = [
+        Message(
+            RecordDict({"a": ArrayRecord([w]), "m": MetricRecord({"num-examples": rows})}),
+            metadata=Metadata(1, "", node, 1, "", "", 0.0, 1.0, "train"),
+        )
+        for node, (w, rows) in enumerate(trained)
+    ]
+    (weights,) = flower.aggregate_train(number, replies)[0].to_numpy_ndarrays()
+    return weights
+
+
 @pytest.mark.parametrize(("momentum", "rate"), [(0.9, 1.0), (0.5, 0.3)])
 def test_fedavgm_equals_flowers(tmp_path, answers, momentum, rate):
     model = {"momentum": momentum, "server_rate": rate}
     folder = run(tmp_path, LOGISTIC, strategy="fedavgm", rounds=5, model=model)[1]
-    flower = FedAvgM(server_momentum=momentum, server_learning_rate=rate)
+    flower = flowers.FedAvgM(server_momentum=momentum, server_learning_rate=rate)
     flower.current_arrays = ArrayRecord([answers[1][0]])
     ours = [*(answers[number][0] for number in range(2, 6)), parameters(folder)["weights"]]
     for number, weights in enumerate(ours, 1):
-        replies = [
-            Message(
-                RecordDict({"a": ArrayRecord([w]), "m": MetricRecord({"num-examples": rows})}),
-                metadata=Metadata(1, "", node, 1, "", "", 0.0, 1.0, "train"),
-            )
-            for node, (w, rows) in enumerate(answers[number][1])
-        ]
-        (theirs,) = flower.aggregate_train(number, replies)[0].to_numpy_ndarrays()
+        theirs = aggregated(flower, number, answers[number][1])
         np.testing.assert_allclose(weights, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("FedAvgM", {"server_momentum": 0.7}),
+        ("FedYogi", {"eta": 0.05}),
+        ("FedAdagrad", {}),
+        ("FedTrimmedAvg", {"beta": 0.34}),
+    ],
+)
+def test_a_named_strategy_of_flowers_aggregates_as_one_that_lives_on(
+    tmp_path, answers, name, params
+):
+    keys = {"data": {"name": "breast-cancer", "clients": 3, "partition": "quantity"}, "rounds": 3}
+    folder = run(tmp_path, LOGISTIC, strategy=f"flwr:{name}", params=params, **keys)[1]
+    flower = getattr(flowers, name)(**params)
+    grid = SimpleNamespace(get_node_ids=lambda: [2, 3, 4])
+    for number, weights in enumerate(
+        [answers[2][0], answers[3][0], parameters(folder)["weights"]], 1
+    ):
+        flower.configure_train(number, ArrayRecord([answers[number][0]]), ConfigRecord(), grid)
+        theirs = aggregated(flower, number, answers[number][1])
+        np.testing.assert_allclose(weights, theirs, atol=1e-5)
 
 
 def test_fault_tolerant_equals_flowers_and_finishes_every_round_with_a_quorum(tmp_path, answers):

@@ -2,9 +2,8 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 
 from flwr.app import RecordDict
@@ -16,12 +15,11 @@ from flsuite.flower.hosting import older_server
 from flsuite.flower.hosting.grid import HostGrid, Visit
 from flsuite.flower.hosting.guest import Guest
 from flsuite.flower.hosting.rounds import Rounds
-from flsuite.server.run import PROGRESS_FILE, remove_progress
+from flsuite.server.run import progress_in, remove_progress
 from flsuite.store.app_runs import AppRun, Failures, Meters, new_record
 from flsuite.system.processes.metering import peak_rss_mb
 from flsuite.system.seeding import seed_all
 
-_PROGRESS_S = 0.1
 _UNREGISTERED = "ValueError: No evaluate function registered"
 
 
@@ -45,7 +43,7 @@ def conduct(engine: Grid, guest: Guest) -> None:
 
 
 def _host(engine: Grid, guest: Guest, found: AppRun) -> None:
-    settings, rounds = guest.settings, Rounds(_progress_in(guest.folder))
+    settings, rounds = guest.settings, Rounds(progress_in(guest.folder))
     grid = HostGrid(engine, rounds.look)
     older_server.adapt(settings.nodes, in_process=grid.in_process)
     # Ray draws random numbers as it starts. In process, the server's imports must come first.
@@ -106,15 +104,3 @@ def _meters(visits: Sequence[Visit], ends: list[int], wall_s: float, server_s: f
         bytes_received=round(median(received.values())) if visits else None,
         sent_bytes=sent.total(),
     )
-
-
-def _progress_in(folder: Path) -> Callable[[int], None]:
-    shown = time.monotonic()
-
-    def on_round(number: int) -> None:
-        nonlocal shown
-        if time.monotonic() > shown + _PROGRESS_S:
-            (folder / PROGRESS_FILE).write_text(f"{number} 0")  # the app knows of how many
-            shown = time.monotonic()
-
-    return on_round

@@ -7,7 +7,7 @@ from flsuite.report.analyses.files import replace_files
 from flsuite.report.apps import plots, tables
 from flsuite.report.apps.study import Study
 from flsuite.report.charts import canvas
-from flsuite.report.outputs.latex import RULES, escaped
+from flsuite.report.outputs.latex import RULES, escaped, table_row
 from flsuite.report.outputs.paper import FIGURES, TABLE
 
 _MOST_METRICS = 3
@@ -26,9 +26,7 @@ def write_paper(study: Study, *, sd: bool = False) -> None:
 
 def _table_tex(study: Study, sd: bool) -> str:
     table = tables.scores(study, list(study.metrics)[:_MOST_METRICS], sd=sd)
-    head, *rows = (
-        " & ".join(escaped(str(c)) for c in r) + r" \\" for r in (table.head, *table.rows)
-    )
+    head, *rows = (table_row([*map(str, row)]) for row in (table.head, *table.rows))
     lines = [f"% {line}" for line in tables.warnings(study)]
     lines += [f"% {where}" for where, _ in tables.failures(study)]
     lines += [*RULES, r"\begin{table}", r"\centering\small"]

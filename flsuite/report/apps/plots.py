@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle
 from statistics import fmean
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from flsuite.report.apps.study import Arm, Study
 from flsuite.report.charts.canvas import MARKERS, laid_out, logarithmic, new_axes, styled
+from flsuite.report.charts.rounds import mean_in_band
 from flsuite.report.palette import LINES
 from flsuite.report.wording.formatting import shorten
 from flsuite.store.app_runs import Key
@@ -41,13 +41,9 @@ def _curves(arms: Sequence[Arm], key: Key, *, by_traffic: bool) -> Figure:
             for number, value in run.curve(key).items():
                 shown = value if math.isfinite(value) else math.nan  # which leaves a gap
                 points[number].append((sent[number] if by_traffic else number, shown))
-        by_round = [np.transpose(points[number]) for number in sorted(points)]
-        xs, values = [fmean(own[0]) for own in by_round], [own[1] for own in by_round]
-        every = slice(None, None, -max(1, math.ceil(len(xs) / 8)))
-        style = {"color": arm.colour, "marker": marker, "markersize": 4, "markevery": every}
-        legend.append((axes.plot(xs, list(map(np.mean, values)), **style)[0], arm.title))  # type: ignore[arg-type]
-        lows, highs = np.transpose([np.percentile(own, (25, 75)) for own in values])
-        axes.fill_between(xs, lows, highs, color=arm.colour, alpha=0.13, linewidth=0)
+        by_round = (zip(*points[number], strict=True) for number in sorted(points))
+        curve = [(fmean(xs), values) for xs, values in by_round]
+        legend.append((mean_in_band(axes, curve, arm.colour, marker), arm.title))
     low, high = axes.dataLim.intervaly
     if 0 < 20 * low < high and high > 1:
         axes.set_yscale("log")

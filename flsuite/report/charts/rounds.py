@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from statistics import fmean, median
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -20,6 +20,8 @@ from flsuite.report.charts.canvas import MARKERS, Legend, laid_out, logarithmic,
 from flsuite.report.statistics.arms import Arm, grouped, rows_called
 from flsuite.report.wording import formatting
 from flsuite.store.records import SiteRound
+
+Points: TypeAlias = Sequence[tuple[float, Sequence[float]]]  # each x with its values
 
 _ROUND = "Round"
 _SUMS = {
@@ -47,20 +49,27 @@ def curve_figure(arms: Sequence[Arm], score: str = "f1", against: str = "round")
             places[arm].get(number, number): [metric.scale * value for value in seeds]
             for number, seeds in arm.curve(score).items()
         }
-        (line,) = axes.plot(
-            list(curve),
-            list(map(fmean, curve.values())),
-            color=arm.colour,
-            linestyle=_DASHES.get(arm.mode, "-"),
-            marker=marker,
-            markersize=4,
-            markevery=slice(None, None, -max(1, math.ceil(len(curve) / 8))),
-        )
-        _band(axes, curve, arm.colour, (25, 75))
+        dashes = _DASHES.get(arm.mode, "-")
+        line = mean_in_band(axes, [*curve.items()], arm.colour, marker, dashes)
         legend.append((line, arm.title))
     title = f"{metric.head} on {rows_called(arms)} rows"
     unbounded = math.isinf(metric.bounds[1])
     return _by_round(axes, title, legend, height=2.3, unbounded=unbounded, x_name=x_name)
+
+
+def mean_in_band(axes: Axes, points: Points, colour: str, marker: str, dashes: str = "-") -> Artist:
+    """The line of the means, in a band that holds the middle half of each point's values."""
+    (line,) = axes.plot(
+        [x for x, _ in points],
+        [fmean(values) for _, values in points],
+        color=colour,
+        linestyle=dashes,
+        marker=marker,
+        markersize=4,
+        markevery=slice(None, None, -max(1, math.ceil(len(points) / 8))),
+    )
+    _band(axes, points, colour, (25, 75))
+    return line
 
 
 def _places(arms: Sequence[Arm], against: str) -> tuple[str, dict[Arm, dict[int, float]]]:
@@ -104,15 +113,14 @@ def _draw_sites(axes: Axes, curves: Mapping[str, Mapping[int, float]], arm: Arm)
     points = sorted(point for curve in curves.values() for point in curve.items())
     losses = {n: [loss for _, loss in some] for n, some in grouped(points, lambda p: p[0]).items()}
     (line,) = axes.plot(list(losses), list(map(median, losses.values())), color=arm.colour)
-    band = _band(axes, losses, arm.colour, (0, 100))
+    band = _band(axes, [*losses.items()], arm.colour, (0, 100))
     return [(line, f"median of {len(curves):,} sites"), (band, "lowest to highest")]
 
 
-def _band(
-    axes: Axes, values: Mapping[Any, Sequence[float]], colour: str, percentiles: tuple[int, int]
-) -> Artist:
-    lows, highs = np.reshape([np.percentile(v, percentiles) for v in values.values()], (-1, 2)).T
-    return axes.fill_between(list(values), lows, highs, color=colour, alpha=0.13, linewidth=0)
+def _band(axes: Axes, points: Points, colour: str, percentiles: tuple[int, int]) -> Artist:
+    lows, highs = np.reshape([np.percentile(v, percentiles) for _, v in points], (-1, 2)).T
+    xs = [x for x, _ in points]
+    return axes.fill_between(xs, lows, highs, color=colour, alpha=0.13, linewidth=0)
 
 
 def _by_round(

@@ -100,15 +100,15 @@ def _total(key: str, show: formatting.Show, arm: Arm) -> str:
 
 def _of_scores(arms: list[Arm], columns: Columns) -> Iterator[str]:
     yield rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}"
-    yield from (r"\toprule", _row(list(columns)), r"\midrule")
+    yield from (r"\toprule", table_row(list(columns)), r"\midrule")
     for arm in arms:
         mark = r"$^\dagger$" if faults.model_warnings([arm]) else ""
-        yield _row([str(cell(arm)) for cell in columns.values()], mark)
+        yield table_row([str(cell(arm)) for cell in columns.values()], mark)
     yield r"\midrule"
     for title, arm in tables.trivial_rows(arms):
         cells = {head: formatting.rate(arm.trivial(key)) for head, key in _RATES.items()}
         cells |= {"Arm": title, arm.metric.head: arm.metric.number(arm.trivial(arm.metric.key))}
-        yield _row([cells.get(head, "") for head in columns])
+        yield table_row([cells.get(head, "") for head in columns])
     yield from (r"\bottomrule", r"\end{tabular}")
 
 
@@ -169,7 +169,7 @@ def _caption(data: str, arms: list[Arm], sd: bool, *, paired: bool) -> str:
     return caption
 
 
-def _row(cells: Sequence[str], mark: str = "") -> str:
+def table_row(cells: Sequence[str], mark: str = "") -> str:
     first, *others = map(escaped, cells)
     return " & ".join([first + mark, *others]) + r" \\"
 

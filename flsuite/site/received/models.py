@@ -102,7 +102,7 @@ class SiteRecord(BaseModel):
 
 def _headlines(scores: Scores, compared: str) -> Iterator[str]:
     for metric in HEADLINES:
-        if metric.key == "balanced_accuracy" != compared:
+        if metric.key == "balanced_accuracy" and metric.key != compared:
             continue
         if (value := getattr(scores, metric.key)) is not None and not too_few([scores], metric.key):
             yield f"{metric.name} {_written(metric, value)}"
