@@ -30,10 +30,10 @@ class PenalisedSettings(GradientSettings):
         ).excludes(PRIVACY, "no noise covers its sums", "Use 'fedavg'"),
     )
 
-    # By default it suits the features: see `Penalised.learning_rate`.
     learning_rate: float | None = Field(None, gt=0)  # type: ignore[assignment]
-    # Times half the squared slopes, added to the mean loss. Only `Solved` has one by default.
+    """The size of a site's gradient steps, which by default suits the features."""
     penalty: float | None = Field(None, ge=0)
+    """The weight of half the squared slopes in the mean loss; by default only `optimum` has one."""
 
     @property
     def largest_rate(self) -> float:
@@ -92,9 +92,11 @@ class LogisticSettings(PenalisedSettings):
     )
 
     site_intercepts: bool = False
-    complete_cases: bool = False  # whether rows with an empty cell stay out of the fit
-    # Only in saved models of strategy 'newton' from before it took the form of the others.
+    """Whether each site gets an intercept of its own, with strategy `optimum` or `newton`."""
+    complete_cases: bool = False
+    """Whether rows with an empty cell stay out of the fit, with strategy `newton`."""
     solver: Literal["newton"] | None = None
+    """Marks an older saved model of strategy `newton`, and has no effect in a study."""
 
     def with_intercepts(self, settings: Settings, sites: Sequence[str]) -> list[str]:
         """Those of the training sites that get an intercept of their own."""
