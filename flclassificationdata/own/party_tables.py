@@ -1,4 +1,8 @@
-"""One party's table: its ids, its features and, at the label holder, its labels."""
+"""One party's table: its ids, its features and, at the label holder, its labels.
+
+A party applies `data.exclude`, `data.categorical`, `data.missing` and `data.as_is` to the columns
+that it has. Only the label holder applies `data.relabel`.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
