@@ -66,6 +66,8 @@ def resolve_data(settings: DataSettings, *, features: str) -> DataSettings:
 
 
 def _holdout(settings: DataSettings, source: Source) -> dict[str, object]:
+    if settings.time and source.kind == "mail" and source.test_fraction is None:
+        return _latest_mail(settings)
     if source.test_fraction is None:
         refuse(settings, "test_fraction", f"cannot be set: '{source.name}' has official test rows")
     defaults: dict[str, object] = {"test_fraction": settings.test_fraction or source.test_fraction}
@@ -84,6 +86,16 @@ def _holdout(settings: DataSettings, source: Source) -> dict[str, object]:
             refuse(settings, "test_since", 'needs data.holdout = "hashed", and no data.partitioner')
         defaults["holdout"] = "hashed"
     return defaults
+
+
+def _latest_mail(settings: DataSettings) -> dict[str, object]:
+    """A period must depend on no other mail, and a mail's arrival is judged beside the others."""
+    why = f'cannot go with data.time = "{settings.time}", which holds out the latest mail'
+    for key in ("since", "before", "test_since"):
+        refuse(settings, key, f'{why}. For a period, set data.time = "Date"')
+    for key in ("test_fraction", "folds", "partitioner", *([] if settings.hashed else ["holdout"])):
+        refuse(settings, key, why)
+    return {"holdout": "hashed"}  # as the made-up sites and the mail with no date are
 
 
 def _mail_defaults(settings: DataSettings, preferred: str) -> dict[str, object]:

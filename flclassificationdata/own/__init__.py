@@ -65,6 +65,7 @@ def read(
         return meta, arrays
 
     entry = stored(settings.person, build)
+    is_fixed = "official_test" in entry.arrays or (settings.time and "arrivals" in entry.arrays)
     _outlines[_glance(path, settings)] = Source(
         printable_name(path.name),
         entry.meta["kind"],
@@ -74,7 +75,7 @@ def read(
         sites_per_person=entry.meta.get("sites_per_person", 1),
         person=entry.meta.get("person"),
         has_copies=entry.meta.get("has_copies", False),
-        test_fraction=None if "official_test" in entry.arrays else Source.test_fraction,
+        test_fraction=None if is_fixed else Source.test_fraction,
     )
     return entry
 

@@ -16,6 +16,7 @@ from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
 
 MAIL_HEADER = "Date"
+ARRIVAL = "Received"  # as `data.time` of mail, it holds out the latest mail
 _CLOCK = r"(?:[ T,]+\d\d?:\d\d.*)?"
 # Each cell is read by itself, so "03/04/2024" is never settled by what other rows hold.
 _FORMS = [

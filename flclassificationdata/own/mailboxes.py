@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.tokens import domain_words
 from flclassificationdata.names import header_key
-from flclassificationdata.own.dates import MAIL_HEADER, day_of, in_period
+from flclassificationdata.own.arrivals import Stamps, arrivals
+from flclassificationdata.own.dates import ARRIVAL, MAIL_HEADER, in_period
 from flclassificationdata.own.mail_classes import choose_classes, is_mailbox
 from flclassificationdata.own.mail_layout import (
     OUTSIDE,
@@ -40,16 +42,24 @@ class Words(NamedTuple):
     domains: str
     has_sender: bool
     guessed: tuple[str, ...]
-    day: int
+    stamps: Stamps
     removed: tuple[str, ...]
     fault: str
     opening: Opening | None
+
+    @property
+    def day(self) -> int:
+        """By its Date header."""
+        return self.stamps.sent
 
     def untagged(self, tags: Collection[str]) -> "Words":
         return self._replace(line=without(tags, self.opening, self.line)) if tags else self
 
 
 def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
+    if header_key(settings.time or "") == header_key(ARRIVAL):  # which changes only the split
+        entry = own.read(path, settings.model_copy(update={"time": None}))
+        return entry.meta, entry.arrays
     dropped: Counter[str] = Counter()
     addresses, read = parsed_mail(path, settings, dropped)
     layout = layout_of(Counter(addresses), settings, wrapped=may_be_wrapped(path))
@@ -58,16 +68,20 @@ def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
     kept, mails = sorted_mail(path, addresses, read, layout, tags, settings, dropped, needed)
     if settings.domains and not any(mail.has_sender for mail in mails):
         raise InputError(f"data.domains needs mail with headers, and none in {path} has a sender.")
+    labels = [layout.labels[address] for address in kept]
+    sites = [layout.sites[address] for address in kept] if layout.sites else None
+    folders = list(zip(labels, sites or labels, strict=True))
     meta, arrays = mail_rows(
         str(path),
         [mail.line for mail in mails],
-        [layout.labels[address] for address in kept],
-        [layout.sites[address] for address in kept] if layout.sites else None,
+        labels,
+        sites,
         settings,
         dropped,
         notes_on(mails, layout, tags),
         [mail.domains for mail in mails],
         days=np.array([mail.day for mail in mails]) if settings.time else None,
+        arrivals=None if settings.time else arrivals([mail.stamps for mail in mails], folders),
     )
     return meta | {"domains": settings.domains}, arrays
 
@@ -84,16 +98,19 @@ def parsed_mail(
                 "Mail takes its labels and sites from the names of its folders."
             )
     if settings.time and header_key(settings.time) != header_key(MAIL_HEADER):
-        raise InputError(f'{path} holds mail, which is dated by data.time = "{MAIL_HEADER}".')
+        other = "" if settings.remote else f' Or "{ARRIVAL}" holds out the latest mail.'
+        raise InputError(
+            f'{path} holds mail, which is dated by data.time = "{MAIL_HEADER}".{other}'
+        )
     addresses: list[Address] = []
 
-    def messages() -> Iterator[tuple[bytes, str, str | None]]:
+    def messages() -> Iterator[tuple[bytes, str, str | None, str]]:
         for item in find_mail(path):
             if isinstance(item, Skipped):
                 dropped[item.reason] += 1
             else:
                 addresses.append(item.address)
-                yield item.raw, item.source, settings.encoding_at(*item.address.place)
+                yield item.raw, item.source, settings.encoding_at(*item.address.place), item.stored
 
     work = partial(_words, domains=settings.domains)
     read = list(in_order(work, messages(), size=lambda message: len(message[0])))
@@ -137,7 +154,7 @@ def own_tags(
     for at, mail in zip(addresses, mails, strict=True):
         if at in layout.labels:
             sites[layout.sites and layout.sites[at]].append((junk[layout.labels[at]], mail.opening))
-    return sorted({tag for own in sites.values() for tag in tags_among(own)})
+    return sorted({tag for held in sites.values() for tag in tags_among(held)})
 
 
 def notes_on(mails: Sequence[Words], layout: Layout, tags: Collection[str]) -> list[str]:
@@ -146,10 +163,11 @@ def notes_on(mails: Sequence[Words], layout: Layout, tags: Collection[str]) -> l
     return layout.notes + reading_notes(guessed, removed) + tag_notes(tags)
 
 
-def _words(message: tuple[bytes, str, str | None], domains: bool) -> Words:
-    mail = parse_mail(*message)
+def _words(message: tuple[bytes, str, str | None, str], domains: bool) -> Words:
+    raw, source, encoding, stored = message
+    mail = parse_mail(raw, source, encoding)
     hosts = " ".join(domain_words(mail)) if domains else ""
-    found = mail.guessed, day_of(mail.date), mail.removed, mail.fault, opening_of(mail)
+    found = mail.guessed, Stamps.of(mail, stored), mail.removed, mail.fault, opening_of(mail)
     return Words(word_line(mail), hosts, bool(mail.sender), *found)
 
 

@@ -1,7 +1,7 @@
 """A user's mails as distinct, tokenised rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
@@ -41,13 +41,15 @@ def mail_rows(
     domains: Sequence[str] | None = None,
     *,
     days: Array | None = None,
+    arrivals: Array | None = None,
 ) -> Stored:
     """The corpus of these mails, less a site's duplicates and those with no word.
 
     The array `copies` marks the mails that an earlier site has too.
     Rows are ordered by their words, so that no file name or way of packing changes the split.
     `domains` has a line for each mail, if they came with headers. With `days`, only mails of one
-    day are duplicates, so that what a period holds depends on no other.
+    day are duplicates, so that what a period holds depends on no other. Without them, the array
+    `arrivals` has the first of each row's.
     """
     if settings.domains and domains is None:
         raise InputError(f"data.domains needs mail with headers, and {source} is a table.")
@@ -62,6 +64,9 @@ def mail_rows(
         distinct_by_site=True,
     )
     arrays["copies"] = _copies(arrays)
+    if arrivals is not None:
+        keys = zip(homes.tolist(), (line.words for line in lines), classes.tolist(), strict=True)
+        arrays["arrivals"] = _earliest(keys, arrivals)
     dropped.update(left_out)
     for what, key, found in (("label", "classes", classes), ("site", "sites", homes)):
         left = arrays["labels" if key == "classes" else "sites"][~arrays["copies"]]
@@ -72,6 +77,14 @@ def mail_rows(
             )
     notes = [*notes, *meta["notes"]]
     return meta | {"kind": "mail", "dropped": dict(+dropped), "notes": notes}, arrays
+
+
+def _earliest(mails: Iterable[tuple[int, str, int]], days: Array) -> Array:
+    """For each distinct site, words and label, in the order of the rows. 0 is no date."""
+    first: dict[tuple[int, str, int], int] = {}
+    for mail, day in zip(mails, days.tolist(), strict=True):
+        first[mail] = min(filter(None, (day, first.get(mail))), default=0)
+    return np.array([first[mail] for mail in sorted(first) if mail[1]], np.int64)
 
 
 def _copies(arrays: Arrays) -> Array:

@@ -42,6 +42,7 @@ from flclassificationdata.splits.holdout import (
     split_rows,
     unsplit_notes,
 )
+from flclassificationdata.splits.latest import holds_out_latest, latest_note, latest_rows
 from flclassificationdata.splits.unseen import leaving_out
 from flclassificationdata.storage.cache import Entry, Stored, cached, files_digest
 
@@ -145,7 +146,9 @@ def _sites(
 def _split(
     content: Entry, sites: Array, settings: DataSettings, seed: int
 ) -> tuple[Split, list[str]]:
-    """And a note on the copies that it parts."""
+    """And a note on the copies that it parts, or on the dates that it goes by."""
+    if holds_out_latest(content, settings):
+        return latest_rows(content, settings, seed), [latest_note(content)]
     labels, persons = content.arrays["labels"], content.arrays.get("persons")
     groups, notes = split_groups(content, settings)
     if settings.hashed:

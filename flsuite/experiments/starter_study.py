@@ -19,12 +19,13 @@ from flclassificationdata.origins import source_of
 from flclassificationdata.outcomes import MEASURED, QUANTITIES
 from flclassificationdata.resolve import DEFAULT_CLIENTS, resolve_data
 from flclassificationdata.settings import DataSettings
+from flclassificationdata.splits.latest import ORIGINS, holds_out_latest
 from flclassificationdata.storage.cache import Entry
 from flclassificationdata.storage.files import printable_name, write_file
 from flsuite.classifier import check_installed, family
 from flsuite.classifier import models as installed
 from flsuite.data.loading import load_dataset
-from flsuite.experiments import real_sites
+from flsuite.experiments import dated_mail, real_sites
 from flsuite.experiments.data_checks import only_warnings, privacy_advice
 from flsuite.experiments.given_arrays import saved_arrays, saved_frame
 from flsuite.experiments.planning import plan_study
@@ -120,6 +121,8 @@ def write_study(
         )
     for finding in _findings(content, settings, clients):
         note(printable(finding))
+    if meta["kind"] == "mail":
+        settings = dated_mail.hold_out_latest(draft, settings, content, note)
     if settings.outcome in MEASURED:
         draft = draft.without(INTERCEPTS)
         if why := _against_privacy(keys, settings, meta["label"]):
@@ -129,6 +132,8 @@ def write_study(
     sites = clients or len(meta["sites"])
     if "evaluate_every" not in top:  # its rounds say nothing of the federation's
         draft.arms["local"].setdefault("evaluate_every", MOST_ROUNDS)
+    if holds_out_latest(content, settings):
+        top.setdefault("seeds", list(range(ORIGINS)))
     if "seeds" not in top:
         is_fixed = settings.test_since or source_of(settings).test_fraction is None
         top["seeds"] = list(range(_FIXED_SEEDS if is_fixed else _splits(rows, sites)))
@@ -148,6 +153,8 @@ def write_study(
     load_dataset(plan[0].settings)
     if not clients and sites >= _LEFT_OUT.start:
         _leave_sites_out(draft, sites, note)
+    if holds_out_latest(content, settings):
+        dated_mail.add_final_fits(draft)
     if "evaluate_every" not in draft.top:
         _space_scores(draft, plan)
     draft.remarks[PRIVATE] = " ".join([draft.remarks.get(PRIVATE, ""), *privacy_advice(plan)])
@@ -171,6 +178,8 @@ def _read(draft: Draft, note: Note) -> tuple[DataSettings, Entry]:
 
 def _save_studies(draft: Draft, data: DataSettings, content: Entry, out: Path, note: Note) -> None:
     _save(out / STUDY, draft.text().encode(), note)
+    if holds_out_latest(content, data):  # at a real site no mail may move another across the split
+        draft = replace(draft, top={k: v for k, v in draft.top.items() if k != "data.time"})
     try:
         real = real_sites.study_text(draft, data, content)
     except InputError as error:

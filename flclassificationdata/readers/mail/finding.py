@@ -15,7 +15,7 @@ from flclassificationdata.readers.mail import stores
 from flclassificationdata.readers.mail.archives import archive_entries, is_archive, read_message
 from flclassificationdata.readers.mail.charset_labels import wide_encoding
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
-from flclassificationdata.readers.mail.mbox import is_mbox, split_mbox
+from flclassificationdata.readers.mail.mbox import dated_messages, is_mbox
 from flclassificationdata.readers.mail.message import Mail, parse_mail
 from flclassificationdata.readers.mail.places import Address, address_of, plain_name
 from flclassificationdata.readers.mail.wrapping import is_deleted_emlx
@@ -40,6 +40,7 @@ class Found:
     source: str
     raw: bytes
     address: Address
+    stored: str = ""  # the date of its separator in an mbox
 
 
 @dataclass(frozen=True)
@@ -193,19 +194,20 @@ def _lines(start: bytes, rest: IO[bytes], wide: str | None) -> Iterator[bytes]:
 def _mbox(
     lines: Iterator[bytes], source: str, folders: tuple[str, ...], thunderbird: bool, indexed: bool
 ) -> Iterator[Found | Skipped]:
-    messages = split_mbox(lines, source)
+    messages = dated_messages(lines, source)
     first, file = list(islice(messages, 2)), PurePosixPath(source)
     # Many files of one message keep the separator that they were delivered with.
     named = indexed or file.suffix.lower() == ".mbox" or file.name == "mbox"
     if not named and len(first) == 1:
-        yield Found(source, first[0], _address(folders))
+        raw, stored = first[0]
+        yield Found(source, raw, _address(folders), stored)
         return
     address = address_of((*folders, file.name), thunderbird=thunderbird)
-    for number, raw in enumerate(chain(first, messages), 1):
+    for number, (raw, stored) in enumerate(chain(first, messages), 1):
         headers, numbered = stores.header_block(raw), f"{source}#{number}"
         if reason := stores.unwanted_in_mbox(headers):
             yield Skipped(numbered, reason)
         elif address.store is None and (labels := stores.gmail_labels(headers)) is not None:
-            yield Found(numbered, raw, Address(address.place, len(address.place), labels))
+            yield Found(numbered, raw, Address(address.place, len(address.place), labels), stored)
         else:
-            yield Found(numbered, raw, address)
+            yield Found(numbered, raw, address, stored)

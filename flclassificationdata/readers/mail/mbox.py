@@ -12,8 +12,10 @@ from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail.headers import KNOWN_HEADER
 
 _DATED = re.compile(
-    rb"From .{0,400}? \w{3} +\w{3} +\d\d? +\d\d?:\d\d[ :+\w-]{0,20}\d{4}[ +\w-]*+\s*+$"
+    rb"From .{0,400}? \w{3} +(?P<month>\w{3}) +(?P<day>\d\d?) +\d\d?:\d\d"
+    rb"(?P<year>[ :+\w-]{0,20}\d{4}[ +\w-]*+)\s*+$"
 )
+_YEAR = re.compile(rb" (\d{4})\b")  # a zone may stand before it or after
 _QUOTED = re.compile(rb">+From ")
 
 
@@ -25,19 +27,30 @@ def is_mbox(start: bytes) -> bool:
 
 def split_mbox(lines: Iterable[bytes], source: str) -> Iterator[bytes]:
     """Each message, without its separator and with ">From " unquoted."""
-    message, number, previous = bytearray(), 0, b""
+    return (message for message, _ in dated_messages(lines, source))
+
+
+def dated_messages(lines: Iterable[bytes], source: str) -> Iterator[tuple[bytes, str]]:
+    """Those of `split_mbox`, each with its separator's day as a header would have it, or ""."""
+    message, number, previous, stored = bytearray(), 0, b"", ""
     for line, following in pairwise(chain(lines, [b""])):
         if line.startswith(b"From ") and _separates(previous, line, following):
             if number:
-                yield bytes(message)
+                yield bytes(message), stored
             message.clear()
-            number += 1
+            number, stored = number + 1, _date_in(line)
         else:
             message += line[1:] if _QUOTED.match(line) else line
             if len(message) > limits.MAIL_BYTES:
                 limits.check_mail_size(len(message), f"{source}#{number}")
         previous = line
-    yield bytes(message)
+    yield bytes(message), stored
+
+
+def _date_in(separator: bytes) -> str:
+    if not ((found := _DATED.match(separator)) and (year := _YEAR.search(found["year"]))):
+        return ""
+    return b" ".join([found["day"], found["month"], year[1], b"00:00"]).decode()
 
 
 def _separates(previous: bytes, line: bytes, following: bytes) -> bool:

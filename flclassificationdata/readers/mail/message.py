@@ -37,6 +37,7 @@ class Mail:
     # held free text: there is no room for spam in a tag such as "[SPAM]".
     cover: "Mail | None" = field(default=None, compare=False)
     fault: str = field(default="", compare=False)  # the limit that kept it from being read
+    received: str = field(default="", compare=False)  # the date in its topmost Received header
 
 
 def reading_notes(guessed: Iterable[str], removed: Iterable[str]) -> list[str]:
@@ -91,6 +92,7 @@ def _read(raw: bytes, source: str, reader: "_Reader") -> Mail:
         sent.header("date") or delivered.header("date"),
         tuple(sorted(reader.removed)),
         cover,
+        received=(delivered.header("received") or sent.header("received")).rpartition(";")[2],
     )
 
 

@@ -28,7 +28,7 @@ _LINE_BYTES = 76  # of base64. Longer lines cost the parser as much as several
 _PIECE_BYTES = 8192
 _READ_HEADERS = {
     *("content-type", "content-disposition", "content-transfer-encoding", "content-description"),
-    *("subject", "from", "date", "message-id", "x-spam-prev-subject"),
+    *("subject", "from", "date", "received", "message-id", "x-spam-prev-subject"),
     *("x-spam", "x-spam-flag", "x-spam-status"),
 }
 
