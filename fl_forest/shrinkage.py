@@ -2,6 +2,7 @@
 
 A split of n rows keeps n / (n + strength) of the change that it makes to the class probabilities.
 So deep trees keep their detail where it is signal, and lose it where it is noise.
+This happens in the last round. If that is skipped for want of sites, the trees stay unshrunk.
 """
 
 from collections.abc import Iterator, Sequence

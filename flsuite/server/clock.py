@@ -1,4 +1,4 @@
-"""Simulated time: what an exchange takes at each site. docs/clock.md has the method.
+"""Simulated time: what an exchange takes at each site. docs/guides/strategies.md has the method.
 
 It follows from the settings, the sites' rows and the shapes of the messages. Measured bytes would
 not do, since they differ between engines, and with the digits of a measured time.

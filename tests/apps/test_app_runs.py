@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs Ray")
 
 PROBE, OLDER = (Path(__file__).with_name(name) for name in ("probe", "older"))
-MANUAL = Path(__file__).parents[2] / "docs" / "flower-apps.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "flower-apps.md"
 SAMPLED = {"app": PROBE, "data.clients": 2, "app_config.fraction": 0.5}
 
 

@@ -43,7 +43,7 @@ def slow_sites(record):
 
 
 def durations(record, folder, passes=1, sent=4 * WEIGHTS + 4):
-    """Of a round at each site, as docs/clock.md gives them."""
+    """Of a round at each site, as docs/guides/strategies.md gives them."""
     clock, slow = record.settings["clock"], slow_sites(record)
     bits = 8 * (sent + sum(array.nbytes for array in parameters(folder).values()))
     return {

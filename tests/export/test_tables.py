@@ -252,7 +252,7 @@ def test_the_manuals_program_reads_words_among_numbers_and_words_for_gaps(tmp_pa
     frame.assign(smoker=frame.smoker.str.title()).to_csv(tmp_path / "new.csv", index=False)
     monkeypatch.chdir(tmp_path)
     assert export(model, "model.onnx") == 0
-    manual = (Path(__file__).parents[2] / "docs/export.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/prediction.md").read_text("utf-8")
     exec(manual.split("```python")[1].partition("```")[0], found := {})
     theirs = flsuite.predict(model, "new.csv", probabilities=True, as_frame=True)
     np.testing.assert_allclose(found["probabilities"], theirs[["p_ill", "p_well"]], atol=1e-5)

@@ -1,4 +1,4 @@
-"""A user's loss, strategy and metric: the examples of docs/own-method.md, and their faults."""
+"""A user's loss, strategy and metric: the manual's examples, and their faults."""
 
 import re
 import tomllib
@@ -18,7 +18,7 @@ from flclassificationdata.rows import Rows, Schema
 from flsuite.classifier import SiteContext
 from flsuite.site.answering import scoring
 
-DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "own-method.md"
 MORE = """
 def entropy(outputs, targets):
     return functional.cross_entropy(outputs, targets, reduction="none")
@@ -96,15 +96,16 @@ LOGISTIC = CANCER | {"model": {"name": "logistic"}, "strategy": "fedavg"}
 TABLE = Schema(("a", "b", "c"), "dense", 5, tuple("vwxyz"), (-9.0,) * 5, (9.0,) * 5)
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("method")
-    (folder / "net.py").write_text(blocks("own-network.md", "python")[0] + SIZED)
-    (folder / "method.py").write_text("\n".join([*blocks("own-method.md", "python"), MORE]))
+    network, *methods = blocks("python")
+    (folder / "net.py").write_text(network + SIZED)
+    (folder / "method.py").write_text("\n".join([*methods, MORE]))
     return folder
 
 
@@ -127,7 +128,7 @@ def table_rows(count):
 
 @pytest.mark.slow
 def test_the_manuals_study_runs_and_each_example_learns_a_model_of_its_own(tmp_path, folder):
-    (study := folder / "study.toml").write_text(blocks("own-method.md", "toml")[0])
+    (study := folder / "study.toml").write_text(blocks("toml")[0])
     rows = flsuite.run(study, tmp_path, overrides={"rounds": 3})
     assert len(rows) == 3 + len(tomllib.loads(study.read_text())["arms"][1]["strategy"])
     assert all(row["top_two"] > row["accuracy"] > 0.5 for row in rows)
