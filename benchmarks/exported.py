@@ -87,7 +87,7 @@ def studies() -> Iterator[tuple[str, str, Keys]]:
 
 
 def cells(path: Path, facts: Keys) -> Array:
-    """As the program in docs/export.md."""
+    """As the program in docs/guides/prediction.md."""
     table, found = pd.read_csv(path, dtype=str, keep_default_na=False), []
     for column in facts["columns"]:
         words, levels = table[column["name"]].str.lower(), column.get("levels", {})
