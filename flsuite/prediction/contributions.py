@@ -1,0 +1,150 @@
+"""A prediction as an exact sum: a base, and what each feature, column or word adds to it.
+
+A classifier's package takes part with a module `reasons`, whose `contributions(model, x, contrast)`
+gives `Contributions` by feature. Where each of those is a smooth function of its own feature, the
+module also has `centre(model)`, the mean row, and a mean of word vectors is then exact by word.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from flclassificationdata.features.columns import MixedColumns
+from flclassificationdata.features.encoders import VectorEncoder
+from flclassificationdata.features.tokens import Texts
+from flclassificationdata.outcomes import QUANTITIES
+from flclassificationdata.rows import Array, Features
+from flsuite.classifier import registered
+from flsuite.learning.outcome_scale import OutcomeScale
+from flsuite.store.saved_model import Model
+
+_CELLS = 2**20  # of rows and features, that are worked on at once
+
+
+class Contrast(NamedTuple):
+    """For each row, the output that is explained, and the class that it is measured against."""
+
+    towards: Array
+    against: Array | None = None  # a number, a count or a hazard stands alone
+
+    @classmethod
+    def of(cls, model: Model, x: Features, towards: Array | None) -> Self:
+        """Against the likeliest of the other classes."""
+        if towards is None:
+            return cls(np.zeros(x.shape[0], np.intp))
+        towards = np.asarray(towards, np.intp)
+        if len(model.classifier.schema.classes) == 2:
+            return cls(towards, 1 - towards)
+        first, second = np.argsort(-model.classifier.predict(model.parameters, x))[:, :2].T
+        return cls(towards, np.where(first == towards, second, first))
+
+    def rows(self, index: Array | slice) -> "Contrast":
+        return Contrast(self.towards[index], None if self.against is None else self.against[index])
+
+    def lead(self, by_output: Array, *places: Array) -> Array:
+        """For each row, `by_output[towards, *places]` less the same for `against`, as float64."""
+        own = np.asarray(by_output[self.towards, *places], np.float64)
+        return own if self.against is None else own - by_output[self.against, *places]
+
+    def of_words(self, x: Features, weights: Array) -> Features:
+        """Sparse rows times the lead of their (outputs, buckets) weights."""
+        by_value = self.rows(np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)))
+        values = x.data * by_value.lead(weights, x.indices)
+        return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape)
+
+
+class Contributions(NamedTuple):
+    """They add up to the log-odds, the number, or the logarithm of the count or the hazard.
+
+    A forest averages votes, so its own add up to the probability of the class.
+    """
+
+    base: Array  # (rows,)
+    parts: Any  # (rows, features, columns or words), dense or sparse
+
+
+def in_own_units(model: Model, margins: Contributions) -> Contributions:
+    """Of a number, or of a count's logarithm, before a private model keeps it within its range."""
+    schema = model.classifier.schema
+    if schema.outcome not in QUANTITIES:
+        return margins
+    scale = OutcomeScale.of(schema, model.parameters)
+    mean, step = scale.centre, scale.step
+    if scale.is_count:
+        mean, step = np.log(mean), step / mean
+    return Contributions(mean + step * margins.base, step * margins.parts)
+
+
+def exact_form(model: Model) -> ModuleType | None:
+    """The module `reasons` of the model's package, if that is exact for what the model reads."""
+    module = _module_of(model.classifier.options.name)
+    by_vectors = isinstance(model.encoder, VectorEncoder)
+    return None if by_vectors and not hasattr(module, "centre") else module
+
+
+@cache
+def _module_of(name: str) -> ModuleType | None:
+    package = import_module(registered()[name].module).__package__
+    own = f"{package}.reasons"
+    return import_module(own) if package and find_spec(own) else None
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    size = max(1, _CELLS // width)
+    return (slice(first, first + size) for first in range(0, rows, size))
+
+
+class Columns(NamedTuple):
+    """A table's own columns, each with the features from its start to the next."""
+
+    names: list[str]
+    starts: Array
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        if isinstance(model.encoder, MixedColumns):
+            read = [column for column in model.encoder.columns if column.feature_names]
+            ends = np.cumsum([len(column.feature_names) for column in read])
+            return cls([column.name for column in read], np.r_[0, ends[:-1]])
+        schema = model.classifier.schema
+        names = schema.columns or [f"feature {k + 1}" for k in range(schema.width)]
+        return cls(list(names), np.arange(schema.width))
+
+    def summed(self, by_feature: Array) -> Array:
+        return np.add.reduceat(by_feature, self.starts, axis=1)
+
+
+def by_vector_word(
+    model: Model, form: ModuleType, texts: Texts, x: Array, contrast: Contrast
+) -> Contributions:
+    """For `x`, the means of these texts' vectors: sparse parts, by the place in `texts.words`.
+
+    What a feature adds beyond the centre is shared among the words as they move it from there.
+    """
+    assert isinstance(model.encoder, VectorEncoder)
+    centre = np.asarray(form.centre(model), np.float64)
+    base, parts = form.contributions(model, x, contrast)
+    at_centre = form.contributions(model, np.tile(centre, (len(x), 1)), contrast).parts
+    away = x - centre
+    slopes = np.divide(parts - at_centre, away, out=np.zeros(x.shape), where=away != 0)
+
+    words = len(texts.words)
+    pieces = model.encoder._look_up(Texts(texts.words, np.arange(words), np.arange(words + 1)))
+    ones = np.ones(len(texts.ids))
+    counts = sparse.csr_array((ones, texts.ids, texts.offsets), (len(x), words), copy=True)
+    counts.sum_duplicates()
+    lengths = counts @ pieces.lengths
+    for row in np.flatnonzero(lengths):
+        own = slice(counts.indptr[row], counts.indptr[row + 1])
+        read = pieces[counts.indices[own]]
+        by_piece = (read.vectors[read.tokens] - centre) @ slopes[row] / lengths[row]
+        word_of = np.repeat(np.arange(read.shape[0]), read.lengths)
+        counts.data[own] *= np.bincount(word_of, by_piece, read.shape[0])
+    counts.data[np.repeat(lengths == 0, np.diff(counts.indptr))] = 0
+    return Contributions(base + np.where(lengths > 0, at_centre.sum(1), parts.sum(1)), counts)
