@@ -162,7 +162,12 @@ def _parser() -> argparse.ArgumentParser:
         "--positive", metavar="LABEL", help="the class that a threshold refers to (the run's)"
     )
     predict.add_argument(
-        "--unsure", action="store_true", help="answer `unsure` for mail with no known word"
+        "--explain", action="store_true", help="add the words or columns that weighed most"
+    )
+    predict.add_argument(
+        "--unsure",
+        action="store_true",
+        help="answer `unsure` for unfamiliar mail, as a model of spam always does",
     )
 
     export = add("export", "write a model as a file that other programs run", module="export")
@@ -179,8 +184,23 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument(
         "--max-size", type=int, default=10 << 20, metavar="BYTES", help="of a mail (10 MiB)"
     )
-    for command in (filter_, serve):
+    serve.add_argument("--allow-tell", action="store_true", help="take corrections from `spamc -L`")
+    learn = add("learn", "correct a model of mail, on this machine", module="learn")
+    for command in (filter_, serve, learn):
         command.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
+    learn.add_argument(
+        "label",
+        metavar="LABEL",
+        help="the right class, such as spam or ham; `forget` takes it back",
+    )
+    learn.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="files, folders, or - for standard input",
+    )
+    for command in (filter_, serve):
         command.add_argument(
             "--positive", metavar="LABEL", help="the class that is spam, if it has another name"
         )
@@ -195,7 +215,7 @@ def _parser() -> argparse.ArgumentParser:
             "--max-fpr",
             type=float,
             metavar="RATE",
-            help="set the threshold from a largest false-positive rate, such as 0.005",
+            help="set the threshold from a largest false-positive rate (for spam: 0.005)",
         )
         command.add_argument(
             "--unsure-from",
@@ -234,7 +254,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     show.add_argument("path", type=Path, metavar="PATH")
     show.add_argument("--header", metavar="A,B,C", help="column names, for a table that has none")
-    for command in (compare, predict, filter_, serve, show):
+    for command in (compare, predict, filter_, serve, learn, show):
         command.add_argument(
             "--encoding", metavar="NAME", help="of text that states none, such as cp1252 (guessed)"
         )

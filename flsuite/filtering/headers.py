@@ -3,10 +3,10 @@
 import re
 from email.header import Header
 
-LABEL, PROBABILITY = "X-Flsuite-Label", "X-Flsuite-Probability"
+LABEL, PROBABILITY, REASONS = "X-Flsuite-Label", "X-Flsuite-Probability", "X-Flsuite-Reasons"
 
 _OWN = re.compile(
-    rf"^(?:{LABEL}|{PROBABILITY})[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+".encode(),
+    rf"^(?:{LABEL}|{PROBABILITY}|{REASONS})[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+".encode(),
     re.IGNORECASE | re.MULTILINE,
 )
 # An mbox separator stays first, and an indented line would become a part of the last field.

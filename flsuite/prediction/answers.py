@@ -1,7 +1,7 @@
 """From a model's predictions to the columns that `predict` gives."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,13 @@ import numpy as np
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, header_key, listed
+from flclassificationdata.readers.tables import Table
+from flclassificationdata.rows import Array
 from flsuite.learning.threshold import cut_of
 from flsuite.prediction.batches import Batch, Horizontal, Input, Vertical
-from flsuite.prediction.covers import outweighs
 from flsuite.prediction.inputs import STANDARD_INPUT, Note
+from flsuite.prediction.mail_labels import MailLabels
+from flsuite.prediction.reasons import check_explainable, reasons
 from flsuite.prediction.rule import (
     UNSURE,
     DecisionRule,
@@ -61,6 +64,7 @@ def answer(
     wishes: ThresholdOptions,
     unsure: bool,
     positive: str | None,
+    explain: bool = False,
     as_is: Sequence[str] = (),
     site: str | None = None,
     module: str | PathLike[str] | None = None,
@@ -70,6 +74,8 @@ def answer(
     file = ModelFile.read(location, module)
     model = (Vertical if file.vertical else Horizontal)(file, keep, encoding, note, as_is)
     place_at(model, site, note)
+    if explain:
+        check_explainable(model.model if isinstance(model, Horizontal) else file)
     record = _record_of(file, model.classes, note)
     faults = (
         record.data.outcome.faults(record.scores)
@@ -77,31 +83,61 @@ def answer(
         else []
     )
 
-    def answers(columns: Callable[[Batch], dict[str, Any]]) -> Iterator[tuple[dict[str, Any], Any]]:
+    def because(batch: Batch, towards: Array | None) -> dict[str, list[str]]:
+        if not (explain and isinstance(model, Horizontal)):
+            return {}
+        return {"reasons": reasons(model.model, batch.inputs, batch.x, towards)}
+
+    def answers(
+        columns: Callable[[Batch], dict[str, Any]], warnings: Callable[[], Iterable[str]] = list
+    ) -> Iterator[tuple[dict[str, Any], Any]]:
         for batch in model.batches(inputs):
             yield _with_kept({"source": batch.sources} | columns(batch), batch), batch.index
+        for warning in warnings():
+            note(f"Warning: {warning}.")
         if faults:
             note(f"Warning: when this model was scored, {'; '.join(map(str, faults))}.")
 
     if isinstance(model, Horizontal) and not model.classes:
         flags = {"--probabilities": probabilities, "--unsure": unsure, "--positive": positive}
         given = [*wishes.given, *(flag for flag, own in flags.items() if own not in (None, False))]
-        return Answers(answers(_numbers(model.model.classifier.schema.outcome, given)))
-    if positive is not None and not wishes.given:
+        numbers = _numbers(model.model.classifier.schema.outcome, given)
+        return Answers(answers(lambda batch: numbers(batch) | because(batch, None)))
+    reads_mail = isinstance(model, Horizontal) and model.model.encoder.reads == "mail"
+    if positive is not None and not (wishes.given or reads_mail):
         raise InputError("--positive names the class for --threshold, which is missing")
     own = _positive(positive or file.header.get("positive"), model.classes, record)
     # As in `filter`. The run's positive class is by default the rarer one, which may well be ham.
-    reads_mail = isinstance(model, Horizontal) and model.model.encoder.reads == "mail"
-    spam = spam_class(model.classes) if reads_mail and positive is None else None
-    spam = own if spam is None else spam
+    spam = (spam_class(model.classes) if positive is None else own) if reads_mail else None
+    is_spam, spam = spam is not None, own if spam is None else spam
     if wishes.given and own not in (None, spam):
         note(f"Note: the threshold is for '{model.classes[spam or 0]}'. --positive names another.")
-    place, cut = spam if wishes.given else None, cut_of(file.section("model/"))
-    rule = rule_for(file.path, file.header, model.classes, place, wishes, note, cut)
-    unsure = unsure or wishes.unsure_from is not None
-    return Answers(
-        answers(lambda batch: _labels(_with_covers(batch, rule, spam), rule, unsure, probabilities))
+    place, cut = spam if wishes.given or is_spam else None, cut_of(file.section("model/"))
+    rule = rule_for(
+        file.path, file.header, model.classes, place, wishes, note, cut, is_spam=is_spam
     )
+
+    def of_rows(batch: Batch) -> dict[str, Any]:
+        chosen, doubts = rule.choose(batch.predictions)
+        labels = _labels(batch.predictions, rule, chosen, doubts, probabilities)
+        return labels | because(batch, chosen)
+
+    if not (isinstance(model, Horizontal) and reads_mail):
+        return Answers(answers(of_rows))
+    mails = MailLabels(location, file, model.model, rule, spam, note)
+    unsure = unsure or is_spam or wishes.unsure_from is not None
+
+    def of_mails(batch: Batch) -> dict[str, Any]:
+        if isinstance(batch.inputs, Table):  # which an encoder of a user's own reads as it likes
+            return of_rows(batch)
+        found = mails.sort(batch)
+        predictions = np.vstack([own.predictions for own in found])
+        chosen, doubts = rule.choose(predictions)
+        doubts |= [bool(own.mail.fault) or (unsure and not own.is_known) for own in found]
+        labels = _labels(predictions, rule, chosen, doubts, probabilities)
+        return labels | ({"reasons": mails.reasons(found, chosen)} if explain else {})
+
+    return Answers(answers(of_mails, mails.warnings))
 
 
 def _numbers(outcome: str, flags: list[str]) -> Callable[[Batch], dict[str, Any]]:
@@ -159,24 +195,11 @@ def _positive(
     return None
 
 
-def _with_covers(batch: Batch, rule: DecisionRule, spam: int | None) -> Batch:
-    if not batch.covers:
-        return batch
-    rows, covers = np.array(list(batch.covers)), np.array(list(batch.covers.values()))
-    chances = batch.predictions.copy()
-    graver = outweighs(covers, chances[rows], rule, spam, ~np.isin(rows, batch.wordless))
-    chances[rows[graver]] = covers[graver]
-    wordless = sorted(set(batch.wordless) - set(rows[graver].tolist()))
-    return replace(batch, predictions=chances, wordless=wordless)
-
-
-def _labels(batch: Batch, rule: DecisionRule, unsure: bool, probabilities: bool) -> dict[str, Any]:
+def _labels(
+    predictions: Array, rule: DecisionRule, chosen: Array, doubts: Array, probabilities: bool
+) -> dict[str, Any]:
     """The confidence of an unsure row is that of the class which it would else have."""
-    chances, classes = np.exp(batch.predictions).astype(np.float64), rule.classes
-    chosen, doubts = rule.choose(batch.predictions)
-    doubts[batch.unread] = True
-    if unsure:
-        doubts[batch.wordless] = True
+    chances, classes = np.exp(predictions).astype(np.float64), rule.classes
     columns: dict[str, Any] = {
         "label": np.array([*classes, UNSURE], object)[np.where(doubts, -1, chosen)].tolist(),
         "confidence": chances[np.arange(len(chosen)), chosen].tolist(),

@@ -3,8 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -24,14 +23,12 @@ from flclassificationdata.readers.by_path import (
     read_inputs,
 )
 from flclassificationdata.readers.decoding import Encoding
-from flclassificationdata.readers.mail import Mail
 from flclassificationdata.readers.tables import Table
 from flclassificationdata.readers.tables.formats import read_blocks
-from flclassificationdata.rows import Array
+from flclassificationdata.rows import Array, Features
 from flsuite.learning.column_survey import filled
 from flsuite.prediction import warnings
 from flsuite.prediction.inputs import Note, as_written, header_for, on_disk, opened, spelled
-from flsuite.prediction.known_words import word_test
 from flsuite.store.saved_model import ModelFile
 from flsuite.store.trained import trained_of, trained_of_part
 from flsuite.system.files.npz import reading
@@ -51,9 +48,8 @@ class Batch:
     predictions: Array  # as `Classifier.predict` gives them
     kept: dict[str, Any]  # by name: a file's cells as text, or a frame's column
     index: Any = None  # of a frame
-    wordless: list[int] = field(default_factory=list)  # the mails with no known word
-    unread: list[int] = field(default_factory=list)  # those past a limit of the readers
-    covers: dict[int, Array] = field(default_factory=dict)  # log-probabilities of `Mail.cover`
+    inputs: Any = None  # the table's rows, the mails or the pictures
+    x: Features = None  # their features, with the gaps filled
 
 
 class Horizontal:
@@ -166,7 +162,7 @@ class Horizontal:
         Where they do, the whole table decides: its first rows may be unlike the rest.
         """
         rows, odd = NewRows(self.trained), warnings.TableWarnings(self.trained)
-        wordless, source, is_cleared = warnings.Some(), "", False
+        source, is_cleared = "", False
         for block in read(note):
             sources, kept = described(block)
             if isinstance(block, Table):
@@ -174,15 +170,13 @@ class Horizontal:
                 if not is_cleared and rows.objection():
                     self._check_whole(read(lambda _: None))
                     is_cleared = True
-            batch = self._apply(block, sources, kept, note)
+            batch = self._apply(block, sources, kept)
             if isinstance(block, Table):
                 odd.add(block)
-            wordless.add(len(batch.wordless), (sources[row] for row in batch.wordless))
             yield batch
         for line in rows.notes():
             note(f"{source}: {line}")
         _warn(note, f"{source}: ", odd)
-        _warn(note, "", wordless.said("mail", "empty of words that the model knows"))
 
     def _mended(self, table: Table) -> Table:
         """Says what it does the first time."""
@@ -203,38 +197,16 @@ class Horizontal:
         if objection := rows.objection():
             raise InputError(objection)
 
-    def _apply(self, read: Any, sources: list[str], kept: dict[str, Any], note: Note) -> Batch:
+    def _apply(self, read: Any, sources: list[str], kept: dict[str, Any]) -> Batch:
         model = self.model
         if isinstance(model.encoder, MailEncoder):
             read = model.encoder.mails(read)
-        x = model.encoder.encode(read)
+        x = filled(model.classifier.schema, model.parameters, model.encoder.encode(read))
         with np.errstate(over="ignore", invalid="ignore"):  # the check below names the row
-            predictions = model.classifier.predict(
-                model.parameters, filled(model.classifier.schema, model.parameters, x)
-            )
+            predictions = model.classifier.predict(model.parameters, x)
         if not (finite := np.isfinite(predictions.max(axis=1))).all():
             raise InputError(f"{sources[finite.argmin()]}: its values are too large for the model")
-        batch = Batch(sources, predictions, kept)
-        # An encoder of a user's own may read a table as it likes.
-        is_mail = model.encoder.reads == "mail" and not isinstance(read, Table)
-        return self._of_mails(batch, read, note) if is_mail else batch
-
-    @cached_property
-    def _knows(self) -> Callable[[Mail], bool]:
-        return word_test(self.header["model"]["name"], self.model.encoder, self.model.parameters)
-
-    def _of_mails(self, batch: Batch, mails: Sequence[Mail], note: Note) -> Batch:
-        model, knows = self.model, self._knows
-        unread = [row for row, mail in enumerate(mails) if mail.fault]
-        for row in unread:
-            note(f"{batch.sources[row]} is unsure: it has {mails[row].fault}.")
-        wordless = [row for row, mail in enumerate(mails) if not (mail.fault or knows(mail))]
-        covers = {row: m.cover for row, m in enumerate(mails) if m.cover and knows(m.cover)}
-        found = {}
-        if covers:
-            x = model.encoder.encode(list(covers.values()))
-            found = dict(zip(covers, model.classifier.predict(model.parameters, x), strict=True))
-        return replace(batch, wordless=wordless, unread=unread, covers=found)
+        return Batch(sources, predictions, kept, inputs=read, x=x)
 
 
 class Vertical:

@@ -1,6 +1,6 @@
-"""Whether a mail has any word that the model knows. Without one, its answer is only a prior."""
+"""Whether a mail is like any that the model has seen. If not, its answer means little."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -8,60 +8,64 @@ import numpy as np
 from flclassificationdata.features.mail import HashedWords, MailEncoder
 from flclassificationdata.features.tokens import mail_words
 from flclassificationdata.readers.mail.message import Mail
-from flclassificationdata.rows import Array, Arrays
+from flclassificationdata.rows import Arrays
+from flsuite.store.familiarity import Familiarity
 
 _RARE = 0.1  # where new words meet fewer filled buckets than this, one is taken for a known word
-_EVIDENCE = 5.0  # new words alone reach this in one or two mails of a hundred
-_FIRST_WORDS = 40  # nearly always settle it
+_BEYOND_CHANCE = 5.0  # new words alone reach this evidence in one or two mails of a hundred
+_FIRST_WORDS = 100  # nearly always settle it
 _LEAST_FULL_BUCKETS = 4096  # with fewer, and none empty, all hold common words
 
 
-def word_test(name: str, encoder: object, parameters: Arrays) -> Callable[[Mail], bool]:
-    """For the saved model whose `model.name` is `name`."""
+def word_test(
+    name: str, encoder: object, parameters: Arrays, least_evidence: float = 0
+) -> Callable[[Mail], bool]:
+    """For the saved model whose `model.name` is `name`. Marks and domains alone never suffice."""
     if not isinstance(encoder, MailEncoder):
         return lambda mail: bool(mail_words(mail))
-    if isinstance(encoder, HashedWords):
-        strengths = _strengths(name, parameters, encoder.buckets)
-        if strengths is not None:
-            test = _BucketTest(strengths)
-            return lambda mail: test(map(encoder.bucket, encoder.words_of(mail)))
+    if isinstance(encoder, HashedWords) and (
+        familiarity := Familiarity.of(name, parameters, encoder.buckets)
+    ):
+        by_chance = _tells_new_words(name, parameters, familiarity)
+        return _BucketTest(encoder, familiarity, least_evidence, by_chance=by_chance)
     return lambda mail: any(map(encoder.has_feature, encoder.words_of(mail)))
 
 
 class _BucketTest:
-    """A new word falls into any bucket, and a known one mostly into a strong one."""
+    def __init__(
+        self, encoder: HashedWords, familiarity: Familiarity, least: float, *, by_chance: bool
+    ) -> None:
+        self._encoder, self._familiarity, self._least = encoder, familiarity, least
+        self._filled = np.count_nonzero(familiarity.strengths) / encoder.buckets
+        self._by_chance = by_chance
 
-    def __init__(self, strengths: Array) -> None:
-        self._strengths, self._ordered = strengths, np.sort(strengths)
-        self._filled = np.count_nonzero(strengths) / len(strengths)
-
-    def __call__(self, buckets: Iterator[int]) -> bool:
-        first = set(islice(buckets, _FIRST_WORDS))
-        return self._beyond_chance(first) or self._beyond_chance(first.union(buckets))
-
-    def _beyond_chance(self, buckets: set[int]) -> bool:
-        """By Berk and Jones's statistic: the largest excess of buckets from some strength up."""
-        own = np.sort(self._strengths[list(buckets)])[::-1]
-        if not own.any():
-            return False
-        if len(own) * self._filled < _RARE:
+    def __call__(self, mail: Mail) -> bool:
+        encoder, evidence = self._encoder, self._familiarity.evidence
+        words = map(encoder.bucket, encoder.words_of(mail))
+        first = set(islice(words, _FIRST_WORDS))
+        if evidence([*first]) >= max(self._least, _BEYOND_CHANCE):
             return True
-        expected = 1 - np.searchsorted(self._ordered, own) / len(self._ordered)
-        found = np.arange(1, len(own) + 1) / len(own)
-        p, q = expected[found > expected], found[found > expected]
-        divergence = q * np.log(q / p) + (1 - q) * np.log(np.where(q < 1, (1 - q) / (1 - p), 1))
-        return bool(len(own) * divergence.max(initial=0) >= _EVIDENCE)
+        if not self._has_known([*first.union(words)]):
+            return False
+        least = self._least
+        return (
+            not least or evidence(encoder.sparse_parts(encoder.texts([mail]))["indices"]) >= least
+        )
+
+    def _has_known(self, buckets: list[int]) -> bool:
+        if not self._by_chance:
+            return bool(buckets)
+        if len(buckets) * self._filled < _RARE:
+            return bool(self._familiarity.strengths[buckets].any())
+        return self._familiarity.evidence(buckets) >= _BEYOND_CHANCE
 
 
-def _strengths(name: str, parameters: Arrays, buckets: int) -> Array | None:
-    """How much training put into each bucket, if the parameters tell."""
-    if name == "logistic":
-        sizes = np.abs(parameters["weights"].reshape(buckets + 1, -1)[:-1]).max(axis=1)
-        return None if sizes.all() else np.asarray(sizes)  # as under privacy noise
-    if name == "naive-bayes":
-        frequency = parameters["frequency"]
-        excess = np.asarray((frequency - frequency.min(axis=1, keepdims=True)).max(axis=0))
-        # Buckets that hold only the smoothing are equal. A single least one may be just rare.
-        telling = (excess == 0).sum() > 1 or buckets >= _LEAST_FULL_BUCKETS
-        return excess if telling and excess.any() else None
-    return None
+def _tells_new_words(name: str, parameters: Arrays, familiarity: Familiarity) -> bool:
+    """Whether the buckets that training has not filled stand apart."""
+    strengths = familiarity.strengths
+    if name == "logistic":  # not under privacy noise
+        return not parameters["weights"].reshape(len(strengths) + 1, -1)[:-1].any(axis=1).all()
+    # Buckets that hold only the smoothing are equal. A single least one may be just rare.
+    return bool(
+        strengths.any() and ((strengths == 0).sum() > 1 or len(strengths) >= _LEAST_FULL_BUCKETS)
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from flclassificationdata.names import listed, places_in
 from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.rows import Array
 from flsuite.outcomes.class_scores import answers
-from flsuite.store.operating_points import cuts_of
+from flsuite.store.operating_points import USUAL_RATE, Cuts, cuts_of
 from flsuite.system.files.npz import reading
 
 UNSURE = "unsure"
@@ -55,6 +55,7 @@ class DecisionRule:
     odds: float | None = None  # the threshold as log-odds, which tell apart what rounds to 1
     unsure_from: float | None = None
     cut: float = 0
+    least_evidence: float = 0  # with less, a mail is unlike those that the threshold was set on
 
     def choose(self, log_probabilities: Array) -> tuple[Array, Array]:
         """Each row's class, and whether the row lies in the unsure band."""
@@ -83,14 +84,20 @@ def rule_for(
     wishes: ThresholdOptions,
     note: Callable[[str], None],
     cut: float = 0,
+    *,
+    is_spam: bool = False,
 ) -> DecisionRule:
-    """`cut` is the model's own threshold, as log-odds of the second class."""
-    if cut and wishes.threshold is None and wishes.max_fpr is None:
+    """`cut` is the model's own threshold, as log-odds of the second class.
+
+    Where the positive class `is_spam`, the usual false-positive rate decides in its place.
+    """
+    flag, is_filter = next(iter(wishes.given), None), is_spam and len(classes) == 2
+    if cut and not is_filter and wishes.threshold is None and wishes.max_fpr is None:
         note(
             f"Note: '{classes[cut < 0]}' is rare, so the model answers it from a probability of "
-            f"{1 / (1 + math.exp(abs(cut))):.3g}. --threshold sets another."
+            f"{_chance(-abs(cut)):.3g}. --threshold sets another."
         )
-    if not (flag := next(iter(wishes.given), None)):
+    if not (flag or is_filter):
         return DecisionRule(classes, positive, cut=cut)
     if len(classes) != 2:
         raise InputError(f"{flag} needs two classes, and this model has {len(classes)}")
@@ -98,21 +105,53 @@ def rule_for(
         raise InputError(
             f"this model names no positive class for {flag}: add --positive {' or '.join(classes)}"
         )
-    if wishes.max_fpr is None:
-        return DecisionRule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
-    with reading(path):
-        counts = cuts_of(path, header, positive)
-    found = counts.within(wishes.max_fpr)
-    threshold = math.exp(-np.logaddexp(0, -found.odds))
+    counts = None
+    if is_filter or wishes.max_fpr is not None:
+        with reading(path):
+            counts = cuts_of(path, header, positive)
+    rule = DecisionRule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
+    rule = replace(rule, least_evidence=counts.least_evidence if counts else 0)
+    if wishes.threshold is not None or not (is_filter or wishes.max_fpr is not None):
+        return rule
+    if counts:
+        return _by_rate(rule, counts, wishes.max_fpr, note)
+    lack = f"needs counts of held-out rows, and {path} holds none: name the folder of its run"
+    if wishes.max_fpr is not None:
+        raise InputError(f"--max-fpr {lack}, with run.json, or set --threshold")
+    note(f"Note: the threshold is 0.5. A false-positive rate {lack}.")
+    return replace(rule, threshold=0.5, odds=0.0)
+
+
+def _by_rate(
+    rule: DecisionRule, counts: Cuts, rate: float | None, note: Callable[[str], None]
+) -> DecisionRule:
+    """Without a `rate`, mail is unsure where the usual one and even odds disagree."""
+    wanted = USUAL_RATE if rate is None else rate
+    found = counts.usual if rate is None else counts.within(rate)
+    threshold, unsure_from = _chance(found.odds), rule.unsure_from
+    if rate is None and unsure_from is None:
+        unsure_from = _chance(min(counts.within(wanted).odds, 0))
+    spam, other = rule.classes[:: -1 if rule.positive else 1]
+    if counts.least_rate > wanted:
+        note(
+            f"{'Note' if rate is None else 'Warning'}: {counts.negatives:,} held-out '{other}' "
+            f"cannot show a false-positive rate of {wanted:g}. The threshold is the safest that "
+            f"they can show, for {math.ceil(counts.least_rate * 1e4) / 1e4:g}."
+        )
     note(
-        f"The threshold is {threshold:.6g}. Of the {counts.held_out} rows it flags "
-        f"{found.false_positives:,} of {counts.negatives:,} '{classes[1 - positive]}' and "
-        f"{found.true_positives:,} of {counts.positives:,} '{classes[positive]}'"
-        + (", by noisy counts." if counts.noisy else ".")
+        f"The threshold is {threshold:.6g}"
+        + (f", for a false-positive rate of at most {wanted:g}" * (counts.least_rate <= wanted))
+        + f". Of the {counts.held_out} rows it flags {found.false_positives:,} of "
+        f"{counts.negatives:,} '{other}' and {found.true_positives:,} of {counts.positives:,} "
+        f"'{spam}'" + (", by noisy counts." if counts.noisy else ".")
     )
-    if (wishes.unsure_from or 0) > threshold:
-        note(f"Warning: --unsure-from {wishes.unsure_from} lies above it, so the band is empty.")
-    return DecisionRule(classes, positive, threshold, found.odds, wishes.unsure_from)
+    if (unsure_from or 0) > threshold:
+        note(f"Warning: --unsure-from {unsure_from} lies above it, so the band is empty.")
+    return replace(rule, threshold=threshold, odds=found.odds, unsure_from=unsure_from)
+
+
+def _chance(odds: float) -> float:
+    return math.exp(-np.logaddexp(0, -odds))
 
 
 def place_of(label: str, classes: Sequence[str]) -> int:

@@ -2,18 +2,21 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from flclassificationdata.errors import InputError
 from flclassificationdata.rows import Array
 from flsuite.outcomes.class_scores import odds_edges
 from flsuite.outcomes.tally import Tally
 from flsuite.store.model_archive import FORMAT
 from flsuite.system.files.npz import read_archive, write_archive
+
+USUAL_RATE = 0.005  # of good mail that a filter may call spam: see `Cuts.usual`
+SITE_RECORD = "scores.json"
 
 _GROWTH = 1.05  # of the false positives, from one stored cut to the next
 _FEW = 50  # negatives
@@ -39,6 +42,7 @@ class Cuts:
     positives: int
     held_out: str  # "validation" or "test"
     noisy: bool = False
+    least_evidence: float = 0  # by `Familiarity`: the counts say nothing of a mail with less
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Cuts":
@@ -54,29 +58,47 @@ class Cuts:
 
         A new negative is as likely as each of n held-out ones to take any rank among them. So it
         passes a threshold that k of them pass with a chance of at most (k + 1) / (n + 1).
+        Where the counts cannot show the rate, it is the safest that they can, and at least a half.
         """
-        rates = [(cut.false_positives + 1) / (self.negatives + 1) for cut in self.cuts]
-        if allowed := [cut for cut, own in zip(self.cuts, rates, strict=True) if own <= rate]:
-            return allowed[-1]
-        least = math.ceil(min(rates, default=1) * 1e6) / 1e6
-        raise InputError(
-            f"--max-fpr {rate:g} is out of reach: the least rate that this model's "
-            f"{self.negatives:,} negative {self.held_out} rows can show is {least:g}"
-        )
+        shown = max(rate, self.least_rate)
+        allowed = [cut for cut in self.cuts if self._rate(cut.false_positives) <= shown]
+        lowest = allowed[-1] if allowed else self._even
+        return lowest if rate == shown else max(lowest, self._even, key=lambda cut: cut.odds)
+
+    @property
+    def usual(self) -> OperatingPoint:
+        """From where a filter without options says spam: within the usual rate, and likelier than
+        not. Good mail of a new kind lies near even odds, where the held-out mail has none.
+        """
+        return max(self.within(USUAL_RATE), self._even, key=lambda cut: cut.odds)
+
+    @property
+    def least_rate(self) -> float:
+        """That these counts can show."""
+        return self._rate(min((cut.false_positives for cut in self.cuts), default=self.negatives))
+
+    def _rate(self, false_positives: int) -> float:
+        return (false_positives + 1) / (self.negatives + 1)
+
+    @property
+    def _even(self) -> OperatingPoint:
+        return OperatingPoint(0.0, *self.flagged(0.0))
 
 
-def to_header(tally: Tally, validation: bool) -> Stored:
-    """Each cut lies just above a negative row."""
+def to_header(tally: Tally, validation: bool, least_evidence: Sequence[float] = (0, 0)) -> Stored:
+    """Each cut lies just above a negative row, or at even odds."""
     found = []
-    for counts in tally["odds"]:
+    for counts, least in zip(tally["odds"], least_evidence, strict=True):
         above = counts.sum(axis=1, keepdims=True) - counts.cumsum(axis=1)
         edges = odds_edges(counts.shape[1])
         cuts: list[OperatingPoint] = []
         for cell in np.flatnonzero(counts[0, :-1])[::-1]:  # the last bin has no upper edge
             if not cuts or above[0, cell] >= _GROWTH * cuts[-1].false_positives:
                 cuts.append(OperatingPoint(float(edges[cell + 1]), *above[:, cell].tolist()))
+        even = OperatingPoint(0.0, *above[:, counts.shape[1] // 2 - 1].tolist())
+        cuts = sorted({*cuts, even}, reverse=True)
         negatives, positives = counts.sum(axis=1).tolist()
-        found.append(asdict(Cuts(cuts, negatives, positives, _held_out(validation))))
+        found.append(asdict(Cuts(cuts, negatives, positives, _held_out(validation), False, least)))
     return found
 
 
@@ -87,6 +109,8 @@ def inherited(earlier: Stored, before: Tally, now: Tally, *, validation: bool) -
     has raised those negatives, and never fall. With few negatives, the positives' rise counts too.
     """
     found = to_header(now, validation) if earlier else []
+    for new, kept in zip(found, earlier, strict=False):
+        new["least_evidence"] = kept.get("least_evidence", 0)
     fewer = [k for k, own in enumerate(found) if own["negatives"] < earlier[k]["negatives"]]
     for k in fewer:
         old, own = Cuts.load(earlier[k]), Cuts.load(found[k])
@@ -107,18 +131,15 @@ def _joined(old: Cuts, rise: float, own: Cuts, counts: Array) -> Cuts:
     by_count, upper = {}, odds_edges(counts.shape[1])[1:]  # of equal counts the lowest cut stays
     for odds in sorted({cut.odds for cut in old.cuts + own.cuts}, reverse=True):
         false, true = (counts[:, upper > odds].sum(axis=1) + old.flagged(odds)).tolist()
-        by_count[false] = OperatingPoint(odds, false, true)
+        by_count[false, odds < 0] = OperatingPoint(odds, false, true)
     negatives, positives = old.negatives + own.negatives, old.positives + own.positives
-    return Cuts([*by_count.values()], negatives, positives, old.held_out)
+    return replace(old, cuts=[*by_count.values()], negatives=negatives, positives=positives)
 
 
 def exact_cuts(path: Path, header: dict[str, Any]) -> Stored:
     """Of both classes, wherever the model has them, for another model to take over."""
-    try:
-        found = [cuts_of(path, header, k) for k in (0, 1) if len(header["schema"]["classes"]) == 2]
-    except InputError:
-        return []
-    return [asdict(own) for own in found if not own.noisy]
+    found = [cuts_of(path, header, k) for k in (0, 1) if len(header["schema"]["classes"]) == 2]
+    return [asdict(own) for own in found if own and not own.noisy]
 
 
 def replace_in(model: Path, stored: Stored) -> bool:
@@ -139,26 +160,29 @@ def lend(twin: Path, final: Path) -> bool:
     return True
 
 
-def cuts_of(path: Path, header: dict[str, Any], positive: int) -> Cuts:
-    """From the model file, or else the coarser ones from the record of its run."""
+def cuts_of(path: Path, header: dict[str, Any], positive: int) -> Cuts | None:
+    """From the model file, or else from the record beside it: a private file holds no counts."""
     if stored := header.get("cuts"):
         return Cuts.load(stored[positive])
-    if (beside := record_beside(path)).is_file():
-        record = json.loads(beside.read_bytes())  # a `RunRecord` would take a filter too long
-        size = (record["totals"] or {}).get("model_file_bytes")
-        own = (record["model_file"], size) == (path.resolve().name, path.stat().st_size)
-        if own and record.get("cuts"):
-            return Cuts.load(record["cuts"][positive])
-        if own and not record["settings"].get("final_fit"):  # whose rows were not held out
-            return _from_record(record, positive)
-    raise InputError(
-        f"--max-fpr needs counts of held-out rows, and {path} holds none: name the folder of "
-        "its run, with run.json, or set --threshold"
-    )
+    if not (beside := record_beside(path)).is_file():
+        return None
+    record = json.loads(beside.read_bytes())  # a `RunRecord` would take a filter too long
+    if beside.name == SITE_RECORD:
+        is_own = record.get("cuts") and record["model_file_bytes"] == path.stat().st_size
+        return Cuts.load(record["cuts"][positive]) if is_own else None
+    size = (record["totals"] or {}).get("model_file_bytes")
+    if (record["model_file"], size) != (path.resolve().name, path.stat().st_size):
+        return None
+    if record.get("cuts"):
+        return Cuts.load(record["cuts"][positive])
+    # A final fit has trained on the rows that it is scored on.
+    return None if record["settings"].get("final_fit") else _from_record(record, positive)
 
 
 def record_beside(model: Path) -> Path:
-    return model.resolve().with_name("run.json")
+    """That of the run, or of the real site that has the model in service."""
+    of_site = model.resolve().with_name(SITE_RECORD)
+    return of_site if of_site.exists() else of_site.with_name("run.json")
 
 
 def _from_record(record: dict[str, Any], positive: int) -> Cuts:

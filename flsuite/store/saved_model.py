@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.encoders import Encoder
+from flclassificationdata.features.mail import HashedWords
 from flclassificationdata.own.mends import Reading
 from flclassificationdata.prepared.dataset import Dataset, Description
 from flclassificationdata.rows import Arrays, Schema, pool
@@ -24,11 +25,12 @@ from flsuite.classifier import PARTIAL, Classifier, check_installed, family
 from flsuite.outcomes.tally import Tally
 from flsuite.resolve.code import code_in
 from flsuite.settings import ModelSettings, Settings
-from flsuite.store import operating_points
 from flsuite.store.absent import stored_settings
+from flsuite.store.familiarity import Familiarity
 from flsuite.store.model_archive import FILE_NAME as FILE_NAME
 from flsuite.store.model_archive import FORMAT as FORMAT
 from flsuite.store.model_archive import model_path, section
+from flsuite.store.operating_points import Stored, to_header
 from flsuite.store.ranges import Ranges, coarse_ranges
 from flsuite.system.files.npz import read_archive, reading, write_archive
 from flsuite.system.user_code import Code, hold
@@ -36,6 +38,7 @@ from flsuite.system.user_code import Code, hold
 PLAIN_FORMAT = 1  # with no mends and no `fill`, which an earlier flsuite reads rightly
 _CLASSES_FORMAT = 2
 PART_FORMAT = 1  # of one party's part of a vertical model
+_MOST_SITES = 300  # whose mail shows what is familiar
 
 
 def part_path(folder: Path, number: int) -> Path:
@@ -61,8 +64,10 @@ def save(
     *,
     tally: Tally | None = None,
     reading: Reading | None = None,
-) -> None:
-    """`tally` is of the model on held-out rows. A filter takes its threshold from that.
+) -> Stored | None:
+    """`tally` is of the model on held-out rows. A filter takes its threshold from those counts.
+
+    They have no noise, so a private model's are returned, for the record beside the file.
 
     A site's own copy keeps the mends of its `reading`, and reads the site's new files by them.
     """
@@ -94,14 +99,29 @@ def save(
         header["written"] = data.written
     if reading and (reading.columns or reading.encoding):
         header["reading"] = reading.model_dump(exclude={"form"}, exclude_defaults=True)
-    of_mail = data.encoder.reads == "mail" and len(data.schema.classes) == 2
-    # The counts have no noise, and those of a final fit are of rows that it has trained on.
-    if tally and of_mail and not (settings.privacy.mechanism or settings.final_fit):
-        header["cuts"] = operating_points.to_header(tally, settings.data.validation)
+    cuts = _cuts(settings, data, parameters, tally) if tally else None
+    if cuts and not settings.privacy.mechanism:
+        header["cuts"] = cuts
     arrays = {f"model/{name}": array for name, array in parameters.items()}
     arrays |= {f"encoder/{name}": array for name, array in encoder_arrays.items()}
     arrays |= {f"carried/{name}": array for name, array in (carried or {}).items()}
     write_archive(path, header, arrays)
+    return cuts if settings.privacy.mechanism else None
+
+
+def _cuts(settings: Settings, data: Description, parameters: Arrays, tally: Tally) -> Stored | None:
+    """A final fit has trained on the rows of its tally."""
+    if data.encoder.reads != "mail" or len(data.schema.classes) != 2 or settings.final_fit:
+        return None
+    least = [0.0, 0.0]
+    if (
+        isinstance(data, Dataset)
+        and isinstance(data.encoder, HashedWords)
+        and (familiarity := Familiarity.of(settings.model.name, parameters, data.schema.width))
+    ):
+        sites = [settings.site] if settings.site in data.held else data.held[:_MOST_SITES]
+        least = familiarity.least(map(data.train, sites), len(sites))
+    return to_header(tally, settings.data.validation, least)
 
 
 def _training_ranges(settings: Settings, data: Description) -> Ranges | None:

@@ -19,11 +19,13 @@ from flclassificationdata.storage.files import write_file
 from flsuite.outcomes.metrics import HEADLINES, METRICS, Metric
 from flsuite.outcomes.quality import FEWEST_ROWS, TOO_FEW, events, too_few
 from flsuite.outcomes.verdicts import DECIMALS, Verdict
+from flsuite.store.operating_points import SITE_RECORD as SCORES
+from flsuite.store.operating_points import Stored
 from flsuite.store.records import Scores, read_versioned
 from flsuite.store.saved_model import FILE_NAME
 
 FORMAT = 2
-FOLDER, SCORES, VERDICT = "models", "scores.json", "verdict.txt"
+FOLDER, VERDICT = "models", "verdict.txt"
 
 _VERDICTS = {
     "gains": "This site gains by joining",
@@ -60,6 +62,9 @@ class SiteRecord(BaseModel):
     pending: bool = True  # the site has yet to train alone
     failure: str | None = None  # why there is no comparison
     kept_aside: str | None = None  # why it was not put into service
+    # A private filter's counts, which its file must not hold, and by what they know that file.
+    cuts: Stored | None = None
+    model_file_bytes: int | None = None
 
     def place(self, state: Path) -> str:
         if self.kept_aside is None:

@@ -63,13 +63,15 @@ class _Arrival:
         record = self._record(run, now, counts)
         entry = ReceivedModel(policy.state, f"{now:%Y%m%dT%H%M%S.%f}-{run}")
         path, reading = entry.model, self.reading
-        saved_model.save(
+        record.cuts = saved_model.save(
             path, settings, dataset, self.model, dataset.positive, tally=counts, reading=reading
         )
         if record.twin:
             operating_points.lend(self.serving, path)
+            record.cuts = serving.cuts if (serving := in_service(policy.state)) else None
         elif counts and settings.start_from and not settings.final_fit:
-            self._inherit_cuts(path, counts)
+            self._inherit_cuts(path, counts, record)
+        record.model_file_bytes = path.stat().st_size
         record.kept_aside = self._against_service(record, ModelFile.read(path))
         entry.publish(record, serve=not record.kept_aside)
         config = policy.model_dump(include={"site", "path", "vectors", "code"})
@@ -132,17 +134,16 @@ class _Arrival:
         except (InputError, RunError) as error:
             return f"it cannot be compared with the model in service ({error})"
 
-    def _inherit_cuts(self, update: Path, counts: Tally) -> None:
+    def _inherit_cuts(self, update: Path, counts: Tally, record: SiteRecord) -> None:
         """As at the server, from this site's counts for the filter that it has in service."""
         with suppress(InputError, RunError):  # there is none, or `_against_service` names the fault
             old, new = ModelFile.read(self.serving), ModelFile.read(update)
             alike = (_task(old), old.settings.model) == (_task(new), new.settings.model)
-            if alike and (cuts := old.header.get("cuts")):
+            if alike and (cuts := operating_points.exact_cuts(old.path, old.header)):
                 before, validation = self._tally_in_service, self.settings.data.validation
-                if joined := operating_points.inherited(
-                    cuts, before, counts, validation=validation
-                ):
-                    operating_points.replace_in(update, joined)
+                joined = operating_points.inherited(cuts, before, counts, validation=validation)
+                if joined and not operating_points.replace_in(update, joined):
+                    record.cuts = joined
 
     @cached_property
     def _tally_in_service(self) -> Tally:

@@ -2,11 +2,12 @@
 
 import errno
 import json
+import os
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from flclassificationdata.errors import InputError, RunError
 from flclassificationdata.rows import Arrays
 from flclassificationdata.storage.files import atomic_write
+from flclassificationdata.storage.windows import WINDOWS
 from flsuite.system.files.formats import DamagedError, check_format
 
 # zipfile raises a RuntimeError where damage reads as a password or an unknown compression.
@@ -24,9 +26,17 @@ _DAMAGE = (
 )
 
 
-def write_archive(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+def write_archive(
+    path: Path, header: dict[str, Any], arrays: Arrays, like: Path | None = None
+) -> None:
+    """Just those can read it who can read the file that it is `like`, whoever writes it."""
     content: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    with atomic_write(path) as file:
+    with atomic_write(path, private=bool(like)) as file:
+        if like and not WINDOWS:
+            status = like.stat()
+            with suppress(PermissionError):  # only root may give a file away
+                os.fchown(file.fileno(), -1 if os.geteuid() else status.st_uid, status.st_gid)
+            os.fchmod(file.fileno(), status.st_mode & 0o666)
         np.savez_compressed(file, allow_pickle=False, **content, **arrays)
 
 

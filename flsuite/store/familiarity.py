@@ -1,0 +1,58 @@
+"""How plainly a mail's hashed words are those of a model's training mail."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from flclassificationdata.rows import Array, Arrays, Rows
+
+_RAREST = 0.01  # the share of good training mail that may count as unlike the rest
+_OF_MEDIAN = 1 / 3  # where all mails are much alike, their first percentile is no outlier
+_SAMPLE = 300  # mails of each class
+
+
+class Familiarity:
+    """A new word falls into any bucket, and a known one mostly into a strong one."""
+
+    def __init__(self, strengths: Array) -> None:
+        self.strengths, self._ordered = strengths, np.sort(strengths)
+
+    @classmethod
+    def of(cls, name: str, parameters: Arrays, buckets: int) -> "Familiarity | None":
+        """For the model whose `model.name` is `name`, if it tells what training put where."""
+        if name == "logistic":
+            sizes = np.abs(parameters["weights"].reshape(buckets + 1, -1)[:-1]).max(axis=1)
+            # Privacy noise gives each bucket a weight, and a word that drowns in it has no idf.
+            return cls(sizes * parameters.get("idf", 1) if sizes.all() else sizes)
+        if name == "naive-bayes":
+            frequency = parameters["frequency"]
+            return cls((frequency - frequency.min(axis=1, keepdims=True)).max(axis=0))
+        return None
+
+    def evidence(self, buckets: Array | list[int]) -> float:
+        """Berk and Jones's statistic: the largest excess of buckets from some strength up.
+
+        It grows with the number of known words, so a short mail has little, as a foreign one has.
+        """
+        own = np.sort(self.strengths[buckets])[::-1]
+        expected = 1 - np.searchsorted(self._ordered, own) / len(self._ordered)
+        found = np.arange(1, len(own) + 1) / max(len(own), 1)
+        p, q = expected[found > expected], found[found > expected]
+        divergence = q * np.log(q / p) + (1 - q) * np.log(np.where(q < 1, (1 - q) / (1 - p), 1))
+        return float(len(own) * divergence.max(initial=0))
+
+    def least(self, sites: Iterable[Rows], count: int) -> list[float]:
+        """For each of two classes as spam, the evidence below which a mail is unlike the training
+        mail of these `count` sites. It is 0 where they lack a class.
+        """
+        found: tuple[list[float], ...] = ([], [])
+        for rows in sites:
+            for label, own in enumerate(found):
+                places = np.flatnonzero(rows.y == label)
+                x = rows.x[places[:: 1 + len(places) * count // _SAMPLE]]
+                own += [self.evidence(x.indices[start:end]) for start, end in pairwise(x.indptr)]
+        if not all(found):
+            return [0.0, 0.0]
+        most = _OF_MEDIAN * min(map(np.median, found))
+        return [round(float(min(np.quantile(good, _RAREST), most)), 1) for good in found[::-1]]
