@@ -4,6 +4,10 @@ Each site has a made-up update of the size of the default LSTM's, times its rows
 have room for the range that flsuite declares for an update, and their keys are made beforehand.
 Under encryption the sites share one secret key: the server adds, and each site decrypts the sum.
 Under masks the server reads the sum, and sends float32 back.
+
+Under CKKS the sites must also keep decrypted values from the server, since their small errors can
+reveal the key. A key that is shared out among the sites would remove the single secret, at the
+price of a joint key generation and a further exchange for each decryption.
 """
 
 import argparse

@@ -3,6 +3,8 @@
 Only the key's owner encrypts, so it can work modulo p^2 and q^2 and from tables, as section 7 of
 the paper suggests. The textbook's r^n is uniform in a cyclic group of order p - 1 modulo p^2, and
 likewise for q. So is a generator's power with a uniform exponent of full length.
+
+`phe` itself is too slow for training, and `sf-heu` has no build for Python 3.12 or 3.13.
 """
 
 import secrets

@@ -23,6 +23,7 @@ from flsuite.outcomes.class_scores import log_odds
 _KNOTS = np.sinh(np.linspace(-3, 3, 25))  # log-odds, out to 10
 # Where noise drowns the counts, the priors decide. Each is the mean of the log of the slope, and
 # the shift's deviation. A small table's model may be too sure already, so it stays as it is.
+# That was fixed on validation rows of `breast-cancer`, `maternal`, `credit` and the heart data.
 _TABLE_PRIOR, _OTHER_PRIOR, _LOG_SLOPE_STD = (0.0, 0.35), (0.3, 0.7), 0.5
 _MISFIT = 0.02  # of a probability, which no two parameters could avoid
 _SEEN = 4.0  # standard deviations of one count's noise, from which a knot is known to have rows

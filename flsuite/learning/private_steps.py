@@ -1,4 +1,8 @@
-"""How a server steps along noisy gradients. docs/privacy.md says how the rules were fixed."""
+"""How a server steps along noisy gradients.
+
+The rules were fixed on validation rows of `enron`, `breast-cancer`, `maternal`, `credit` and
+`digits`, and on no test row.
+"""
 
 import math
 from dataclasses import dataclass
