@@ -1,7 +1,7 @@
 """Path attribution (Saabas): each split adds the change in the node's value to its column.
 
 Only leaves are stored with a value, and no node with its rows. So a node's value is the mean of its
-children's, weighted as `right_shares` estimates. With any weights the changes add up to the leaf.
+children's, weighted by an estimate of their rows. With any weights the changes add up to the leaf.
 """
 
 from typing import cast
@@ -27,7 +27,7 @@ def contributions(model: Model, x: Features, contrast: Contrast) -> Contribution
     leaves, prior = trees["value"].astype(np.float64), trees["prior"]
     if len(boosting.schema.classes) == 2:  # the one output is the second class's
         leaves, prior = leaves * [0, 1], prior * [0, 1]
-    levels = _node_values(leaves, right_shares(trees, columns))
+    levels = node_values(leaves, trees, columns)
     base = contrast.lead(prior + levels[0].sum(axis=(0, 1)))
 
     feature = np.array([*columns.numbers, *(flags[0] for flags in columns.flags)])
@@ -45,28 +45,24 @@ def contributions(model: Model, x: Features, contrast: Contrast) -> Contribution
     return in_own_units(model, Contributions(base, parts.reshape(rows, width)))
 
 
-def right_shares(trees: Arrays, columns: BinnedColumns) -> Array:
-    """(trees, inner nodes): about what share of its training rows a node sends right.
+def node_values(leaves: Array, trees: Arrays, columns: BinnedColumns) -> list[Array]:
+    """For each level from the roots down: (trees, nodes, outputs).
 
-    In a column without gaps, the bin for empty cells goes with the heavier child, and so names it.
-    Elsewhere, and in a private model's random splits, all bins that are in use count alike.
+    The bin for empty cells goes with the heavier child where it has no rows, and so names that
+    child. In a column with gaps, and in a private model's random splits, all bins count alike.
     """
     right = np.unpackbits(trees["right"], axis=2, count=columns.bins + 1).view(bool)
     used = np.r_[(trees["edges"] < TOP).sum(axis=1) + 1, [len(own) for own in columns.flags]]
     in_use = np.arange(columns.bins + 1) < used[:, None]
     in_use[columns.gapped, -1] = True
     in_use = in_use[trees["column"]]
-    by_bins = np.asarray((right & in_use).sum(axis=2) / in_use.sum(axis=2))
-    if "low" in trees:  # the range that a private model's bins were spread over
-        return by_bins
-    is_named = right.any(axis=2) & ~np.isin(trees["column"], columns.gapped)
-    return np.where(is_named, np.where(right[..., -1], _HEAVIER, 1 - _HEAVIER), by_bins)
-
-
-def _node_values(leaves: Array, shares: Array) -> list[Array]:
-    """For each level from the roots down: (trees, nodes, outputs)."""
+    shares = (right & in_use).sum(axis=2) / in_use.sum(axis=2)
+    is_fitted = right.any(axis=2) & ("low" not in trees)  # only a private model keeps its range
+    is_named = is_fitted & ~np.isin(trees["column"], columns.gapped)
+    shares = np.where(is_named, np.where(right[..., -1], _HEAVIER, 1 - _HEAVIER), shares)
     levels = [leaves]
     while nodes := levels[0].shape[1] // 2:
         share = shares[:, nodes - 1 : 2 * nodes - 1, None]
         levels.insert(0, (1 - share) * levels[0][:, ::2] + share * levels[0][:, 1::2])
+    levels[0][is_fitted[:, 0]] = 0  # such a tree has grown from there
     return levels

@@ -3,10 +3,12 @@
 import numpy as np
 
 from fl_forest.trees import tree_blocks
-from flclassificationdata.rows import Features
+from flclassificationdata.rows import Array, Features
 from flsuite.learning.bins import as_float32
 from flsuite.prediction.contributions import Contrast, Contributions
 from flsuite.store.saved_model import Model
+
+IN_STEPS = True
 
 
 def contributions(model: Model, x: Features, contrast: Contrast) -> Contributions:
@@ -28,3 +30,11 @@ def contributions(model: Model, x: Features, contrast: Contrast) -> Contribution
             np.add.at(parts, cells, vote - before)
     base = trees["value"][roots].mean(axis=0, dtype=np.float64)[contrast.towards]
     return Contributions(base, parts.reshape(rows, width) / len(roots))
+
+
+def centre(model: Model) -> Array:
+    """Each feature's median threshold."""
+    trees = model.parameters
+    feature, threshold = (trees[name][trees["jump"] > 0] for name in ("feature", "threshold"))
+    own = (threshold[feature == k] for k in range(model.classifier.schema.width))
+    return np.array([np.median(some) if len(some) else 0 for some in own])

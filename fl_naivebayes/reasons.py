@@ -14,10 +14,8 @@ def contributions(model: Model, x: Features, contrast: Contrast) -> Contribution
     with np.errstate(divide="ignore"):  # a class with no training rows is never predicted
         base = contrast.lead(np.log(arrays["prior"]))
     if "frequency" in arrays:
-        parts, unseen = (
-            contrast.of_words(x, np.log(arrays["frequency"])),
-            never_seen(arrays["frequency"]),
-        )
+        parts = contrast.of_words(x, np.log(arrays["frequency"]))
+        unseen = never_seen(arrays["frequency"])
         base += parts @ unseen
         parts.data[unseen[parts.indices]] = 0
         return Contributions(base, parts)

@@ -1,8 +1,8 @@
 """A prediction as an exact sum: a base, and what each feature, column or word adds to it.
 
 A classifier's package takes part with a module `reasons`, whose `contributions(model, x, contrast)`
-gives `Contributions` by feature. Where each of those is a smooth function of its own feature, the
-module also has `centre(model)`, the mean row, and a mean of word vectors is then exact by word.
+gives `Contributions` by feature. For means of word vectors it also needs `centre(model)`, a usual
+row, and `IN_STEPS = True` if the model's output jumps as a feature moves, like that of trees.
 """
 
 from collections.abc import Iterator
@@ -125,26 +125,29 @@ def by_vector_word(
 ) -> Contributions:
     """For `x`, the means of these texts' vectors: sparse parts, by the place in `texts.words`.
 
-    What a feature adds beyond the centre is shared among the words as they move it from there.
+    What a feature adds is shared among the words by how far each moves it from the centre. A step
+    has no slope, so it goes only to the words that lie on the mail's side of the centre.
     """
     assert isinstance(model.encoder, VectorEncoder)
-    centre = np.asarray(form.centre(model), np.float64)
+    centre, in_steps = np.asarray(form.centre(model), np.float64), getattr(form, "IN_STEPS", False)
     base, parts = form.contributions(model, x, contrast)
-    at_centre = form.contributions(model, np.tile(centre, (len(x), 1)), contrast).parts
-    away = x - centre
-    slopes = np.divide(parts - at_centre, away, out=np.zeros(x.shape), where=away != 0)
+    if not in_steps:
+        at_centre = form.contributions(model, np.tile(centre, (len(x), 1)), contrast).parts
+        base, parts = base + at_centre.sum(axis=1), parts - at_centre
 
     words = len(texts.words)
     pieces = model.encoder._look_up(Texts(texts.words, np.arange(words), np.arange(words + 1)))
     ones = np.ones(len(texts.ids))
-    counts = sparse.csr_array((ones, texts.ids, texts.offsets), (len(x), words), copy=True)
-    counts.sum_duplicates()
-    lengths = counts @ pieces.lengths
-    for row in np.flatnonzero(lengths):
-        own = slice(counts.indptr[row], counts.indptr[row + 1])
-        read = pieces[counts.indices[own]]
-        by_piece = (read.vectors[read.tokens] - centre) @ slopes[row] / lengths[row]
+    by_word = sparse.csr_array((ones, texts.ids, texts.offsets), (len(x), words), copy=True)
+    by_word.sum_duplicates()
+    for row, own in enumerate(map(slice, by_word.indptr[:-1], by_word.indptr[1:])):
+        read = pieces[by_word.indices[own]]
         word_of = np.repeat(np.arange(read.shape[0]), read.lengths)
-        counts.data[own] *= np.bincount(word_of, by_piece, read.shape[0])
-    counts.data[np.repeat(lengths == 0, np.diff(counts.indptr))] = 0
-    return Contributions(base + np.where(lengths > 0, at_centre.sum(1), parts.sum(1)), counts)
+        moves = (read.vectors[read.tokens] - centre) * by_word.data[own][word_of, None]
+        if in_steps:
+            moves = np.maximum(moves * np.sign(x[row] - centre), 0)
+        total = moves.sum(axis=0)
+        rates = np.divide(parts[row], total, out=np.zeros(len(total)), where=total != 0)
+        by_word.data[own] = np.bincount(word_of, moves @ rates, read.shape[0])
+        base[row] += parts[row, total == 0].sum()  # as where a mail has no known word
+    return Contributions(base, by_word)

@@ -15,7 +15,7 @@ from flsuite.store.saved_model import Model
 MOST_TOKENS = 5000  # of a mail, from its start
 TRIED = 128  # words, or groups of words, that are left out in one pass
 _KEPT = 16  # of those groups, for the next pass
-_LEAST_LOG = np.log(1e-6)  # a forest can give a class no vote at all
+_LEAST_LOG = np.log(1e-6)  # for a class that a model rules out
 
 
 def without_columns(model: Model, x: Array, contrast: Contrast) -> Array:
