@@ -66,7 +66,7 @@ class Judge:
             spam = place_of(header["positive"], classes)
         self.rule = rule_for(path, header, classes, spam, options, note, is_spam=is_spam)
         with reading(path):
-            parameters, least = section(arrays, "model/"), self.rule.least_evidence
+            parameters, least = section(arrays, "model/"), self.rule.least_known
             self._knows = word_test(name, self._model.encoder, parameters, least)
         self.read_corrections()
 

@@ -18,7 +18,7 @@ _LEAST_FULL_BUCKETS = 4096  # with fewer, and none empty, all hold common words
 
 
 def word_test(
-    name: str, encoder: object, parameters: Arrays, least_evidence: float = 0
+    name: str, encoder: object, parameters: Arrays, least_known: float = 0
 ) -> Callable[[Mail], bool]:
     """For the saved model whose `model.name` is `name`. Marks and domains alone never suffice."""
     if not isinstance(encoder, MailEncoder):
@@ -27,7 +27,7 @@ def word_test(
         familiarity := Familiarity.of(name, parameters, encoder.buckets)
     ):
         by_chance = _tells_new_words(name, parameters, familiarity)
-        return _BucketTest(encoder, familiarity, least_evidence, by_chance=by_chance)
+        return _BucketTest(encoder, familiarity, least_known, by_chance=by_chance)
     return lambda mail: any(map(encoder.has_feature, encoder.words_of(mail)))
 
 
@@ -40,17 +40,14 @@ class _BucketTest:
         self._by_chance = by_chance
 
     def __call__(self, mail: Mail) -> bool:
-        encoder, evidence = self._encoder, self._familiarity.evidence
+        encoder, known, least = self._encoder, self._familiarity.known, self._least
         words = map(encoder.bucket, encoder.words_of(mail))
-        first = set(islice(words, _FIRST_WORDS))
-        if evidence([*first]) >= max(self._least, _BEYOND_CHANCE):
-            return True
-        if not self._has_known([*first.union(words)]):
+        first = [*set(islice(words, _FIRST_WORDS))]
+        if not (self._has_known(first) or self._has_known([*{*first, *words}])):
             return False
-        least = self._least
-        return (
-            not least or evidence(encoder.sparse_parts(encoder.texts([mail]))["indices"]) >= least
-        )
+        if known(first) >= least:
+            return True
+        return known(encoder.sparse_parts(encoder.texts([mail]))["indices"]) >= least
 
     def _has_known(self, buckets: list[int]) -> bool:
         if not self._by_chance:

@@ -29,7 +29,7 @@ class MailLabels:
     ) -> None:
         self._model, self._note, self._unknown = model, note, Some()
         name = file.header["model"]["name"]
-        knows = word_test(name, model.encoder, model.parameters, rule.least_evidence)
+        knows = word_test(name, model.encoder, model.parameters, rule.least_known)
         corrections = corrections_of(location, rule.classes, spam, note)
         self._sorter = Sorter(rule, spam, self._predict, knows, corrections)
 

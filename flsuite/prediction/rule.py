@@ -55,7 +55,9 @@ class DecisionRule:
     odds: float | None = None  # the threshold as log-odds, which tell apart what rounds to 1
     unsure_from: float | None = None
     cut: float = 0
-    least_evidence: float = 0  # with less, a mail is unlike those that the threshold was set on
+    least_known: float = (
+        0  # with fewer known words, a mail is unlike those that the threshold was set on
+    )
 
     def choose(self, log_probabilities: Array) -> tuple[Array, Array]:
         """Each row's class, and whether the row lies in the unsure band."""
@@ -110,7 +112,7 @@ def rule_for(
         with reading(path):
             counts = cuts_of(path, header, positive)
     rule = DecisionRule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
-    rule = replace(rule, least_evidence=counts.least_evidence if counts else 0)
+    rule = replace(rule, least_known=counts.least_known if counts else 0)
     if wishes.threshold is not None or not (is_filter or wishes.max_fpr is not None):
         return rule
     if counts:

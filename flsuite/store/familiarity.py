@@ -30,20 +30,28 @@ class Familiarity:
             return cls((frequency - frequency.min(axis=1, keepdims=True)).max(axis=0))
         return None
 
-    def evidence(self, buckets: Array | list[int]) -> float:
-        """Berk and Jones's statistic: the largest excess of buckets from some strength up.
-
-        It grows with the number of known words, so a short mail has little, as a foreign one has.
+    def known(self, buckets: Array | list[int]) -> float:
+        """About how many of a mail's words are known: the largest excess of buckets from some
+        strength up, over what chance would put there. Padding with new words takes none away.
         """
-        own = np.sort(self.strengths[buckets])[::-1]
-        expected = 1 - np.searchsorted(self._ordered, own) / len(self._ordered)
-        found = np.arange(1, len(own) + 1) / max(len(own), 1)
+        expected, found = self._shares(buckets)
+        return float(len(found) * (found - expected).max(initial=0))
+
+    def evidence(self, buckets: Array | list[int]) -> float:
+        """That any word is known: Berk and Jones's statistic of the same excess."""
+        expected, found = self._shares(buckets)
         p, q = expected[found > expected], found[found > expected]
         divergence = q * np.log(q / p) + (1 - q) * np.log(np.where(q < 1, (1 - q) / (1 - p), 1))
-        return float(len(own) * divergence.max(initial=0))
+        return float(len(found) * divergence.max(initial=0))
+
+    def _shares(self, buckets: Array | list[int]) -> tuple[Array, Array]:
+        """Of all buckets and of these, the shares that are as strong as each of these."""
+        own = np.sort(self.strengths[buckets])[::-1]
+        expected = 1 - np.searchsorted(self._ordered, own) / len(self._ordered)
+        return expected, np.arange(1, len(own) + 1) / max(len(own), 1)
 
     def least(self, sites: Iterable[Rows], count: int) -> list[float]:
-        """For each of two classes as spam, the evidence below which a mail is unlike the training
+        """For each of two classes as spam: with fewer `known` words, a mail is unlike the training
         mail of these `count` sites. It is 0 where they lack a class.
         """
         found: tuple[list[float], ...] = ([], [])
@@ -51,7 +59,7 @@ class Familiarity:
             for label, own in enumerate(found):
                 places = np.flatnonzero(rows.y == label)
                 x = rows.x[places[:: 1 + len(places) * count // _SAMPLE]]
-                own += [self.evidence(x.indices[start:end]) for start, end in pairwise(x.indptr)]
+                own += [self.known(x.indices[start:end]) for start, end in pairwise(x.indptr)]
         if not all(found):
             return [0.0, 0.0]
         most = _OF_MEDIAN * min(map(np.median, found))

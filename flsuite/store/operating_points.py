@@ -42,7 +42,7 @@ class Cuts:
     positives: int
     held_out: str  # "validation" or "test"
     noisy: bool = False
-    least_evidence: float = 0  # by `Familiarity`: the counts say nothing of a mail with less
+    least_known: float = 0  # words: the counts say nothing of a mail with fewer
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Cuts":
@@ -85,10 +85,10 @@ class Cuts:
         return OperatingPoint(0.0, *self.flagged(0.0))
 
 
-def to_header(tally: Tally, validation: bool, least_evidence: Sequence[float] = (0, 0)) -> Stored:
+def to_header(tally: Tally, validation: bool, least_known: Sequence[float] = (0, 0)) -> Stored:
     """Each cut lies just above a negative row, or at even odds."""
     found = []
-    for counts, least in zip(tally["odds"], least_evidence, strict=True):
+    for counts, least in zip(tally["odds"], least_known, strict=True):
         above = counts.sum(axis=1, keepdims=True) - counts.cumsum(axis=1)
         edges = odds_edges(counts.shape[1])
         cuts: list[OperatingPoint] = []
@@ -110,7 +110,7 @@ def inherited(earlier: Stored, before: Tally, now: Tally, *, validation: bool) -
     """
     found = to_header(now, validation) if earlier else []
     for new, kept in zip(found, earlier, strict=False):
-        new["least_evidence"] = kept.get("least_evidence", 0)
+        new["least_known"] = kept.get("least_known", 0)
     fewer = [k for k, own in enumerate(found) if own["negatives"] < earlier[k]["negatives"]]
     for k in fewer:
         old, own = Cuts.load(earlier[k]), Cuts.load(found[k])

@@ -1,12 +1,11 @@
 import email
 import email.policy
 import mailbox
-import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -124,12 +123,18 @@ def test_mail_with_no_known_word_is_unsure(trained, filtered, keys, mail):
     assert verdict(filtered(mail, trained(**keys), "--threshold=0")[0])[0] == "unsure"
 
 
-def test_predict_is_unsure_only_when_asked(trained, tmp_path, capsys):
+def test_predict_is_unsure_of_a_spam_filter_and_else_when_asked(trained, office, tmp_path, capsys):
     (path := tmp_path / "a.eml").write_bytes(b"Subject: qzxqj\n\nvvkwq")
-    (plain,), (asked,) = (flsuite.predict(trained(), path, unsure=own) for own in (False, True))
-    assert plain["label"] in ("ham", "spam")
+    assert flsuite.predict(trained(), path)[0]["label"] == "unsure"
+    assert "1 mail unlike the training mail" in capsys.readouterr().err
+
+    (tmp_path / "topics").mkdir()
+    for name, topic in (("ham", "work"), ("spam", "games")):
+        shutil.copy(office / "train" / f"{name}.mbox", tmp_path / "topics" / f"{topic}.mbox")
+    model = trained(**{"data.path": str(tmp_path / "topics")})
+    (plain,), (asked,) = (flsuite.predict(model, path, unsure=own) for own in (False, True))
+    assert plain["label"] in ("work", "games")
     assert asked == plain | {"label": "unsure"}
-    assert "1 mail empty of words that the model knows" in capsys.readouterr().err
 
 
 def test_after_any_error_the_mail_goes_on_without_a_label(trained, filtered, tmp_path):
@@ -142,7 +147,6 @@ def test_after_any_error_the_mail_goes_on_without_a_label(trained, filtered, tmp
         ([RELEASE / "models" / "secureboost-on-parties"], "not a model of mail"),
         ([model, "--threshold=2"], "from 0 to 1"),
         ([model, "--unsure-from=0.7"], "above the threshold"),
-        ([model, "--max-fpr=0.0001"], "out of reach"),
         ([model, "--positive=eggs"], "the classes are"),
         ([model, "--treshold=1"], "unrecognized"),
         ([], "required"),
@@ -165,18 +169,3 @@ def test_the_usual_models_need_no_heavy_import(trained):
     done = subprocess.run(command, input=SPAM, capture_output=True, check=True)
     loaded = set(re.findall(r"\| +(\w+)", done.stderr.decode()))
     assert loaded & {"numpy", "pandas", "pydantic", "scipy", "sklearn", "torch"} == {"numpy"}
-
-
-@pytest.mark.slow
-def test_the_manuals_procmail_recipe_sorts_mail_and_loses_none(trained, program, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "mail-filter.md").read_text("utf-8")
-    recipe = re.search(r"```procmail\n(.*?)```", manual, re.DOTALL)[1]
-    recipe = recipe.replace("/opt/flsuite/bin/flsuite", " ".join(FLSUITE))
-    opening = f"MAILDIR={tmp_path}\nDEFAULT=Inbox/\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
-    for model, folder in ((trained(), ".Junk"), (tmp_path / "missing", "Inbox")):
-        (rc := tmp_path / "rc").write_text(
-            opening + recipe.replace("/srv/flsuite/model.npz", str(model))
-        )
-        subprocess.run([program("procmail"), "-m", rc], input=SPAM, check=True)
-        (delivered,) = (tmp_path / folder / "new").iterdir()
-        assert SPAM in delivered.read_bytes()

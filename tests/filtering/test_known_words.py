@@ -43,3 +43,30 @@ def test_new_words_are_unsure_although_training_filled_most_buckets(tmp_path, na
 
     assert unsure("real") == 0
     assert unsure("new") >= 0.93
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model.name": "naive-bayes"},
+        {"model.name": "logistic", "rounds": 10},
+        {"model.name": "logistic", "privacy.epsilon": 10.0, "privacy.repeatable": True},
+    ],
+)
+def test_a_short_note_of_spams_words_is_unsure_where_mail_is_long(tmp_path, keys):
+    rng = np.random.default_rng(0)
+    vocabulary = np.array(words(rng, 1000))
+    shared, own = vocabulary[:600], {"ham": vocabulary[600:900], "spam": vocabulary[900:]}
+
+    def mails(label, count, length):
+        parts = (own[label], shared)
+        return [[w for part in parts for w in rng.choice(part, length // 2)] for _ in range(count)]
+
+    for label in own:
+        write(tmp_path / "mail" / label, mails(label, 300, 120))
+    write(tmp_path / "spam", mails("spam", 20, 80))
+    write(tmp_path / "notes", mails("spam", 20, 10))
+    (row,) = flsuite.run({"data.path": str(tmp_path / "mail")} | keys, tmp_path / "out")
+    for folder, label in (("spam", "spam"), ("notes", "unsure")):
+        rows = flsuite.predict(tmp_path / "out" / row["model_path"], tmp_path / folder)
+        assert {own["label"] for own in rows} == {label}

@@ -11,6 +11,7 @@ from scipy.stats import norm
 import flsuite
 from flclassificationdata.errors import InputError
 from flsuite.outcomes.tally import FINAL_BINS, added
+from flsuite.prediction.rule import ThresholdOptions, rule_for
 from flsuite.store.operating_points import cuts_of, to_header
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import write_archive
@@ -45,8 +46,39 @@ def test_new_rows_keep_to_the_rate_even_from_few_held_out_ones():
     rng, labels = np.random.default_rng(0), np.zeros(50, int)
     found = [stored(counted(rng.normal(size=50), labels), 1).within(0.02).odds for _ in range(200)]
     assert norm.sf(found).mean() == pytest.approx(1 / 51, abs=0.004)
-    with pytest.raises(InputError, match=r"50 negative test rows can show is 0\.019608"):
-        stored(counted(rng.normal(size=50), labels), 1).within(0.01)
+
+
+@pytest.mark.parametrize("centre", [-8, 2])
+def test_a_rate_out_of_reach_gets_the_safest_threshold_and_at_least_a_half(centre):
+    odds = np.random.default_rng(0).normal(centre, size=50)
+    cuts = stored(counted(odds, np.zeros(50, int)), 1)
+    assert cuts.least_rate == 1 / 51
+    assert cuts.within(0.001).odds == pytest.approx(max(odds.max(), 0), abs=0.06)
+    assert cuts.within(0.001).false_positives == 0
+
+
+@pytest.mark.parametrize("centre", [-5, 0])
+def test_spam_needs_both_the_usual_rate_and_even_odds_and_between_them_is_unsure(centre):
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 4000)
+    held_out, new = (rng.normal(centre + 4 * labels) for _ in range(2))
+    header, said = {"cuts": to_header(counted(held_out, labels), False)}, []
+    rule = rule_for(None, header, ["ham", "spam"], 1, ThresholdOptions(), said.append, is_spam=True)
+    chosen, unsure = rule.choose(log_expit(np.column_stack([-new, new])))
+
+    low, high = sorted([0, centre + norm.isf(0.005)])
+    clear = (np.abs(new - low) > 0.15) & (np.abs(new - high) > 0.15)
+    assert (chosen == (new >= high))[clear].all()
+    assert (unsure == ((new >= low) & (new < high)))[clear].all()
+    assert chosen[labels == 0].mean() <= 0.007
+    assert "for a false-positive rate of at most 0.005" in said[0]
+
+
+def test_a_rate_out_of_reach_is_said(trained, office, filtered, capsysbinary):
+    flsuite.predict(trained(), office / "new")
+    assert b"cannot show a false-positive rate of 0.005" in capsysbinary.readouterr().err
+    mail = b"Subject: prize\n\ncasino pills lottery"
+    assert "The threshold is the safest" in filtered(mail, trained(), "--max-fpr=0.0001")[1]
+    assert filtered(mail, trained())[1] == ""  # which a mail server would log for every mail
 
 
 def test_a_copy_of_the_file_has_the_counts_of_validation_rows(trained, office, tmp_path, capsys):
@@ -67,8 +99,15 @@ def test_the_records_counts_fit_between_the_files(trained, tmp_path, positive):
 
     shutil.copy(file.path.with_name("run.json"), tmp_path)
     write_archive(tmp_path / "model.npz", file.header | {"cuts": None}, file.arrays)
-    with pytest.raises(InputError, match="holds none"):  # the record is another model's
-        cuts_of(tmp_path / "model.npz", {}, positive)
+    assert cuts_of(tmp_path / "model.npz", {}, positive) is None  # the record is another model's
+
+
+def test_without_counts_only_the_default_gives_way_to_a_half(trained, office, tmp_path, capsys):
+    model = shutil.copy(trained(**{"privacy.epsilon": 20.0}) / "model.npz", tmp_path)
+    flsuite.predict(model, office / "new")
+    assert "the threshold is 0.5" in capsys.readouterr().err
+    with pytest.raises(InputError, match="holds none"):
+        flsuite.predict(model, office / "new", max_fpr=0.1)
 
 
 @pytest.mark.parametrize("scores", ["exact", "noisy"])
