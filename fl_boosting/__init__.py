@@ -51,16 +51,26 @@ class BoostingSettings(ModelSettings):
 
     # These stay None in resolved settings, so that a private arm is the same model as its twin.
     trees: int | None = Field(None, ge=1, le=10_000)
+    """The most trees. Default: 128; private or regression 256; more at low rates."""
     depth: int | None = Field(None, ge=1, le=10)
+    """The splits from root to leaf. Default: 6; private 5."""
     batch: int | None = Field(None, ge=1, le=256)
+    """The trees that grow together. Default: 8; private or regression 16."""
     learning_rate: float | None = Field(None, gt=0, le=2)
+    """The step that a batch's trees share. Default: 0.5; regression 0.4; private 1.5."""
 
-    bins: int = Field(31, ge=2, le=255)  # of each column, beside one for its empty cells
-    l2: float = Field(1.0, gt=0)  # on the leaves' values
-    min_child_weight: float = Field(1.0, gt=0)  # the least sum of Hessians in a leaf
-    column_share: float = Field(0.3, gt=0, le=1)  # that a tree chooses one level's splits from
-    validation: float = Field(0.1, ge=0, le=0.5)  # the share of training rows that stop it early
-    patience: int = Field(1, ge=1)  # batches without a better validation loss
+    bins: int = Field(31, ge=2, le=255)
+    """A column's bins, beside one for empty cells. Default: 31; regression 63."""
+    l2: float = Field(1.0, gt=0)
+    """The penalty on leaf values. Default: 1; regression 5."""
+    min_child_weight: float = Field(1.0, gt=0)
+    """The least sum of Hessians in a leaf."""
+    column_share: float = Field(0.3, gt=0, le=1)
+    """The share of columns that a level's splits choose from. Default: 0.3; regression 0.5."""
+    validation: float = Field(0.1, ge=0, le=0.5)
+    """The share of training rows that decide when to stop."""
+    patience: int = Field(1, ge=1)
+    """The batches without progress before it stops. Default: 1; regression 2."""
 
     def size(self, settings: Settings) -> Size:
         usual = _usual_size(settings, private=settings.privacy.record_level)

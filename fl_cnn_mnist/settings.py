@@ -66,11 +66,17 @@ class CnnSettings(GradientSettings):
         ),
     )
 
-    frozen: bool = True  # whether only the last layer is trained
-    size: int = Field(64, ge=8, le=1024)  # images are scaled to this side, in pixels
+    frozen: bool = True
+    """Trains only the last layer. Default: `true`; MobileNet `false`."""
+    size: int = Field(64, ge=8, le=1024)
+    """The side to which the network scales images. Default: 64; unfrozen 32."""
     weights: str | None = None
+    """The first weights: the hub's `OWNER/NAME`, a name of torchvision's, or `random`.
+    Default: by model."""
     weights_file: str | None = None
-    ridge: float = Field(0.01, gt=0)  # with `exact`: the penalty on the squared weights
+    """A state dict, in place of `model.weights`."""
+    ridge: float = Field(0.01, gt=0)
+    """The penalty of strategy `exact`."""
 
     def takes_gradient_steps(self, settings: Settings) -> bool:
         return settings.strategy != "exact"

@@ -30,13 +30,20 @@ class ForestSettings(ModelSettings):
 
     # These two stay None in resolved settings, so that a private arm is the same model as its twin.
     trees: int | None = Field(None, ge=1, le=10_000)
+    """The number of trees. Default: 50; private 100."""
     depth: int | None = Field(None, ge=1, le=100)
+    """The most splits from root to leaf. Default: 16 to 32; private 8."""
 
-    bins: int | None = Field(None, ge=2, le=256)  # of each feature
-    candidates: int | None = Field(None, ge=1)  # features that a node chooses its split from
+    bins: int | None = Field(None, ge=2, le=256)
+    """A feature's bins. Default: 32; images 4."""
+    candidates: int | None = Field(None, ge=1)
+    """The features that a split chooses from. Default: √features."""
     bootstrap: bool = True
-    answer_size: int = Field(2**22, ge=1)  # the most counts that one round asks for
-    shrinkage: float | None = Field(None, ge=0, le=1e9)  # in rows; by default chosen out of bag
+    """Whether each tree resamples the rows."""
+    answer_size: int = Field(2**22, ge=1)
+    """The most counts that a round asks for."""
+    shrinkage: float | None = Field(None, ge=0, le=1e9)
+    """How far a node leans towards its parent, in rows. Default: chosen out of bag."""
 
     def size(self, *, private: bool) -> tuple[int, int]:
         """The trees and their depth. Each further tree or level thins a private leaf's signal."""

@@ -14,9 +14,13 @@ _PRIVATE_SCORINGS = 10
 
 class LstmSettings(GradientSettings):
     layers: int = Field(2, ge=1, le=64)
+    """The number of layers. Default: 2; on subwords 1."""
     hidden: int = Field(32, ge=1, le=4096)
-    tokens: int = Field(500, ge=1)  # a mail's first words, up to this many
-    word_dropout: float = Field(0.0, ge=0, lt=1)  # the share of words that a round leaves out
+    """A layer's width. Default: 32; on subwords 16."""
+    tokens: int = Field(500, ge=1)
+    """How many of a mail's first words are read."""
+    word_dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of words that training leaves out. Default: 0; on subwords 0.4."""
 
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         unused = super().unused_keys(settings)

@@ -21,9 +21,12 @@ class BayesSettings(ModelSettings):
         ),
     )
 
-    alpha: float = Field(1.0, gt=0)  # multinomial: added to each word's total
-    fit_prior: bool = True  # if not, all classes that have rows are equally likely beforehand
-    var_smoothing: float = Field(1e-9, gt=0)  # Gaussian: this share of the largest variance
+    alpha: float = Field(1.0, gt=0)
+    """What is added to each word's total. Default: 1; own mail 0.02."""
+    fit_prior: bool = True
+    """Whether the prior follows the classes' shares. Default: `true`; own mail `false`."""
+    var_smoothing: float = Field(1e-9, gt=0)
+    """The share of the largest variance that is added to all."""
 
     def cannot_go_on(self, settings: Settings) -> str | None:
         if settings.strategy != "fedbayes-average":

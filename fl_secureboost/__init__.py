@@ -38,16 +38,27 @@ class BoostSettings(ModelSettings):
     )
 
     trees: int = Field(25, ge=1, le=MOST_ROUNDS)
+    """The number of trees. Default: 25; more at low rates."""
     depth: int = Field(3, ge=1, le=12)
+    """The splits from root to leaf."""
     bins: int = Field(32, ge=2, le=255)
+    """A feature's quantile bins."""
     learning_rate: float = Field(0.3, gt=0)
-    l2: float = Field(1.0, gt=0)  # on the leaves' values
-    min_child_weight: float = Field(1.0, gt=0)  # the least sum of Hessians in a leaf
-    subsample: float = Field(1.0, gt=0, le=1)  # the chance that a tree trains on a row
-    first_tree_local: bool = False  # whether the first tree has only the label holder's columns
+    """The shrinkage of each tree."""
+    l2: float = Field(1.0, gt=0)
+    """The penalty on leaf values."""
+    min_child_weight: float = Field(1.0, gt=0)
+    """The least sum of Hessians in a leaf."""
+    subsample: float = Field(1.0, gt=0, le=1)
+    """The chance that a tree trains on a row."""
+    first_tree_local: bool = False
+    """Grows the first tree from the label holder's columns alone."""
     encrypt: bool = True
-    key_bits: int = Field(KEY_BITS, ge=1024, le=8192, multiple_of=256)  # Paillier's
-    matching: Literal["ecdh", "rsa"] = "rsa"  # of ids; for own tables "ecdh" is filled in
+    """`false` is for quick experiments, and hides nothing."""
+    key_bits: int = Field(KEY_BITS, ge=1024, le=8192, multiple_of=256)
+    """The size of the Paillier key, which limits the number of classes."""
+    matching: Literal["ecdh", "rsa"] = "rsa"
+    """How ids are matched in private. Default: `ecdh`; `credit` has `rsa`."""
 
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         unused = CPU_ONLY | {"rounds": "SecureBoost takes a round for each of model.trees"}

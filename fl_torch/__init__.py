@@ -17,12 +17,19 @@ _SGD_RATE, _SGD_RATE_ON_WORDS = 0.1, 2.0  # a mail's hashed words have a norm of
 
 
 class TorchSettings(GradientSettings):
-    module: str | None = None  # FILE.py:NAME
-    loss: str | None = None  # likewise
+    module: str | None = None
+    """Your network, as `FILE.py:NAME`."""
+    loss: str | None = None
+    """Your loss, as `FILE.py:NAME`. Default: by outcome."""
     learning_rate: float = Field(_ADAM_RATE, gt=0)
+    """The step size, whose default also follows the batch size and momentum.
+    Default: 0.003; `sgd` 0.1, on words 2."""
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
+    """A site's optimiser, which starts afresh in each round."""
     weight_decay: float = Field(0.0, ge=0)
-    local_momentum: float = Field(0.0, ge=0, lt=1)  # of `sgd`; `momentum` is the server's
+    """The optimiser's weight decay."""
+    local_momentum: float = Field(0.0, ge=0, lt=1)
+    """The momentum of `sgd` at a site."""
 
     def unused_keys(self, settings: Settings) -> dict[str, str]:
         unused = super().unused_keys(settings)

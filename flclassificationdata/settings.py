@@ -33,69 +33,115 @@ class DataSettings(Section):
 
     # One of these four says where the rows are.
     name: str | None = None
+    """A built-in data set."""
     path: str | None = Field(None, min_length=1)
+    """Your own table, mail, images or arrays."""
     remote: Literal["mail", "table"] | None = None
+    """The kind of data that real sites hold."""
     parties: list[str] | None = Field(None, min_length=2)
-    id: str | None = Field(None, min_length=1)  # the column that joins the parties' tables
-    # Of text that does not state its own. In a list, "SITE=NAME" is for one site.
+    """The tables of a vertical study, the label holder's first."""
+    id: str | None = Field(None, min_length=1)
+    """The column that joins the parties' tables. Default: `id`."""
     encoding: str | list[str] | None = Field(None, min_length=1)
+    """The encoding of text that states none; `SITE=NAME` is for one site. Default: guessed."""
 
-    files: list[str] | None = Field(None, min_length=1)  # the tables in `path`, if not all
-    header: list[str] | None = Field(
-        None, min_length=1, max_length=MOST_COLUMNS
-    )  # if files lack one
+    files: list[str] | None = Field(None, min_length=1)
+    """The tables to read in a folder. Default: all."""
+    header: list[str] | None = Field(None, min_length=1, max_length=MOST_COLUMNS)
+    """The column names, for files without them."""
 
-    # What the label is; None is "classes". An analysis has "none", and reads `columns` as they are.
     outcome: Literal["classes", "number", "count", "survival", "none"] | None = None
-    duration: str | None = Field(None, min_length=1)  # of survival: the column of follow-up times
+    """What the label is; `none` is filled in for analyses. Default: `classes`."""
+    duration: str | None = Field(None, min_length=1)
+    """For survival, the column of follow-up times."""
     classes: list[str] | None = Field(None, min_length=2, max_length=MOST_CLASSES)
-    folders: Literal["sites", "labels"] | None = None  # what a folder's first level is
-    label: str | None = Field(None, min_length=1)  # these three name columns
+    """All labels, in order; any other is an error. Default: those found."""
+    folders: Literal["sites", "labels"] | None = None
+    """What the first level of folders stands for. Default: guessed."""
+    label: str | None = Field(None, min_length=1)
+    """The column to predict."""
     site: str | None = Field(None, min_length=1)
+    """The column that names each row's site."""
     text: str | None = Field(None, min_length=1)
-    person: str | None = Field(None, min_length=1)  # a column; one person's rows stay together
-    relabel: list[str] | None = Field(None, min_length=1)  # each "LABEL=CLASS"
-    positive: str | None = Field(None, min_length=1)  # of two classes; by default the rarer
+    """The column that holds a mail's text."""
+    person: str | None = Field(None, min_length=1)
+    """The column of persons, or two as `site+id`. Default: an id that repeats."""
+    relabel: list[str] | None = Field(None, min_length=1)
+    """Renames or joins labels, each as `LABEL=CLASS`."""
+    positive: str | None = Field(None, min_length=1)
+    """The class that thresholds refer to, or survival's event. Default: the rarer."""
 
-    time: str | None = Field(None, min_length=1)  # a column of dates, or for mail "Date"
-    since: Day | None = None  # the first day that is read
-    before: Day | None = None  # the first day that is no longer read
-    test_since: Day | None = None  # rows from this day on are the held-out ones
+    time: str | None = Field(None, min_length=1)
+    """The column of dates, or for mail `Date` or `Received`."""
+    since: Day | None = None
+    """The first day that is read."""
+    before: Day | None = None
+    """The first day that is no longer read."""
+    test_since: Day | None = None
+    """The day from which rows are held out."""
 
     clients: int | None = Field(None, ge=1, le=MOST_CLIENTS)
+    """Deals the rows out to so many sites. Default: the data's sites, or 5."""
     partition: Literal["iid", "dirichlet", "quantity", "label-pairs", "flwr"] | None = None
-    partitioner: str | None = Field(None, min_length=1)  # for "flwr": one of flwr-datasets
+    """How rows are dealt out. Default: `iid`; `mnist` has `label-pairs`."""
+    partitioner: str | None = Field(None, min_length=1)
+    """A partitioner of flwr-datasets, in place of `data.partition`."""
     alpha: float = Field(0.5, gt=0)
+    """The Dirichlet concentration; smaller is more skewed."""
     sites: list[str] | None = Field(None, min_length=1, max_length=MOST_CLIENTS)
+    """The sites that train. Default: all."""
     fraction: float = Field(1.0, gt=0, le=1)
+    """The share of its training rows that each site uses."""
     test_fraction: float | None = Field(None, gt=0, lt=1)
-    folds: int | None = Field(None, ge=2, le=100)  # so many seeds in a row hold each row out once
+    """The share of rows held out. Default: 0.2; `maternal` 0.151."""
+    folds: int | None = Field(None, ge=2, le=100)
+    """Cross-validates: so many consecutive seeds hold each row out once."""
     validation: bool = False
-    # None is "stratified". `flsuite.resolve` fills in "hashed" for a user's own data.
+    """Discards the test rows, and holds out training rows instead."""
     holdout: Literal["hashed", "stratified"] | None = None
+    """How held-out rows are drawn. Default: `stratified`; own data `hashed`."""
 
     split: Literal["grouped", "random"] | None = None
+    """Whether equal rows are held out together.
+    Default: `grouped`; own tables without copies `random`."""
     columns: list[str] | None = Field(None, min_length=1, max_length=MOST_COLUMNS)
-    categories: list[str] | None = Field(None, min_length=1)  # each "COLUMN=CATEGORY"
-    fill: list[str] | None = Field(None, min_length=1)  # each "COLUMN=NUMBER"
-    ranges: list[str] | None = Field(None, min_length=1)  # each "COLUMN=LOW..HIGH"
+    """The columns to learn from. Default: all usable."""
+    categories: list[str] | None = Field(None, min_length=1)
+    """A column's categories, each as `COLUMN=CATEGORY`."""
+    fill: list[str] | None = Field(None, min_length=1)
+    """What an empty cell counts as, each as `COLUMN=NUMBER`."""
+    ranges: list[str] | None = Field(None, min_length=1)
+    """Public bounds, each as `COLUMN=LOW..HIGH`."""
     exclude: list[str] | None = Field(None, min_length=1)
+    """Columns not to learn from."""
     categorical: list[str] | None = Field(None, min_length=1)
-    factors: list[str] | None = None  # filled in: those that only a formula takes as categories
-    missing: list[str] | None = Field(None, min_length=1)  # each "COLUMN=CODE"
-    convert: list[str] | None = Field(None, min_length=1)  # a site's units or codes
-    as_is: list[str] | None = Field(None, min_length=1)  # columns, whatever the checks find
+    """Columns of categories that look like numbers or ids."""
+    factors: list[str] | None = None
+    """Filled in with the columns that only a formula takes as categories."""
+    missing: list[str] | None = Field(None, min_length=1)
+    """Codes for an empty cell, each as `COLUMN=CODE`."""
+    convert: list[str] | None = Field(None, min_length=1)
+    """Converts one site's units or codes, as in `age@south*1/12`."""
+    as_is: list[str] | None = Field(None, min_length=1)
+    """Columns to take as they stand, whatever the checks find."""
 
-    image_size: int | None = Field(None, ge=2, le=256)  # the side to which pictures are scaled
-    colour: bool | None = None  # by default, if any picture has some
+    image_size: int | None = Field(None, ge=2, le=256)
+    """The side to which pictures are scaled. Default: their own, up to 64."""
+    colour: bool | None = None
+    """Whether pictures are read in colour. Default: as found."""
 
     features: Literal["word2vec", "hashed", "tfidf", "subwords"] | None = None
+    """How mail becomes numbers. Default: by model."""
     buckets: int = Field(8192, ge=2, le=2**24)
+    """The buckets that words are hashed to. Default: 8,192; `tfidf` 65,536."""
     dimensions: int = Field(20, ge=1)
-    vectors: str | None = None  # a file of word vectors, or for subwords a model's folder
-    # On the Hugging Face hub: "OWNER/NAME", or "OWNER/NAME@REVISION".
+    """The width of word vectors. Default: 20; `subwords` 256."""
+    vectors: str | None = None
+    """A file of word vectors, or a subword model's folder."""
     subword_model: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
-    domains: bool = False  # whether the domains of a mail's sender and links count as words
+    """The model on the Hugging Face hub, as `OWNER/NAME[@REVISION]`."""
+    domains: bool = False
+    """Counts the domains of a mail's sender and links as words."""
 
     @property
     def encodings(self) -> list[tuple[str, str]]:

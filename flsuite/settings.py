@@ -1,4 +1,8 @@
-"""The settings of one run. docs/studies.md explains each key."""
+"""The settings of one run.
+
+In every settings class, a key's docstring is its row in docs/reference/keys.md. It ends with
+"Default: ..." where the default is filled in later.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -75,6 +79,7 @@ class ModelSettings(Defaultable):
     """The `[model]` table. Each classifier adds its own keys in a subclass."""
 
     name: str
+    """The kind of model, which decides the other keys under `model`."""
     rules: ClassVar[tuple[Rule, ...]] = ()  # a subclass's rows are added to those of its bases
 
     def takes_gradient_steps(self, settings: "Settings") -> bool:
@@ -105,22 +110,36 @@ class PrivacySettings(Defaultable):
     """The `[privacy]` table. Each classifier names the keys that it uses, and their defaults."""
 
     mechanism: str | None = None
+    """`record`, a published mechanism, or `none` to turn privacy off. Default: `record`."""
     epsilon: float | None = Field(None, ge=1e-3, le=1e9)
+    """The privacy budget of the whole run, without which there is no noise."""
     delta: float = Field(1e-5, ge=1e-12, lt=1)
+    """The δ of the guarantee."""
     sites_per_row: int = Field(1, ge=1)
+    """The most sites that hold the same row."""
     repeatable: bool = False
+    """Draws the noise from the seed, **which is not private**."""
     unit: Literal["row", "client"] = "row"
+    """What the guarantee protects."""
     noise: Literal["site", "shared"] = "site"
-    colluders: int = Field(1, ge=0)  # with shared noise: sites that may side with the server
-    # Of a gradient model: whether sites take steps of their own, or the server one for each sum.
+    """Whether each site adds all of its own noise, or a share."""
+    colluders: int = Field(1, ge=0)
+    """With shared noise, the sites that may side with the server."""
     updates: Literal["local", "summed"] | None = None
-    scores: Literal["exact", "noisy"] = "exact"  # real sites send only noisy ones
+    """Whether the sites take DP-SGD's steps, or the server one for each sum. Default: by model."""
+    scores: Literal["exact", "noisy"] = "exact"
+    """Whether scores get noise too, as they always do at real sites."""
 
     clip: float | None = Field(None, ge=1e-12)  # far below, a gradient's norm underflows to 0
+    """The largest L2 norm of a row's gradient, or of an update. Default: by model."""
     sensitivity: float | None = Field(None, gt=0)
+    """The sensitivity that a published mechanism assumes. Default: by mechanism."""
     sampling_rate: float | None = Field(None, gt=0, le=1)
+    """The share of rows in a step of DP-SGD. Default: by model."""
     steps: int | None = Field(None, ge=1, le=MOST_STEPS)
+    """A site's steps of DP-SGD in each round. Default: by model."""
     learning_rate: float | None = Field(None, gt=0)
+    """The learning rate of DP-SGD. Default: by model."""
 
     @property
     def record_level(self) -> bool:
@@ -156,38 +175,50 @@ class PrivacySettings(Defaultable):
 class FaultSettings(Section):
     """The `[faults]` table: faults that are injected on purpose."""
 
-    dropout: float = Field(0.0, ge=0, lt=1)  # the chance that a site misses a round
-    poison: float = Field(0.0, ge=0, lt=1)  # the share of sites that are hostile
-    attack: Literal["reverse", "label-flip", "backdoor"] = "reverse"  # what those do
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The chance that a site misses a round."""
+    poison: float = Field(0.0, ge=0, lt=1)
+    """The share of sites that are hostile."""
+    attack: Literal["reverse", "label-flip", "backdoor"] = "reverse"
+    """What the hostile sites do."""
 
 
 class ClockSettings(Section):
     """The `[clock]` table: what the sites' work and messages take in simulated time."""
 
-    slow: float = Field(0.0, ge=0, lt=1)  # the share of sites that are slow
-    slowdown: float = Field(10.0, ge=1, le=1e6)  # how many times as long those take
-    link: float = Field(10.0, ge=1e-6)  # megabits a second, at each site and each way
-    deadline: float | None = Field(None, gt=0)  # simulated seconds, for one round
+    slow: float = Field(0.0, ge=0, lt=1)
+    """The share of sites that are slow."""
+    slowdown: float = Field(10.0, ge=1, le=1e6)
+    """How many times as long a slow site takes."""
+    link: float = Field(10.0, ge=1e-6)
+    """Each site's bandwidth each way, in megabits a second."""
+    deadline: float | None = Field(None, gt=0)
+    """The simulated seconds that a round waits."""
 
 
 class CompressSettings(Section):
     """The `[compress]` table."""
 
-    bits: int | None = Field(None, ge=2, le=16)  # for each value of a site's update
+    bits: int | None = Field(None, ge=2, le=16)
+    """The bits that a site sends for each weight."""
 
 
 class LinkSettings(Section):
     """The `[superlink]` table: a SuperLink that is running already."""
 
-    address: str | None = None  # host:port of its Control API
-    ca: str | None = None  # the certificate of the CA that signed its own
-    insecure: bool = False  # no TLS
+    address: str | None = None
+    """The `HOST:PORT` of a running SuperLink's Control API."""
+    ca: str | None = None
+    """The certificate of the CA that signed the SuperLink's."""
+    insecure: bool = False
+    """Connects without TLS."""
 
 
 class RaySettings(Section):
     """The `[ray]` table: a Ray cluster that is running already."""
 
-    address: str | None = None  # host:port of its head
+    address: str | None = None
+    """The `HOST:PORT` of a Ray cluster for the simulation engine."""
 
     @field_validator("address")
     @classmethod
@@ -202,36 +233,59 @@ class Settings(Defaultable):
     """`None` asks for the classifier's default, which `flsuite.resolve` fills in."""
 
     seed: int = Field(0, ge=0)
+    """Decides the split, the word vectors, the first weights and the batches."""
     mode: Literal["federated", "central", "local"] = "federated"
-    site: str | None = None  # the one site that trains, in local mode
+    """Whether sites train together, on pooled rows, or each alone."""
+    site: str | None = None
+    """In local mode, the one site that trains. Default: each."""
     engine: Literal["inprocess", "simulation", "deployment", "docker"] = "inprocess"
+    """What runs the server and the sites."""
     superlink: LinkSettings = LinkSettings()
     ray: RaySettings = RaySettings()
     rounds: int | None = Field(None, ge=1, le=MOST_ROUNDS)
-    cohort: int | None = Field(None, ge=1)  # clients drawn for each round; by default all
-    evaluate_every: int = Field(1, ge=1)  # rounds; the final model is always scored
+    """The rounds of training; trees and one-shot models take what they need. Default: by model."""
+    cohort: int | None = Field(None, ge=1)
+    """The clients drawn for each round. Default: all."""
+    evaluate_every: int = Field(1, ge=1)
+    """The rounds between scorings. Default: 1; private LSTM a tenth of `rounds`."""
     strategy: str | None = None
+    """A built-in strategy, `FILE.py:NAME` or `flwr:NAME`. Default: by model."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where a network trains."""
     quorum: int | None = Field(None, ge=1)
+    """The sites that a round needs. Default: a majority; all under masks at real sites."""
     fault_tolerant: bool = False
-    deadline: float = Field(3600.0, gt=0)  # seconds, for one exchange
-    secagg: bool | Literal["pairwise"] = False  # `True` is Flower's SecAgg+
-    max_rows: int = Field(1_000_000, ge=1)  # at one site; it scales the range of secure sums
+    """Skips a round that lacks its quorum, which is then half of the sites."""
+    deadline: float = Field(3600.0, gt=0)
+    """The seconds to wait for the sites' replies."""
+    secagg: bool | Literal["pairwise"] = False
+    """Secure aggregation, by SecAgg+ (`true`) or masks. Default: off; at real sites `pairwise`."""
+    max_rows: int = Field(1_000_000, ge=1)
+    """The most rows at a site, which sets the range of secure sums."""
     audit: bool = False
-    metric: Headline | None = None  # of the report
-    own_metric: str | None = None  # FILE.py:NAME
-    params: dict[str, bool | int | float | str] = Field(default_factory=dict)  # for a user's code
+    """Runs a membership inference attack on the final model."""
+    metric: Headline | None = None
+    """The headline score.
+    Default: `auc`, `f1_macro`, `rmse` or `c_index`, by outcome; built-in data `f1`."""
+    own_metric: str | None = None
+    """A score of your own, as `FILE.py:NAME`."""
+    params: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """A keyword argument for your own network, loss, strategy or metric."""
     privacy: PrivacySettings = PrivacySettings()
     faults: FaultSettings = FaultSettings()
     clock: ClockSettings = ClockSettings()
     compress: CompressSettings = CompressSettings()
-    personalise: bool = False  # whether each site tunes the final model on its own rows
-    start_from: str | None = Field(None, min_length=1)  # a saved model to go on from
-    disjoint: bool = False  # the user's word that it has seen none of this run's rows
-    # In a study, one more run of each arm. In a run, that it trains on the held-out rows too.
+    personalise: bool = False
+    """Has each site tune the final model on its own rows."""
+    start_from: str | None = Field(None, min_length=1)
+    """A saved model to train further."""
+    disjoint: bool = False
+    """Declares that the model in `start_from` has seen none of the rows."""
+    # In a single run, these two say that it is such a run, and at which site it is scored.
     final_fit: bool = False
-    # In a study, `True` adds a run for each site. In a run, the site that it is scored at, unseen.
+    """Adds a run that trains on the held-out rows too."""
     leave_site_out: bool | str = False
+    """Adds a run that is scored at an unseen site: each site, or the named one."""
     data: DataSettings = DataSettings()
     model: SerializeAsAny[ModelSettings]
 

@@ -30,10 +30,13 @@ class AnalysisSettings(Section):
     """One `[[analyses]]` table."""
 
     name: str
+    """Names the analysis and its files."""
     model: Models
+    """The kind of analysis."""
     formula: str
-    # The grid of kaplan-meier. By default, it has round steps that suit the follow-up.
+    """A formula, as in R."""
     times: list[Annotated[float, Field(ge=0)]] | None = Field(None, min_length=1, max_length=100)
+    """The time grid of `kaplan-meier`. Default: round steps."""
 
 
 def _under_noise(settings: Settings) -> str | None:

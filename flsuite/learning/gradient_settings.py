@@ -31,20 +31,33 @@ class GradientSettings(ModelSettings):
     rules = RULES
 
     learning_rate: float = Field(0.01, gt=0)
+    """The size of a site's steps. Default: by model."""
     schedule: Literal["cosine", "constant"] = "cosine"
+    """Whether the learning rate falls over the rounds."""
     batch_size: int = Field(32, ge=1)
-    epochs: int = Field(1, ge=1, le=10_000)  # at each site, in each round
-    steps: int | None = Field(None, ge=1, le=MOST_STEPS)  # so many batches, in place of `epochs`
-    momentum: float = Field(0.9, ge=0, lt=1)  # at the server; FedAdam's beta_1
-    server_rate: float = Field(1.0, gt=0)  # with `fedavgm`
-    # Of other strategies. `None` suits the classifier: see `GradientClassifier.strategy`.
+    """The rows in a batch. Default: 32; image networks up to 128."""
+    epochs: int = Field(1, ge=1, le=10_000)
+    """A site's passes over its rows in each round."""
+    steps: int | None = Field(None, ge=1, le=MOST_STEPS)
+    """A site's batches in each round, in place of `epochs`."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """The server's momentum, or FedAdam's and FedYogi's β₁."""
+    server_rate: float = Field(1.0, gt=0)
+    """Multiplies the step of `fedavgm` and `fedbuff`."""
     mu: float | None = Field(None, ge=0)
+    """The weight of FedProx's proximal term. Default: 0.01, less at high rates."""
     eta: float | None = Field(None, gt=0)
+    """FedAdam's and FedYogi's server rate. Default: 0.01; linear 0.1, on words 1."""
     beta_2: float = Field(0.99, ge=0, lt=1)
+    """The decay of FedAdam's and FedYogi's second moment."""
     tau: float = Field(1e-3, gt=0)
-    byzantine: float = Field(0.2, ge=0, lt=0.5)  # the share of hostile sites that is allowed for
-    selected: int = Field(1, ge=1)  # updates that Krum averages
-    tuning_rounds: int = Field(3, ge=1, le=10_000)  # at each site, with `personalise`
+    """What is added to the root of that moment."""
+    byzantine: float = Field(0.2, ge=0, lt=0.5)
+    """The share of hostile sites that a robust strategy allows for."""
+    selected: int = Field(1, ge=1)
+    """The updates that Krum averages."""
+    tuning_rounds: int = Field(3, ge=1, le=10_000)
+    """A site's rounds under `personalise`."""
 
     def takes_gradient_steps(self, settings: Settings) -> bool:
         return True

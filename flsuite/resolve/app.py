@@ -48,8 +48,10 @@ class AppSettings(Settings):
 
     seed: int = Field(0, ge=0, lt=2**32)  # as NumPy's global generator demands
     app: str
+    """The folder of a Flower app, in place of data and a model."""
     app_digest: str
     app_config: dict[str, Value]  # the whole run configuration
+    """Sets a key of the app's run configuration."""
     serverapp: str
     clientapp: str
     metric: str | None = None  # type: ignore[assignment]  # any that the app reports

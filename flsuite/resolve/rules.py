@@ -1,6 +1,6 @@
 """What does not go together: one table, which the server and every site evaluate alike.
 
-A classifier adds rows in `ModelSettings.rules`. docs/combinations.md is generated from them all.
+A classifier adds rows in `ModelSettings.rules`. docs/reference/rules.md lists them all.
 """
 
 from collections.abc import Callable, Sequence

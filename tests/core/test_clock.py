@@ -7,8 +7,8 @@ import numpy as np
 import party_fixtures
 import pytest
 import trials
-from combinations import REAL
 from core.test_checkpoints import break_off
+from core.test_rules import REAL
 from federation import only_run
 from runs import BAYES, assert_same_model, parameters, run, settings_of
 

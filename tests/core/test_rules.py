@@ -2,12 +2,9 @@
 
 import itertools
 import random
-from collections import Counter
 from pathlib import Path
 
-import combinations
 import pytest
-from combinations import BASE, CHOICES, PRIVATE, REAL
 from promises.stored import DATA
 from runs import BAYES, TORCH, run, settings_of
 
@@ -24,17 +21,45 @@ from flsuite.settings import RuleError
 from flsuite.site.answering.node import Node
 from flsuite.site.approval.policy import Policy
 
-
-def test_the_page_is_what_the_table_gives():
-    found = combinations.PAGE.read_text("utf-8")
-    assert found == combinations.page(), "run `python tests/combinations.py`"
+BASE = {"model.name": "logistic", "data.name": "breast-cancer"}
+PRIVATE = {"privacy.epsilon": 1.0}
+REAL = {"engine": "deployment", "superlink.address": "server:8000", "superlink.ca": "ca.crt"}
+REAL |= {"data.name": None, "data.remote": "table", "data.sites": list("abcde")}
+REAL |= {"data.label": "ill", "data.classes": ["no", "yes"], "data.columns": ["age"]}
+CHOICES = {
+    "Real sites": REAL,
+    "SecAgg+": {"secagg": True},
+    "Pairwise masks": {"secagg": "pairwise"},
+    "An epsilon": PRIVATE,
+    "Shared noise": PRIVATE | {"privacy.noise": "shared"},
+    "Noisy scores": PRIVATE | {"privacy.scores": "noisy"},
+    "Local steps of DP-SGD": PRIVATE | {"privacy.updates": "local"},
+    "Client-level privacy": PRIVATE | {"privacy.unit": "client"},
+    "`cohort`": {"cohort": 3},
+    "`audit`": {"audit": True},
+    "`faults.poison`": {"faults.poison": 0.2},
+    "`compress.bits`": {"compress.bits": 8},
+    "`personalise`": {"personalise": True},
+    "`start_from`": {"start_from": "model.npz"},
+    "`final_fit`": {"final_fit": True},
+    "`leave_site_out`": {"leave_site_out": True},
+    "Strategy `median`": {"strategy": "median"},
+    "Strategy `scaffold`": {"strategy": "scaffold"},
+    "Strategy `newton`": {"strategy": "newton"},
+    "Model `forest`": {"model.name": "forest"},
+}
 
 
 def test_a_site_resolves_each_pair_that_goes_together_to_the_same():
+    together = 0
     for one, other in itertools.combinations(CHOICES.values(), 2):
-        if combinations.cell(one, other, Counter()) == "✓":
+        try:
             found = resolved(BASE | one | other)
-            assert resolved(found) == found
+        except InputError:
+            continue
+        assert resolved(found) == found
+        together += 1
+    assert together > 100
 
 
 OWN_MAIL, OWN_TABLE = {"data.path": str(DATA / "mail")}, {"data.path": str(DATA / "patients.csv")}
