@@ -1,20 +1,28 @@
 """Mail is dated by its arrival, and `compare` holds out the latest part of it."""
 
 import mailbox
+import random
+import re
 import time
 import tomllib
 from datetime import datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
+from scipy import stats
 
 from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.tokens import Texts
 from flclassificationdata.prepared.simulated import prepare
 from flclassificationdata.settings import DataSettings
+from flsuite.cli.parser import main
 from flsuite.experiments.starter_study import write_study
 from flsuite.experiments.study import read_study
+from flsuite.filtering.judge import Judge
+from flsuite.report.statistics.arms import arms_of
+from flsuite.report.statistics.gains import decisions
+from flsuite.store.results import load_results
 
 START = datetime(2024, 1, 1, 12)
 FORGED = datetime(2038, 1, 19)
@@ -199,3 +207,37 @@ def test_compare_says_where_dates_cannot_serve_and_takes_folds(tmp_path, write, 
     assert f"drawn at random, which flatters a filter: most mail in 'spam' {why}." in said
     assert keys["data"]["folds"] == 5
     assert "time" not in keys["data"]
+
+
+@pytest.mark.slow
+def test_compare_promises_what_the_filter_does_and_its_intervals_know_the_luck_of_mail(
+    tmp_path, write, capsys
+):
+    chance, words, latest = random.Random(0), [named("w", k) for k in range(60)], {}
+    for label, count, own_words in [("ham", 300, words[:34]), ("spam", 200, words[26:])]:
+        texts = (chance.sample(own_words, 4) + chance.sample(words, 16) for _ in range(count))
+        mails = [mail(" ".join(text), day) for day, text in enumerate(texts)]
+        write(f"mail/{label}", mails)
+        latest[label] = mails[-count // 5 :]
+    study, *_ = compared(tmp_path / "mail", **{"data.clients": 2, "final_fit": False})
+    study.write_text(study.read_text().partition('[[arms]]\nname = "private"')[0])
+    assert main(["run", str(study), "--out", str(study.parent), "--cores", "1"]) == 0
+    said, model = " ".join(capsys.readouterr().out.split()), study.parent / "latest" / "federated"
+
+    judge = Judge(model, lambda note: None)
+    caught, lost = (sum(judge(raw).is_spam for raw in latest[label]) for label in ("spam", "ham"))
+    assert 0 < caught < 40
+    assert f"On the latest mail it catches {caught} of 40 “spam” ({caught / 40:.0%})" in said
+    limit = re.search(rf"flags {lost} of 60 “ham” \(of new mail, likely under ([\d.]+)%", said)
+    exact = stats.binomtest(lost, 60, alternative="less").proportion_ci().high
+    assert float(limit[1]) == pytest.approx(100 * exact, abs=0.1)
+    assert f"flsuite filter {model}" in said
+
+    (decision,) = decisions(arms_of(load_results(study.parent)))
+    score = decision.arm.score("auc")
+    auc = score.mean  # its variance by Hanley and McNeil, 1982
+    pairs = (
+        auc * (1 - auc) + 39 * (auc / (2 - auc) - auc**2) + 59 * (2 * auc**2 / (1 + auc) - auc**2)
+    )
+    assert score.margin == pytest.approx(2 * (pairs / (40 * 60)) ** 0.5, rel=0.35)
+    assert all(site.gain.margin > 0.03 for site in decision.sites)
