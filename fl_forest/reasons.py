@@ -8,7 +8,7 @@ from flsuite.learning.bins import as_float32
 from flsuite.prediction.contributions import Contrast, Contributions
 from flsuite.store.saved_model import Model
 
-IN_STEPS = True
+IN_STEPS = OF_PROBABILITY = True
 
 
 def contributions(model: Model, x: Features, contrast: Contrast) -> Contributions:

@@ -94,8 +94,10 @@ def run_plan(
             schedule(missing, cores, pool, progress, trials=trials)
         results = load_results(out)
         if not trials:
+            from flsuite.experiments.reasons import store_reasons
             from flsuite.report import write_report
 
+            store_reasons(results, runs)
             latest.publish(results)
             write_report(results)
     return results

@@ -62,7 +62,7 @@ class Contrast(NamedTuple):
 class Contributions(NamedTuple):
     """They add up to the log-odds, the number, or the logarithm of the count or the hazard.
 
-    A forest averages votes, so its own add up to the probability of the class.
+    A forest averages votes. Its own add up to the class's probability: `OF_PROBABILITY = True`.
     """
 
     base: Array  # (rows,)
@@ -83,13 +83,14 @@ def in_own_units(model: Model, margins: Contributions) -> Contributions:
 
 def exact_form(model: Model) -> ModuleType | None:
     """The module `reasons` of the model's package, if that is exact for what the model reads."""
-    module = _module_of(model.classifier.options.name)
+    module = module_of(model.classifier.options.name)
     by_vectors = isinstance(model.encoder, VectorEncoder)
     return None if by_vectors and not hasattr(module, "centre") else module
 
 
 @cache
-def _module_of(name: str) -> ModuleType | None:
+def module_of(name: str) -> ModuleType | None:
+    """By `model.name`, without loading the classifier."""
     package = import_module(registered()[name].module).__package__
     own = f"{package}.reasons"
     return import_module(own) if package and find_spec(own) else None

@@ -62,10 +62,16 @@ def entries(named: Sequence[tuple[str, float]]) -> str:
     """Of pairs with the largest first. That one sets the decimals, and what rounds to 0 goes."""
     if not (named and (size := abs(named[0][1]))):
         return ""
+    style = style_for(size)
+    least = size / 1000 if style.endswith("e") else 0.5 / 10 ** int(style[1:-1])
+    return ", ".join(f"{name} {own:+{style}}" for name, own in named if abs(own) > least)
+
+
+def style_for(size: float) -> str:
+    """The format of figures up to this size."""
     if not 1e-6 <= size < 1e9:
-        return ", ".join(f"{name} {own:+.2e}" for name, own in named if abs(own) >= size / 1000)
-    decimals = 0 if size >= 100 else max(2, 1 - math.floor(math.log10(size)))
-    return ", ".join(f"{name} {own:+.{decimals}f}" for name, own in named if round(own, decimals))
+        return ".2e"
+    return f".{0 if size >= 100 else max(2, 1 - math.floor(math.log10(size)))}f"
 
 
 def shown(name: str, longest: int = _LONGEST_WORD) -> str:

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from flsuite.report import rendering
 from flsuite.report.charts import canvas
-from flsuite.report.outputs import details, unseen
+from flsuite.report.outputs import details, reasons, unseen
 from flsuite.report.outputs.blocks import Block, Heading, Plots, Table, Text
 from flsuite.report.outputs.first_screen import first_screen
 from flsuite.report.statistics.arms import Arm, arms_of, by_data_set
@@ -77,6 +78,9 @@ def _sections(
         yield name, title, [*_each_data_set(arms, blocks_of), *of_the_study.get(name, ())]
         if name == "sites":
             yield "unseen", "A site that the model never saw", unseen.blocks(left_out)
+        if name == "coefficients":
+            weightiest = _each_data_set(arms, partial(reasons.blocks, results.folder))
+            yield "reasons", "What weighed most", weightiest
     yield "methods", "Methods", _methods(results, arms)
 
 
