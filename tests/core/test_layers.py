@@ -1,4 +1,4 @@
-"""Imports run one way. docs/architecture.md draws the same order."""
+"""Imports run one way. docs/development/architecture.md draws the same order."""
 
 import ast
 import sys

@@ -79,7 +79,9 @@ def test_a_notebook_draws_its_figures(path):
 
 def test_the_manuals_classifier_needs_no_change_to_the_suite(tmp_path, tiny_enron):
     blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/adding-a-classifier.md").read_text(), re.DOTALL
+        r"```python\n(.*?)```",
+        (ROOT / "docs/development/adding-a-classifier.md").read_text(),
+        re.DOTALL,
     )
     package, record = tmp_path / "fl_centroid", tmp_path / "centroid-1.dist-info"
     package.mkdir()
@@ -100,13 +102,21 @@ def test_the_manuals_classifier_needs_no_change_to_the_suite(tmp_path, tiny_enro
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("results/**/*.md")]
     link = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
     links = [(path, *found) for path in pages for found in link.findall(path.read_text())]
     assert len(links) > 50
-    for path, target, anchor in links:
-        page = path.parent / target if target else path
-        assert page.exists(), (path, target)
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles}
+    assert [found for found in links if not leads_somewhere(*found)] == []
+
+
+def leads_somewhere(path, target, anchor):
+    page = path.parent / target if target else path
+    if not (anchor and page.exists()):
+        return page.exists()
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    listed = set(re.findall(r"\]\((docs/[^)#]*\.md)", (ROOT / "README.md").read_text()))
+    assert listed == {path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md")}
