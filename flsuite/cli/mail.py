@@ -23,7 +23,7 @@ def filter(model: Path, **options: Any) -> int:
         with redirect_stdout(sys.stderr):  # what a classifier prints is no part of the mail
             from flsuite.filtering.judge import Judge
 
-            verdict = Judge(model, lambda _: None, **options)(mail)
+            verdict = Judge(model, _warn, **options)(mail)
     except (Exception, SystemExit) as error:
         status = pass_on(mail)
         own = isinstance(error, InputError | RunError)
@@ -33,6 +33,12 @@ def filter(model: Path, **options: Any) -> int:
     if verdict.fault:
         note(f"flsuite: unsure of {verdict.fault}")
     return status
+
+
+def _warn(line: str) -> None:
+    """A mail server would log a mere note for every mail."""
+    if line.startswith("Warning:"):
+        note(line)
 
 
 def pass_on(mail: bytes) -> int:
@@ -52,22 +58,34 @@ def _write(mail: bytes, fields: dict[str, str]) -> int:
     return 0
 
 
-def serve(model: Path, port: int, max_size: int, **options: Any) -> int:
-    from flsuite.filtering.current import CurrentModel
-    from flsuite.filtering.spamd import HOST, Spamd
-
+def serve(model: Path, port: int, max_size: int, allow_tell: bool, **options: Any) -> int:
     if not 0 <= port < 2**16:
         raise InputError(f"--port must be from 0 to 65535, not {port}")
     if not 0 < max_size <= MAIL_BYTES:
         raise InputError(f"--max-size must be from 1 to {MAIL_BYTES} bytes, not {max_size}")
-    judge = CurrentModel(model, note, **options)
+    if "numpy" not in sys.modules:  # a fork would wait for ever for a library's threads
+        os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
+    import asyncio
+
+    from flsuite.filtering.current import CurrentModel
+    from flsuite.filtering.server import HOST, Server
+    from flsuite.filtering.workers import Workers
+
+    workers = Workers(lambda say: CurrentModel(model, say, **options), max_size, note)
     try:
-        server = Spamd(port, judge, max_size, note)
+        server = Server(port, workers, note, allow_tell=allow_tell)
     except OSError as error:
-        raise InputError(f"cannot listen on {HOST}:{port}: {error.strerror}") from error
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with server, suppress(KeyboardInterrupt):  # closing waits for the requests under way
-        address = f"{HOST}:{server.server_address[1]}"
-        note(f"Answering spamc on {address}, for mail of up to {max_size:,} bytes.")
-        server.serve_forever()
+        raise InputError(
+            f"cannot listen on {HOST}:{port}: {os.strerror(error.errno or 0)}"
+        ) from error
+
+    async def until_signalled() -> None:
+        loop, running = asyncio.get_running_loop(), asyncio.create_task(server.run())
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, lambda *_: loop.call_soon_threadsafe(running.cancel))
+        note(f"Answering spamc on {HOST}:{server.port}, for mail of up to {max_size:,} bytes.")
+        with suppress(asyncio.CancelledError):  # a second signal does not wait
+            await running
+
+    asyncio.run(until_signalled())
     return 0

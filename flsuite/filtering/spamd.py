@@ -1,126 +1,119 @@
-"""SpamAssassin's spamd protocol, version 1.5, on loopback: one request for each connection."""
+"""SpamAssassin's spamd protocol, version 1.5: what a request says, and the bytes that answer it."""
 
 import math
 import re
-import socket
-import socketserver
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from flsuite.filtering.headers import stamped
 from flsuite.filtering.judge import Verdict
+from flsuite.prediction.rule import UNSURE
 
-HOST = "127.0.0.1"
-MOST_CLIENTS = 64  # at once; further ones wait to be accepted
-SILENCE_S = 30.0
 REQUIRED = 5.0  # the score from which a mail is spam, as is usual with SpamAssassin
+HEAD_BYTES = 4096  # of a request, before its mail
 
-_REQUEST = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
-_COMMANDS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS")
-_LINE_BYTES, _MOST_FIELDS = 1024, 32
+_FIRST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
+_EMPTY_LINE = re.compile(rb"\n\r?\n")
+_COMMANDS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
 _CODES = {"EX_DATAERR": 65, "EX_UNAVAILABLE": 69, "EX_TEMPFAIL": 75, "EX_PROTOCOL": 76}
+_VALUE_BYTES = 700  # with its name and in base64, a field then fits a line of 998
+_OK = "SPAMD/1.1 0 EX_OK"
+
+Reply = list[bytes | memoryview]
+WITHOUT_MAIL = {"PING": b"SPAMD/1.5 0 PONG\r\n", "SKIP": b""}
 
 
-class _RefusedError(Exception):
-    """Its arguments are a key of `_CODES`, and the reason."""
+class Model(Protocol):
+    def __call__(self, raw: bytes, /, *, explain: bool = False) -> Verdict: ...
+    def tell(self, raw: bytes, is_spam: bool | None, /) -> bool: ...
 
 
-class Spamd(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
-    request_queue_size = socket.SOMAXCONN
-
+class RefusedError(Exception):
     def __init__(
-        self, port: int, judge: Callable[[bytes], Verdict], limit: int, note: Callable[[str], None]
+        self, code: Literal["EX_DATAERR", "EX_UNAVAILABLE", "EX_TEMPFAIL", "EX_PROTOCOL"], why: str
     ) -> None:
-        self.judge, self.limit, self.note = judge, limit, note
-        self._places = threading.Semaphore(MOST_CLIENTS)
-        super().__init__((HOST, port), _Connection)
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        self._places.acquire()
-        super().process_request(request, client_address)
-
-    def shutdown_request(self, request: Any) -> None:
-        super().shutdown_request(request)
-        self._places.release()
+        super().__init__(why)
+        said = f"SPAMD/1.5 {_CODES[code]} {code} {' '.join(why.split())[:200]}\r\n"
+        self.reply = said.encode("ascii", "replace")
 
 
-class _Connection(socketserver.StreamRequestHandler):
-    server: Spamd
-    timeout = SILENCE_S
+@dataclass(frozen=True)
+class Request:
+    command: str
+    version: tuple[int, int]
+    length: int | None = None  # of the mail; without one, it ends when the client stops sending
+    is_spam: bool | None = None  # what TELL says of it; None forgets
 
-    def handle(self) -> None:
-        try:
-            self.wfile.write(self._reply())
-        except _RefusedError as error:
-            self._refuse(*error.args)
-        except OSError as error:
-            self.server.note(f"A client was dropped: {error}")
-        except Exception as error:
-            self._refuse("EX_TEMPFAIL", f"{type(error).__name__}: {error}")
 
-    def _refuse(self, code: str, reason: str) -> None:
-        self.server.note(f"A request was refused: {reason}")
-        said = f"SPAMD/1.5 {_CODES[code]} {code} {' '.join(reason.split())[:200]}\r\n"
-        with suppress(OSError):
-            self.wfile.write(said.encode("ascii", "replace"))
-            self.connection.shutdown(socket.SHUT_WR)
-            while self.rfile.read(1 << 16):  # closing on unread bytes would destroy the reply
-                pass
+def parse(received: bytes, *, allow_tell: bool) -> tuple[Request, bytes] | None:
+    """The request and the start of its mail, or None if more must be received first."""
+    if b"\n" not in received and len(received) < HEAD_BYTES:
+        return None
+    if not (first := _FIRST_LINE.match(received)):
+        raise RefusedError("EX_PROTOCOL", "the first line is not COMMAND SPAMC/VERSION")
+    command, version = first[1].decode(), (int(first[2]), int(first[3]))
+    if command in WITHOUT_MAIL:  # Monit sends no empty line after its PING
+        return Request(command, version), b""
+    if command not in _COMMANDS:
+        raise RefusedError("EX_PROTOCOL", f"there is no command {command}")
+    if not (empty := _EMPTY_LINE.search(received, 0, HEAD_BYTES)):
+        if len(received) < HEAD_BYTES:
+            return None
+        raise RefusedError("EX_PROTOCOL", "no empty line follows the request's headers")
+    fields = {}
+    for line in received[first.end() : empty.start()].lower().splitlines():
+        name, colon, value = line.partition(b":")
+        if not colon:
+            raise RefusedError("EX_PROTOCOL", "no empty line follows the request's headers")
+        fields[name.strip()] = value.strip()
+    if b"compress" in fields:
+        raise RefusedError("EX_DATAERR", "compressed mail is not read: call spamc without -z")
+    if (length := fields.get(b"content-length")) is not None and not length.isdigit():
+        raise RefusedError("EX_PROTOCOL", "Content-length is not a number")
+    is_spam = _told(fields, allow_tell) if command == "TELL" else None
+    request = Request(command, version, None if length is None else int(length), is_spam)
+    return request, received[empty.end() :]
 
-    def _reply(self) -> bytes:
-        if not (line := self.rfile.readline(_LINE_BYTES)):  # a monitor that only connects
-            return b""
-        if not (request := _REQUEST.fullmatch(line)):
-            raise _RefusedError("EX_PROTOCOL", "the first line is not COMMAND SPAMC/VERSION")
-        command, fields = request[1].decode(), self._fields()
-        if command in ("PING", "SKIP"):
-            return b"SPAMD/1.5 0 PONG\r\n" if command == "PING" else b""
-        if command == "TELL":
-            raise _RefusedError("EX_UNAVAILABLE", "the model learns only in a run")
-        if command not in _COMMANDS:
-            raise _RefusedError("EX_PROTOCOL", f"there is no command {command}")
-        mail = self._mail(fields)
-        if (verdict := self.server.judge(mail)).fault:
-            self.server.note(f"Unsure of {verdict.fault}")
-        body = _body(command, mail, verdict)
-        lines = ["SPAMD/1.1 0 EX_OK"]
-        # Exim speaks version 1.2, and fails on a length before a report.
-        knows_lengths = (int(request[2]), int(request[3])) >= (1, 3)
-        if command in ("PROCESS", "HEADERS") or (knows_lengths and command != "CHECK"):
-            lines.append(f"Content-length: {len(body)}")
-        lines.append(f"Spam: {verdict.is_spam} ; {score(verdict):.1f} / {REQUIRED:.1f}")
-        return "\r\n".join([*lines, "", ""]).encode() + body
 
-    def _fields(self) -> dict[bytes, bytes]:
-        fields: dict[bytes, bytes] = {}
-        for _ in range(_MOST_FIELDS):
-            if not (line := self.rfile.readline(_LINE_BYTES).strip()):
-                return fields
-            name, colon, value = line.partition(b":")
-            if not colon:
-                break
-            fields[name.strip().lower()] = value.strip()
-        raise _RefusedError("EX_PROTOCOL", "no empty line follows the request's headers")
+def _told(fields: dict[bytes, bytes], allowed: bool) -> bool | None:
+    sets, removes = fields.get(b"set", b""), fields.get(b"remove", b"")
+    if b"remote" in sets + removes:
+        raise RefusedError("EX_UNAVAILABLE", "no mail is reported to anyone: use spamc -L, not -C")
+    if not allowed:
+        raise RefusedError("EX_UNAVAILABLE", "to take corrections, start serve with --allow-tell")
+    if (sets, removes) == (b"", b"local"):
+        return None
+    if (sets, removes) == (b"local", b"") and fields.get(b"message-class") in (b"spam", b"ham"):
+        return fields[b"message-class"] == b"spam"
+    raise RefusedError(
+        "EX_PROTOCOL", "TELL needs Set: local and a Message-class of spam or ham, or Remove: local"
+    )
 
-    def _mail(self, fields: dict[bytes, bytes]) -> bytes:
-        if b"compress" in fields:
-            raise _RefusedError("EX_DATAERR", "compressed mail is not read: call spamc without -z")
-        limit = self.server.limit
-        too_large = _RefusedError("EX_DATAERR", f"the mail is over the limit of {limit:,} bytes")
-        if (length := fields.get(b"content-length")) is None:
-            mail = self.rfile.read(limit + 1)
-        elif not length.isdigit():
-            raise _RefusedError("EX_PROTOCOL", "Content-length is not a number")
-        elif int(length) > limit:
-            raise too_large
-        elif len(mail := self.rfile.read(int(length))) < int(length):
-            raise _RefusedError("EX_PROTOCOL", "the mail is shorter than its Content-length")
+
+def answer(
+    request: Request, mail: bytes, model: Model, limit: int, note: Callable[[str], None]
+) -> Reply:
+    """A mail of over `limit` bytes is unsure. Refused, it would keep any forged label."""
+    command = request.command
+    too_large = f"the mail: it is over the limit of {limit:,} bytes (--max-size)."
+    if command == "TELL":
         if len(mail) > limit:
-            raise too_large
-        return mail
+            raise RefusedError("EX_DATAERR", f"cannot learn from {too_large}")
+        did = "DidRemove: local" if request.is_spam is None else "DidSet: local"
+        return [_head(_OK, did) if model.tell(mail, request.is_spam) else _head(_OK)]
+    if len(mail) > limit:
+        verdict = Verdict(UNSURE, fault=too_large)
+    else:
+        verdict = model(mail, explain=command.startswith("REPORT"))
+    if verdict.fault:
+        note(f"Unsure of {verdict.fault}")
+    body, lines = _body(command, mail, verdict), [_OK]
+    # Exim speaks version 1.2, and fails on a length before a report.
+    if command in ("PROCESS", "HEADERS") or (request.version >= (1, 3) and command != "CHECK"):
+        lines.append(f"Content-length: {sum(map(len, body))}")
+    lines.append(f"Spam: {verdict.is_spam} ; {score(verdict):.1f} / {REQUIRED:.1f}")
+    return [_head(*lines), *body]
 
 
 def score(verdict: Verdict) -> float:
@@ -131,12 +124,23 @@ def score(verdict: Verdict) -> float:
     return math.floor(10 * min(max(REQUIRED + verdict.margin, low), high) + 1e-9) / 10
 
 
-def _body(command: str, mail: bytes, verdict: Verdict) -> bytes:
+def _head(*lines: str) -> bytes:
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def _body(command: str, mail: bytes, verdict: Verdict) -> Reply:
     if command in ("PROCESS", "HEADERS"):
         head, rest = stamped(mail, verdict.fields)
-        return head + rest if command == "PROCESS" else head
+        return [head, rest] if command == "PROCESS" else [head]
     if command == "SYMBOLS":
-        return f"FLSUITE_{re.sub('[^A-Z0-9]', '_', verdict.label.upper())}".encode()
+        return [f"FLSUITE_{re.sub('[^A-Z0-9]', '_', verdict.label.upper())}".encode()]
     if command == "REPORT" or (command == "REPORT_IFSPAM" and verdict.is_spam):
-        return stamped(b"", verdict.fields)[0]
-    return b""
+        return [stamped(b"", {name: _cut(value) for name, value in verdict.fields.items()})[0]]
+    return []
+
+
+def _cut(value: str) -> str:
+    """Exim makes headers of a report, and will not relay a mail with too long a line."""
+    if len(encoded := value.encode()) <= _VALUE_BYTES:
+        return value
+    return encoded[:_VALUE_BYTES].decode(errors="ignore") + "..."
