@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = add("demo", "compare on four made-up hospitals, with no download")
     run = add("run", "run what is missing of a study, then write its report")
-    run.add_argument("study", type=Path, metavar="STUDY.toml")
+    run.add_argument("study", type=Path, metavar="STUDY.toml", help="the study file")
     run.add_argument("--dry-run", action="store_true", help="check the study and list its runs")
     run.add_argument(
         "--quick",
@@ -123,7 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--cores", type=int, metavar="N", help="cores to use (default: all)")
 
     report = add("report", "rebuild report.html and the CSV files from the stored runs")
-    report.add_argument("folder", type=Path, metavar="DIR")
+    report.add_argument("folder", type=Path, metavar="DIR", help="a results folder")
     report.add_argument("--paper", action="store_true", help="also table.tex and figures/*.pdf")
     report.add_argument(
         "--sd",
@@ -134,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = add(
         "predict",
-        "classify mail, table rows or images, as CSV on standard output",
+        "apply a model to table rows, mail or images, as CSV on standard output",
         module="predict",
     )
     predict.add_argument("model", type=Path, metavar="MODEL", help="a model file or run folder")
@@ -180,9 +180,13 @@ def _parser() -> argparse.ArgumentParser:
 
     filter_ = add("filter", "add a label to one mail, from standard input to output", module="mail")
     serve = add("serve", "answer SpamAssassin's spamc on loopback", module="mail")
-    serve.add_argument("--port", type=int, default=783, metavar="N", help="spamd's by default: 783")
+    serve.add_argument("--port", type=int, default=783, metavar="N", help="the port (783)")
     serve.add_argument(
-        "--max-size", type=int, default=10 << 20, metavar="BYTES", help="of a mail (10 MiB)"
+        "--max-size",
+        type=int,
+        default=10 << 20,
+        metavar="BYTES",
+        help="the largest mail to read (10 MiB)",
     )
     serve.add_argument("--allow-tell", action="store_true", help="take corrections from `spamc -L`")
     learn = add("learn", "correct a model of mail, on this machine", module="learn")
@@ -236,7 +240,7 @@ def _parser() -> argparse.ArgumentParser:
         help="enron, enron-raw, mnist, maternal, credit, or the hub's OWNER/NAME",
     )
     check = add("check", "print the notes and warnings on a study's data", data, "data")
-    check.add_argument("study", type=Path, metavar="STUDY.toml")
+    check.add_argument("study", type=Path, metavar="STUDY.toml", help="the study file")
     for command in (run, compare, check):
         command.add_argument(
             "--set",
@@ -252,11 +256,13 @@ def _parser() -> argparse.ArgumentParser:
         data,
         "data",
     )
-    show.add_argument("path", type=Path, metavar="PATH")
+    show.add_argument("path", type=Path, metavar="PATH", help="a file or folder")
     show.add_argument("--header", metavar="A,B,C", help="column names, for a table that has none")
     for command in (compare, predict, filter_, serve, learn, show):
         command.add_argument(
-            "--encoding", metavar="NAME", help="of text that states none, such as cp1252 (guessed)"
+            "--encoding",
+            metavar="NAME",
+            help="the encoding of text that states none, such as cp1252 (guessed)",
         )
 
     deploy = add_group("deploy", "set up and run a real federation")
@@ -266,9 +272,11 @@ def _parser() -> argparse.ArgumentParser:
         deploy,
         "deploy",
     )
-    init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument("folder", type=Path, metavar="DIR", help="the folder to write")
     init.add_argument("--sites", required=True, metavar="A,B,C", help="the sites' names")
-    init.add_argument("--host", default="localhost", help="the server, as the sites know it")
+    init.add_argument(
+        "--host", default="localhost", help="the server, as the sites know it (localhost)"
+    )
     init.add_argument("--port", type=int, default=8443, help="the port that sites reach (8443)")
     server = add("server", "run the SuperLink behind its proxy", deploy, "deploy")
     site = add("site", "run a site's SuperNode", deploy, "deploy")
@@ -286,16 +294,18 @@ def _parser() -> argparse.ArgumentParser:
         }.items()
     }
     for command in (server, site, status, *at_site.values()):
-        command.add_argument("bundle", type=Path, metavar="BUNDLE", help="from `deploy init`")
+        command.add_argument(
+            "bundle", type=Path, metavar="BUNDLE", help="its folder from `deploy init`"
+        )
     for name in ("approve", "revoke"):
-        at_site[name].add_argument("name", metavar="ID")
+        at_site[name].add_argument("name", metavar="ID", help="the study, as `review` names it")
     at_site["approve"].add_argument(
         "--budget",
         type=float,
         metavar="EPSILON",
         help="also for later runs on new rows, until they have spent this much together",
     )
-    at_site["promote"].add_argument("run", metavar="RUN", help="its name, or the end of that")
+    at_site["promote"].add_argument("run", metavar="RUN", help="the run's name, or its ending")
     site.add_argument(
         "--rehearsal",
         action="store_true",
@@ -310,12 +320,16 @@ def _parser() -> argparse.ArgumentParser:
     bar = add("bar", "bar a site, also from a running server", deploy, "deploy")
     renew = add("renew", "renew the certificates, for the same keys", deploy, "deploy")
     for command in (more, bar, renew):
-        command.add_argument("folder", type=Path, metavar="DIR", help="that `deploy init` wrote")
+        command.add_argument(
+            "folder", type=Path, metavar="DIR", help="the folder from `deploy init`"
+        )
     for command in (more, bar):
-        command.add_argument("name", metavar="SITE")
+        command.add_argument("name", metavar="SITE", help="the site's name")
     renew.add_argument("--host", help="a new name of the server, beside those that it has")
 
     offline = add("offline", "run a command with loopback only, then end what it left running")
-    offline.add_argument("program", metavar="COMMAND")
-    offline.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT")
+    offline.add_argument("program", metavar="COMMAND", help="the program to run")
+    offline.add_argument(
+        "arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT", help="its arguments"
+    )
     return parser

@@ -68,6 +68,7 @@ class Judge:
         with reading(path):
             parameters, least = section(arrays, "model/"), self.rule.least_known
             self._knows = word_test(name, self._model.encoder, parameters, least)
+        self._labels = _labels(classes)
         self.read_corrections()
 
     def read_corrections(self) -> None:
@@ -93,7 +94,7 @@ class Judge:
         if not found.is_known:
             return Verdict(UNSURE, probability, reasons=reasons)
         margin = float(log_odds(predictions)[0, shown]) - self._least_odds
-        label = UNSURE if unsure else rule.classes[chosen]
+        label = UNSURE if unsure else self._labels[chosen]
         return Verdict(label, probability, bool(chosen == rule.positive), margin, reasons=reasons)
 
     @property
@@ -102,6 +103,15 @@ class Judge:
             return self.rule.odds or 0.0
         threshold = min(max(self.rule.threshold, 1e-12), 1 - 1e-12)
         return math.log(threshold / (1 - threshold))
+
+
+def _labels(classes: list[str]) -> list[str]:
+    """A recipe looks for "spam", whatever the mail program has called its junk folder."""
+    if (junk := spam_class(classes)) is None:
+        return classes
+    if len(classes) == 2:
+        return ["spam", "ham"] if junk == 0 else ["ham", "spam"]
+    return ["spam" if place == junk else name for place, name in enumerate(classes)]
 
 
 def _without_separator(raw: bytes) -> bytes:

@@ -198,11 +198,12 @@ def _positive(
 def _labels(
     predictions: Array, rule: DecisionRule, chosen: Array, doubts: Array, probabilities: bool
 ) -> dict[str, Any]:
-    """The confidence of an unsure row is that of the class which it would else have."""
+    """The confidence of an unsure row is that of its likeliest class."""
     chances, classes = np.exp(predictions).astype(np.float64), rule.classes
+    shown = np.where(doubts, chances.argmax(axis=1), chosen)
     columns: dict[str, Any] = {
         "label": np.array([*classes, UNSURE], object)[np.where(doubts, -1, chosen)].tolist(),
-        "confidence": chances[np.arange(len(chosen)), chosen].tolist(),
+        "confidence": chances[np.arange(len(chosen)), shown].tolist(),
     }
     if probabilities:
         columns |= {f"p_{label}": chances[:, k].tolist() for k, label in enumerate(classes)}

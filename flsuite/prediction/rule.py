@@ -134,6 +134,7 @@ def _by_rate(
     if rate is None and unsure_from is None:
         unsure_from = _chance(min(counts.within(wanted).odds, 0))
     spam, other = rule.classes[:: -1 if rule.positive else 1]
+    digits = min(6 + int(max(found.odds, 0) / math.log(10)), 16)  # after its leading nines
     if counts.least_rate > wanted:
         note(
             f"{'Note' if rate is None else 'Warning'}: {counts.negatives:,} held-out '{other}' "
@@ -141,7 +142,7 @@ def _by_rate(
             f"they can show, for {math.ceil(counts.least_rate * 1e4) / 1e4:g}."
         )
     note(
-        f"The threshold is {threshold:.6g}"
+        f"The threshold is {threshold:.{digits}g}"
         + (f", for a false-positive rate of at most {wanted:g}" * (counts.least_rate <= wanted))
         + f". Of the {counts.held_out} rows it flags {found.false_positives:,} of "
         f"{counts.negatives:,} '{other}' and {found.true_positives:,} of {counts.positives:,} "

@@ -169,3 +169,14 @@ def test_the_usual_models_need_no_heavy_import(trained):
     done = subprocess.run(command, input=SPAM, capture_output=True, check=True)
     loaded = set(re.findall(r"\| +(\w+)", done.stderr.decode()))
     assert loaded & {"numpy", "pandas", "pydantic", "scipy", "sklearn", "torch"} == {"numpy"}
+
+
+def test_a_mailboxs_own_folder_names_give_the_labels_that_recipes_look_for(
+    trained, office, tmp_path, filtered
+):
+    (tmp_path / "box").mkdir()
+    for name, folder in (("ham", "Posteingang"), ("spam", "Junk-E-Mail")):
+        shutil.copy(office / "train" / f"{name}.mbox", tmp_path / "box" / f"{folder}.mbox")
+    model = trained(**{"data.path": str(tmp_path / "box")})
+    ham = b"Subject: agenda\n\nmeeting minutes budget report lunch project review\n"
+    assert [verdict(filtered(mail, model)[0])[0] for mail in (SPAM, ham)] == ["spam", "ham"]
