@@ -1,4 +1,4 @@
-# A SuperLink behind its proxy, and six SuperNodes. docs/deployment.md explains it.
+# A SuperLink behind its proxy, and six SuperNodes. docs/guides/deployment.md explains it.
 # One person holds all rows here, so each site approves any study that fits (--rehearsal).
 #
 #   docker build -t flsuite -f docker/Dockerfile .

@@ -2,7 +2,7 @@
 
     python benchmarks/heart_sites.py RESULTS
 
-RESULTS is the folder that the command in docs/own-data.md wrote. scikit-learn gets the same splits
+RESULTS is the folder that the command in docs/figures.md wrote. scikit-learn gets the same splits
 and columns, standardises them, and fits its logistic regression with the arm's penalty.
 """
 

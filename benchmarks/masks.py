@@ -2,7 +2,7 @@
 
 The run is Naive Bayes on `credit`. With `--tfidf ROUNDS` it is private logistic regression on the
 tf-idf of `enron`. "With messages", each site masks for itself and draws its own share of the noise,
-as a real one does, which the engine otherwise spares it (docs/engines.md).
+as a real one does, which the engine otherwise spares it (docs/guides/engines.md).
 """
 
 import argparse

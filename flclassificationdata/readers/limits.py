@@ -1,4 +1,4 @@
-"""The most that the readers accept. docs/inputs.md and docs/mail-inputs.md state the same."""
+"""The most that the readers accept. The pages on inputs in docs/reference/ state the same."""
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.limits import MOST_COLUMNS, check_limit

@@ -47,6 +47,7 @@ def run(
             print("This was a quick trial. Its scores say nothing of those of the whole study.")
         return status
 
+    trials = []
     if any(run.tune for run in plan) and (trials := tuning.trials_of(plan)):
         plan, out = trials, out / tuning.FOLDER
         print("These are the trials on validation rows. The study's own runs follow from them.")
@@ -55,7 +56,7 @@ def run(
         if planned.settings.data.remote:  # its name ends in a digest of what the sites will say
             state, name = "to ask", f"{name.rpartition('-')[0]}-*"
         print(f"{state:<9} {name}  {caption(planned)}")
-        if planned.settings.mode == "federated":
+        if planned.settings.mode == "federated" and not trials:
             print(f"    {launch.plain_command(planned.settings, out)}")
     return 0
 

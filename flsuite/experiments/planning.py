@@ -1,7 +1,7 @@
-"""The runs that a study asks for, and warnings of keys that it sets in vain."""
+"""The runs that a study asks for, and warnings of what it does not mean."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ def plan_study(
     else:
         plan = expand(study, overrides, Path(), quick)
     check_tuning(plan)
-    for warning in idle_key_warnings(plan):
+    for warning in [*idle_key_warnings(plan), *_unequal_steps(plan)]:
         note(warning)
     return plan
 
@@ -44,3 +44,20 @@ def idle_key_warnings(plan: Iterable[StudyRun]) -> list[str]:
             sweep = ", so its sweep repeats the same run" if swept else ""
             warnings.append(f"Warning: {key} has no effect on {where}{sweep}: {reason}.")
     return warnings
+
+
+def _unequal_steps(plan: Iterable[StudyRun]) -> Iterator[str]:
+    """Under an epsilon FedAvg takes summed steps by default, which other strategies cannot."""
+    strategies: defaultdict[bool, set[str]] = defaultdict(set)
+    for run in plan:
+        settings = run.settings
+        if not run.app and settings.mode == "federated" and settings.privacy.record_level:
+            chosen = settings.privacy.summed and "privacy.updates" in run.given
+            if settings.model.takes_gradient_steps(settings) and not chosen:
+                strategies[settings.privacy.summed].add(str(settings.strategy))
+    if strategies[True] and strategies[False] - strategies[True]:
+        yield (
+            f"Warning: {listed(sorted(strategies[True]))} takes summed steps of DP-SGD, and the "
+            "other strategies take local ones, so more than the strategy differs. For a fair "
+            'comparison set privacy.updates = "local".'
+        )

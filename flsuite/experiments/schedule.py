@@ -228,7 +228,7 @@ def _metrics_said(run: app_runs.AppRun) -> str:
 
 def _score_said(record: records.RunRecord, settings: Settings) -> str:
     if record.analyses:
-        return counted(sum(own.exchanges for own in record.analyses), "exchange")
+        return "finished"
     if settings.final_fit:
         return "fitted on all rows"
     if kept_aside(record):

@@ -1,6 +1,6 @@
 """The threshold of a model of a rare outcome, which the likeliest class would hardly ever name.
 
-It is an array of the model, so it goes wherever the model goes. docs/results.md has the method.
+It is an array of the model, so it goes wherever that goes. docs/guides/results.md has the method.
 """
 
 from collections.abc import Sequence

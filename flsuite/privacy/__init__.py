@@ -1,1 +1,1 @@
-"""Differential privacy and secure sums. docs/threat-model.md says what they protect."""
+"""Differential privacy and secure sums. docs/guides/threat-model.md says what they protect."""

@@ -295,7 +295,7 @@ class RunRecord(BaseModel):
     # For `--max-fpr`: counts taken over from another model, where the model's file holds none.
     cuts: list[dict[str, Any]] | None = None
     # Of a rare outcome: the probability from which the model answers `Data.positive`, and the
-    # validation rows that chose it. With none, docs/results.md says what did.
+    # validation rows that chose it. With none, docs/guides/results.md says what did.
     threshold: float | None = None
     threshold_rows: int | None = None
     intervals: dict[str, tuple[float, float]] = {}  # 95%, of the final scores if they are noisy

@@ -2,7 +2,7 @@ import pytest
 
 from flclassificationdata.errors import InputError
 from flsuite.cli.parser import main
-from flsuite.experiments.planning import idle_key_warnings
+from flsuite.experiments.planning import idle_key_warnings, plan_study
 from flsuite.experiments.study import read_study
 
 
@@ -91,3 +91,14 @@ def test_the_command_warns_and_still_runs(tmp_path, capsys):
     read(tmp_path, "naive-bayes", "rounds = [2, 3]")
     assert main(["run", str(tmp_path / "study.toml"), "--dry-run"]) == 0
     assert "Warning: rounds has no effect" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_unfair"),
+    [({}, True), ({"privacy.updates": "local"}, False), ({"strategy": "fedavg"}, False)],
+)
+def test_private_strategies_that_take_different_steps_are_named(keys, is_unfair):
+    study = {"data.name": "digits", "model.name": "logistic", "privacy.epsilon": 1.0}
+    said = []
+    plan_study(study | {"strategy": ["fedavg", "fedprox"]} | keys, {}, said.append)
+    assert any("fedavg takes summed steps" in line for line in said) == is_unfair

@@ -1,6 +1,6 @@
 """A message's MIME tree, within limits that hold for all of its parts together.
 
-The standard library builds the tree. docs/mail-inputs.md says why mail-parser cannot.
+The standard library builds the tree. docs/reference/mail-inputs.md says why mail-parser cannot.
 """
 
 import re

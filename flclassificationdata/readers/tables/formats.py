@@ -21,7 +21,7 @@ def read_table(
     encoding: Encoding = None,
     header: Sequence[str] | None = None,
 ) -> Table:
-    """Read a table in any format of docs/inputs.md. What is ambiguous raises InputError.
+    """Read a table in any format of docs/reference/inputs.md. What is ambiguous raises InputError.
 
     Text in the column named `verbatim` stays text: as ids, "1.10" and "1.1" are two people.
     Without an `encoding` that of a text file is guessed. `header` names the columns of a file

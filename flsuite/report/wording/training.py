@@ -31,7 +31,8 @@ def optimiser(arm: Arm) -> str:
     if not _takes_steps(arm):
         return _SOLVERS.get(arm.settings["strategy"], UNMEASURED)
     if _is_private(arm):
-        return "DP-SGD"
+        is_summed = arm.settings.get("privacy.updates") == "summed"
+        return f"DP-SGD, {'summed' if is_summed else 'local'} steps"
     if "model.optimiser" in arm.settings:
         name = said(arm, "model.optimiser", _OPTIMISERS.__getitem__)
     elif "model.frozen" in arm.settings:  # a frozen network's head is a linear model
