@@ -257,7 +257,7 @@ def test_spamassassin_gives_a_model_for_an_mbox(tmp_path, real_data, monkeypatch
     study = study_of(tmp_path / "mail", out, [])
     only_arms(study, "federated")
     assert main(["run", str(study), "--out", str(out)]) == 0
-    (model,) = out.glob("runs/*/model.npz")
+    model = out / "latest" / "federated"
     capsys.readouterr()
     assert main(["predict", str(model), str(tmp_path / "inbox.mbox")]) == 0
     labels = [row["label"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))]
