@@ -57,7 +57,8 @@ def node_values(leaves: Array, trees: Arrays, columns: BinnedColumns) -> list[Ar
     in_use[columns.gapped, -1] = True
     in_use = in_use[trees["column"]]
     shares = (right & in_use).sum(axis=2) / in_use.sum(axis=2)
-    is_fitted = right.any(axis=2) & ("low" not in trees)  # only a private model keeps its range
+    is_private = "low" in trees  # no other model keeps its range
+    is_fitted = np.asarray(right.any(axis=2) & (not is_private))
     is_named = is_fitted & ~np.isin(trees["column"], columns.gapped)
     shares = np.where(is_named, np.where(right[..., -1], _HEAVIER, 1 - _HEAVIER), shares)
     levels = [leaves]

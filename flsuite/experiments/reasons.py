@@ -99,7 +99,7 @@ def shared_words(texts: Texts, labels: Array, sites: Array, spam: int | None) ->
     alike = (rates > _LEAST_RATIO * rates.max(axis=0)).sum(axis=0)
     is_spam = is_one_site & (sources[rates.argmax(axis=0)] == spam)
     is_shared[is_shared] = is_spam | (alike >= np.clip(len(sources), 2, _LEAST_SOURCES))
-    for place in np.flatnonzero(is_shared):
+    for place in np.flatnonzero(is_shared).tolist():
         word = texts.words[place]
         is_shared[place] = is_plain_word(word) and split_words(word) == [word]
     return np.asarray(is_shared)

@@ -40,8 +40,8 @@ def without_words(
     """
     encoder, text = model.encoder, Texts.of([tokens[:MOST_TOKENS]])
     assert isinstance(encoder, MailEncoder)
-    is_hashed = isinstance(encoder, HashedWords)
-    numbers = {word: encoder.bucket(word) if is_hashed else k for k, word in enumerate(text.words)}
+    number = encoder.bucket if isinstance(encoder, HashedWords) else None
+    numbers = {word: number(word) if number else k for k, word in enumerate(text.words)}
     of_token = np.array([*numbers.values()], np.int64)[text.ids]
 
     def falls_without(groups: list[Array]) -> Array:

@@ -1,6 +1,8 @@
 """A mail's contributions add up to the prediction, and name only its own words."""
 
 import re
+import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ import runs
 from mailbox_fixtures import HAM_WORDS, SPAM_WORDS, made_up_text
 from reasons.test_columns import parsed
 from sklearn.naive_bayes import MultinomialNB
+from tokenizers import Tokenizer, models, pre_tokenizers
 
+from flclassificationdata.features.encoders import Subwords
+from flclassificationdata.features.tokens import EVERY_WORD
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.rows import pool
 from flsuite.data.loading import load_dataset
@@ -67,6 +72,7 @@ def test_words_add_up_to_the_prediction_and_are_the_mails_own(
 
     texts = towards_spam(model, MAILS)
     assert texts[8] == ""
+    assert towards_spam(model, MAILS[8:9]) == [""]
     for mail, text in zip(MAILS, texts, strict=True):
         named = re.findall("[a-z]+", text)
         assert set(named) <= set(re.findall("[a-z]+", f"{mail.subject} {mail.text}".lower()))
@@ -93,6 +99,22 @@ def test_a_word_vector_counts_by_its_slope_from_the_training_mean(tmp_path):
     own = dict(zip(encoder.words, (encoder.vectors - arrays["centre"]) @ slopes, strict=True))
     (text,) = towards_spam(model, [Mail("", "casino", "agenda zyzzyva casino")])
     expected = {"casino": own["casino"] * 2 / 3, "agenda": own["agenda"] / 3}
+    assert parsed(text) == pytest.approx(expected, rel=0.01, abs=0.006)
+
+
+def test_a_words_pieces_count_together(tmp_path):
+    model = trained(tmp_path, "logistic", "word2vec")
+    pieces = {"[UNK]": 0, "meet": 1, "##ing": 2, "prize": 3}
+    cutter = Tokenizer(models.WordPiece(pieces))
+    cutter.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    cutter.add_special_tokens(["[UNK]"])
+    packed = np.frombuffer(zlib.compress(cutter.to_str().encode()), np.uint8)
+    vectors, arrays = model.encoder.vectors[:4], model.parameters
+    model = replace(model, encoder=Subwords(EVERY_WORD, packed, vectors, False))
+    slopes = arrays["weights"].reshape(-1, 2)[:-1] @ [-1, 1] / arrays["scale"]
+    own = (vectors - arrays["centre"]) @ slopes / 3
+    (text,) = towards_spam(model, [Mail("", "Meeting", "xyzzy prize")])
+    expected = {"meeting": own[1] + own[2], "prize": own[3]}
     assert parsed(text) == pytest.approx(expected, rel=0.01, abs=0.006)
 
 

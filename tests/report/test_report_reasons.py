@@ -96,3 +96,7 @@ def test_in_one_mailbox_a_word_must_be_the_spams_or_in_both_classes():
     holders = {"casino": range(1, 60, 2), "please": range(40), "colleague": range(0, 300, 2)}
     assert shown_of(holders, 1, 1) == {"casino", "please"}
     assert shown_of(holders, 1, None) == {"please"}
+
+
+def test_mails_without_words_show_none():
+    assert shown_of({}, 3, 1) == shown_of({"once": [0]}, 1, 1) == set()
