@@ -261,3 +261,9 @@ def test_importing_the_readers_loads_no_parser():
     code = "import sys, flclassificationdata.readers.by_path; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"lxml", "chardet", "openpyxl", "pyarrow"} & set(loaded)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b" \t\n", b"  \r\n"])
+def test_spaces_after_a_soft_line_break_split_no_word(ending):
+    raw = b"Content-Transfer-Encoding: quoted-printable\n\nthe meet=" + ending + b"ing =3D lunch\n"
+    assert parse_mail(raw, "a").text.strip() == "the meeting = lunch"

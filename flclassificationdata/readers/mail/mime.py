@@ -3,6 +3,7 @@
 The standard library builds the tree. docs/reference/mail-inputs.md says why mail-parser cannot.
 """
 
+import quopri
 import re
 from dataclasses import dataclass
 from email.message import Message
@@ -22,6 +23,7 @@ _FILE_NAME = re.compile(r"\b(?:file)?name[*\d]*\s*=", re.IGNORECASE)
 _ORIGINAL = re.compile(r"x-spam-type\s*=\s*\"?original|original message before spam", re.IGNORECASE)
 _DELIMITER = re.compile(rb"^--(.{1,200})\ncontent-", re.IGNORECASE | re.MULTILINE)
 _BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/]++=*+[ \t]*+(?:\r?\n|\Z))*+")
+_PADDED_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
 _NESTED = ("message/rfc822", "message/global", "message/news")
 _UNPARSED = "application/x-unparsed-message"
 _LINE_BYTES = 76  # of base64. Longer lines cost the parser as much as several
@@ -128,9 +130,11 @@ class MimePart(Message):
         """The part's bytes, with the transfer encoding undone."""
         encoding = self._transfer_encoding
         del self["content-transfer-encoding"]
-        if encoding.isascii() and encoding != "base64":
+        if encoding.isascii() and encoding not in ("base64", "quoted-printable"):
             self["Content-Transfer-Encoding"] = encoding
         data = cast("bytes", self.get_payload(decode=True))
+        if encoding == "quoted-printable":  # a gateway may pad a soft line break (RFC 2045, 6.7)
+            return quopri.decodestring(_PADDED_BREAK.sub(b"=", data))
         if encoding != "base64":
             return data
         # Mailing lists append a plain footer, and some senders never encode at all.
