@@ -72,7 +72,7 @@ class DataSettings(Section):
     """The class that thresholds refer to, or survival's event. Default: the rarer."""
 
     time: str | None = Field(None, min_length=1)
-    """The column of dates, or for mail `Date` or `Received`."""
+    """The column of dates, or for mail `Date`; `Received` holds out the latest mail."""
     since: Day | None = None
     """The first day that is read."""
     before: Day | None = None

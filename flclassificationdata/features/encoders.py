@@ -57,14 +57,14 @@ class VectorEncoder(MailEncoder):
     sequences: bool
 
     @abstractmethod
-    def _look_up(self, texts: Texts) -> Sequences: ...
+    def look_up(self, texts: Texts) -> Sequences: ...
 
     def _common(self) -> Array:
         """The vectors of the most frequent words, in falling order of frequency."""
         return self.vectors[:_COMMON_WORDS]
 
     def features(self, texts: Texts) -> Features:
-        known = self._look_up(texts)
+        known = self.look_up(texts)
         if self.sequences:
             return known
         used, columns = np.unique(known.tokens, return_inverse=True)
@@ -109,7 +109,7 @@ class WordVectors(VectorEncoder):
     def has_feature(self, word: str) -> bool:
         return word in self._numbers
 
-    def _look_up(self, texts: Texts) -> Sequences:
+    def look_up(self, texts: Texts) -> Sequences:
         numbers = self._numbers
         tokens = np.array([numbers.get(word, -1) for word in texts.words], np.int32)[texts.ids]
         unknown_before = np.searchsorted(np.flatnonzero(tokens < 0), texts.offsets)
@@ -137,12 +137,12 @@ class Subwords(VectorEncoder):
         return mail_marks(mail) + super()._tokens(mail)
 
     def has_feature(self, word: str) -> bool:
-        return bool(self._look_up(Texts.of([[word]])).lengths[0])
+        return bool(self.look_up(Texts.of([[word]])).lengths[0])
 
     def _common(self) -> Array:
         return self.vectors[common_pieces(self._cutter)[:_COMMON_WORDS]]
 
-    def _look_up(self, texts: Texts) -> Sequences:
+    def look_up(self, texts: Texts) -> Sequences:
         """Each distinct word is cut once. The piece that stands for "unknown" is left out."""
         special = {number for number, token in self._cutter.added_tokens.items() if token.special}
         # After a space, by which some tokenizers know the start of a word.

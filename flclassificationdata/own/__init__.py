@@ -56,7 +56,7 @@ def read(
         from flclassificationdata.own.formats import read_any
 
         progress(f"Reading {printable_name(path.name)}")
-        meta, arrays = read_any(path, settings, trained)
+        meta, arrays = read_any(path, settings, trained, lambda other: read(path, other))
         if "label" not in meta:  # a table's reader has checked them against its files
             settings.check_encodings(meta["sites"])
         meta["digest"] = content

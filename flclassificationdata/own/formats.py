@@ -1,9 +1,12 @@
 """Choosing the reader for a user's path."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from flclassificationdata.features.trained import Trained
+from flclassificationdata.names import header_key
 from flclassificationdata.own import images
+from flclassificationdata.own.dates import ARRIVAL
 from flclassificationdata.own.mailboxes import read_mailboxes
 from flclassificationdata.own.saved_datasets import is_saved_dataset, read_saved_dataset
 from flclassificationdata.own.table_files import holds_tables
@@ -13,10 +16,16 @@ from flclassificationdata.readers.arrays import holds_image_arrays, is_array_fil
 from flclassificationdata.readers.images.folders import is_image_folder
 from flclassificationdata.readers.tables.recognition import is_table_folder, tables_in
 from flclassificationdata.settings import DataSettings
-from flclassificationdata.storage.cache import Stored
+from flclassificationdata.storage.cache import Entry, Stored
 
 
-def read_any(path: Path, settings: DataSettings, trained: Trained | None = None) -> Stored:
+def read_any(
+    path: Path,
+    settings: DataSettings,
+    trained: Trained | None,
+    cached: Callable[[DataSettings], Entry],
+) -> Stored:
+    """`cached` reads the same path with other settings."""
     if settings.outcome == "none":
         return read_variables(path, settings)
     if is_saved_dataset(path):
@@ -28,6 +37,9 @@ def read_any(path: Path, settings: DataSettings, trained: Trained | None = None)
         return images.stored(images.from_folder(path, settings), settings)
     if holds_tables(path, settings):
         return read_own_table(path, settings, trained=trained)
+    if header_key(settings.time or "") == header_key(ARRIVAL):  # which changes only the split
+        entry = cached(settings.model_copy(update={"time": None}))
+        return entry.meta, entry.arrays
     return read_mailboxes(path, settings)
 
 

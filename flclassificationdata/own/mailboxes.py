@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flclassificationdata import own
 from flclassificationdata.errors import InputError
 from flclassificationdata.features.tokens import domain_words
 from flclassificationdata.names import header_key
@@ -57,9 +56,6 @@ class Words(NamedTuple):
 
 
 def read_mailboxes(path: Path, settings: DataSettings) -> Stored:
-    if header_key(settings.time or "") == header_key(ARRIVAL):  # which changes only the split
-        entry = own.read(path, settings.model_copy(update={"time": None}))
-        return entry.meta, entry.arrays
     dropped: Counter[str] = Counter()
     addresses, read = parsed_mail(path, settings, dropped)
     layout = layout_of(Counter(addresses), settings, wrapped=may_be_wrapped(path))

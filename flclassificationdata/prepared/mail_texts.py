@@ -6,7 +6,7 @@ from flclassificationdata import own
 from flclassificationdata.features.corpus import corpus_texts, marks_and_tokens
 from flclassificationdata.features.tokens import Texts
 from flclassificationdata.origins import source_of
-from flclassificationdata.prepared.simulated import _built_in
+from flclassificationdata.prepared.simulated import built_in
 from flclassificationdata.resolve import data_digest
 from flclassificationdata.rows import Array
 from flclassificationdata.settings import DataSettings
@@ -17,7 +17,7 @@ def mail_texts(settings: DataSettings, rows: Array) -> tuple[Texts, Array, Array
     if settings.path:
         corpus = own.read(Path(settings.path), settings).arrays
     else:
-        corpus = _built_in(
+        corpus = built_in(
             source_of(settings), settings, data_digest(settings), lambda _: None
         ).arrays
     if settings.features == "subwords":

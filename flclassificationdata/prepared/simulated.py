@@ -75,7 +75,7 @@ def prepare(
     settings = checked(settings, sequences=sequences)
     source = source_of(settings)
     digest = data_digest(settings, of_path=content.meta["digest"] if content else None)
-    content = content or _built_in(source, settings, digest, progress)
+    content = content or built_in(source, settings, digest, progress)
     sites, remarks, dropped = _sites(content, settings, seed)
     if unseen is None:
         split, repeats = _split(content, sites, settings, seed)
@@ -265,7 +265,7 @@ def split_groups(content: Entry, settings: DataSettings) -> tuple[Array | None, 
     return None, [note] if repeats else []
 
 
-def _built_in(
+def built_in(
     source: Source, settings: DataSettings, digest: str, progress: Callable[[str], None]
 ) -> Entry:
     """The part that no seed or setting changes. The readers are imported only if they run."""

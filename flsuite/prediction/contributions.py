@@ -137,7 +137,7 @@ def by_vector_word(
         base, parts = base + at_centre.sum(axis=1), parts - at_centre
 
     words = len(texts.words)
-    pieces = model.encoder._look_up(Texts(texts.words, np.arange(words), np.arange(words + 1)))
+    pieces = model.encoder.look_up(Texts(texts.words, np.arange(words), np.arange(words + 1)))
     ones = np.ones(len(texts.ids))
     by_word = sparse.csr_array((ones, texts.ids, texts.offsets), (len(x), words), copy=True)
     by_word.sum_duplicates()

@@ -70,7 +70,9 @@ def train(job: Job) -> None:
     assess(record, history.tally, noisy, Threshold.of(state.model))
     path, carried = job.folder / saved_model.FILE_NAME, plan.classifier.carried(state)
     positive, tally = record.data.positive, history.tally
-    saved_model.save(path, settings, data, state.model, positive, lineage, carried, tally=tally)
+    record.cuts = saved_model.save(
+        path, settings, data, state.model, positive, lineage, carried, tally=tally
+    )
     descent.hand_down(path, data, before, tally)
     model_bytes = sum(array.nbytes for array in state.model.values())
     record.totals = history.totals(record.data, model_bytes, path.stat().st_size)
