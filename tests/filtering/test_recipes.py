@@ -54,7 +54,8 @@ def procmail(program, tmp_path):
     def deliver(mail, model, command=FLSUITE):
         text = recipe("procmail").replace("/opt/flsuite/bin/flsuite", " ".join(command))
         (rc := tmp_path / "rc").write_text(
-            f"MAILDIR={tmp_path}\nDEFAULT=./\nPYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
+            f"MAILDIR={tmp_path}\nSHELL=/bin/false\nDEFAULT=./\n"
+            f"PYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
             + text.replace("/srv/flsuite/model.npz", str(model))
         )
         subprocess.run([program("procmail"), "-m", rc], input=mail, check=True)
@@ -70,7 +71,8 @@ def test_procmail_sorts_mail_by_the_filters_label_alone(procmail, trained):
 
 def test_procmail_delivers_without_a_forged_label_if_the_filter_fails(procmail, tmp_path):
     assert procmail(FORGED + HAM, tmp_path / "missing") == ("Inbox", [])
-    for mail in (SPAM, FORGED + HAM, b"To: a\nFrom: b\n" * 50_000 + FORGED + HAM):
+    starts = (b"", b" indented\n", b"To: a\nno field\n", b"To: a\0b\n", b"To: a\n" * 100_000)
+    for mail in (SPAM, *(start + FORGED + b"\nbody\n" for start in starts)):
         assert procmail(mail, "model", command=[f"{tmp_path}/missing"]) == ("Inbox", [])
 
 
