@@ -18,6 +18,7 @@ from flsuite.settings import CPU_ONLY, Rule, Settings, Trait
 # The strategies that solve for the weights, with a limit on their rounds. Newton's method takes
 # under ten, and about twenty to prove separation. L-BFGS takes some dozens.
 _SOLVERS = {"optimum": 100, "newton": 40}
+_RARE_WORD_BUCKETS = 2**17  # twice as many spare 3% of the errors on folds of Enron's training mail
 _TABLE = Trait("a table", lambda s: s.data.split is not None)
 
 
@@ -121,6 +122,12 @@ def _of(settings: Settings) -> LogisticSettings:
     return cast(LogisticSettings, settings.model)
 
 
+def learns_rare_words(settings: Settings) -> bool:
+    """Privacy noise drowns them, and a penalty asks for the optimum of the plain loss."""
+    is_plain = settings.privacy.mechanism or _of(settings).penalty
+    return settings.data.features == "tfidf" and not is_plain
+
+
 def _adjust(settings: Settings) -> Settings:
     exact_table = data_kind(settings.data) == "table" and not settings.privacy.mechanism
     has_no_steps = settings.data.outcome == "survival"  # so a rule names the key that needs them
@@ -142,6 +149,8 @@ def _adjust(settings: Settings) -> Settings:
     # No other mechanism puts noise on the survey of word frequencies.
     if own_words and not chosen and (privacy.record_level or not privacy.mechanism):
         settings = settings.changed("data", features="tfidf")
+    if learns_rare_words(settings) and "buckets" not in data.model_fields_set:
+        settings = settings.changed("data", buckets=_RARE_WORD_BUCKETS)
     return settings.changed(privacy=privacy)
 
 

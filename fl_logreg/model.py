@@ -2,27 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from scipy import sparse
 
-from fl_logreg import LogisticSettings
+from fl_logreg import LogisticSettings, learns_rare_words
 from fl_logreg.lockstep import Lockstep
 from fl_logreg.optimum import InOwnUnits, Optimum
 from fl_logreg.solved import Options
-from flclassificationdata.rows import Array, Arrays, Rows, Schema, pool
+from flclassificationdata.rows import Array, Arrays, Features, Rows, Schema, pool
 from flclassificationdata.seeds import stream
 from flsuite.classifier import Answer, Classifier, Part, Question, SiteContext, State, Step, Total
 from flsuite.learning.linear import LinearClassifier
 from flsuite.learning.outcome_scale import outputs_of
 from flsuite.learning.private_steps import NoiseBoundMomentum
 from flsuite.learning.strategies.fedavg import Correction, defines
+from flsuite.learning.tfidf import WordsByClass, paces_in
 from flsuite.privacy.entropy import Entropy
 from flsuite.settings import Settings
 
 _LAPLACE_TAIL = 40.0  # standard deviations: further than `Entropy` can draw
 _MOST_BATCHED_WEIGHTS = 2048
+_KEPT = 0.5  # of a mail's words, in each pass
 
 
 class Penalised(LinearClassifier[Options]):
@@ -94,6 +98,44 @@ class Logistic(Penalised[LogisticSettings]):
         ]
 
 
+class WordLogistic(Logistic):
+    """On tf-idf without noise. Only the training differs, so it predicts as any `Logistic` does.
+
+    Each pass drops half of a mail's words (Wager et al., 2013), so that the model learns from all
+    of them and not only from the few that settle the mail. Each bucket learns at its own pace,
+    which is the same as training on words that Naive Bayes has weighted (Wang and Manning, 2012).
+    """
+
+    _paces: Array  # on a site's copy
+
+    @property
+    def surveys(self) -> Sequence[Step]:
+        return [WordsByClass(self.schema)]
+
+    @property
+    def _usual_rate(self) -> float:
+        """Twice as much does as well on Enron's folds, and ranks a few hundred mails less well."""
+        return 100.0
+
+    def respond(self, question: Question, rows: Rows, site: SiteContext) -> Answer:
+        own = copy(self)  # sites share the original
+        own._paces = paces_in(question.arrays, self.schema.width)
+        return super(WordLogistic, own).respond(question, rows, site)
+
+    def shuffled(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        rows = super().shuffled(rows, rng)
+        x, kept = rows.x, np.flatnonzero(rng.random(rows.x.nnz, np.float32) < _KEPT)
+        starts = kept.searchsorted(x.indptr).astype(x.indptr.dtype)
+        fewer = sparse.csr_array((x.data[kept] / _KEPT, x.indices[kept], starts), shape=x.shape)
+        return replace(rows, x=fewer)
+
+    def descend(self, slopes: Array, x: Features, errors: Array) -> None:
+        """Only the few buckets that the batch fills are touched."""
+        values, filled = x.data * self._paces[x.indices], np.diff(x.indptr)
+        for own, error in zip(slopes.T, errors.T.astype(slopes.dtype), strict=True):
+            np.subtract.at(own, x.indices, values * error.repeat(filled))
+
+
 class NoisyWeights(Logistic):
     """Noise on each site's weights, and again on their average. It gives no stated guarantee.
 
@@ -145,5 +187,7 @@ def build(settings: Settings, schema: Schema) -> Classifier[LogisticSettings]:
         return InOwnUnits(settings, schema)
     if not settings.model.takes_gradient_steps(settings):
         return Optimum(settings, schema)
+    if learns_rare_words(settings):
+        return WordLogistic(settings, schema)
     published = {"gaussian": NoisyWeights, "laplace": LaplaceWeights}
     return published.get(str(settings.privacy.mechanism), Logistic)(settings, schema)

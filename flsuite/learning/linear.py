@@ -80,14 +80,22 @@ class LinearClassifier(LinearModel[Options], GradientClassifier[Options]):
             errors = batch.gradient * (step / len(y))
             if self.correction:
                 matrix -= step * self._matrix(self.correction(matrix.ravel()))
-            matrix[:-1] -= x.T @ errors
+            self.descend(matrix[:-1], x, errors)
             matrix[-1] -= self._intercept_rate * errors.sum(axis=0)
             loss, seen = loss + batch.value, seen + len(y)
         return matrix.ravel(), loss / seen
 
+    def descend(self, slopes: Array, x: Features, errors: Array) -> None:
+        """One step, in place. The errors have been multiplied by the rate."""
+        slopes -= x.T @ errors
+
+    def shuffled(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """The rows as one pass meets them."""
+        return rows.take(rng.permutation(len(rows)))
+
     def local_batches(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
         def one_pass() -> Iterator[tuple[Any, ...]]:
-            shuffled, size = rows.take(rng.permutation(len(rows))), self.options.batch_size
+            shuffled, size = self.shuffled(rows, rng), self.options.batch_size
             for start in range(0, len(rows), size):
                 yield shuffled.x[start : start + size], shuffled.y[start : start + size]
 

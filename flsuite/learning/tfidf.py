@@ -1,5 +1,7 @@
 """Hashed words weighted by inverse document frequency, from sums that the federation adds up."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -11,6 +13,8 @@ from flsuite.classifier import Answer, Part, Question, State, Step, Total
 # Every question carries the weights, so each takes one byte. Only their ratios matter.
 _LEVELS = 255
 _ONE_MAIL = 0.1  # what a mail of a hundred words adds to the frequency of each
+_LEAST_PACE = 0.5  # that of a word which says nothing, or which only an update will meet
+_PACE_UNIT = 1 / 16
 
 
 class WordFrequencies(Step):
@@ -39,6 +43,37 @@ class WordFrequencies(Step):
         return State(state.model | {"idf": levels}, state.memory)
 
 
+class WordsByClass(WordFrequencies):
+    """The sum of each class's rows, which also puts `paces`, (buckets,) uint8, into the model.
+
+    A bucket's pace grows with Naive Bayes's log-ratio between the classes that use it most and
+    least. Only training reads it. These sums are exact, and no private run asks for them.
+    """
+
+    def layout(self, question: Question) -> dict[str, Part]:
+        return {"frequencies": Part((len(self.schema.classes), self.schema.width), per_row=1)}
+
+    def answer(self, question: Question, rows: Rows, rng: np.random.Generator) -> Answer:
+        members = np.eye(len(self.schema.classes))[rows.y]
+        return Answer({"frequencies": (rows.x.T @ members).T.astype(np.float32, order="C")})
+
+    def update(self, state: State, question: Question, total: Total) -> State:
+        by_class = np.maximum(total["frequencies"], 0)
+        pooled = replace(total, arrays={"frequencies": by_class.sum(axis=0)})
+        state = super().update(state, question, pooled)
+        levels = np.rint((_LEAST_PACE + _log_ratios(by_class)) / _PACE_UNIT).clip(max=_LEVELS)
+        return State(state.model | {"paces": levels.astype(np.uint8)}, state.memory)
+
+
+def _log_ratios(by_class: Array) -> Array:
+    """Each class's shares are smoothed by the same amount, so an unseen word has a ratio of 1."""
+    sizes = by_class.sum(axis=1)
+    if not (seen := sizes > 0).any():
+        return np.zeros(by_class.shape[1])
+    shares = by_class[seen] / sizes[seen, None] + _ONE_MAIL / sizes[seen].mean()
+    return np.asarray(np.log(shares.max(axis=0) / shares.min(axis=0)))
+
+
 def _idf(frequencies: Array, noise: float) -> Array:
     """The constants for a noisy sum were fixed on Enron's validation rows."""
     top = max(frequencies.max(), noise)
@@ -57,7 +92,18 @@ def weighted(model: Arrays, x: Features) -> Features:
     """
     if "idf" not in model:
         return x
-    if model["idf"].shape != x.shape[1:] or model["idf"].dtype != np.uint8:
-        raise RefusalError("the idf must be one byte for each bucket")
-    values = times_idf(to_arrays(x), model["idf"])
+    values = times_idf(to_arrays(x), _levels(model, "idf", x.shape[1]))
     return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape)
+
+
+def paces_in(model: Arrays, buckets: int) -> Array:
+    """What multiplies each bucket's learning rate. It is 1 where no survey has found it."""
+    if "paces" not in model:
+        return np.ones(buckets, np.float32)
+    return _levels(model, "paces", buckets) * np.float32(_PACE_UNIT)
+
+
+def _levels(model: Arrays, name: str, buckets: int) -> Array:
+    if model[name].shape != (buckets,) or model[name].dtype != np.uint8:
+        raise RefusalError(f"the {name} must be one byte for each bucket")
+    return model[name]

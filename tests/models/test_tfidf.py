@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 from promises.stored import DATA
 from runs import parameters, plan_of, run, settings_of
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 
 import flsuite
@@ -16,10 +19,10 @@ from flclassificationdata.features.mail import HashedWordsAndMarks
 from flclassificationdata.features.tokens import EVERY_WORD, mail_marks
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.rows import Rows, Schema, pool
-from flsuite.classifier import Question, State, Total
+from flsuite.classifier import Question, SiteContext, State, Total, family
 from flsuite.data.loading import load_dataset
 from flsuite.flower.config import study_keys, to_run_config
-from flsuite.learning.tfidf import WordFrequencies, weighted
+from flsuite.learning.tfidf import WordFrequencies, WordsByClass, paces_in, weighted
 from flsuite.resolve import parse, resolve
 
 TFIDF = {"data": {"name": "enron", "features": "tfidf"}, "model": {"name": "logistic"}}
@@ -84,6 +87,101 @@ def test_with_noise_the_words_that_drown_in_it_weigh_little():
     assert idf([-1.0, -2.0], 10).tolist() == [0, 0]
 
 
+def surveyed(schema, *sites):
+    step, question = WordsByClass(schema), Question(0, {})
+    sums = sum(step.answer(question, rows, None).arrays["frequencies"] for rows in sites)
+    assert sums.shape == step.layout(question)["frequencies"].shape
+    return step.update(State({}), question, Total({"frequencies": sums}, {"frequencies": 0})).model
+
+
+def classifier_of(schema, **changes):
+    return family("logistic").build(settings_of(TFIDF, **changes), schema)
+
+
+def with_classes(count):
+    return replace(SCHEMA, classes=tuple("abcd"[:count]))
+
+
+@pytest.mark.parametrize(("classes", "present"), [(2, 2), (4, 4), (4, 3), (2, 1)])
+def test_paces_follow_scikit_learns_naive_bayes_from_sites_of_one_class_each(classes, present):
+    rng = np.random.default_rng(0)
+    rows = Rows(made_up_rows(rng).x, rng.permutation(30) % present)
+    sites = [rows.take(np.flatnonzero(rows.y == label)) for label in range(classes)]
+    sizes = np.bincount(rows.y, rows.x.sum(axis=1))
+    even = (sizes.mean() / sizes)[rows.y]
+    logs = MultinomialNB(alpha=0.1).fit(rows.x, rows.y, sample_weight=even).feature_log_prob_
+    paces = paces_in(surveyed(with_classes(classes), *sites), 64)
+    np.testing.assert_allclose(paces, 0.5 + np.ptp(logs, axis=0), atol=1 / 32 + 1e-5)
+
+
+def test_a_word_that_training_never_met_can_still_be_learned():
+    empty = made_up_rows(np.random.default_rng(0), 1)
+    model = surveyed(SCHEMA, empty)
+    assert (paces_in(model, 64) == 0.5).all()
+    assert model["idf"].all()
+
+
+def test_a_pass_keeps_a_random_half_of_the_words_at_twice_their_value():
+    rng, classifier = np.random.default_rng(0), classifier_of(SCHEMA)
+    rows = Rows(made_up_rows(rng).x, np.arange(30))
+    passes = [classifier.shuffled(rows, rng) for _ in range(200)]
+    seen, whole = np.array([x.x.toarray()[x.y.argsort()] for x in passes]), rows.x.toarray()
+    assert ((seen == 0) | (seen == 2 * whole)).all()
+    shares = (seen > 0).mean(axis=0)[whole > 0]
+    assert shares.mean() == pytest.approx(0.5, abs=0.01)
+    assert shares.std() == pytest.approx(0.5 / 200**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("has_paces", [True, False])
+def test_a_round_is_dense_sgd_on_words_that_naive_bayes_has_weighted(classes, has_paces):
+    rng, schema = np.random.default_rng(0), with_classes(classes)
+    rows = Rows(made_up_rows(rng).x, rng.integers(0, classes, 30))
+    classifier = classifier_of(schema, model={"batch_size": 8, "epochs": 2, "learning_rate": 3.0})
+    model = surveyed(schema, rows) | classifier.start(rng).model
+    if not has_paces:  # as in an update of a model from an earlier release
+        del model["paces"]
+    scales = np.sqrt(model["paces"] / 16) if has_paces else np.ones(64)
+    slopes, intercepts = np.zeros((64, classes)), np.zeros(classes)
+    prepared = classifier.prepared(model, rows)
+    for x, y in classifier.local_batches(prepared, np.random.default_rng(1)):
+        z = x.toarray() * scales
+        errors = softmax(z @ slopes + intercepts, axis=1) - np.eye(classes)[y]
+        slopes -= 3 * z.T @ errors / len(y)
+        intercepts -= 0.03 * errors.mean(axis=0)
+    site = SiteContext("a", np.random.default_rng(1))
+    change = classifier.respond(Question(1, model), rows, site).arrays["change"] / len(rows)
+    expected = np.vstack([scales[:, None] * slopes, intercepts])
+    np.testing.assert_allclose(change, expected.ravel(), atol=1e-5)
+
+
+@pytest.mark.parametrize("paces", [np.ones(63, np.uint8), np.full(64, np.inf), -np.ones(64, int)])
+@pytest.mark.parametrize("rows", [0, 3])
+def test_other_paces_are_refused_whatever_the_rows(paces, rows):
+    rng, classifier = np.random.default_rng(0), classifier_of(SCHEMA)
+    question = Question(1, classifier.start(rng).model | {"paces": paces})
+    with pytest.raises(RefusalError, match="paces must be one byte for each bucket"):
+        classifier.respond(question, made_up_rows(rng).take(np.arange(rows)), SiteContext("a", rng))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"privacy": {"epsilon": 1.0}},
+        {"privacy": {"epsilon": 1.0, "updates": "local"}},
+        {"privacy": {"epsilon": 1.0, "mechanism": "update"}},
+        {"privacy": {"epsilon": 1.0, "unit": "client"}},
+        {"model": {"penalty": 0.001}},
+    ],
+    ids=str,
+)
+def test_noise_or_a_penalty_keeps_whole_mails_and_asks_for_no_sums_by_class(changes):
+    rng, classifier = np.random.default_rng(0), classifier_of(SCHEMA, **changes)
+    rows = made_up_rows(rng)
+    assert [type(step) for step in classifier.surveys] == [WordFrequencies]
+    assert classifier.shuffled(rows, rng).x.nnz == rows.x.nnz
+
+
 def test_a_private_run_spends_a_tenth_on_the_survey():
     plan = plan_of(TFIDF, SCHEMA, privacy={"epsilon": 1.0})
     shares = np.array([release.steps / release.multiplier**2 for release in plan.releases])
@@ -137,8 +235,17 @@ def test_the_default_features_of_own_mail(changes, features):
     assert resolve(settings) == settings
 
 
-@pytest.mark.parametrize(("keys", "buckets"), [({}, 65_536), ({"buckets": 8192}, 8192)])
-def test_a_site_gets_the_buckets_of_the_study(keys, buckets):
-    settings = settings_of(TFIDF, data=keys)
+@pytest.mark.parametrize(
+    ("changes", "buckets"),
+    [
+        ({}, 131_072),
+        ({"privacy": {"epsilon": 1.0}}, 65_536),
+        ({"data": {"buckets": 8192}}, 8192),
+        ({"data": {"buckets": 65_536}}, 65_536),
+    ],
+    ids=str,
+)
+def test_a_site_gets_the_buckets_of_the_study(changes, buckets):
+    settings = settings_of(TFIDF, **changes)
     sent = resolve(parse(study_keys(to_run_config(settings, Path("out")))))
     assert sent.data.buckets == settings.data.buckets == buckets

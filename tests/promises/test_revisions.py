@@ -85,7 +85,8 @@ STUDIES = {
     ],
     "logistic optimum": [DIGITS, NEWTON | {"strategy": "optimum", "secagg": "pairwise"}],
     "naive-bayes shared": [DIGITS | SHARED],
-    "logistic tfidf": [TFIDF],
+    "logistic tfidf": [TFIDF | {"model": {"penalty": 1e-12}}],  # which keeps to the plain loss
+    "logistic rare words": [TFIDF],
     "forest shrunk": [
         DIGITS | {"model": {"trees": 4}},
         DIGITS | {"model": {"shrinkage": 4, "depth": 2}},

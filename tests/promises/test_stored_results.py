@@ -58,7 +58,8 @@ def test_runs_on_a_users_data_are_redone_since_the_checks_act_on_them(tmp_path, 
     """A name holds the data's path, so the copy here has to pass for the one that was read."""
     shutil.copytree(DATA, tmp_path / "data")
     study = restore("studies", tmp_path, SECOND) / "own-results.toml"
-    plan = [run for run in read_study(study, {"table:strategy": "fedavg"}) if run.arm != "private"]
+    as_then = {"table:strategy": "fedavg", "mail-tfidf:data.buckets": 65_536}
+    plan = [run for run in read_study(study, as_then) if run.arm != "private"]
 
     def as_there(value, dumps=json.dumps, **options):
         return dumps(value, **options).replace(str(tmp_path.resolve()), str(PLACE))
