@@ -133,7 +133,7 @@ class DataSettings(Section):
     features: Literal["word2vec", "hashed", "tfidf", "subwords"] | None = None
     """How mail becomes numbers. Default: by model."""
     buckets: int = Field(8192, ge=2, le=2**24)
-    """The buckets that words are hashed to. Default: 8,192; `tfidf` 65,536."""
+    """Buckets of hashed words. Default: 8,192; `tfidf` 65,536, or 131,072 without noise."""
     dimensions: int = Field(20, ge=1)
     """The width of word vectors. Default: 20; `subwords` 256."""
     vectors: str | None = None

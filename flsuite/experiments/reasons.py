@@ -5,6 +5,7 @@ stored only if many held-out mails from several sources hold it.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 
@@ -86,9 +87,12 @@ def shared_words(texts: Texts, labels: Array, sites: Array, spam: int | None) ->
     """(words,) bool: the plain words that many mails hold, and several sources at a like rate.
 
     The sources are the sites. A corpus keeps no sender, so at a single site they are the classes,
-    and a word that is commonest in the spam, which strangers send, needs no second one.
+    and a word that is commonest in the spam, which strangers send, needs no second one. Copies of a
+    mail count once.
     """
     holds, is_one_site = _holds(texts), len(np.unique(sites)) == 1
+    distinct = {holds.indices[a:b].tobytes(): k for k, (a, b) in enumerate(pairwise(holds.indptr))}
+    holds, labels, sites = (own[[*distinct.values()]] for own in (holds, labels, sites))
     sources, source_of, sizes = np.unique(
         labels if is_one_site else sites, return_inverse=True, return_counts=True
     )

@@ -23,7 +23,7 @@ class CurrentModel:
         self._model, self._note, self._options = model, note, options
         self._lock = threading.Lock()
         self._stamp, self._corrected = self._stamp_now(), _stamp(corrections_path(model))
-        self._judge = self._load()
+        self._judge, self._has_failed = self._load(), False
 
     def __call__(self, raw: bytes, explain: bool = False) -> Verdict:
         return self._current()(raw, explain=explain)
@@ -41,14 +41,16 @@ class CurrentModel:
 
     def _current(self) -> Judge:
         with self._lock:
-            if (stamp := self._stamp_now()) != self._stamp:
-                self._stamp = stamp
+            stamp, corrected = self._stamp_now(), _stamp(corrections_path(self._model))
+            # Damaged corrections may be what kept a new model out.
+            if stamp != self._stamp or (self._has_failed and corrected != self._corrected):
+                self._stamp, self._has_failed = stamp, True
                 try:
-                    self._judge = self._load()
+                    self._judge, self._has_failed = self._load(), False
                     self._note(f"{self._model} has changed, and the new model is in service.")
                 except Exception as error:
                     self._note(f"Warning: the earlier model stays in service: {error}")
-            if (corrected := _stamp(corrections_path(self._model))) != self._corrected:
+            if corrected != self._corrected:
                 self._corrected = corrected
                 try:
                     self._judge.read_corrections()

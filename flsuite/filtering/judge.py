@@ -68,7 +68,7 @@ class Judge:
         with reading(path):
             parameters, least = section(arrays, "model/"), self.rule.least_known
             self._knows = word_test(name, self._model.encoder, parameters, least)
-        self._labels = _labels(classes)
+        self._labels = _labels(classes, spam) if is_spam else classes
         self.read_corrections()
 
     def read_corrections(self) -> None:
@@ -105,10 +105,8 @@ class Judge:
         return math.log(threshold / (1 - threshold))
 
 
-def _labels(classes: list[str]) -> list[str]:
+def _labels(classes: list[str], junk: int | None) -> list[str]:
     """A recipe looks for "spam", whatever the mail program has called its junk folder."""
-    if (junk := spam_class(classes)) is None:
-        return classes
     if len(classes) == 2:
         return ["spam", "ham"] if junk == 0 else ["ham", "spam"]
     return ["spam" if place == junk else name for place, name in enumerate(classes)]

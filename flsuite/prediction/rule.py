@@ -120,7 +120,7 @@ def rule_for(
     lack = f"needs counts of held-out rows, and {path} holds none: name the folder of its run"
     if wishes.max_fpr is not None:
         raise InputError(f"--max-fpr {lack}, with run.json, or set --threshold")
-    note(f"Note: the threshold is 0.5. A false-positive rate {lack}.")
+    note(f"Warning: the threshold is 0.5. A false-positive rate {lack}.")
     return replace(rule, threshold=0.5, odds=0.0)
 
 

@@ -16,8 +16,8 @@ from flsuite.prediction.word_reasons import shown
 from flsuite.store.corrections import Corrections, corrections_path
 
 # From which share of its word pairs a mail counts as like a corrected one, and how steeply its
-# log-odds then move. A list's footer alone makes a half of a short mail, and to lose good mail is
-# the worse error, so spam reaches only its near copies.
+# log-odds then move. A shared footer can be most of a short mail, and anyone can append one. So
+# spam reaches only near copies with its subject, and other labels only mail from the same host.
 _REACH_OF_SPAM, _REACH_OF_OTHERS = (0.4, 2.0), (0.2, 8.0)
 _TELLING = 1.0  # log-odds from which a correction speaks for mail that the model does not know
 
@@ -72,8 +72,11 @@ class Sorter:
         if likeness.label and (place := self._places[likeness.label]) is not None:
             sure = np.where(np.arange(len(names)) == place, 0, -np.inf)[None]
             return Sorted(sent.mail, sure, True, f"corrected to {shown(names[place])}", True)
-        for label, share in likeness.shares.items():
-            if (place := self._places[label]) is not None:
+        for label, place in self._places.items():
+            if place is not None:
+                share = (likeness.same_subject if place == self.spam else likeness.same_sender)[
+                    label
+                ]
                 least, slope = _REACH_OF_SPAM if place == self.spam else _REACH_OF_OTHERS
                 shifts[place] = max(shifts[place], slope * (share - least) / (1 - share))
         if not shifts.any():
@@ -86,7 +89,7 @@ class Sorter:
         return replace(
             sent,
             predictions=logits - np.logaddexp.reduce(logits, axis=1, keepdims=True),
-            is_known=bool(sent.is_known or shifts.max() >= _TELLING),
+            is_known=bool(sent.is_known or shifts[logits.argmax()] >= _TELLING),
             corrected=", ".join(said),
         )
 

@@ -15,6 +15,8 @@ from flclassificationdata.readers import limits
 from flclassificationdata.readers.mail.message import Mail
 from flsuite.cli.parser import main
 from flsuite.filtering.current import CurrentModel
+from flsuite.prediction.rule import DecisionRule
+from flsuite.prediction.sorting import Sorter
 from flsuite.store import corrections
 from flsuite.store.corrections import Corrections, Fingerprint, correct, corrections_path
 
@@ -94,14 +96,37 @@ def test_the_next_issue_of_a_rescued_newsletter_comes_through(model, tmp_path, l
     assert "towards ham by a similar corrected mail" in row["reasons"]
 
 
-def test_spam_from_a_list_and_a_bare_greeting_condemn_nothing_else(model, tmp_path, learn):
-    footer = text(np.random.default_rng(0), 12)
-    good = saved(tmp_path / "good", HAMMY + footer, b"From: b@b.example\n\nhi", b"To: b\n\n")
-    before = labels(model, good)
-    spam = b"Subject: x\n\nbuy now " + footer, b"From: a@a.example\n\nhi", b"From: a@a.example\n\n"
+def test_a_long_footer_and_a_bare_greeting_condemn_nothing_else(model, tmp_path, learn):
+    footer = text(np.random.default_rng(0), 200)
+    others = (
+        HAMMY + footer,
+        HAMMY.replace(b"agenda", b"") + footer,
+        b"Subject: hi\n\nhi",
+        b"To: b\n\n",
+    )
+    before = flsuite.predict(model, good := saved(tmp_path / "good", *others))
+    spam = [b"Subject: %s\n\nbuy now " % own + footer for own in (b"x", b"")]
+    spam += [b"From: a@a.example\nSubject: hi\n\nhi", b"From: a@a.example\n\n"]
     learn(model, "spam", saved(tmp_path / "spam", *spam))
-    assert labels(model, tmp_path / "spam") == ["spam"] * 3
-    assert labels(model, good) == before == ["ham", "unsure", "unsure"]
+    assert labels(model, tmp_path / "spam") == ["spam"] * 4
+    assert flsuite.predict(model, good) == before
+    assert labels(model, saved(tmp_path / "again", spam[0].replace(b"now", b"today"))) == ["spam"]
+
+
+def test_a_rescued_mails_footer_is_no_pass_for_other_senders(model, tmp_path, learn):
+    footer = text(np.random.default_rng(0), 100)
+    spam = saved(tmp_path / "spam", b"From: a@a.example\n" + SPAMMY + footer)
+    before = flsuite.predict(model, spam)
+    learn(model, "ham", saved(tmp_path / "good", b"From: b@b.example\n" + HAMMY + footer))
+    assert flsuite.predict(model, spam) == before
+
+
+def test_a_move_towards_ham_turns_no_unsure_mail_into_spam():
+    first, second = (Mail("", "", " ".join(map(str, range(n)))) for n in (20, 50))
+    kept = Corrections.of({(own := Fingerprint.of(first)).digest: ("ham", own)})
+    sort = Sorter(DecisionRule(["ham", "spam"], 1), 1, None, lambda _: False, kept)
+    assert not sort(second, np.log([[0.001, 0.999]])).is_known
+    assert sort(second, np.log([[0.4, 0.6]])).is_known
 
 
 @pytest.mark.slow
@@ -133,6 +158,12 @@ def test_a_running_server_follows_corrections_and_keeps_them_if_their_file_is_da
     assert "the earlier corrections stay in service" in said[-1]
     assert "delete it to take all corrections back" in filtered(SPAMMY, model, status=75)[1]
     assert "damaged" in learn(model, "spam", tmp_path / "mail", status=2)
+
+    (model / "model.npz").touch()  # a new model cannot be loaded until the file is gone
+    assert served(SPAMMY).label == "ham"
+    corrections_path(model).unlink()
+    assert served(SPAMMY).is_spam
+    assert "the new model is in service" in said[-1]
 
 
 def test_the_file_holds_no_text_and_is_as_open_as_the_model(model, tmp_path, learn):
@@ -170,8 +201,8 @@ def test_likeness_is_the_jaccard_index_of_word_pairs(seed):
     texts = [list(map(str, rng.integers(8, size=rng.integers(40)))) for _ in range(21)]
     mails, names = [Mail("", "", " ".join(own)) for own in texts], ["ham", "spam"] * 10
     prints = zip(names, map(Fingerprint.of, mails[1:]), strict=True)
-    kept = Corrections.of({own.digest: (name, own.pairs) for name, own in prints})
-    found = Corrections.of(kept.mails()).likeness(mails[0]).shares
+    kept = Corrections.of({own.digest: (name, own) for name, own in prints})
+    found = Corrections.of(kept.mails()).likeness(mails[0]).same_sender
     new, *old = (set(pairwise(own)) for own in texts)
     shares = [len(new & own) / (len(new | own) + 5) for own in old]
     assert found == pytest.approx({"ham": max(shares[::2]), "spam": max(shares[1::2])})

@@ -56,7 +56,7 @@ def procmail(program, tmp_path):
         (rc := tmp_path / "rc").write_text(
             f"MAILDIR={tmp_path}\nSHELL=/bin/false\nDEFAULT=./\n"
             f"PYTHONPATH={os.environ.get('PYTHONPATH', '')}\n"
-            + text.replace("/srv/flsuite/model.npz", str(model))
+            + text.replace("/srv/office/latest/federated", str(model))
         )
         subprocess.run([program("procmail"), "-m", rc], input=mail, check=True)
         return delivered(tmp_path, mail)

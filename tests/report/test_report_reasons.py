@@ -77,8 +77,9 @@ def test_a_model_whose_coefficients_are_shown_is_not_explained_twice(tmp_path):
     assert not shown.select_one("#reasons")
 
 
-def shown_of(holders, sites, spam):
+def shown_of(holders, sites, spam, differ=True):
     """Of 300 mails, of which the odd ones have the second class."""
+    holders = holders | {f"own{mail}": [mail] for mail in range(300 * differ)}
     texts = Texts.of([w for w, own in holders.items() if mail in own] for mail in range(300))
     kept = shared_words(texts, np.arange(300) % 2, np.arange(300) * sites // 300, spam)
     return {word for word, is_kept in zip(texts.words, kept, strict=True) if is_kept}
@@ -90,6 +91,7 @@ def test_a_word_needs_many_mails_at_several_sites_and_no_digit():
     holders |= {"seldom": range(0, 300, 34), "twosites": range(200)}
     holders |= {"owner": [*range(90), 100, 101, 200, 201]}
     assert shown_of(holders, 3, 1) == {"offer"}
+    assert shown_of(holders, 3, 1, differ=False) == set()  # copies count once
 
 
 def test_in_one_mailbox_a_word_must_be_the_spams_or_in_both_classes():
@@ -99,4 +101,4 @@ def test_in_one_mailbox_a_word_must_be_the_spams_or_in_both_classes():
 
 
 def test_mails_without_words_show_none():
-    assert shown_of({}, 3, 1) == shown_of({"once": [0]}, 1, 1) == set()
+    assert shown_of({}, 3, 1, differ=False) == shown_of({"once": [0]}, 1, 1) == set()

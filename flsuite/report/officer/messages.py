@@ -22,6 +22,7 @@ STEPS = {
     "ClassCounts": "How many rows each class has",
     "ValidationCounts": "If a class is rare, counts of a fifth of the training rows by prediction",
     "WordFrequencies": "How common each word is",
+    "WordsByClass": "How common each word is in each class",
     "Calibration": "How often the model is right at each level of confidence",
     _SCORING: "Counts of the held-out rows, by class and by the final model's prediction",
     _OF_ERRORS: "Sums of the final model's errors on the held-out rows, and of their outcomes",

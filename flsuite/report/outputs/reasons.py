@@ -58,7 +58,7 @@ def _of_columns(found: reasons.Reasons, measure: str) -> Table:
 def _of_words(found: reasons.Reasons, measure: str) -> Table:
     rows = [[f"“{label}”", entries(words)] for label, words in found.words.items() if words]
     note = (
-        f"Each word's mean contribution to {measure}. Only plain words that many mails from "
-        "several sources share are shown."
+        f"Each word's mean contribution to {measure}. Only plain words that many mails share "
+        "are shown. At a single site, they can include the name of a mailbox's owner."
     )
     return Table(["Towards", "Words"], rows[: excerpts.MOST_CLASSES], note=note)
