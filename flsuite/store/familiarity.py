@@ -7,7 +7,7 @@ import numpy as np
 
 from flclassificationdata.rows import Array, Arrays, Rows
 
-_RAREST = 0.01  # the share of good training mail that may count as unlike the rest
+_RAREST = 0.01  # the share of good held-out mail that may count as unlike the rest
 _OF_MEDIAN = 1 / 3  # where all mails are much alike, their first percentile is no outlier
 _SAMPLE = 300  # mails of each class
 
@@ -51,8 +51,9 @@ class Familiarity:
         return expected, np.arange(1, len(own) + 1) / max(len(own), 1)
 
     def least(self, sites: Iterable[Rows], count: int) -> list[float]:
-        """For each of two classes as spam: with fewer `known` words, a mail is unlike the training
-        mail of these `count` sites. It is 0 where they lack a class.
+        """For each of two classes as spam: with fewer `known` words, a mail is unlike the held-out
+        mail of these `count` sites. It is 0 where they lack a class. Training mail would not do,
+        as the model knows all of its words.
         """
         found: tuple[list[float], ...] = ([], [])
         for rows in sites:

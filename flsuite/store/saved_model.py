@@ -120,7 +120,7 @@ def _cuts(settings: Settings, data: Description, parameters: Arrays, tally: Tall
         and (familiarity := Familiarity.of(settings.model.name, parameters, data.schema.width))
     ):
         sites = [settings.site] if settings.site in data.held else data.held[:_MOST_SITES]
-        least = familiarity.least(map(data.train, sites), len(sites))
+        least = familiarity.least(map(data.test, sites), len(sites))
     return to_header(tally, settings.data.validation, least)
 
 
