@@ -14,6 +14,7 @@ from flsuite.classifier import Answer, Part, Question, State, Step, Total
 _LEVELS = 255
 _ONE_MAIL = 0.1  # what a mail of a hundred words adds to the frequency of each
 _LEAST_PACE = 0.5  # that of a word which says nothing, or which only an update will meet
+_MOST_LOAD = 0.005  # a bucket's pace times its share of the rows. No word of Enron's reaches it
 _PACE_UNIT = 1 / 16
 
 
@@ -47,7 +48,10 @@ class WordsByClass(WordFrequencies):
     """The sum of each class's rows, which also puts `paces`, (buckets,) uint8, into the model.
 
     A bucket's pace grows with Naive Bayes's log-ratio between the classes that use it most and
-    least. Only training reads it. These sums are exact, and no private run asks for them.
+    least. Where texts share a few dozen words, the paces are lower, or the first steps would
+    overshoot and leave the scale of the odds to chance. Only training reads them.
+
+    These sums are exact, and no private run asks for them.
     """
 
     def layout(self, question: Question) -> dict[str, Part]:
@@ -59,10 +63,12 @@ class WordsByClass(WordFrequencies):
 
     def update(self, state: State, question: Question, total: Total) -> State:
         by_class = np.maximum(total["frequencies"], 0)
-        pooled = replace(total, arrays={"frequencies": by_class.sum(axis=0)})
-        state = super().update(state, question, pooled)
-        levels = np.rint((_LEAST_PACE + _log_ratios(by_class)) / _PACE_UNIT).clip(max=_LEVELS)
-        return State(state.model | {"paces": levels.astype(np.uint8)}, state.memory)
+        pooled = by_class.sum(axis=0)
+        state = super().update(state, question, replace(total, arrays={"frequencies": pooled}))
+        paces, squares = _LEAST_PACE + _log_ratios(by_class), pooled * _idf(pooled, 0) ** 2
+        paces /= np.maximum(paces * squares / (squares.sum() or 1) / _MOST_LOAD, 1)
+        levels = np.rint(paces / _PACE_UNIT).clip(1, _LEVELS).astype(np.uint8)
+        return State(state.model | {"paces": levels}, state.memory)
 
 
 def _log_ratios(by_class: Array) -> Array:

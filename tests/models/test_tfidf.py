@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mailbox_fixtures import made_up_text
 from promises.stored import DATA
 from runs import parameters, plan_of, run, settings_of
 from scipy import sparse
@@ -98,20 +99,40 @@ def classifier_of(schema, **changes):
     return family("logistic").build(settings_of(TFIDF, **changes), schema)
 
 
-def with_classes(count):
-    return replace(SCHEMA, classes=tuple("abcd"[:count]))
+def with_classes(count, width=64):
+    return replace(SCHEMA, classes=tuple("abcd"[:count]), width=width)
 
 
 @pytest.mark.parametrize(("classes", "present"), [(2, 2), (4, 4), (4, 3), (2, 1)])
 def test_paces_follow_scikit_learns_naive_bayes_from_sites_of_one_class_each(classes, present):
     rng = np.random.default_rng(0)
-    rows = Rows(made_up_rows(rng).x, rng.permutation(30) % present)
+    x = normalize(sparse.csr_array(rng.random((30, 4096)) < 0.05, dtype=np.float32))
+    rows, schema = Rows(x, rng.permutation(30) % present), with_classes(classes, width=4096)
     sites = [rows.take(np.flatnonzero(rows.y == label)) for label in range(classes)]
     sizes = np.bincount(rows.y, rows.x.sum(axis=1))
     even = (sizes.mean() / sizes)[rows.y]
     logs = MultinomialNB(alpha=0.1).fit(rows.x, rows.y, sample_weight=even).feature_log_prob_
-    paces = paces_in(surveyed(with_classes(classes), *sites), 64)
+    paces = paces_in(surveyed(schema, *sites), 4096)
     np.testing.assert_allclose(paces, 0.5 + np.ptp(logs, axis=0), atol=1 / 32 + 1e-5)
+
+
+@pytest.mark.slow
+def test_on_a_few_dozen_words_a_final_fit_has_the_odds_of_the_fit_whose_thresholds_it_takes():
+    classifier = classifier_of(replace(SCHEMA, width=1024), rounds=10)
+
+    def median_odds(rows, rng):
+        model = surveyed(classifier.schema, rows) | classifier.start(rng).model
+        for number in range(1, 11):
+            answer = classifier.respond(Question(number, model), rows, SiteContext("a", rng))
+            model["weights"] = model["weights"] + answer.arrays["change"] / len(rows)
+        return np.median(np.diff(classifier.predict(model, rows.x[rows.y == 0])))
+
+    for rng in map(np.random.default_rng, range(10)):
+        y = (rng.random(400) < 0.25).astype(int)
+        mails = [Mail("", *made_up_text(rng, spam=spam)) for spam in y]
+        rows = Rows(HashedWordsAndMarks(EVERY_WORD, 1024).encode(mails), y)
+        fewer = median_odds(rows.take(np.arange(320)), rng)
+        assert median_odds(rows, rng) == pytest.approx(fewer, abs=2.5)
 
 
 def test_a_word_that_training_never_met_can_still_be_learned():

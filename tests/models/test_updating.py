@@ -387,13 +387,13 @@ def published(keys, out):
 def test_corrections_wreck_no_filter_and_a_final_fit_keeps_its_counts(tmp_path, capsys):
     keys = LOGISTIC | {"rounds": 10, "data.buckets": 1024, "final_fit": True}
     twin, _ = published(
-        keys | {"data.path": office(tmp_path / "old", 0, 300, 100)}, tmp_path / "first"
+        keys | {"data.path": office(tmp_path / "old", 0, 900, 300)}, tmp_path / "first"
     )
-    start, good = tmp_path / "first/latest/federated", office(tmp_path / "good", 2, 100, 0) / "ham"
+    start, good = tmp_path / "first/latest/federated", office(tmp_path / "good", 2, 300, 0) / "ham"
     counts = saved_model.ModelFile.read(tmp_path / "first/runs" / twin.run).header["cuts"]
     assert saved_model.ModelFile.read(start).header["cuts"] == counts
 
-    office(tmp_path / "missed", 1, 1, 30, disguised=True)
+    office(tmp_path / "missed", 1, 1, 90, disguised=True)
     study = 'start_from = "first/latest/federated"\ndata.path = "missed"\nrounds = 10\n'
     (tmp_path / "update.toml").write_text(study + "final_fit = true")
     capsys.readouterr()
@@ -405,7 +405,7 @@ def test_corrections_wreck_no_filter_and_a_final_fit_keeps_its_counts(tmp_path, 
     assert "and the updated one" not in said + page
     assert (out / "latest/federated/model.npz").read_bytes() == (start / "model.npz").read_bytes()
     for updated in (out / "runs").iterdir():
-        assert flagged(updated, good) <= 30 / 330  # of the mail that reads so, this much is spam
+        assert flagged(updated, good) <= 90 / 990  # of the mail that reads so, this much is spam
         assert flagged(updated, good, max_fpr=0.05) <= 0.1
 
 
