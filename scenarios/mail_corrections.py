@@ -57,8 +57,8 @@ def flagged(model: Path, mails: Path, **options) -> str:
 
 def corrections(model: Path, mail: Path, out: Path, module: str | None) -> Path:
     """The spam that the model thinks least like spam, and one good mail."""
-    rows = flsuite.predict(model, mail / "large" / "spam", module=module)
-    rows.sort(key=lambda row: row["confidence"] * (1 if row["label"] == "spam" else -1))
+    rows = flsuite.predict(model, mail / "large" / "spam", module=module, probabilities=True)
+    rows.sort(key=lambda row: row["p_spam"])
     good = [min((mail / "large" / "ham").iterdir())]
     for label, files in (("spam", [row["source"] for row in rows[:MISSED]]), ("ham", good)):
         (out / label).mkdir(parents=True, exist_ok=True)

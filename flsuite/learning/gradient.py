@@ -234,6 +234,7 @@ class GradientClassifier(Classifier[Options]):
                 f"{self._strategy_named} corrects the gradient, and the training of "
                 f"{self.options.name} never calls `self.correction`"
             )
+        own.correction = None  # it refers back to `own`, and that cycle would hold large arrays
         if not sends_more:
             return answer
         if (gradients := own.gradients) is None or not gradients.any():

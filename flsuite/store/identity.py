@@ -95,7 +95,8 @@ def _era(settings: Settings) -> str | None:
     if settings.data.name is None:
         # A site finds a run that it has paid for by its digest.
         return "0.2" if private and settings.data.remote else "0.3"
-    if settings.start_from or settings.model.has_analysis(settings):
+    by_words = settings.model.name == "logistic" and settings.data.features == "tfidf"
+    if settings.start_from or settings.model.has_analysis(settings) or (by_words and not private):
         return "0.3"
     shrunk = settings.model.name == "forest" and settings.strategy != "merge" and not private
     return "0.2" if shrunk else None

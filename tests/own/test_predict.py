@@ -154,7 +154,7 @@ def test_standard_input_is_a_table_a_mail_or_an_mbox(train, tmp_path, write, mai
         assert [row["label"] for row in command(model, "-", stdin=content)[0]] == ["ham", "spam"]
     (row,), _ = command(model, "-", "--keep", "subject", stdin=spam)
     assert (row["source"], row["label"], row["subject"]) == ("stdin", "spam", "prize")
-    assert "1 mail empty" in command(model, "-", stdin=b"From: a@b\nSubject:\n\n\n")[1][0]
+    assert "1 mail unlike" in command(model, "-", stdin=b"From: a@b\nSubject:\n\n\n")[1][-1]
 
 
 def test_new_files_are_read_as_those_in_training_were(train, patients, write, capsys):

@@ -47,7 +47,7 @@ rows = flsuite.run(study, out, overrides=as_then)
 assert all(row["status"] == "complete" for row in rows), [row["error"] for row in rows]
 models = {f"new/{row['arm']}": out / row["model_path"] for row in rows}
 models |= {f"stored/{path.name}": path for path in stored.iterdir()}
-predictions = {name: flsuite.predict(path, "inbox.mbox") for name, path in models.items()}
+predictions = {n: flsuite.predict(path, "inbox.mbox", threshold=0.5) for n, path in models.items()}
 (out / "predictions.json").write_text(json.dumps(predictions))
 """
 
