@@ -48,10 +48,7 @@ def deal(mail: Path, out: Path) -> None:
 
 
 def flagged(model: Path, mails: Path, **options) -> str:
-    try:
-        labels = [row["label"] for row in flsuite.predict(model, mails, **options)]
-    except flsuite.InputError:
-        return "out of reach"
+    labels = [row["label"] for row in flsuite.predict(model, mails, **options)]
     return f"{100 * labels.count('spam') / len(labels):.1f}"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from flclassificationdata.errors import InputError
 from flclassificationdata.names import check_encoding, counted, listed
 from flclassificationdata.readers.by_path import read_inputs
+from flclassificationdata.readers.mail.folder_names import role_of
 from flclassificationdata.readers.mail.message import Mail
 from flsuite.cli.output import note
 from flsuite.prediction.inputs import opened
@@ -34,13 +35,21 @@ def learn(model: Path, label: str, inputs: list[Path], encoding: str | None) -> 
 
     mails: dict[bytes, Fingerprint] = {}
     unread = 0
-    for mail in (mail for each in inputs for mail in _mails(each, encoder, encoding)):
-        if mail.fault:
-            note(f"{mail.source} cannot be corrected, and stays unsure: it has {mail.fault}.")
-            unread += 1
-        else:
-            own = Fingerprint.of(mail)
-            mails[own.digest] = own
+    for each in inputs:
+        junk: set[str | None] = set()
+        for mail in _mails(each, encoder, encoding):
+            junk.add(_junk_folder(mail, each))
+            if mail.fault:
+                note(f"{mail.source} cannot be corrected, and stays unsure: it has {mail.fault}.")
+                unread += 1
+            else:
+                own = Fingerprint.of(mail)
+                mails[own.digest] = own
+        if name and None in junk and (folder := min(filter(None, junk), default=None)):
+            raise InputError(
+                f"{each} holds both the folder {folder} and other mail, which cannot all be "
+                f"{name}: name only the folders or mails that you mean, such as a Maildir's cur"
+            )
     changed, kept = correct(model, name, mails.values())
 
     said = f"Took back {counted(changed, 'correction')}"
@@ -51,6 +60,14 @@ def learn(model: Path, label: str, inputs: list[Path], encoding: str | None) -> 
     print(f"{said}. The model has {counted(kept, 'correction')}", end="")
     print(f", in {corrections_path(model)}" if kept else ".")
     return 1 if unread else 0
+
+
+def _junk_folder(mail: Mail, named: Path) -> str | None:
+    """That below the `named` one in which the mail lies. A Maildir's inbox holds all its others."""
+    source = mail.source.removeprefix(str(named))
+    *folders, file = Path(source).parts or [""]
+    folders += [file.rpartition("#")[0]]  # an mbox
+    return next((own for own in folders if "junk" in map(role_of, own.split("."))), None)
 
 
 def _mails(path: Path, encoder: dict[str, Any], encoding: str | None) -> Iterator[Mail]:

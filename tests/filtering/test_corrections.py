@@ -1,4 +1,5 @@
 import io
+import mailbox
 import os
 import shutil
 import stat
@@ -186,6 +187,16 @@ def test_bad_input_changes_nothing(model, tmp_path, learn, monkeypatch):
     monkeypatch.setattr(limits, "MAIL_LINES", 1)
     assert "cannot be corrected" in learn(model, "ham", mail, status=1)
     assert not corrections_path(model).exists()
+
+
+def test_a_whole_mailbox_is_not_given_one_label(model, office, tmp_path, learn):
+    box = mailbox.Maildir(tmp_path / "box")
+    box.add(HAMMY)
+    box.add_folder("Junk").add(SPAMMY)
+    assert "both the folder .Junk and other mail" in learn(model, "ham", tmp_path / "box", status=2)
+    assert "both the folder spam.mbox" in learn(model, "spam", office / "new", status=2)
+    assert "Corrected 1 mail" in learn(model, "spam", tmp_path / "box" / ".Junk")
+    assert "Took back 1 " in learn(model, "forget", tmp_path / "box")
 
 
 def test_corrections_at_the_same_time_are_all_kept(model):
