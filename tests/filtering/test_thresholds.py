@@ -3,6 +3,8 @@ import shutil
 
 import numpy as np
 import pytest
+from deploy.test_site_models import finish_a_run
+from privacy.sites import approve, settings_of
 from promises.stored import RELEASE
 from record_fixtures import tally_of
 from scipy.special import log_expit
@@ -12,6 +14,9 @@ import flsuite
 from flclassificationdata.errors import InputError
 from flsuite.outcomes.tally import FINAL_BINS, added
 from flsuite.prediction.rule import ThresholdOptions, rule_for
+from flsuite.site.answering.node import Node
+from flsuite.site.approval.policy import Policy
+from flsuite.site.received.models import in_service
 from flsuite.store.operating_points import cuts_of, to_header
 from flsuite.store.saved_model import ModelFile
 from flsuite.system.files.npz import write_archive
@@ -117,6 +122,22 @@ def test_a_private_model_holds_no_counts_and_takes_its_runs(trained, office, cap
     assert "cuts" not in ModelFile.read(model).header
     flsuite.predict(model, office / "new", max_fpr=0.4, positive="spam")
     assert ("by noisy counts" in capsys.readouterr().err) == (scores == "noisy")
+
+
+@pytest.mark.slow
+def test_a_real_sites_private_filter_takes_that_sites_counts_from_beside_it(office, tmp_path):
+    data = {"remote": "mail", "sites": ["a"], "classes": ["ham", "spam"]}
+    keys = {"data": data, "model.name": "logistic", "privacy.epsilon": 1.0, "rounds": 3}
+    link = {"address": "127.0.0.1:8000", "insecure": True}
+    settings = settings_of(keys, engine="deployment", superlink=link)
+    policy = Policy.of({"site": "a", "path": str(office / "train"), "ledger-dir": str(tmp_path)})
+    approve(settings, policy)
+    finish_a_run(Node(settings, 0, 1, policy, tmp_path))
+
+    file = ModelFile.read(policy.state / "model.npz")
+    counts, record = cuts_of(file.path, file.header, 1), in_service(policy.state)
+    assert "cuts" not in file.header
+    assert [counts.negatives, counts.positives] == list(map(sum, record.joined.confusion))
 
 
 def test_a_released_run_knows_its_rate_at_a_half():
