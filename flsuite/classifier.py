@@ -5,8 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -368,6 +371,13 @@ def registered() -> dict[str, EntryPoint]:
 def models() -> list[str]:
     """Those that a study can name."""
     return [name for name in registered() if name != ANALYSES]
+
+
+def module_of(name: str, job: str) -> ModuleType | None:
+    """The module `job`, such as `export`, of the package of this `model.name`, if it has one."""
+    package = import_module(registered()[name].module).__package__
+    own = f"{package}.{job}"
+    return import_module(own) if package and find_spec(own) else None
 
 
 def family(name: str) -> Family:

@@ -68,7 +68,8 @@ class VectorEncoder(MailEncoder):
         if self.sequences:
             return known
         used, columns = np.unique(known.tokens, return_inverse=True)
-        sums = _counts(columns, known.offsets, len(used)) @ self.vectors[used].astype(np.float64)
+        counts = token_counts(columns, known.offsets, len(used))
+        sums = counts @ self.vectors[used].astype(np.float64)
         return (sums / np.maximum(known.lengths, 1)[:, None]).astype(np.float32)
 
     def schema(self, classes: tuple[str, ...]) -> Schema:
@@ -221,7 +222,7 @@ def load_encoder(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encode
     raise InputError(f"This version of flsuite knows no encoding {meta.get('kind')!r}.")
 
 
-def _counts(columns: Array, offsets: Array, width: int) -> Any:
+def token_counts(columns: Array, offsets: Array, width: int) -> Any:
     """A sparse (texts, width) array with a one for each token; equal tokens are not yet summed."""
     index = sparse.get_index_dtype(maxval=max(len(columns), width))
     parts = np.ones(len(columns)), columns.astype(index), offsets.astype(index)

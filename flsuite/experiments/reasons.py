@@ -17,6 +17,7 @@ from flclassificationdata.features.tokens import Texts, is_plain_word, split_wor
 from flclassificationdata.prepared.mail_texts import mail_texts
 from flclassificationdata.rows import Array, Features
 from flclassificationdata.seeds import stream
+from flsuite.classifier import module_of
 from flsuite.data.loading import load_dataset
 from flsuite.experiments.study import StudyRun
 from flsuite.prediction.contributions import (
@@ -25,7 +26,7 @@ from flsuite.prediction.contributions import (
     blocks,
     by_vector_word,
     exact_form,
-    module_of,
+    word_counts,
 )
 from flsuite.prediction.rule import spam_class
 from flsuite.report.outputs.reasons import explained
@@ -53,7 +54,7 @@ def store_reasons(results: Results, runs: Mapping[Path, StudyRun]) -> None:
         settings = runs[folder].settings
         if settings.data.remote or arm.privacy or (folder / reasons.FILE_NAME).exists():
             continue
-        if module_of(settings.model.name) and (found := of_run(settings, folder)):
+        if module_of(settings.model.name, "reasons") and (found := of_run(settings, folder)):
             found.save(folder)
 
 
@@ -90,7 +91,7 @@ def shared_words(texts: Texts, labels: Array, sites: Array, spam: int | None) ->
     and a word that is commonest in the spam, which strangers send, needs no second one. Copies of a
     mail count once.
     """
-    holds, is_one_site = _holds(texts), len(np.unique(sites)) == 1
+    holds, is_one_site = word_counts(texts).sign(), len(np.unique(sites)) == 1
     distinct = {holds.indices[a:b].tobytes(): k for k, (a, b) in enumerate(pairwise(holds.indptr))}
     holds, labels, sites = (own[[*distinct.values()]] for own in (holds, labels, sites))
     sources, source_of, sizes = np.unique(
@@ -127,15 +128,7 @@ def _by_word(
     if not isinstance(model.encoder, HashedWords):
         return by_vector_word(model, form, texts, x, contrast).parts
     buckets = np.array([model.encoder.bucket(word) for word in texts.words], np.intp)
-    return _holds(texts) * form.contributions(model, x, contrast).parts[:, buckets]
-
-
-def _holds(texts: Texts) -> Features:
-    """Sparse (mails, words), with a 1 for each word of a mail."""
-    shape = len(texts.offsets) - 1, len(texts.words)
-    holds = sparse.csr_array((np.ones(len(texts.ids)), texts.ids, texts.offsets), shape, copy=True)
-    holds.sum_duplicates()
-    return holds.sign()
+    return word_counts(texts).sign() * form.contributions(model, x, contrast).parts[:, buckets]
 
 
 def _ranked(names: Sequence[str], values: Array) -> list[tuple[str, float]]:

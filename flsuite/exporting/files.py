@@ -1,15 +1,13 @@
 """From a saved model to the files of its export."""
 
 import math
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from flclassificationdata.errors import InputError
 from flclassificationdata.storage.files import atomic_write, write_file
-from flsuite.classifier import family, registered
+from flsuite.classifier import family, module_of
 from flsuite.exporting.onnx_file import as_onnx
 from flsuite.exporting.torch_file import as_state_dict, directions
 from flsuite.learning.threshold import cut_of
@@ -62,13 +60,11 @@ def _exporter(file: ModelFile, ending: str) -> ModuleType:
         )
     if ending == ".pt" and not family(name).pytorch:
         raise InputError(f"a .pt file holds a network, and this model is '{name}': export to .onnx")
-    package = import_module(registered()[name].module).__package__
-    if not (package and find_spec(f"{package}.export")):
+    if not (exporter := module_of(name, "export")):
         raise InputError(f"the model '{name}' cannot be exported: its package has no module export")
-    exporter = import_module(f"{package}.export")
     if not hasattr(exporter, needed := "graph" if ending == ".onnx" else "state"):
         raise InputError(
-            f"the model '{name}' has no {ending} file: {package}.export lacks {needed}"
+            f"the model '{name}' has no {ending} file: {exporter.__name__} lacks {needed}"
         )
     return exporter
 

@@ -1,5 +1,6 @@
 """A saved model as a filter uses it: on one mail at a time."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -45,10 +46,8 @@ class _WordWeights:
             self._slopes, self._intercepts = matrix[:-1], matrix[-1]
         else:
             with np.errstate(divide="ignore"):  # a class with no training rows is never predicted
-                self._slopes, self._intercepts = (
-                    np.log(model["frequency"]).T,
-                    np.log(model["prior"]),
-                )
+                self._slopes = np.log(model["frequency"]).T
+                self._intercepts = np.log(model["prior"])
 
     def predict(self, mail: Mail) -> Array:
         buckets, values = self._row(mail)
@@ -61,8 +60,12 @@ class _WordWeights:
         ranked = np.argsort(values @ slopes + self._intercepts, kind="stable")
         parts = values * (slopes[:, towards] - slopes[:, ranked[ranked != towards][-1]])
         if "frequency" in self._model:
-            parts[never_seen(self._model["frequency"])[buckets]] = 0
+            parts[self._never_seen[buckets]] = 0
         return mail_reasons(self.encoder, mail, buckets, parts)
+
+    @cached_property
+    def _never_seen(self) -> Array:
+        return never_seen(self._model["frequency"])
 
     def _row(self, mail: Mail) -> tuple[Array, Array]:
         row, idf = self.encoder.sparse_parts(self.encoder.texts([mail])), self._model.get("idf")

@@ -135,7 +135,7 @@ def answer(
         chosen, doubts = rule.choose(predictions)
         doubts |= [bool(own.mail.fault) or (unsure and not own.is_known) for own in found]
         labels = _labels(predictions, rule, chosen, doubts, probabilities)
-        return labels | ({"reasons": mails.reasons(found, chosen)} if explain else {})
+        return labels | ({"reasons": mails.reasons(batch, found, chosen)} if explain else {})
 
     return Answers(answers(of_mails, mails.warnings))
 

@@ -6,9 +6,6 @@ row, and `IN_STEPS = True` if the model's output jumps as a feature moves, like 
 """
 
 from collections.abc import Iterator
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -16,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from flclassificationdata.features.columns import MixedColumns
-from flclassificationdata.features.encoders import VectorEncoder
+from flclassificationdata.features.encoders import VectorEncoder, token_counts
 from flclassificationdata.features.tokens import Texts
 from flclassificationdata.outcomes import QUANTITIES
 from flclassificationdata.rows import Array, Features
-from flsuite.classifier import registered
+from flsuite.classifier import module_of
 from flsuite.learning.outcome_scale import OutcomeScale
 from flsuite.store.saved_model import Model
 
@@ -83,17 +80,9 @@ def in_own_units(model: Model, margins: Contributions) -> Contributions:
 
 def exact_form(model: Model) -> ModuleType | None:
     """The module `reasons` of the model's package, if that is exact for what the model reads."""
-    module = module_of(model.classifier.options.name)
+    module = module_of(model.classifier.options.name, "reasons")
     by_vectors = isinstance(model.encoder, VectorEncoder)
     return None if by_vectors and not hasattr(module, "centre") else module
-
-
-@cache
-def module_of(name: str) -> ModuleType | None:
-    """By `model.name`, without loading the classifier."""
-    package = import_module(registered()[name].module).__package__
-    own = f"{package}.reasons"
-    return import_module(own) if package and find_spec(own) else None
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -121,6 +110,13 @@ class Columns(NamedTuple):
         return np.add.reduceat(by_feature, self.starts, axis=1)
 
 
+def word_counts(texts: Texts) -> Features:
+    """Sparse (texts, words): how often each text has each of `texts.words`."""
+    counts = token_counts(texts.ids, texts.offsets, len(texts.words))
+    counts.sum_duplicates()
+    return counts
+
+
 def by_vector_word(
     model: Model, form: ModuleType, texts: Texts, x: Array, contrast: Contrast
 ) -> Contributions:
@@ -138,9 +134,7 @@ def by_vector_word(
 
     words = len(texts.words)
     pieces = model.encoder.look_up(Texts(texts.words, np.arange(words), np.arange(words + 1)))
-    ones = np.ones(len(texts.ids))
-    by_word = sparse.csr_array((ones, texts.ids, texts.offsets), (len(x), words), copy=True)
-    by_word.sum_duplicates()
+    by_word = word_counts(texts)
     for row, own in enumerate(map(slice, by_word.indptr[:-1], by_word.indptr[1:])):
         read = pieces[by_word.indices[own]]
         word_of = np.repeat(np.arange(read.shape[0]), read.lengths)

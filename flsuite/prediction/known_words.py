@@ -14,7 +14,6 @@ from flsuite.store.familiarity import Familiarity
 _RARE = 0.1  # where new words meet fewer filled buckets than this, one is taken for a known word
 _BEYOND_CHANCE = 5.0  # new words alone reach this evidence in one or two mails of a hundred
 _FIRST_WORDS = 100  # nearly always settle it
-_LEAST_FULL_BUCKETS = 4096  # with fewer, and none empty, all hold common words
 
 
 def word_test(
@@ -26,18 +25,14 @@ def word_test(
     if isinstance(encoder, HashedWords) and (
         familiarity := Familiarity.of(name, parameters, encoder.buckets)
     ):
-        by_chance = _tells_new_words(name, parameters, familiarity)
-        return _BucketTest(encoder, familiarity, least_known, by_chance=by_chance)
+        return _BucketTest(encoder, familiarity, least_known)
     return lambda mail: any(map(encoder.has_feature, encoder.words_of(mail)))
 
 
 class _BucketTest:
-    def __init__(
-        self, encoder: HashedWords, familiarity: Familiarity, least: float, *, by_chance: bool
-    ) -> None:
+    def __init__(self, encoder: HashedWords, familiarity: Familiarity, least: float) -> None:
         self._encoder, self._familiarity, self._least = encoder, familiarity, least
         self._filled = np.count_nonzero(familiarity.strengths) / encoder.buckets
-        self._by_chance = by_chance
 
     def __call__(self, mail: Mail) -> bool:
         encoder, known, least = self._encoder, self._familiarity.known, self._least
@@ -50,19 +45,8 @@ class _BucketTest:
         return known(encoder.sparse_parts(encoder.texts([mail]))["indices"]) >= least
 
     def _has_known(self, buckets: list[int]) -> bool:
-        if not self._by_chance:
+        if not self._familiarity.tells_new_words:
             return bool(buckets)
         if len(buckets) * self._filled < _RARE:
             return bool(self._familiarity.strengths[buckets].any())
         return self._familiarity.evidence(buckets) >= _BEYOND_CHANCE
-
-
-def _tells_new_words(name: str, parameters: Arrays, familiarity: Familiarity) -> bool:
-    """Whether the buckets that training has not filled stand apart."""
-    strengths = familiarity.strengths
-    if name == "logistic":  # not under privacy noise
-        return not parameters["weights"].reshape(len(strengths) + 1, -1)[:-1].any(axis=1).all()
-    # Buckets that hold only the smoothing are equal. A single least one may be just rare.
-    return bool(
-        strengths.any() and ((strengths == 0).sum() > 1 or len(strengths) >= _LEAST_FULL_BUCKETS)
-    )

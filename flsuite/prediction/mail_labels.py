@@ -1,5 +1,6 @@
 """The mails that `predict` is given, sorted as a filter sorts them."""
 
+import operator
 from collections.abc import Iterator
 from os import PathLike
 
@@ -42,11 +43,13 @@ class MailLabels:
                 self._unknown.add(1, [source])
         return found
 
-    def reasons(self, found: list[Sorted], chosen: Array) -> list[str]:
+    def reasons(self, batch: Batch, found: list[Sorted], chosen: Array) -> list[str]:
         """A filter's figures are towards spam, whatever the label."""
         mails, spam = [own.mail for own in found], self._sorter.rule.positive
         towards = chosen if spam is None else np.full(len(mails), spam)
-        words = reasons(self._model, mails, self._model.encoder.encode(mails), towards)
+        as_sent = all(map(operator.is_, mails, batch.inputs))  # or a report around one was judged
+        x = batch.x if as_sent else self._model.encoder.encode(mails)
+        words = reasons(self._model, mails, x, towards)
         return list(map(Sorted.reasons, found, words))
 
     def warnings(self) -> Iterator[str]:

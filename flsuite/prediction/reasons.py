@@ -9,7 +9,6 @@ from flclassificationdata.errors import InputError
 from flclassificationdata.features.mail import HashedWords, MailEncoder
 from flclassificationdata.readers.mail import Mail
 from flclassificationdata.rows import Array, Features
-from flsuite.classifier import family
 from flsuite.prediction.contributions import Columns, Contrast, blocks, by_vector_word, exact_form
 from flsuite.prediction.leaving_out import without_columns, without_words
 from flsuite.prediction.word_reasons import (
@@ -17,8 +16,7 @@ from flsuite.prediction.word_reasons import (
     largest,
     mail_reasons,
     shown,
-    word_reasons,
-    written_forms,
+    written_reasons,
 )
 from flsuite.store.saved_model import Model, ModelFile
 
@@ -29,7 +27,7 @@ _LONGEST_NAME = 80  # of a column with its category
 def check_explainable(model: Model | ModelFile) -> None:
     """A file tells only whether it is vertical, so its built model must be checked too."""
     if isinstance(model, ModelFile):
-        if family(model.settings.model.name).vertical:
+        if model.vertical:
             raise InputError(
                 "--explain: a vertical model gives no reasons, since they would tell the label "
                 "holder of the other parties' columns"
@@ -83,7 +81,7 @@ def _of_mails(
     if not form:
         for row, mail in enumerate(mails):
             tokens, own = encoder.texts([mail])[0], contrast.rows(slice(row, row + 1))
-            yield _named(encoder, mail, *without_words(model, tokens, own))
+            yield written_reasons(encoder, mail, *without_words(model, tokens, own))
     elif isinstance(encoder, HashedWords):
         parts = form.contributions(model, x, contrast).parts
         for mail, (buckets, values) in zip(mails, _each_row(parts), strict=True):
@@ -93,18 +91,9 @@ def _of_mails(
         parts = by_vector_word(model, form, texts, x, contrast).parts
         for mail, (places, values) in zip(mails, _each_row(parts), strict=True):
             numbers = {texts.words[place]: place for place in places[largest(values)].tolist()}
-            yield _named(encoder, mail, numbers, places, values)
+            yield written_reasons(encoder, mail, numbers, places, values)
 
 
 def _each_row(parts: Features) -> Iterator[tuple[Array, Array]]:
     for own in map(slice, parts.indptr[:-1], parts.indptr[1:]):
         yield parts.indices[own], parts.data[own]
-
-
-def _named(
-    encoder: MailEncoder, mail: Mail, numbers: dict[str, int], places: Array, values: Array
-) -> str:
-    """`numbers` has each token's among the `places`."""
-    forms = written_forms(encoder, mail)
-    written = {forms.get(token, token): number for token, number in numbers.items()}
-    return word_reasons([*written], written.__getitem__, places, values)

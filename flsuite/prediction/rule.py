@@ -55,9 +55,7 @@ class DecisionRule:
     odds: float | None = None  # the threshold as log-odds, which tell apart what rounds to 1
     unsure_from: float | None = None
     cut: float = 0
-    least_known: float = (
-        0  # with fewer known words, a mail is unlike those that the threshold was set on
-    )
+    least_known: float = 0  # with fewer known words, a mail is unlike the held-out ones
 
     def choose(self, log_probabilities: Array) -> tuple[Array, Array]:
         """Each row's class, and whether the row lies in the unsure band."""
@@ -107,13 +105,13 @@ def rule_for(
         raise InputError(
             f"this model names no positive class for {flag}: add --positive {' or '.join(classes)}"
         )
-    counts = None
-    if is_filter or wishes.max_fpr is not None:
-        with reading(path):
-            counts = cuts_of(path, header, positive)
     rule = DecisionRule(classes, positive, wishes.threshold, None, wishes.unsure_from, cut)
+    if not is_filter and wishes.max_fpr is None:
+        return rule
+    with reading(path):
+        counts = cuts_of(path, header, positive)
     rule = replace(rule, least_known=counts.least_known if counts else 0)
-    if wishes.threshold is not None or not (is_filter or wishes.max_fpr is not None):
+    if wishes.threshold is not None:
         return rule
     if counts:
         return _by_rate(rule, counts, wishes.max_fpr, note)

@@ -73,12 +73,13 @@ class Sorter:
             sure = np.where(np.arange(len(names)) == place, 0, -np.inf)[None]
             return Sorted(sent.mail, sure, True, f"corrected to {shown(names[place])}", True)
         for label, place in self._places.items():
-            if place is not None:
-                share = (likeness.same_subject if place == self.spam else likeness.same_sender)[
-                    label
-                ]
-                least, slope = _REACH_OF_SPAM if place == self.spam else _REACH_OF_OTHERS
-                shifts[place] = max(shifts[place], slope * (share - least) / (1 - share))
+            if place is None:
+                continue
+            if place == self.spam:
+                share, (least, slope) = likeness.same_subject[label], _REACH_OF_SPAM
+            else:
+                share, (least, slope) = likeness.same_sender[label], _REACH_OF_OTHERS
+            shifts[place] = max(shifts[place], slope * (share - least) / (1 - share))
         if not shifts.any():
             return sent
         logits = sent.predictions + shifts

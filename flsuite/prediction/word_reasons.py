@@ -29,13 +29,23 @@ def word_reasons(
 
 
 def mail_reasons(encoder: HashedWords, mail: Mail, buckets: Array, contributions: Array) -> str:
-    """As `word_reasons`, with each word as the mail has it where the encoder reads its lemma."""
-    forms = written_forms(encoder, mail)
-    tokens = {forms.get(token, token): token for token in encoder.texts([mail]).words}
-    return word_reasons([*tokens], lambda own: encoder.bucket(tokens[own]), buckets, contributions)
+    numbers = {token: encoder.bucket(token) for token in encoder.texts([mail]).words}
+    return written_reasons(encoder, mail, numbers, buckets, contributions)
 
 
-def written_forms(encoder: MailEncoder, mail: Mail) -> dict[str, str]:
+def written_reasons(
+    encoder: MailEncoder, mail: Mail, numbers: dict[str, int], places: Array, contributions: Array
+) -> str:
+    """As `word_reasons`, with each word as the mail has it where the encoder reads its lemma.
+
+    `numbers` has each token's among the `places`.
+    """
+    forms = _written_forms(encoder, mail)
+    written = {forms.get(token, token): number for token, number in numbers.items()}
+    return word_reasons([*written], written.__getitem__, places, contributions)
+
+
+def _written_forms(encoder: MailEncoder, mail: Mail) -> dict[str, str]:
     """For each lemma, the first word of the mail that has it."""
     tokeniser, forms = encoder.tokeniser, dict[str, str]()
     for word in dict.fromkeys(mail_words(mail)) if tokeniser.lemmas else ():

@@ -10,24 +10,32 @@ from flclassificationdata.rows import Array, Arrays, Rows
 _RAREST = 0.01  # the share of good held-out mail that may count as unlike the rest
 _OF_MEDIAN = 1 / 3  # where all mails are much alike, their first percentile is no outlier
 _SAMPLE = 300  # mails of each class
+_LEAST_FULL_BUCKETS = 4096  # with fewer, and none empty, all hold common words
 
 
 class Familiarity:
     """A new word falls into any bucket, and a known one mostly into a strong one."""
 
-    def __init__(self, strengths: Array) -> None:
+    def __init__(self, strengths: Array, *, tells_new_words: bool) -> None:
+        """A model `tells_new_words` if the buckets that training has not filled stand apart."""
         self.strengths, self._ordered = strengths, np.sort(strengths)
+        self.tells_new_words = tells_new_words
 
     @classmethod
     def of(cls, name: str, parameters: Arrays, buckets: int) -> "Familiarity | None":
         """For the model whose `model.name` is `name`, if it tells what training put where."""
         if name == "logistic":
             sizes = np.abs(parameters["weights"].reshape(buckets + 1, -1)[:-1]).max(axis=1)
+            if not sizes.all():
+                return cls(sizes, tells_new_words=True)
             # Privacy noise gives each bucket a weight, and a word that drowns in it has no idf.
-            return cls(sizes * parameters.get("idf", 1) if sizes.all() else sizes)
+            return cls(sizes * parameters.get("idf", 1), tells_new_words=False)
         if name == "naive-bayes":
             frequency = parameters["frequency"]
-            return cls((frequency - frequency.min(axis=1, keepdims=True)).max(axis=0))
+            excess = (frequency - frequency.min(axis=1, keepdims=True)).max(axis=0)
+            # Buckets that hold only the smoothing are equal. A single least one may be just rare.
+            telling = (excess == 0).sum() > 1 or buckets >= _LEAST_FULL_BUCKETS
+            return cls(excess, tells_new_words=bool(telling and excess.any()))
         return None
 
     def known(self, buckets: Array | list[int]) -> float:

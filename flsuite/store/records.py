@@ -292,7 +292,7 @@ class RunRecord(BaseModel):
     rounds: list[Round] = []
     totals: Totals | None = None
     curves: Curves | None = None
-    # For `--max-fpr`: counts taken over from another model, where the model's file holds none.
+    # A filter's counts, its own or taken over from another model, where its file holds none.
     cuts: list[dict[str, Any]] | None = None
     # Of a rare outcome: the probability from which the model answers `Data.positive`, and the
     # validation rows that chose it. With none, docs/guides/results.md says what did.

@@ -19,7 +19,7 @@ def explained(arms: list[Arm]) -> Arm | None:
     arm = advice.favourite(arms) or arms[0]
     if arm.vertical or arm.runs[0].rounds[-1].coefficients:
         return None
-    return arm if arm.data.columns or _reads_mail(arm) else None
+    return arm if arm.data.columns or arm.reads_mail else None
 
 
 def blocks(results: Path, arms: list[Arm]) -> Iterator[Block]:
@@ -30,18 +30,14 @@ def blocks(results: Path, arms: list[Arm]) -> Iterator[Block]:
         scale = _SCALES.get(arm.kind, "the log-odds of the likeliest class")
         scale = "the probability of the likeliest class" if found.of_probability else scale
         rows = f"{found.rows:,} {arm.held_out} rows of seed {run.settings['seed']}"
-        table = (_of_words if _reads_mail(arm) else _of_columns)(found, f"{scale}, on {rows}")
+        table = (_of_words if arm.reads_mail else _of_columns)(found, f"{scale}, on {rows}")
         yield from (Heading(arm.title, arm.colour), table) if table.rows else ()
     what = (
         "words that weigh most in each mail"
-        if _reads_mail(arm)
+        if arm.reads_mail
         else "columns that weigh most in each row"
     )
     yield Text(f"`flsuite predict MODEL INPUT --explain` names the {what}.")
-
-
-def _reads_mail(arm: Arm) -> bool:
-    return bool(arm.settings.get("data.features"))
 
 
 def _of_columns(found: reasons.Reasons, measure: str) -> Table:

@@ -223,6 +223,10 @@ class Arm:
         return any("personal" in run.methods for run in self.runs)
 
     @property
+    def reads_mail(self) -> bool:
+        return bool(self.settings.get("data.features"))
+
+    @property
     def vertical(self) -> bool:
         return any(run.data and run.data.parties for run in self.runs)
 

@@ -39,7 +39,7 @@ def recommendations(results: Results, arms: Sequence[Arm]) -> Iterator[str]:
         basis = f"{'By noisy counts of' if arm.noisy else 'On'} {rows}"
         deeds = _as_filter(arm, _model(results, arm)) or _deeds(arm)
         but = f", though {worse}" if decision and (worse := joining.losers(decision)) else ""
-        how = " Pipe each mail through:" if arm.settings.get("data.features") else ""
+        how = " Pipe each mail through:" if arm.reads_mail else ""
         tag = f" ({epsilon_text.tag(arm)})" if arm.privacy else ""
         yield f"Use the {arm.title} model{tag}{but}. {basis} it {deeds}.{how}"
         yield _command(results, arm)
@@ -70,7 +70,7 @@ def _model(results: Results, arm: Arm) -> Path:
 
 def _command(results: Results, arm: Arm) -> str:
     model = _model(results, arm)
-    if arm.settings.get("data.features"):  # mail
+    if arm.reads_mail:
         return f"{COMMAND}filter {quoted(model)}"
     site = f" --site {quoted(formatting.printable(arm.sites[0]))}"
     intercepts = arm.settings.get("model.site_intercepts")
@@ -78,7 +78,7 @@ def _command(results: Results, arm: Arm) -> str:
 
 
 def _on_latest_mail(arm: Arm) -> bool:
-    is_dated = arm.settings.get("data.features") and arm.settings.get("data.time")
+    is_dated = arm.reads_mail and arm.settings.get("data.time")
     return bool(is_dated) and not arm.resplit
 
 
@@ -86,7 +86,7 @@ def _as_filter(arm: Arm, folder: Path) -> str | None:
     """What `flsuite filter` does with no options, by the counts that give it its threshold."""
     classes, model = arm.data.classes, folder / FILE_NAME
     spam = spam_class(classes) if len(classes) == 2 else None
-    if spam is None or not arm.settings.get("data.features") or not model.is_file():
+    if spam is None or not arm.reads_mail or not model.is_file():
         return None
     if not (counts := cuts_of(model, read_archive(model, FORMAT)[0], spam)):
         return None
